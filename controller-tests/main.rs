@@ -1,0 +1,1 @@
+//! The reconcilers against a real API server.

@@ -1,0 +1,1 @@
+//! Traffic through the real binary.
