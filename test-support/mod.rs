@@ -1,0 +1,30 @@
+//! What `e2e/` and `controller-tests/` run on. `docs/testing.md` shows how to use it.
+#![allow(dead_code, unused_imports, reason = "each test binary uses its own part of this module")]
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails")]
+
+mod backend;
+mod client;
+mod cluster;
+pub mod network;
+pub mod objects;
+pub mod pki;
+mod process;
+mod proxy;
+mod site;
+mod tls;
+mod traffic;
+mod wait;
+mod wire;
+
+pub use backend::{Backend, Reply};
+pub use client::Request;
+pub use cluster::Cluster;
+pub use network::in_private_network;
+pub use objects::Ingress;
+pub use process::{Process, stdout_of, tidegate, tool};
+pub use proxy::{Launch, Proxy};
+pub use site::{Site, SiteBuilder};
+pub use tls::{Handshake, TlsOptions};
+pub use traffic::Traffic;
+pub use wait::{PATIENCE, holds_within, wait_for, wait_until};
+pub use wire::{Message, Wire, head};
