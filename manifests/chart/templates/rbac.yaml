@@ -1,0 +1,58 @@
+{{- $name := include "tidegate.name" . }}
+{{- $source := include "tidegate.addressSource" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ include "tidegate.labels" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{ include "tidegate.labels" . }}
+rules:
+  - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch]}
+  - {apiGroups: [tidegate.dev], resources: [proxyconfigs], verbs: [list, watch]}
+  - {apiGroups: [tidegate.dev], resources: [proxyconfigs/status], verbs: [update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
+  {{- if eq $source "nodes" }}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  {{- end }}
+  {{- if .Values.watchNamespaceSelector }}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  {{- end }}
+---
+{{ include "tidegate.binding" (list . "ClusterRole" $name "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-routes
+  labels: {{ include "tidegate.labels" . }}
+rules:
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [get, create, patch]}
+---
+{{ include "tidegate.binding" (list . "ClusterRole" (print $name "-routes") .Values.watchNamespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ include "tidegate.labels" . }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, create, update, patch, delete]}
+  {{- if eq $source "service" }}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+  {{- else if eq $source "nodes" }}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  {{- end }}
+---
+{{ include "tidegate.binding" (list . "Role" $name .Release.Namespace) }}

@@ -1,0 +1,58 @@
+{{- if .Values.webhook.enabled }}
+{{- $name := print (include "tidegate.name" .) "-webhook" }}
+{{- $labels := include "tidegate.labels" . }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels: {{ $labels }}
+webhooks:
+  - name: ingresses.tidegate.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {name: {{ $name }}, namespace: {{ quote .Release.Namespace }}, path: /networking/v1/ingresses}
+    rules:
+      - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses], operations: [CREATE, UPDATE]}
+    {{- with .Values.watchNamespace }}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ quote . }}}
+    {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ $labels }}
+spec:
+  selector: {{ $labels }}
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook, appProtocol: https}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{ $labels }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, list, watch, patch]
+---
+{{ include "tidegate.binding" (list . "ClusterRole" $name "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ $labels }}
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}], verbs: [get, list, watch, create, patch]}
+---
+{{ include "tidegate.binding" (list . "Role" $name .Release.Namespace) }}
+{{- end }}
