@@ -5,6 +5,8 @@
 mod backend;
 mod client;
 mod cluster;
+mod gate;
+mod http2;
 pub mod network;
 pub mod objects;
 pub mod pki;
@@ -19,6 +21,8 @@ mod wire;
 pub use backend::{Backend, Reply};
 pub use client::Request;
 pub use cluster::Cluster;
+pub use gate::Gate;
+pub use http2::Http2;
 pub use network::in_private_network;
 pub use objects::Ingress;
 pub use process::{Process, stdout_of, tidegate, tool};
@@ -28,3 +32,7 @@ pub use tls::{Handshake, TlsOptions};
 pub use traffic::Traffic;
 pub use wait::{PATIENCE, holds_within, wait_for, wait_until};
 pub use wire::{Message, Wire, head};
+
+/// The root of the host that [`Site::serving`] serves.
+pub const APP: &str = "http://app.example.com/";
+pub const SECURE_APP: &str = "https://app.example.com/";

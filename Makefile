@@ -1,0 +1,38 @@
+BINARY := $(or $(CARGO_TARGET_DIR),target)/debug/tidegate
+REFERENCES := fields annotations flags
+SHELL_SCRIPTS = $(shell git ls-files | xargs grep -IlsE '^.(!(/bin/|/usr/bin/env )| shellcheck shell=)(ba)?sh$$')
+# Tests mostly wait, so more of them run at once than there are cores.
+export RUST_TEST_THREADS ?= 4
+
+.PHONY: run test lint generate manifests image test-cluster
+
+run:
+	cargo build
+	@echo "Try: curl -H 'Host: hello.example.com' http://127.0.0.1:8080/"
+	$(BINARY) run --files examples/ --http-listen 127.0.0.1:8080 --https-listen 127.0.0.1:8443 \
+		--admin-listen 127.0.0.1:10254 --echo-listen 127.0.0.1:8081
+
+test:
+	scripts/fetch-tools
+	cargo test --locked --no-fail-fast
+
+lint:
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	shellcheck -x $(SHELL_SCRIPTS)
+
+# This builds the binary as `make test` does, so that neither rebuilds the dependencies of the other.
+generate:
+	cargo test --no-run --test e2e
+	mkdir -p crd docs/reference
+	$(BINARY) crd > crd/proxyconfigs.yaml
+	for name in $(REFERENCES); do $(BINARY) reference $$name > docs/reference/$$name.md || exit; done
+
+manifests:
+	scripts/render-manifests
+
+image:
+	scripts/build-image
+
+test-cluster:
+	scripts/test-cluster

@@ -1,0 +1,130 @@
+//! Replays what ingress-nginx was recorded doing, against the real binary and a real API server.
+
+pub mod case;
+mod compare;
+mod describe;
+mod pods;
+mod probe;
+mod short_form;
+mod world;
+
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use self::case::{Case, Probe};
+use self::probe::Cookies;
+use self::world::World;
+use crate::support::{Cluster, Ingress, PATIENCE, Proxy, holds_within, in_private_network, network, objects, tidegate};
+
+const SYSTEM: &str = "ingress-system";
+
+/// `CASES=routing/hosts,defaults/` picks the cases whose `folder/file/name` contains one of those.
+#[test]
+fn recorded_cases() {
+    in_private_network(|| {
+        let wanted = env::var("CASES").unwrap_or_default();
+        let mut cases = case::load();
+        cases.retain(|case| wanted.split(',').any(|part| case.name.contains(part)));
+        assert!(!cases.is_empty(), "no case matches CASES={wanted}");
+        cases.sort_by_cached_key(Case::settings);
+
+        let cluster = Cluster::start();
+        cluster.apply(objects::namespace(SYSTEM, json!({})));
+        let mut replay = Replay { cluster: &cluster, world: World::new(&cluster), proxy: None, markers: 0 };
+        let mut failed = Vec::new();
+        for (index, case) in cases.iter().enumerate() {
+            if case.fresh || index > 0 && case.settings() != cases[index - 1].settings() {
+                replay.proxy = None;
+            }
+            let problems = replay.run(case);
+            if !problems.is_empty() {
+                println!("FAIL {}\n     {}", case.name, problems.join("\n     "));
+                failed.push(&case.name);
+            }
+        }
+        println!("{} passed, {} failed", cases.len() - failed.len(), failed.len());
+        assert!(failed.is_empty(), "these cases failed: {failed:?}");
+    });
+}
+
+struct Replay<'a> {
+    cluster: &'a Cluster,
+    world: World<'a>,
+    proxy: Option<Proxy>,
+    markers: u32,
+}
+
+impl Replay<'_> {
+    fn run(&mut self, case: &Case) -> Vec<String> {
+        let problems = match self.world.build(case).and_then(|()| self.settle(case)) {
+            Ok(()) => {
+                let mut cookies = Cookies::default();
+                case.probes.iter().flat_map(|probe| self.check(probe, &mut cookies)).collect()
+            }
+            Err(problem) => vec![problem, self.proxy.take().map(|proxy| proxy.stderr()).unwrap_or_default()],
+        };
+        self.world.clear();
+        problems
+    }
+
+    fn check(&self, probe: &Probe, cookies: &mut Cookies) -> Vec<String> {
+        let got = probe::run(probe, &self.world.pods, cookies);
+        let label = probe.raw.as_ref().map_or(format!("{} {}", probe.method(), probe.url()), |raw| format!("{raw:?}"));
+        let reason = probe.differs.as_ref().map(|reason| format!(" (not a recording: {reason})")).unwrap_or_default();
+        compare::differences(probe, &got).iter().map(|line| format!("{label:.100}: {line:.400}{reason}")).collect()
+    }
+
+    /// Adds one more Ingress, Service and Secret, last, and waits until they are served.
+    /// Each watch delivers in order, so the case's own objects are then in too.
+    fn settle(&mut self, case: &Case) -> Result<(), String> {
+        self.markers += 1;
+        let name = format!("ready-{}", self.markers);
+        let (host, secure_host) = (format!("{name}.parity.test"), format!("tls-{name}.parity.test"));
+        self.world.service(&name, &Value::Null, &[json!(80)])?;
+        self.world.apply(short_form::secret(&name, &json!({"hosts": [secure_host]})))?;
+        self.world.apply(Ingress::new(&format!("tls-{name}")).host(&secure_host).to(&name).tls(&name).into())?;
+        self.world.apply(Ingress::new(&name).host(&host).to(&name).annotation("enable-global-auth", "false").into())?;
+        let proxy = match &mut self.proxy {
+            Some(proxy) => proxy,
+            none => none.insert(start(self.cluster, case)?),
+        };
+
+        self.world.pods.answer_with(&case.ready.replies);
+        let ask = |url| probe::exchange(&Probe { url: Some(url), ..case.ready.clone() }, &Cookies::default());
+        let served = || {
+            ask(format!("http://{host}/")).response.text() == format!("from {name}")
+                && ask(format!("https://{secure_host}/")).certificate.as_ref() == Some(&name)
+        };
+        if !holds_within(PATIENCE, || proxy.exit_status().is_some() || served()) {
+            return Err("a plain Ingress added after the case's objects was not served".to_owned());
+        }
+        if let Some(status) = proxy.exit_status() {
+            return Err(format!("the proxy ended with {status}"));
+        }
+        thread::sleep(Duration::from_secs_f64(case.settle.unwrap_or(0.05)));
+        Ok(())
+    }
+}
+
+/// Moves the case's ConfigMap over as a user would, with `tidegate migrate`, and runs the proxy.
+fn start(cluster: &Cluster, case: &Case) -> Result<Proxy, String> {
+    let file = NamedTempFile::with_suffix(".yaml").unwrap();
+    let config_map = objects::config_map(&format!("{SYSTEM}/ingress-nginx-controller"), json!(case.config));
+    fs::write(&file, config_map.to_string()).unwrap();
+    let migrated = tidegate().arg("migrate").arg(file.path()).output().unwrap();
+    let Ok(mut config @ Value::Object(_)) = serde_saphyr::from_slice(&migrated.stdout) else {
+        return Err(format!("migrate printed no ProxyConfig: {}", String::from_utf8_lossy(&migrated.stderr)));
+    };
+    for (field, value) in &case.spec {
+        config["spec"][field] = value.clone();
+    }
+    cluster.try_apply(config)?;
+
+    let launch = cluster.launch().env("POD_NAMESPACE", SYSTEM).env("POD_NAME", "controller");
+    let listeners =
+        [("http", 80), ("https", 443)].map(|(name, port)| format!("--{name}-listen={}:{port}", network::NODE));
+    Ok(listeners.iter().chain(&case.flags).fold(launch, |launch, flag| launch.flag(flag)).spawn())
+}
