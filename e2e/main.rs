@@ -1,6 +1,27 @@
 //! Traffic through the real binary.
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails")]
 
-mod parity;
 #[path = "../test-support/mod.rs"]
 mod support;
+
+mod access_lists;
+mod admin;
+mod buffering;
+mod client_address;
+mod cluster;
+mod command_line;
+mod endpoints;
+mod error_pages;
+mod generated;
+mod headers;
+mod http2;
+mod ipv6;
+mod migrate;
+mod parity;
+mod pooling;
+mod retries;
+mod shutdown;
+mod streaming;
+mod timeouts;
+mod tls;
+mod verdicts;

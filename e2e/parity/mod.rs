@@ -3,7 +3,7 @@
 pub mod case;
 mod compare;
 mod describe;
-mod pods;
+pub mod pods;
 mod probe;
 mod short_form;
 mod world;

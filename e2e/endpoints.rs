@@ -1,0 +1,67 @@
+//! Which pods take traffic, and ExternalName Services.
+
+use serde_json::{Value, json};
+
+use crate::parity::pods::{OUTSIDE, Pods};
+use crate::support::*;
+
+fn external(name: &str) -> Value {
+    let spec = json!({"type": "ExternalName", "externalName": name, "ports": [{"port": 80, "targetPort": 80}]});
+    objects::object("v1", "Service", "web", json!({"spec": spec}))
+}
+
+#[test]
+fn a_rollout_drops_no_request() {
+    let mut old = Backend::named("web");
+    let mut site = Site::serving(&[&old]).start();
+    let traffic = Traffic::start(&site.request(APP));
+    for _ in 0..5 {
+        let new = Backend::named("web");
+        site.set_pods("web", &[&old, &new]);
+        wait_until("the new pod takes traffic", || new.requests() > 0);
+        site.set_pods("web", &[&new]);
+        traffic.wait_for_more();
+        old = new;
+    }
+    traffic.assert_unharmed();
+}
+
+#[test]
+fn a_pod_that_dies_unannounced_costs_no_get() {
+    let (doomed, survivor) = (Backend::named("web"), Backend::named("web"));
+    let site = Site::serving(&[&doomed, &survivor]).start();
+    let traffic = Traffic::start(&site.request(APP));
+    drop(doomed);
+    traffic.assert_unharmed();
+}
+
+#[test]
+fn a_terminating_pod_serves_only_when_none_is_ready() {
+    let (leaving, ready) = (Backend::named("leaving"), Backend::named("ready"));
+    let terminating = |serving| {
+        objects::endpoint_slice("web", 0, &leaving, json!({"ready": false, "serving": serving, "terminating": true}))
+    };
+    let mut site = Site::serving(&[&leaving, &ready]).with(terminating(true)).start();
+    assert_eq!([(); 4].map(|()| site.get(APP).text()), ["from ready"; 4]);
+    site.delete("EndpointSlice", "web-1");
+    assert_eq!(site.get(APP).text(), "from leaving");
+    site.apply(terminating(false));
+    assert_eq!(site.status(APP), 503);
+}
+
+#[test]
+fn an_external_name_follows_dns_and_can_be_forbidden() {
+    in_private_network(|| {
+        let mut pods = Pods::start();
+        let moved = "198.18.255.2".parse().unwrap();
+        pods.listen(OUTSIDE, 80, "outside", 0);
+        pods.listen(moved, 80, "moved", 0);
+        let mut site = Site::serving(&[]).with(external("api.example.net")).start();
+        assert_eq!(site.get(APP).text(), "from outside");
+        pods.name("api.example".to_owned(), moved);
+        wait_until("the new address is used", || site.get(APP).text() == "from moved");
+
+        site.configure(json!({"disableSvcExternalName": true}));
+        assert_eq!(site.status(APP), 503);
+    });
+}
