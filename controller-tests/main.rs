@@ -1,1 +1,15 @@
-//! The reconcilers against a real API server.
+//! The reconcilers and the webhook against a real API server, with the rights that the manifests grant.
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails")]
+
+#[path = "../test-support/mod.rs"]
+mod support;
+
+mod addresses;
+mod flags;
+mod install;
+mod manifests;
+mod proxy_config;
+mod relay;
+mod replicas;
+mod verdicts;
+mod webhook;

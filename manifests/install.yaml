@@ -337,6 +337,10 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
         - name: TIDEGATE_SHUTDOWN_GRACE_PERIOD
           value: "15"
         - name: TIDEGATE_PUBLISH_SERVICE

@@ -41,6 +41,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - {name: TIDEGATE_SHUTDOWN_GRACE_PERIOD, value: "15"}
             - {name: TIDEGATE_PUBLISH_SERVICE, value: tidegate}
             - {name: TIDEGATE_VALIDATING_WEBHOOK, value: ":8443"}

@@ -20,6 +20,9 @@ ingressClass:
 watchNamespace: ""
 watchNamespaceSelector: ""
 
+# Prefer endpoints in the replica's zone, for Services that ask for it.
+topologyAwareRouting: false
+
 status:
   # Whether to write the address into Ingresses.
   update: true

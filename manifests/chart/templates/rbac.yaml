@@ -17,7 +17,7 @@ rules:
   - {apiGroups: [tidegate.dev], resources: [proxyconfigs], verbs: [list, watch]}
   - {apiGroups: [tidegate.dev], resources: [proxyconfigs/status], verbs: [update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
-  {{- if eq $source "nodes" }}
+  {{- if or (eq $source "nodes") .Values.topologyAwareRouting }}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   {{- end }}
   {{- if .Values.watchNamespaceSelector }}

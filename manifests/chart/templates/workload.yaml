@@ -12,6 +12,7 @@
 {{- if eq $source "service" }}{{ $_ := set $flags "PUBLISH_SERVICE" $name }}{{ end }}
 {{- if eq $source "list" }}{{ $_ := set $flags "PUBLISH_STATUS_ADDRESS" (join "," .Values.status.address) }}{{ end }}
 {{- if not .Values.status.update }}{{ $_ := set $flags "UPDATE_STATUS" "false" }}{{ end }}
+{{- if .Values.topologyAwareRouting }}{{ $_ := set $flags "ENABLE_TOPOLOGY_AWARE_ROUTING" "true" }}{{ end }}
 {{- with .Values.watchNamespace }}{{ $_ := set $flags "WATCH_NAMESPACE" . }}{{ end }}
 {{- with .Values.watchNamespaceSelector }}{{ $_ := set $flags "WATCH_NAMESPACE_SELECTOR" . }}{{ end }}
 {{- with .Values.ingressClass }}
@@ -85,6 +86,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             {{- range $flag, $value := $flags }}
             - {name: TIDEGATE_{{ $flag }}, value: {{ quote $value }}}
             {{- end }}

@@ -1,0 +1,101 @@
+//! Several replicas: `Ready`, failover, and the API server going away.
+
+use serde_json::{Value, json};
+
+use crate::install::{Install, as_replica};
+use crate::relay::Relay;
+use crate::support::{Ingress, Launch, Proxy, in_private_network, wait_until};
+
+const ADDRESS: &str = "--publish-status-address=203.0.113.1";
+
+fn leads(proxy: &Proxy) -> bool {
+    proxy.metric("tidegate_leader_election_status", &[]) == 1.0
+}
+
+#[track_caller]
+fn a_new_ingress_gets_its_address(install: &Install, name: &str) {
+    install.apply(Ingress::new(name));
+    wait_until("the Ingress has an address", || address(install, name) == "203.0.113.1");
+}
+
+fn address(install: &Install, name: &str) -> Value {
+    install.get(Ingress::new(name))["status"]["loadBalancer"]["ingress"][0]["ip"].take()
+}
+
+#[test]
+fn replicas_agree_and_take_over() {
+    in_private_network(|| {
+        let install = Install::start();
+        install.configure("default", json!({}));
+        let a = install.replica("a").flag(ADDRESS).start();
+        install.wait_for_leader("a");
+        let relay = Relay::start(&install);
+        let b = Launch::new().flag(format!("--apiserver-host=http://{}", relay.address));
+        let mut b = as_replica(b, "b").flag(ADDRESS).start();
+        install.wait_for_field("default", "updatedReplicas", json!(2));
+        a_new_ingress_gets_its_address(&install, "first");
+        assert!(leads(&a) && !leads(&b));
+
+        ready_waits_for_a_follower_whose_watch_is_stalled(&install, &relay, &b);
+        assert_eq!(b.metric("tidegate_reconciles_total", &[]), 0.0, "a follower reconciled");
+        a_killed_leader_is_replaced(&install, a, &b);
+
+        // Were the Lease not released, this replica would wait an hour.
+        b.terminate();
+        b.wait_for_exit();
+        let mut c = install.replica("c").flag(ADDRESS).flag("--election-ttl=1h").start();
+        install.wait_for_leader("c");
+        let d = install.replica("d").flag(ADDRESS).start();
+        install.wait_for_field("default", "updatedReplicas", json!(2));
+        c.terminate();
+        assert!(c.wait_for_exit().success());
+        install.wait_for_leader("d");
+        install.wait_for_field("default", "replicas", json!(1));
+
+        a_leader_steps_down_in_an_outage_and_resumes(&install, &d);
+        the_last_replica_leaves_the_status_alone(&install, d);
+    });
+}
+
+fn ready_waits_for_a_follower_whose_watch_is_stalled(install: &Install, relay: &Relay, follower: &Proxy) {
+    let upload = || follower.request("http://first.example.com/").post("eleven long").status();
+    wait_until("the follower serves the Ingress", || upload() == 200);
+    let stall = relay.stall_watches();
+    install.configure("default", json!({"proxyBodySize": 10}));
+    install.wait_for_field("default", "updatedReplicas", json!(1));
+    // Longer than a Lease lasts: the follower is behind, not dead.
+    install.wait_for_renewals(4);
+    assert_eq!(install.condition("default", "Ready", "False", "ReplicasBehind"), "Waiting for b.");
+    assert_eq!((install.status("default")["replicas"].as_i64(), upload()), (Some(2), 200));
+
+    drop(stall);
+    install.condition("default", "Ready", "True", "Ready");
+    assert_eq!(upload(), 413);
+}
+
+fn a_killed_leader_is_replaced(install: &Install, leader: Proxy, follower: &Proxy) {
+    drop(leader);
+    // It leaves while nobody leads.
+    install.apply(Ingress::new("first").class("other"));
+    a_new_ingress_gets_its_address(install, "second");
+    assert!(leads(follower));
+    wait_until("the departed Ingress has no address", || address(install, "first").is_null());
+    install.wait_for_field("default", "replicas", json!(1));
+    wait_until("the dead replica's Lease is deleted", || install.leases().len() == 2);
+}
+
+fn a_leader_steps_down_in_an_outage_and_resumes(install: &Install, leader: &Proxy) {
+    install.stop_api_server();
+    wait_until("the leader steps down", || !leads(leader));
+    assert_eq!(leader.status("http://second.example.com/"), 200);
+    install.start_api_server();
+    a_new_ingress_gets_its_address(install, "third");
+}
+
+fn the_last_replica_leaves_the_status_alone(install: &Install, mut last: Proxy) {
+    last.terminate();
+    last.wait_for_exit();
+    assert_eq!(address(install, "third"), "203.0.113.1");
+    let holders: Vec<_> = install.leases().iter().map(|lease| lease["spec"]["holderIdentity"].clone()).collect();
+    assert_eq!(holders, [Value::Null], "only the released election Lease is left");
+}

@@ -1,0 +1,143 @@
+//! The webhook, as `kubectl apply` meets it.
+
+use std::fs;
+use std::net::SocketAddr;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use crate::install::Install;
+use crate::support::{Ingress, Proxy, Request, in_private_network, objects, pki, wait_until};
+
+const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/tidegate-webhook";
+const SECRET: &str = "/api/v1/namespaces/tidegate/secrets/tidegate-webhook";
+
+/// Whether it went through, and what kubectl printed beside.
+fn kubectl_apply(install: &Install, ingress: Ingress) -> (bool, String) {
+    let output = install.try_kubectl(&["apply", "-f", "-"], &Value::from(ingress).to_string());
+    (output.status.success(), String::from_utf8(output.stderr).unwrap())
+}
+
+fn faulty(name: &str) -> Ingress {
+    Ingress::new(name).annotation("configuration-snippet", "return 200;")
+}
+
+/// Replaces the whole `clientConfig`, `caBundle` too. No kube-proxy runs here, so a URL stands in for the Service.
+fn point_at(install: &Install, mut client_config: Value, port: u16) {
+    client_config["url"] = json!(format!("https://127.0.0.1:{port}/networking/v1/ingresses"));
+    let patch = json!([{"op": "replace", "path": "/webhooks/0/clientConfig", "value": client_config}]);
+    install.kubectl(&[
+        "patch",
+        "validatingwebhookconfiguration/tidegate-webhook",
+        "--type=json",
+        "-p",
+        &patch.to_string(),
+    ]);
+}
+
+#[track_caller]
+fn wait_until_denied_by(install: &Install, replica: &Proxy) {
+    let denials = || replica.metric("tidegate_check_errors", &[r#"namespace="app""#, r#"ingress="probe""#]);
+    let before = denials();
+    let path = "/apis/networking.k8s.io/v1/namespaces/app/ingresses?dryRun=All";
+    wait_until("this replica denies a faulty Ingress", || {
+        install.request("POST", path, Some(&faulty("probe").into())).0 == 400 && denials() > before
+    });
+}
+
+fn certificate(install: &Install) -> Value {
+    install.request("GET", SECRET, None).1["data"]["tls.crt"].take()
+}
+
+#[test]
+fn admission_uses_the_compiler() {
+    in_private_network(|| {
+        let install = Install::start();
+        assert_eq!(kubectl_apply(&install, faulty("earlier")), (true, String::new()), "no replica, no obstacle");
+        let a = install.replica("a").flag("--validating-webhook=127.0.0.1:8441").start();
+        let b = install.replica("b").flag("--validating-webhook=:8442").start();
+        wait_until("the shipped configuration has its caBundle", || {
+            let bundle =
+                install.request("GET", CONFIGURATION, None).1["webhooks"][0]["clientConfig"]["caBundle"].take();
+            bundle.is_string() && bundle == certificate(&install)
+        });
+        point_at(&install, json!({}), 8441);
+        wait_until_denied_by(&install, &a);
+
+        faults_are_denied_and_doubts_are_warnings(&install, &a);
+        what_is_not_ours_passes(&install);
+        bad_requests_are_refused("127.0.0.1:8441".parse().unwrap());
+        replicas_share_a_certificate_and_repair_it(&install, &a, &b);
+        drop((a, b));
+        a_certificate_can_come_from_files(&install);
+    });
+}
+
+fn faults_are_denied_and_doubts_are_warnings(install: &Install, replica: &Proxy) {
+    assert_eq!(kubectl_apply(install, Ingress::new("shop")), (true, String::new()));
+    replica.wait_for_status("http://shop.example.com/", 200);
+    assert_eq!(replica.metric("tidegate_check_success", &[r#"ingress="shop""#]), 1.0);
+
+    for (ingress, words) in [
+        (faulty("shop"), "configuration-snippet"),
+        (Ingress::new("pattern").paths(&[("/(a|b)", "Prefix", "web")]), "/(a|b)"),
+        (Ingress::new("open").annotation("allowlist-source-range", "10.0.0.0/99"), "allowlist-source-range"),
+        (Ingress::new("copy").host("shop.example.com"), "app/shop"),
+    ] {
+        let (applied, said) = kubectl_apply(install, ingress);
+        assert!(!applied && said.contains("denied the request") && said.contains(words), "{said}");
+    }
+    for (ingress, words) in [
+        (Ingress::new("slow").annotation("proxy-read-timeout", "60s"), "proxy-read-timeout"),
+        (Ingress::new("early").to("not-yet"), "not-yet"),
+        (Ingress::new("locked").annotation("auth-type", "basic").annotation("auth-secret", "users"), "users"),
+    ] {
+        let (applied, said) = kubectl_apply(install, ingress);
+        assert!(applied && said.starts_with("Warning: ") && said.contains(words), "{said}");
+    }
+}
+
+fn what_is_not_ours_passes(install: &Install) {
+    assert_eq!(kubectl_apply(install, faulty("foreign").class("other")), (true, String::new()));
+    let relabelled = faulty("earlier").annotation("example.com/owner", "ada");
+    assert_eq!(kubectl_apply(install, relabelled), (true, String::new()));
+    install.kubectl(&["delete", "ingress", "earlier", "-n", "app"]);
+}
+
+fn bad_requests_are_refused(address: SocketAddr) {
+    let request = || Request::new(address, "https://localhost/");
+    assert_eq!(request().status(), 405);
+    assert_eq!(request().post("{}").status(), 400);
+    assert_eq!(request().post("[".repeat(100_000)).status(), 400);
+    assert_eq!(request().post(vec![b' '; (4 << 20) + 1]).status(), 413);
+}
+
+fn replicas_share_a_certificate_and_repair_it(install: &Install, a: &Proxy, b: &Proxy) {
+    let shared = certificate(install);
+    point_at(install, json!({}), 8442);
+    wait_until_denied_by(install, b);
+    assert_eq!(certificate(install), shared);
+
+    install.delete(objects::secret("tidegate/tidegate-webhook", &[]));
+    wait_until("there is a new certificate", || certificate(install).is_string());
+    assert_ne!(certificate(install), shared);
+    install.assert_idle();
+    wait_until_denied_by(install, b);
+    point_at(install, json!({}), 8441);
+    wait_until_denied_by(install, a);
+}
+
+fn a_certificate_can_come_from_files(install: &Install) {
+    let folder = tempfile::tempdir().unwrap();
+    let identity = pki::issue("webhook", &["127.0.0.1"]);
+    let [certificate, key] = [("certificate", identity.certificate), ("key", identity.key)].map(|(name, pem)| {
+        fs::write(folder.path().join(name), pem).unwrap();
+        format!("--validating-webhook-{name}={}", folder.path().join(name).display())
+    });
+    point_at(install, json!({"caBundle": BASE64_STANDARD.encode(pki::authority_pem("ca"))}), 8443);
+    let leases = install.leases();
+    let replica = install.replica("c").flag("--validating-webhook=:8443").flag("--disable-leader-election");
+    wait_until_denied_by(install, &replica.flag(certificate).flag(key).start());
+    assert_eq!(install.leases(), leases, "--disable-leader-election holds no Lease");
+}

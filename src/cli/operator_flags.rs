@@ -1,0 +1,184 @@
+//! The flags for status, election, Events and the webhook.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, Args};
+
+use crate::operator::{AddressSource, Certificate, Election, Options, Webhook};
+
+const LONGEST_NAME: usize = 253;
+const ELECTION_TTLS: std::ops::RangeInclusive<Duration> = Duration::from_secs(3)..=Duration::from_secs(3600);
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Status, election and webhook")]
+pub struct OperatorFlags {
+    /// The Service whose addresses go into the status of Ingresses. A bare name is in the pod's namespace. Without
+    /// this or --publish-status-address, they are those of the nodes that run a ready replica.
+    #[arg(long, env = "TIDEGATE_PUBLISH_SERVICE", value_name = "NAMESPACE/NAME")]
+    publish_service: Option<String>,
+    /// Fixed IP addresses and names for the status of Ingresses, separated by commas.
+    #[arg(long, env = "TIDEGATE_PUBLISH_STATUS_ADDRESS", value_name = "ADDRESSES", value_delimiter = ',')]
+    publish_status_address: Vec<String>,
+    /// Publish a node's internal IP address even when it has an external one.
+    #[arg(long, env = "TIDEGATE_REPORT_NODE_INTERNAL_IP_ADDRESS", switch = false)]
+    report_node_internal_ip_address: bool,
+    /// Write addresses into the status of Ingresses. Events and the ProxyConfig's status are written either way.
+    #[arg(long, env = "TIDEGATE_UPDATE_STATUS", switch = true)]
+    update_status: bool,
+    /// Accepted with a warning: a status is never cleared on shutdown.
+    #[arg(long, env = "TIDEGATE_UPDATE_STATUS_ON_SHUTDOWN", switch = false)]
+    update_status_on_shutdown: bool,
+    /// Seconds between readings of the nodes' addresses, and between repairs of a status that another controller
+    /// keeps changing. Less than 5 counts as 5.
+    #[arg(long, env = "TIDEGATE_STATUS_UPDATE_INTERVAL", value_name = "SECONDS", default_value_t = 60)]
+    status_update_interval: u32,
+    /// The name of the election Lease, in the pod's namespace. By default `tidegate-` and the controller class, with
+    /// `/` written as `-`.
+    #[arg(long, env = "TIDEGATE_ELECTION_ID", value_name = "NAME")]
+    election_id: Option<String>,
+    /// How long a replica that stops renewing its Leases still counts as alive, and as leader. From 3s to 1h.
+    #[arg(long, env = "TIDEGATE_ELECTION_TTL", value_name = "DURATION", default_value = "30s")]
+    election_ttl: humantime::Duration,
+    /// Hold no Lease, and so write no status and no Events.
+    #[arg(long, env = "TIDEGATE_DISABLE_LEADER_ELECTION", switch = false)]
+    disable_leader_election: bool,
+    /// Write no Normal `Sync` Events. Warnings are still written.
+    #[arg(long, env = "TIDEGATE_DISABLE_SYNC_EVENTS", switch = false)]
+    disable_sync_events: bool,
+    /// Where the validating webhook listens. Empty is no webhook; the manifests set `:8443`.
+    #[arg(long, env = "TIDEGATE_VALIDATING_WEBHOOK", value_name = "ADDRESS:PORT")]
+    validating_webhook: Option<String>,
+    /// A PEM certificate for the webhook, in place of the one that the replicas make. It is read again every 10s.
+    #[arg(long, env = "TIDEGATE_VALIDATING_WEBHOOK_CERTIFICATE", value_name = "FILE")]
+    validating_webhook_certificate: Option<String>,
+    /// The PEM key of --validating-webhook-certificate.
+    #[arg(long, env = "TIDEGATE_VALIDATING_WEBHOOK_KEY", value_name = "FILE")]
+    validating_webhook_key: Option<String>,
+    /// The Secret, in the pod's namespace, where the replicas keep the certificate that they make.
+    #[arg(long, env = "TIDEGATE_VALIDATING_WEBHOOK_SECRET", value_name = "NAME", default_value = "tidegate-webhook")]
+    validating_webhook_secret: String,
+    /// The ValidatingWebhookConfiguration whose `caBundle` is kept equal to that certificate.
+    #[arg(long, env = "TIDEGATE_VALIDATING_WEBHOOK_CONFIGURATION", value_name = "NAME")]
+    #[arg(default_value = "tidegate-webhook")]
+    validating_webhook_configuration: String,
+}
+
+/// A flag that is written `--flag`, `--flag=true` or `--flag=false`.
+trait Switch {
+    fn switch(self, default: bool) -> Self;
+}
+
+impl Switch for Arg {
+    fn switch(self, default: bool) -> Self {
+        let arg = self.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
+        arg.value_parser(BoolishValueParser::new()).default_value(default.to_string()).default_missing_value("true")
+    }
+}
+
+impl OperatorFlags {
+    /// Checks the flags, and binds the webhook's port.
+    pub fn options(&self, controller_class: &str) -> Result<Options, String> {
+        if self.update_status_on_shutdown {
+            tracing::warn!("--update-status-on-shutdown has no effect: a status is never cleared on shutdown");
+        }
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let pod_name = variable("POD_NAME");
+        Ok(Options {
+            election: self.election(controller_class, pod_name.as_deref())?,
+            pod_name,
+            pod_namespace: variable("POD_NAMESPACE"),
+            address: Some(self.address()?).filter(|_| self.update_status),
+            status_interval: Duration::from_secs(self.status_update_interval.max(5).into()),
+            sync_events: !self.disable_sync_events,
+            webhook: given(&self.validating_webhook).map(|address| self.webhook(address)).transpose()?,
+        })
+    }
+
+    fn election(&self, controller_class: &str, pod_name: Option<&str>) -> Result<Election, String> {
+        let id = given(&self.election_id).map_or_else(|| default_election_id(controller_class), str::to_owned);
+        if !ELECTION_TTLS.contains(&*self.election_ttl) {
+            return Err(format!("--election-ttl is {}; it must be from 3s to 1h", self.election_ttl));
+        }
+        Ok(Election {
+            enabled: !self.disable_leader_election,
+            id: object_name("--election-id", &id)?,
+            identity: pod_name.map_or_else(|| format!("tidegate-{:08x}", fastrand::u32(..)), str::to_owned),
+            // A Lease counts in whole seconds.
+            ttl: Duration::from_secs(self.election_ttl.as_secs()),
+        })
+    }
+
+    fn address(&self) -> Result<AddressSource, String> {
+        let fixed = self.publish_status_address.iter().map(|address| address.trim().to_lowercase());
+        let fixed: Vec<_> = fixed.filter(|address| !address.is_empty()).collect();
+        let is_address = |text: &str| text.parse::<IpAddr>().is_ok() || is_dns_name(text.trim_end_matches('.'));
+        if let Some(bad) = fixed.iter().find(|address| !is_address(address)) {
+            return Err(format!("--publish-status-address: {bad:?} is neither an IP address nor a DNS name"));
+        }
+        match (given(&self.publish_service), fixed.is_empty()) {
+            (None, true) => Ok(AddressSource::Nodes { internal: self.report_node_internal_ip_address }),
+            (None, false) => Ok(AddressSource::Fixed(fixed)),
+            (Some(_), false) => Err("give --publish-service or --publish-status-address, not both".into()),
+            (Some(service), true) => {
+                let checked = |part| object_name("--publish-service", part);
+                let (namespace, name) = service.split_once('/').map_or((None, service), |(a, b)| (Some(a), b));
+                Ok(AddressSource::Service { namespace: namespace.map(checked).transpose()?, name: checked(name)? })
+            }
+        }
+    }
+
+    fn webhook(&self, address: &str) -> Result<Webhook, String> {
+        let certificate = match (given(&self.validating_webhook_certificate), given(&self.validating_webhook_key)) {
+            (Some(certificate), Some(key)) => {
+                Certificate::Files { certificate: PathBuf::from(certificate), key: PathBuf::from(key) }
+            }
+            (None, None) => Certificate::Managed {
+                secret: object_name("--validating-webhook-secret", &self.validating_webhook_secret)?,
+                configuration: object_name(
+                    "--validating-webhook-configuration",
+                    &self.validating_webhook_configuration,
+                )?,
+            },
+            _ => return Err("give both --validating-webhook-certificate and --validating-webhook-key".into()),
+        };
+        let listener = listen(address).map_err(|error| format!("--validating-webhook={address}: {error}"))?;
+        Ok(Webhook { listener, certificate })
+    }
+}
+
+fn listen(address: &str) -> io::Result<TcpListener> {
+    match address.strip_prefix(':').or_else(|| address.strip_prefix("[::]:")) {
+        Some(port) => {
+            TcpListener::bind(format!("[::]:{port}")).or_else(|_| TcpListener::bind(format!("0.0.0.0:{port}")))
+        }
+        None => TcpListener::bind(address.parse::<SocketAddr>().map_err(io::Error::other)?),
+    }
+}
+
+/// An empty value, which charts often pass, is no value.
+fn given(flag: &Option<String>) -> Option<&str> {
+    flag.as_deref().filter(|value| !value.is_empty())
+}
+
+fn default_election_id(controller_class: &str) -> String {
+    let class = controller_class.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
+    format!("tidegate-{class}")
+}
+
+fn object_name(flag: &str, name: &str) -> Result<String, String> {
+    let rule = "use lower-case letters, digits, '-' and '.'";
+    is_dns_name(name).then(|| name.to_owned()).ok_or_else(|| format!("{flag}: {name:?} is not a valid name; {rule}"))
+}
+
+fn is_dns_name(name: &str) -> bool {
+    let is_label = |label: &str| {
+        label.trim_matches('-') == label
+            && !label.is_empty()
+            && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    name.len() <= LONGEST_NAME && name.split('.').all(is_label)
+}

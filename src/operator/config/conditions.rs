@@ -1,0 +1,123 @@
+//! Works out a ProxyConfig's status. The same facts always give the same status, so an idle leader writes none.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+use crate::compile::{Compiler, ConfigReport, Verdict};
+use crate::operator::leases::Roster;
+use crate::operator::text;
+use crate::settings::status::{IngressCounts, LastAccepted, Problem, ProxyConfigStatus};
+
+/// How many problems and warnings a status lists.
+const LISTED: usize = 10;
+
+/// Whether a condition holds, its reason and its message.
+type Finding = (bool, &'static str, String);
+
+pub fn in_use(
+    stored: &ProxyConfigStatus,
+    report: &ConfigReport,
+    roster: &Roster,
+    compiler: &Compiler,
+) -> ProxyConfigStatus {
+    let is_behind = |replica: &&str| roster[*replica].get(&report.uid) != Some(&report.generation);
+    let behind: Vec<&str> = roster.keys().map(String::as_str).filter(is_behind).collect();
+    let [served, warned, closed, refused] = compiler.verdict_counts().map(|count| count as i64);
+    let last_accepted = last_accepted(stored, report);
+    let problems = problems(compiler);
+    let findings = [
+        ("Accepted", accepted(report)),
+        ("ResolvedRefs", resolved_refs(report)),
+        ("Ready", ready(report, last_accepted.as_ref(), &behind)),
+        ("Degraded", degraded(closed, refused, &problems)),
+    ];
+    ProxyConfigStatus {
+        observed_generation: Some(report.generation),
+        conditions: findings.map(|(type_, finding)| condition(stored, report.generation, type_, finding)).into(),
+        controller: None,
+        last_accepted,
+        replicas: Some(roster.len() as i64),
+        updated_replicas: Some((roster.len() - behind.len()) as i64),
+        ingresses: Some(IngressCounts { served, warned, closed, refused }),
+        problems,
+        warnings: report.warnings.iter().take(LISTED).map(text::message).collect(),
+    }
+}
+
+/// The status that an install leaves on an object that it no longer reads, so that another may take it over.
+pub fn unused(stored: &ProxyConfigStatus, generation: i64) -> ProxyConfigStatus {
+    let finding = (false, "Unused", "No install names this ProxyConfig in --config or in an IngressClass.".into());
+    ProxyConfigStatus {
+        observed_generation: Some(generation),
+        conditions: vec![condition(stored, generation, "Ready", finding)],
+        last_accepted: stored.last_accepted.clone(),
+        ..Default::default()
+    }
+}
+
+fn last_accepted(stored: &ProxyConfigStatus, report: &ConfigReport) -> Option<LastAccepted> {
+    let serving = report.serving.as_ref().map(|(generation, spec)| LastAccepted {
+        generation: *generation,
+        spec: spec.as_object().cloned().unwrap_or_default(),
+    });
+    if report.problems.is_empty() {
+        return serving;
+    }
+    // This replica may have missed a generation that an earlier leader accepted.
+    serving.into_iter().chain(stored.last_accepted.clone()).max_by_key(|accepted| accepted.generation)
+}
+
+fn problems(compiler: &Compiler) -> Vec<Problem> {
+    let describe = |key| {
+        let report = compiler.ingress(key)?;
+        let (_, message) = text::findings(&report).next()?;
+        let verdict = if report.verdict == Verdict::Closed { "Closed" } else { "Refused" };
+        Some(Problem { ingress: key.to_string(), verdict: verdict.into(), message })
+    };
+    compiler.problems().take(LISTED).filter_map(describe).collect()
+}
+
+fn accepted(report: &ConfigReport) -> Finding {
+    match (&*report.problems, &*report.warnings) {
+        ([], []) => (true, "Accepted", "The spec is valid.".into()),
+        ([], warnings) => (true, "AcceptedWithWarnings", text::summary(warnings)),
+        (problems, _) => (false, "InvalidSpec", text::summary(problems)),
+    }
+}
+
+fn resolved_refs(report: &ConfigReport) -> Finding {
+    match &*report.unresolved {
+        [] => (true, "ResolvedRefs", "Everything that the spec in use names exists and is usable.".into()),
+        unresolved => (false, "UnresolvedRefs", text::summary(unresolved)),
+    }
+}
+
+fn ready(report: &ConfigReport, last_accepted: Option<&LastAccepted>, behind: &[&str]) -> Finding {
+    match (report.problems.is_empty(), last_accepted) {
+        (true, _) if behind.is_empty() => (true, "Ready", "Every live replica serves this generation.".into()),
+        (true, _) => (false, "ReplicasBehind", text::message(format_args!("Waiting for {}.", behind.join(", ")))),
+        (false, Some(last)) => (false, "NotAccepted", format!("Generation {} is still served.", last.generation)),
+        (false, None) => (false, "NotAccepted", "No spec of this ProxyConfig has been accepted.".into()),
+    }
+}
+
+fn degraded(closed: i64, refused: i64, problems: &[Problem]) -> Finding {
+    let Some(Problem { ingress, message, .. }) = problems.first() else {
+        return (false, "AllServed", "No Ingress is closed or refused.".into());
+    };
+    (true, "IngressProblems", format!("{closed} closed and {refused} refused. The first is {ingress}: {message}"))
+}
+
+fn condition(stored: &ProxyConfigStatus, generation: i64, type_: &str, finding: Finding) -> Condition {
+    let (holds, reason, message) = finding;
+    let status = if holds { "True" } else { "False" };
+    let unchanged = stored.conditions.iter().find(|old| old.type_ == type_ && old.status == status);
+    Condition {
+        type_: type_.into(),
+        status: status.into(),
+        reason: reason.into(),
+        message,
+        observed_generation: Some(generation),
+        last_transition_time: unchanged.map_or_else(|| Time(Timestamp::now()), |old| old.last_transition_time.clone()),
+    }
+}

@@ -1,0 +1,138 @@
+//! The Controller of ProxyConfigs. It reads them untyped, so that one bad object cannot fail the list.
+
+mod conditions;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, stream};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PostParams};
+use kube::runtime::controller::{self, Action, Controller};
+use kube::runtime::watcher;
+use kube::{Api, ResourceExt};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+
+use super::api::{self, Error};
+use super::leases::{self, Roster};
+use super::pace::Pace;
+use super::{Context, metrics};
+use crate::settings::status::ProxyConfigStatus;
+
+const RETRY: Duration = Duration::from_secs(2);
+/// A burst of changes to Ingresses costs one reconcile in this time.
+const COALESCE: Duration = Duration::from_millis(200);
+
+/// Asks for every ProxyConfig to be reconciled.
+#[derive(Clone, Default)]
+pub struct Trigger(Arc<Notify>);
+
+impl Trigger {
+    pub fn fire(&self) {
+        self.0.notify_one();
+    }
+
+    fn firings(self) -> impl Stream<Item = ()> {
+        stream::unfold(self, |trigger| async {
+            tokio::time::sleep(COALESCE).await;
+            trigger.0.notified().await;
+            Some(((), trigger))
+        })
+    }
+}
+
+struct Reconciler {
+    context: Arc<Context>,
+    configs: Api<DynamicObject>,
+    /// This install's name in `status.controller`.
+    install: String,
+    roster: Mutex<Roster>,
+    pace: Pace,
+}
+
+pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Trigger {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("tidegate.dev", "v1", "ProxyConfig"));
+    let reconciler = Arc::new(Reconciler {
+        context: context.clone(),
+        configs: Api::all_with(context.client.clone(), &resource),
+        install: format!("{}/{}", context.namespace, context.options.election.id),
+        roster: Mutex::default(),
+        pace: Pace::new(1, 10),
+    });
+    let trigger = Trigger::default();
+    tasks.spawn(leases::watch_roster(context.clone(), {
+        let (reconciler, trigger) = (reconciler.clone(), trigger.clone());
+        move |roster| {
+            *reconciler.roster.lock() = roster;
+            trigger.fire();
+        }
+    }));
+
+    let reconcile = |object: Arc<DynamicObject>, reconciler: Arc<Reconciler>| async move {
+        metrics::reconcile("proxyconfig", &object.name_any(), reconciler.reconcile(&object)).await
+    };
+    let outcomes = Controller::new_with(reconciler.configs.clone(), watcher::Config::default(), resource)
+        .with_config(controller::Config::default().concurrency(1))
+        .reconcile_all_on(trigger.clone().firings())
+        .run(reconcile, |_, _, _| Action::requeue(RETRY), reconciler);
+    tasks.spawn(outcomes.for_each(|outcome| async {
+        match outcome {
+            Ok(_) | Err(controller::Error::ObjectNotFound(_)) => {}
+            Err(error) => tracing::warn!(%error, "cannot reconcile ProxyConfigs; retrying"),
+        }
+    }));
+    trigger
+}
+
+impl Reconciler {
+    async fn reconcile(&self, object: &DynamicObject) -> Result<Action, Error> {
+        let stored = ProxyConfigStatus::deserialize(&object.data["status"]).unwrap_or_default();
+        let Some(status) = self.status_for(object, &stored).filter(|status| *status != stored) else {
+            return Ok(Action::await_change());
+        };
+        if let Some(other) = stored.controller.as_ref().filter(|install| **install != self.install)
+            && self.is_alive(other).await?
+        {
+            tracing::debug!(other, "another install writes this status");
+            return Ok(Action::requeue(self.context.options.election.ttl / 3));
+        }
+
+        let mut updated = object.clone();
+        updated.data["status"] = serde_json::to_value(status)?;
+        let written =
+            api::call(self.configs.replace_status(&object.name_any(), &PostParams::default(), &updated)).await;
+        // Waiting after the write, not before it, keeps what is written fresh.
+        self.pace.turn().await;
+        match written {
+            Err(error) if !matches!(error.code(), Some(404 | 409)) => Err(error),
+            // After a conflict the watch brings the newer version.
+            _ => Ok(Action::await_change()),
+        }
+    }
+
+    /// `None` when there is nothing to say yet. Whatever changes that also triggers a reconcile.
+    fn status_for(&self, object: &DynamicObject, stored: &ProxyConfigStatus) -> Option<ProxyConfigStatus> {
+        let generation = object.metadata.generation?;
+        let compiler = self.context.compiler.read();
+        let Some(report) = compiler.config(&object.name_any()) else {
+            return (stored.controller.as_ref() == Some(&self.install)).then(|| conditions::unused(stored, generation));
+        };
+        let roster = self.roster.lock();
+        let is_current = object.metadata.uid.as_ref() == Some(&report.uid) && generation == report.generation;
+        // A roster without the leader itself is incomplete.
+        (is_current && roster.contains_key(&self.context.options.election.identity)).then(|| ProxyConfigStatus {
+            controller: Some(self.install.clone()),
+            ..conditions::in_use(stored, &report, &roster, &compiler)
+        })
+    }
+
+    async fn is_alive(&self, install: &str) -> Result<bool, Error> {
+        let Some((namespace, election)) = install.split_once('/') else { return Ok(false) };
+        let lease =
+            api::call(Api::<Lease>::namespaced(self.context.client.clone(), namespace).get_opt(election)).await?;
+        Ok(lease.is_some_and(|lease| !leases::remaining(&lease).is_zero()))
+    }
+}

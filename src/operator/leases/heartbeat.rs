@@ -1,0 +1,80 @@
+//! A replica's own Lease, which says that it is alive and which generations it serves.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Api;
+use kube::api::{DeleteParams, Patch, PatchParams};
+use serde_json::json;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::{RELEASE_DEADLINE, RETRY, note_failure};
+use crate::compile::Compiler;
+use crate::operator::api::{Error, FIELD_MANAGER};
+use crate::operator::{Context, Election, text};
+
+/// Its value is a digest of the election id, which may be too long for a label.
+pub const ELECTION_LABEL: &str = "tidegate.dev/election";
+pub const SERVING_ANNOTATION: &str = "tidegate.dev/serving";
+
+/// The generation of each ProxyConfig, by uid, that a replica serves.
+pub type Serving = BTreeMap<String, i64>;
+
+/// Renews the Lease until `stop`, then deletes it.
+pub async fn heartbeat(context: Arc<Context>, stop: CancellationToken) {
+    let election = &context.options.election;
+    let leases = Api::<Lease>::namespaced(context.client.clone(), &context.namespace);
+    let name = text::derived_name(&election.id, &[&election.identity]);
+    let period = election.ttl / 3;
+    let mut failing = false;
+    while !stop.is_cancelled() {
+        let reported = serving(&context.compiler.read());
+        let renewal = timeout(period, renew(&leases, &name, election, &reported));
+        // A renewal in flight is given time to land, or it could bring the Lease back after the deletion.
+        let abandon = async { tokio::time::sleep(stop.cancelled().map(|()| RELEASE_DEADLINE).await).await };
+        tokio::select! {
+            result = renewal => note_failure(&mut failing, &name, &result.unwrap_or_else(|late| Err(late.into()))),
+            () = abandon => return,
+        }
+        let outdated = async {
+            while serving(&context.compiler.read()) == reported {
+                context.config_changed.notified().await;
+            }
+        };
+        stop.run_until_cancelled(timeout(if failing { RETRY.min(period) } else { period }, outdated)).await;
+    }
+    if let Ok(Err(error)) = timeout(RELEASE_DEADLINE, leases.delete(&name, &DeleteParams::default())).await {
+        tracing::warn!(%error, "cannot delete this replica's Lease; it will expire");
+    }
+}
+
+fn serving(compiler: &Compiler) -> Serving {
+    if compiler.readiness().is_err() {
+        return Serving::new();
+    }
+    let reports = compiler.configs().into_iter().filter_map(|name| compiler.config(&name));
+    reports.filter(|report| report.problems.is_empty()).map(|report| (report.uid, report.generation)).collect()
+}
+
+async fn renew(leases: &Api<Lease>, name: &str, election: &Election, serving: &Serving) -> Result<(), Error> {
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {
+            "labels": {ELECTION_LABEL: text::digest(&[&election.id])},
+            "annotations": {SERVING_ANNOTATION: serde_json::to_string(serving)?},
+        },
+        "spec": {
+            "holderIdentity": election.identity,
+            "leaseDurationSeconds": election.ttl.as_secs(),
+            "renewTime": MicroTime(Timestamp::now()),
+        },
+    });
+    leases.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(lease)).await?;
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! What the command line tells the operator.
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Debug)]
+pub struct Options {
+    pub pod_name: Option<String>,
+    pub pod_namespace: Option<String>,
+    pub election: Election,
+    /// `None` leaves the status of Ingresses alone.
+    pub address: Option<AddressSource>,
+    pub status_interval: Duration,
+    pub sync_events: bool,
+    pub webhook: Option<Webhook>,
+}
+
+#[derive(Debug)]
+pub struct Election {
+    pub enabled: bool,
+    /// The name of the Lease.
+    pub id: String,
+    /// This replica's name in it.
+    pub identity: String,
+    pub ttl: Duration,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum AddressSource {
+    Fixed(Vec<String>),
+    /// Without a namespace, the install's own.
+    Service {
+        namespace: Option<String>,
+        name: String,
+    },
+    Nodes {
+        internal: bool,
+    },
+}
+
+#[derive(Debug)]
+pub struct Webhook {
+    pub listener: TcpListener,
+    pub certificate: Certificate,
+}
+
+#[derive(Clone, Debug)]
+pub enum Certificate {
+    Files {
+        certificate: PathBuf,
+        key: PathBuf,
+    },
+    /// Kept in this Secret, and trusted through this ValidatingWebhookConfiguration.
+    Managed {
+        secret: String,
+        configuration: String,
+    },
+}
