@@ -15,19 +15,30 @@ pub const FIELD_MANAGER: &str = "tidegate";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error("the API server answered {code}: {message}")]
+    Refused { code: u16, message: String },
     #[error(transparent)]
-    Kube(#[from] kube::Error),
+    Kube(kube::Error),
     #[error("the API server did not answer in time")]
     Timeout(#[from] tokio::time::error::Elapsed),
     #[error(transparent)]
     Json(#[from] serde_json::Error),
 }
 
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused { code: status.code, message: status.message },
+            other => Self::Kube(other),
+        }
+    }
+}
+
 impl Error {
     /// The HTTP status, if the API server refused the call.
     pub fn code(&self) -> Option<u16> {
         match self {
-            Self::Kube(kube::Error::Api(status)) => Some(status.code),
+            Self::Refused { code, .. } => Some(*code),
             _ => None,
         }
     }

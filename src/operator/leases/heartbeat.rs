@@ -66,6 +66,7 @@ async fn renew(leases: &Api<Lease>, name: &str, election: &Election, serving: &S
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
         "metadata": {
+            "name": name,
             "labels": {ELECTION_LABEL: text::digest(&[&election.id])},
             "annotations": {SERVING_ANNOTATION: serde_json::to_string(serving)?},
         },

@@ -93,7 +93,11 @@ impl Keeper {
         let secret = json!({
             "apiVersion": "v1",
             "kind": "Secret",
-            "metadata": {"resourceVersion": old.metadata.resource_version, "ownerReferences": [owner.owner_ref(&())]},
+            "metadata": {
+                "name": self.secret,
+                "resourceVersion": old.metadata.resource_version,
+                "ownerReferences": [owner.owner_ref(&())],
+            },
             "data": {
                 "tls.crt": ByteString(issued.cert.pem().into()),
                 "tls.key": ByteString(issued.signing_key.serialize_pem().into()),
