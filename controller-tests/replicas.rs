@@ -19,7 +19,7 @@ fn a_new_ingress_gets_its_address(install: &Install, name: &str) {
 }
 
 fn address(install: &Install, name: &str) -> Value {
-    install.get(Ingress::new(name))["status"]["loadBalancer"]["ingress"][0]["ip"].take()
+    install.get(Ingress::new(name))["status"]["loadBalancer"]["ingress"][0]["ip"].clone()
 }
 
 #[test]
@@ -40,13 +40,13 @@ fn replicas_agree_and_take_over() {
         assert_eq!(b.metric("tidegate_reconciles_total", &[]), 0.0, "a follower reconciled");
         a_killed_leader_is_replaced(&install, a, &b);
 
-        // Were the Lease not released, this replica would wait an hour.
         b.terminate();
         b.wait_for_exit();
         let mut c = install.replica("c").flag(ADDRESS).flag("--election-ttl=1h").start();
         install.wait_for_leader("c");
         let d = install.replica("d").flag(ADDRESS).start();
         install.wait_for_field("default", "updatedReplicas", json!(2));
+        // Unless it gives its Leases up, they hold for an hour.
         c.terminate();
         assert!(c.wait_for_exit().success());
         install.wait_for_leader("d");

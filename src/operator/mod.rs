@@ -15,7 +15,6 @@ mod webhook;
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
@@ -32,7 +31,6 @@ struct Context {
     /// Where the install keeps its Leases and its webhook's Secret.
     namespace: String,
     compiler: SharedCompiler,
-    started: Timestamp,
     /// Makes the replica's Lease say at once what it now serves.
     config_changed: Notify,
     departures: ingress::Departures,
@@ -51,7 +49,6 @@ pub async fn run(
         client,
         options,
         compiler,
-        started: Timestamp::now(),
         config_changed: Notify::new(),
         departures: ingress::Departures::default(),
     });

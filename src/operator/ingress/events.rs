@@ -46,11 +46,12 @@ impl Events {
         Self { context, told: Mutex::default(), pace: Pace::new(20, 100), routine: Pace::new(2, 50) }
     }
 
-    /// Takes over an Ingress at the start of a term. One that is older than this process gets no Sync Event.
+    /// Takes over an Ingress at the start of a term. It gets a Sync Event only if it may be new since the last.
     pub fn inherit(&self, key: &Key) {
         let Some((ingress, notices)) = self.notices(key) else { return };
-        let started = self.context.started.as_second();
-        let is_old = ingress.creation_timestamp().is_some_and(|created| created.0.as_second() < started);
+        let handover = self.context.options.election.ttl.as_secs() as i64 * 2;
+        let new_since = Timestamp::now().as_second() - handover;
+        let is_old = ingress.creation_timestamp().is_some_and(|created| created.0.as_second() < new_since);
         let ids = notices.iter().filter(|notice| is_old && notice.is_sync()).map(|notice| notice.id).collect();
         self.told.lock().insert(key.clone(), Told { ids, inherited: true, troubled: false });
     }
