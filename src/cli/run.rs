@@ -1,0 +1,202 @@
+//! `tidegate run`
+
+use std::net::{SocketAddr, TcpListener};
+use std::num::NonZero;
+use std::pin::pin;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Error, bail};
+use parking_lot::{Mutex, RwLock};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc::unbounded_channel;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::{info, warn};
+
+use super::run_flags::{LogFormat, RunFlags};
+use crate::compile::{self, Compiler, Publication};
+use crate::proxy::{self, Proxy};
+use crate::sources::{Feed, Pump, cluster, files};
+use crate::telemetry::{self, Telemetry};
+use crate::operator;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// How long the exit waits for the Leases to be given up.
+const LONGEST_HANDOVER: Duration = Duration::from_secs(7);
+
+pub fn run(flags: &RunFlags) -> anyhow::Result<ExitCode> {
+    if flags.version {
+        super::print(&format!("tidegate {VERSION}\n"))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let runtime = super::runtime()?;
+    let result = runtime.block_on(serve(flags));
+    // A look-up of a name that still blocks must not delay the exit.
+    runtime.shutdown_background();
+    result.map(|()| ExitCode::SUCCESS)
+}
+
+enum Source {
+    Files(Feed),
+    Cluster(kube::Client, Box<operator::Options>),
+}
+
+/// What the control plane shares with the shutdown.
+struct Replica<'a> {
+    flags: &'a RunFlags,
+    proxy: &'a Proxy,
+    telemetry: &'a Telemetry,
+    readiness: Arc<Mutex<Result<(), String>>>,
+    stopping: CancellationToken,
+    operator: TaskTracker,
+}
+
+async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
+    let telemetry = flags.telemetry.options(&flags.compile.controller_class).map_err(Error::msg)?;
+    telemetry::init_logging(&telemetry, flags.verbosity, flags.log_format == LogFormat::Json);
+    flags.unhonoured.report()?;
+    let mut signals = Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
+    let mut options = flags.compile.options(!flags.files.is_empty())?;
+    let source = Source::open(flags)?;
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        warn!("cannot raise the limit on open files: {error}");
+    }
+
+    let telemetry = Telemetry::new(telemetry)?;
+    let workers = flags.workers.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get), usize::from);
+    info!(version = VERSION, workers, "starting");
+    let spill_dir = flags.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
+    let listeners = proxy::Options { http: flags.listen.http(), https: flags.listen.https(), workers, spill_dir };
+    let proxy = Proxy::bind(listeners, telemetry.clone())?;
+    options.reading.https_port = proxy.https_port();
+    let replica = Replica {
+        flags,
+        proxy: &proxy,
+        telemetry: &telemetry,
+        readiness: Arc::new(Mutex::new(Err("the first objects are still being read".into()))),
+        stopping: CancellationToken::new(),
+        operator: TaskTracker::new(),
+    };
+    for address in &flags.listen.echo_listen {
+        tokio::spawn(proxy::echo::serve(listen("echo", *address)?));
+    }
+    for address in flags.listen.admin()? {
+        let health_path = flags.compile.health_check_path.clone();
+        tokio::spawn(telemetry::admin::serve(listen("admin", address)?, telemetry.clone(), replica.probe(), health_path));
+    }
+
+    // Routes follow their objects until the last request has finished.
+    let result = tokio::select! {
+        result = replica.control(source, options) => result,
+        () = replica.shut_down(&mut signals) => Ok(()),
+    };
+    telemetry.shutdown();
+    result
+}
+
+impl Source {
+    fn open(flags: &RunFlags) -> anyhow::Result<Self> {
+        if flags.files.is_empty() {
+            let client = flags.connection.connection().client()?;
+            let operator = flags.operator.options(&flags.compile.controller_class).map_err(Error::msg)?;
+            return Ok(Self::Cluster(client, Box::new(operator)));
+        }
+        if flags.enable_topology_aware_routing {
+            warn!("--enable-topology-aware-routing has no effect without a cluster");
+        }
+        files::watch(flags.files.clone()).map(Self::Files)
+    }
+}
+
+impl Replica<'_> {
+    fn probe(&self) -> Arc<dyn Fn() -> Result<(), String> + Send + Sync> {
+        let (readiness, stopping) = (self.readiness.clone(), self.stopping.clone());
+        Arc::new(move || if stopping.is_cancelled() { Err("shutting down".into()) } else { readiness.lock().clone() })
+    }
+
+    /// Returns only when it cannot go on.
+    async fn control(&self, source: Source, mut options: compile::Options) -> anyhow::Result<()> {
+        let (feed, cluster) = match source {
+            Source::Files(feed) => (feed, None),
+            Source::Cluster(client, operator) => {
+                if self.flags.enable_topology_aware_routing {
+                    options.zone = cluster::own_zone(&client).await;
+                }
+                (cluster::watch(&client, &self.flags.compile.scope()).await?, Some((client, operator)))
+            }
+        };
+        let compiler = Arc::new(RwLock::new(Compiler::new(options)));
+        let (changes, changed) = unbounded_channel();
+        let serve = |publication: &Publication| self.publish(publication, &compiler.read());
+        let mut pump = Pump::new(feed, compiler.clone(), changes, self.flags.verbosity, serve);
+        pump.start().await;
+
+        let operator = cluster.map(|(client, options)| {
+            self.operator.spawn(operator::run(client, *options, compiler.clone(), changed, self.stopping.clone()))
+        });
+        let mut pumping = pin!(pump.run(self.flags.throttle_duration));
+        if let Some(operator) = operator {
+            tokio::select! {
+                result = operator => result??,
+                () = &mut pumping => bail!("the source of objects has stopped"),
+            }
+        }
+        pumping.await;
+        bail!("the source of objects has stopped")
+    }
+
+    fn publish(&self, publication: &Publication, compiler: &Compiler) {
+        if let Some(snapshot) = &publication.snapshot {
+            self.proxy.publish(snapshot.clone());
+        }
+        self.telemetry.published(publication.snapshot.as_ref());
+        let readiness = compiler.readiness();
+        if std::mem::replace(&mut *self.readiness.lock(), readiness.clone()) != readiness {
+            match readiness {
+                Ok(()) => info!("ready"),
+                Err(reason) => warn!("not ready: {reason}"),
+            }
+        }
+    }
+
+    async fn shut_down(&self, signals: &mut Signals) {
+        let is_urgent = signals.next().await;
+        self.stopping.cancel();
+        // A replica that was never ready is in no Service, so no traffic is on its way.
+        if !is_urgent && self.readiness.lock().is_ok() {
+            let grace = self.flags.shutdown_grace_period;
+            info!("unready, and accepting connections for {} more", humantime::format_duration(grace));
+            let _ = tokio::time::timeout(grace, signals.interrupt.recv()).await;
+        }
+        info!("draining");
+        self.operator.close();
+        let handover = tokio::time::timeout(LONGEST_HANDOVER, self.operator.wait());
+        tokio::select! {
+            _ = futures::future::join(self.proxy.drain(), handover) => info!("stopped"),
+            _ = signals.interrupt.recv() => warn!("stopped without waiting for requests to finish"),
+        }
+    }
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    /// Whether it was SIGINT.
+    async fn next(&mut self) -> bool {
+        tokio::select! {
+            _ = self.terminate.recv() => false,
+            _ = self.interrupt.recv() => true,
+        }
+    }
+}
+
+fn listen(name: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let listener = proxy::listen(address).with_context(|| format!("--{name}-listen: cannot listen on {address}"))?;
+    info!(listener = name, address = %listener.local_addr()?, "listening");
+    Ok(listener)
+}

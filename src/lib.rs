@@ -1,0 +1,16 @@
+//! A Kubernetes Ingress controller and proxy that serves ingress-nginx's Ingresses unchanged.
+//!
+//! The product is the `tidegate` binary. `docs/architecture.md` describes the modules.
+
+mod cli;
+mod compile;
+mod ingress;
+mod migrate;
+mod model;
+mod operator;
+mod proxy;
+mod settings;
+mod sources;
+mod telemetry;
+
+pub use cli::main;

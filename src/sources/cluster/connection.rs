@@ -1,0 +1,78 @@
+//! Choosing the way to the API server.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use http::Uri;
+use kube::config::Kubeconfig;
+use kube::{Client, Config};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Connection {
+    pub kubeconfig: Option<PathBuf>,
+    pub host: Option<String>,
+    /// The token itself, or a file that holds it.
+    pub token: Option<String>,
+    pub authority: Option<PathBuf>,
+}
+
+impl Connection {
+    pub fn client(&self) -> anyhow::Result<Client> {
+        let mut config = self.config()?;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        // kube's own retries back off for minutes, which would delay catching up after an outage.
+        config.default_retry = false;
+        Client::try_from(config).context("cannot make a client for the API server")
+    }
+
+    fn config(&self) -> anyhow::Result<Config> {
+        let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+        let host = self.host.as_deref().map(parse_host).transpose()?;
+        let mut config = if let Some(path) = &self.kubeconfig {
+            let config = Kubeconfig::read_from(path).and_then(Config::try_from);
+            config.with_context(|| format!("cannot use the kubeconfig {}", path.display()))?
+        } else if is_set("KUBERNETES_SERVICE_HOST") && is_set("KUBERNETES_SERVICE_PORT") {
+            Config::incluster_env().context("cannot use the pod's service account")?
+        } else if is_set("KUBECONFIG") {
+            return Kubeconfig::read().and_then(Config::try_from).context("cannot use the file that KUBECONFIG names");
+        } else if let Some(host) = host {
+            return self.direct(host);
+        } else {
+            bail!("there is no way to a cluster: give --kubeconfig, set KUBECONFIG or give --apiserver-host");
+        };
+        if let Some(host) = host {
+            config.cluster_url = host;
+        }
+        Ok(config)
+    }
+
+    fn direct(&self, host: Uri) -> anyhow::Result<Config> {
+        let mut config = Config::new(host);
+        match &self.token {
+            Some(file) if Path::new(file).is_file() => config.auth_info.token_file = Some(file.clone()),
+            token => config.auth_info.token = token.clone().map(Into::into),
+        }
+        if let Some(path) = &self.authority {
+            let certificates = read_certificates(path);
+            config.root_cert = Some(certificates.with_context(|| format!("--certificate-authority={}", path.display()))?);
+        }
+        Ok(config)
+    }
+}
+
+fn parse_host(text: &str) -> anyhow::Result<Uri> {
+    let url = if text.contains("://") { text.parse() } else { format!("https://{text}").parse::<Uri>() };
+    url.with_context(|| format!("--apiserver-host: {text:?} is not a URL"))
+}
+
+fn read_certificates(path: &Path) -> anyhow::Result<Vec<Vec<u8>>> {
+    let certificates = CertificateDer::pem_file_iter(path)?.collect::<Result<Vec<_>, _>>()?;
+    ensure!(!certificates.is_empty(), "the file has no PEM certificate");
+    Ok(certificates.iter().map(|certificate| certificate.to_vec()).collect())
+}

@@ -1,0 +1,283 @@
+//! Holds the Secrets or ConfigMaps that the compiler asks for, and no others.
+//!
+//! A watch on metadata only says when to fetch. Each object has one fetch at a time, and another follows whenever an
+//! event came meanwhile, so an old answer never has the last word.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::{ListParams, PartialObjectMeta};
+use kube::runtime::watcher::Config;
+use kube::{Api, Client, Resource, ResourceExt};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::{sleep, timeout};
+
+use super::watch::{Failure, Step, Watch, Watched, describe_request, retry_delay};
+use super::{Scope, key_of};
+use crate::compile::{Event, Kind, Object, Reference, Wants};
+use crate::model::key::Key;
+
+const FETCHES_AT_ONCE: usize = 8;
+const LONGEST_FETCH: Duration = Duration::from_secs(15);
+/// Each of these objects may have a megabyte.
+const PAGE: u32 = 100;
+/// Errors from the API server after which an object that was never read counts as unreadable.
+const PATIENCE: u32 = 3;
+
+pub trait Referenced: Watched + Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Sync {
+    const KIND: Kind;
+    const PLURAL: &str;
+    const FIELDS: &str;
+    const REFERENCE: fn(Key) -> Reference;
+
+    /// `None` for an object that `FIELDS` leaves out.
+    fn into_object(self) -> Option<Object>;
+}
+
+impl Referenced for Secret {
+    const KIND: Kind = Kind::Secret;
+    const PLURAL: &str = "Secrets";
+    const FIELDS: &str = "type!=helm.sh/release.v1";
+    const REFERENCE: fn(Key) -> Reference = Reference::Secret;
+
+    fn into_object(self) -> Option<Object> {
+        (self.type_.as_deref() != Some("helm.sh/release.v1")).then(|| Object::Secret(Box::new(self)))
+    }
+}
+
+impl Referenced for ConfigMap {
+    const KIND: Kind = Kind::ConfigMap;
+    const PLURAL: &str = "ConfigMaps";
+    const FIELDS: &str = "";
+    const REFERENCE: fn(Key) -> Reference = Reference::ConfigMap;
+
+    fn into_object(self) -> Option<Object> {
+        Some(Object::ConfigMap(Box::new(self)))
+    }
+}
+
+struct Request {
+    fetch: Vec<Key>,
+    forget: Vec<Key>,
+}
+
+pub struct Handle {
+    kind: Kind,
+    requests: UnboundedSender<Request>,
+}
+
+impl Handle {
+    pub fn ask(&self, wants: &Wants) {
+        let own = |reference: &Reference| match (reference, self.kind) {
+            (Reference::Secret(key), Kind::Secret) | (Reference::ConfigMap(key), Kind::ConfigMap) => Some(key.clone()),
+            _ => None,
+        };
+        let [fetch, forget] = [&wants.fetch, &wants.forget].map(|all| all.iter().filter_map(own).collect());
+        let _ = self.requests.send(Request { fetch, forget });
+    }
+}
+
+pub fn start<K: Referenced>(client: &Client, scope: &Scope, answers: UnboundedSender<Event>) -> Handle {
+    let (requests, receiver) = unbounded_channel();
+    let holder = Holder::<K> {
+        client: client.clone(),
+        scope: scope.clone(),
+        answers,
+        wanted: HashMap::new(),
+        unseen: HashSet::new(),
+        queue: VecDeque::new(),
+        fetching: HashSet::new(),
+        fetches: FuturesUnordered::new(),
+        retries: FuturesUnordered::new(),
+    };
+    tokio::spawn(holder.run(receiver));
+    Handle { kind: K::KIND, requests }
+}
+
+#[derive(Default, PartialEq)]
+enum Answer {
+    #[default]
+    None,
+    Unreadable,
+    Missing,
+    Version(Option<String>),
+}
+
+#[derive(Default)]
+struct Wanted {
+    answer: Answer,
+    /// A fetch is due: it is queued, or follows the one under way.
+    stale: bool,
+    /// The last event was a deletion, which holds even if the fetch fails.
+    deleted: bool,
+    failures: u32,
+}
+
+type Fetched<K> = (Key, Result<Option<K>, Failure>);
+
+struct Holder<K> {
+    client: Client,
+    scope: Scope,
+    answers: UnboundedSender<Event>,
+    wanted: HashMap<Key, Wanted>,
+    /// During a list, the wanted objects that it has not shown yet.
+    unseen: HashSet<Key>,
+    queue: VecDeque<Key>,
+    fetching: HashSet<Key>,
+    fetches: FuturesUnordered<BoxFuture<'static, Fetched<K>>>,
+    retries: FuturesUnordered<BoxFuture<'static, Key>>,
+}
+
+impl<K: Referenced> Holder<K> {
+    async fn run(mut self, mut requests: UnboundedReceiver<Request>) {
+        let api: Api<PartialObjectMeta<K>> = self.scope.api(&self.client);
+        let mut watch = Watch::new(K::PLURAL, api, Config::default().fields(K::FIELDS));
+        // Whatever is read after the watch's first list cannot change unnoticed.
+        while !matches!(watch.next().await, Step::Listed | Step::Failed(Failure { status: Some(_), .. })) {}
+        let mut is_first = true;
+        loop {
+            tokio::select! {
+                request = requests.recv() => {
+                    let Some(request) = request else { return };
+                    self.want(request);
+                    if std::mem::take(&mut is_first) && self.queue.len() > FETCHES_AT_ONCE {
+                        self.page_through().await;
+                    }
+                }
+                step = watch.next() => self.notice(step),
+                Some(fetched) = self.fetches.next() => self.finish(fetched),
+                Some(key) = self.retries.next() => self.refresh(key),
+            }
+            self.begin_fetches();
+        }
+    }
+
+    fn want(&mut self, request: Request) {
+        for key in &request.forget {
+            self.wanted.remove(key);
+        }
+        for key in request.fetch {
+            if self.scope.namespace.as_ref().is_some_and(|watched| *watched != key.namespace) {
+                let _ = self.answers.send(Event::Deleted(K::KIND, key));
+            } else {
+                self.wanted.insert(key.clone(), Wanted::default());
+                self.refresh(key);
+            }
+        }
+    }
+
+    /// What the list does not show, because it failed or the object is missing, stays queued for a fetch.
+    async fn page_through(&mut self) {
+        let api: Api<K> = self.scope.api(&self.client);
+        let mut params = ListParams::default().fields(K::FIELDS).limit(PAGE);
+        while let Ok(Ok(page)) = timeout(LONGEST_FETCH, api.list(&params)).await {
+            for object in page.items {
+                let key = key_of(&object);
+                if let Some(wanted) = self.wanted.get_mut(&key) {
+                    wanted.stale = false;
+                    self.answer(key, Some(object));
+                }
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return;
+            }
+        }
+    }
+
+    fn notice(&mut self, step: Step<PartialObjectMeta<K>>) {
+        let (object, deleted) = match step {
+            Step::Seen(object) => (object, false),
+            Step::Deleted(object) => (object, true),
+            Step::Listing => return self.unseen = self.wanted.keys().cloned().collect(),
+            Step::Listed => return std::mem::take(&mut self.unseen).into_iter().for_each(|key| self.refresh(key)),
+            Step::Failed(_) => return,
+        };
+        let key = key_of(&object);
+        self.unseen.remove(&key);
+        if let Some(wanted) = self.wanted.get_mut(&key) {
+            wanted.deleted = deleted;
+            if deleted || wanted.answer != Answer::Version(object.resource_version()) {
+                self.refresh(key);
+            }
+        }
+    }
+
+    fn refresh(&mut self, key: Key) {
+        if let Some(wanted) = self.wanted.get_mut(&key)
+            && !std::mem::replace(&mut wanted.stale, true)
+        {
+            self.queue.push_back(key);
+        }
+    }
+
+    fn begin_fetches(&mut self) {
+        while self.fetching.len() < FETCHES_AT_ONCE
+            && let Some(key) = self.queue.pop_front()
+        {
+            if let Some(wanted) = self.wanted.get_mut(&key).filter(|wanted| wanted.stale)
+                && self.fetching.insert(key.clone())
+            {
+                wanted.stale = false;
+                self.fetches.push(fetch(self.client.clone(), key).boxed());
+            }
+        }
+    }
+
+    fn finish(&mut self, (key, result): Fetched<K>) {
+        self.fetching.remove(&key);
+        let Some(wanted) = self.wanted.get_mut(&key) else { return };
+        if wanted.stale {
+            self.queue.push_back(key.clone());
+        }
+        let failure = match result {
+            Ok(object) => {
+                wanted.failures = 0;
+                return self.answer(key, object);
+            }
+            Err(failure) => failure,
+        };
+        if wanted.failures == 0 {
+            tracing::warn!(kind = ?K::KIND, object = %key, "cannot be read: {}; trying again", failure.message);
+        }
+        let retried = key.clone();
+        self.retries.push(sleep(retry_delay(wanted.failures)).map(|()| retried).boxed());
+        wanted.failures = wanted.failures.saturating_add(1);
+        let is_lasting = failure.status.is_some_and(|status| status == 403 || wanted.failures >= PATIENCE);
+        if wanted.deleted {
+            self.answer(key, None);
+        } else if is_lasting && wanted.answer == Answer::None {
+            wanted.answer = Answer::Unreadable;
+            let _ = self.answers.send(Event::Unreadable(K::REFERENCE(key), failure.message));
+        }
+    }
+
+    fn answer(&mut self, key: Key, object: Option<K>) {
+        let answer = object.as_ref().map_or(Answer::Missing, |object| Answer::Version(object.resource_version()));
+        let Some(wanted) = self.wanted.get_mut(&key).filter(|wanted| wanted.answer != answer) else { return };
+        wanted.answer = answer;
+        let object = object.and_then(|mut object| {
+            // kubectl keeps a second copy of the data in an annotation.
+            (object.meta_mut().annotations, object.meta_mut().managed_fields) = (None, None);
+            object.into_object()
+        });
+        let _ = self.answers.send(object.map_or(Event::Deleted(K::KIND, key), Event::Applied));
+    }
+}
+
+async fn fetch<K: Referenced>(client: Client, key: Key) -> Fetched<K> {
+    // An annotation can name anything, and only a real name may become part of a URL.
+    if Key::parse(&key.to_string()).is_err() || [&key.namespace, &key.name].iter().any(|part| part.starts_with('.')) {
+        return (key, Ok(None));
+    }
+    let result = match timeout(LONGEST_FETCH, Api::<K>::namespaced(client, &key.namespace).get_opt(&key.name)).await {
+        Ok(result) => result.map_err(|error| describe_request(&error)),
+        Err(_) => Err((None, "the request timed out".into())),
+    };
+    (key, result.map_err(|(status, message)| Failure { status, message }))
+}

@@ -1,0 +1,72 @@
+//! Finding files, and getting their text.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::Problem;
+
+const LARGEST_FILE: u64 = 128 << 20;
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// Each path that is not a folder, and the YAML and JSON files under each that is. Hidden ones are left out.
+pub fn find(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<Problem>) {
+    let (mut files, mut problems) = (Vec::new(), Vec::new());
+    for root in paths {
+        if root == Path::new("-") {
+            files.push(root.clone());
+            continue;
+        }
+        let is_visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        for entry in WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible) {
+            match entry {
+                Ok(entry) if is_wanted(&entry) => files.push(entry.into_path()),
+                Ok(_) => {}
+                // A link back to a folder above hides nothing, since that folder is being read.
+                Err(error) => problems.extend(
+                    error.io_error().map(|cause| Problem::of_file(error.path().unwrap_or(root).display(), cause)),
+                ),
+            }
+        }
+    }
+    let mut seen = std::collections::HashSet::new();
+    files.retain(|file| seen.insert(file.clone()));
+    (files, problems)
+}
+
+fn is_wanted(entry: &DirEntry) -> bool {
+    if entry.depth() == 0 {
+        return !entry.file_type().is_dir();
+    }
+    let extension = entry.path().extension().unwrap_or_default();
+    entry.file_type().is_file() && EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// `-` is standard input.
+pub fn read_file(path: &Path) -> Result<String, Problem> {
+    let bytes = if path == Path::new("-") { read_limited(io::stdin(), 0) } else { read_path(path) };
+    let bytes = bytes.map_err(|cause| Problem::of_file(path.display(), cause))?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (text, _, true) => {
+            let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
+            let problem = Problem::of_file(path.display(), "this is neither UTF-8 nor UTF-16 with a byte order mark");
+            Err(Problem { line: line.map(|index| index as u64 + 1), ..problem })
+        }
+    }
+}
+
+fn read_path(path: &Path) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    read_limited(&file, file.metadata()?.len())
+}
+
+fn read_limited(reader: impl Read, known_size: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if known_size > LARGEST_FILE || reader.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
+        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", LARGEST_FILE >> 20)));
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,96 @@
+//! Splitting text into documents, within limits.
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+use serde_saphyr::{MessageFormatter, Options, Spanned, UserMessageFormatter};
+
+use super::tree::{Lines, Tree};
+use super::{Contents, Document, Problem};
+
+const MOST_PROBLEMS: usize = 20;
+const DEEPEST: usize = 64;
+/// Aliases may repeat this many nodes, and sixteen times as much text, for each byte of their document.
+const EXPANSION: usize = 4;
+
+pub fn parse(file: Arc<str>, text: &str) -> Contents {
+    let mut contents = Contents::default();
+    for (lines_before, part) in split(text) {
+        if contents.problems.len() == MOST_PROBLEMS {
+            let cause = format!("the rest is not read, after {MOST_PROBLEMS} faults");
+            contents.problems.push(Problem { file, line: Some(lines_before + 1), cause });
+            break;
+        }
+        match serde_saphyr::from_multiple_with_options::<Spanned<Tree>>(part, options(part.len())) {
+            Ok(trees) => {
+                for Spanned { value, defined, .. } in trees {
+                    let mut lines = Lines { line: defined.line(), children: value.children };
+                    lines.shift(lines_before);
+                    unpack(Document { file: file.clone(), json: value.json, lines }, &mut contents.documents);
+                }
+            }
+            Err(error) => contents.problems.push(Problem {
+                file: file.clone(),
+                line: Some(lines_before + error.location().map_or(1, |location| location.line())),
+                cause: UserMessageFormatter.format_message(&error).into_owned(),
+            }),
+        }
+    }
+    contents
+}
+
+/// Cuts before each `---`, as kubectl does, so that a fault stays in its document. Counts the lines before each part.
+fn split(text: &str) -> Vec<(u64, &str)> {
+    let (mut parts, mut start, mut lines_before, mut offset) = (Vec::new(), 0, 0, 0);
+    for (index, line) in (0..).zip(text.split_inclusive('\n')) {
+        if line.strip_prefix("---").is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace)) {
+            let part = &text[start..offset];
+            // A directive belongs to the document that follows it.
+            if !part.starts_with('%') || part.contains("\n---") {
+                if !matches!(part.trim(), "" | "---") {
+                    parts.push((lines_before, part));
+                }
+                (start, lines_before) = (offset, index);
+            }
+        }
+        offset += line.len();
+    }
+    parts.push((lines_before, &text[start..]));
+    parts
+}
+
+fn options(size: usize) -> Options {
+    let nodes = (size + 16) * EXPANSION;
+    let mut options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_depth: DEEPEST,
+            max_events: nodes * 2,
+            max_nodes: nodes,
+            max_aliases: nodes,
+            max_anchors: nodes,
+            max_merge_keys: nodes,
+            max_total_scalar_bytes: nodes * 16,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    options.alias_limits.max_total_replayed_events = nodes;
+    options
+}
+
+/// The items of an `IngressList` and its kin leave their kind to the list.
+fn unpack(mut document: Document, documents: &mut Vec<Document>) {
+    let item_kind = document.kind().strip_suffix("List").map(str::to_owned);
+    let (Some(item_kind), Some(Json::Array(items))) = (item_kind, document.json.get_mut("items")) else {
+        return documents.extend(Some(document).filter(|document| !document.json.is_null()));
+    };
+    let lines = document.lines.children.into_iter().filter(|(name, _)| &**name == "items");
+    for (mut json, (_, lines)) in std::mem::take(items).into_iter().zip(lines.flat_map(|(_, items)| items.children)) {
+        if let Some(item) = json.as_object_mut().filter(|_| !item_kind.is_empty()) {
+            item.entry("kind").or_insert_with(|| item_kind.as_str().into());
+            item.entry("apiVersion").or_insert_with(|| document.json["apiVersion"].clone());
+        }
+        unpack(Document { file: document.file.clone(), json, lines }, documents);
+    }
+}
