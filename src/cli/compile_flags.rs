@@ -70,11 +70,17 @@ impl CompileFlags {
 
     pub fn options(&self, from_files: bool) -> anyhow::Result<compile::Options> {
         let Scope { namespace, selector } = self.scope();
-        ensure!(namespace.is_none() || selector.is_none(), "give --watch-namespace or --watch-namespace-selector, not both");
+        ensure!(
+            namespace.is_none() || selector.is_none(),
+            "give --watch-namespace or --watch-namespace-selector, not both"
+        );
         ensure!(!from_files || selector.is_none(), "--watch-namespace-selector needs a cluster; files have no labels");
         if let Some(name) = &namespace {
             let is_name = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-            ensure!(is_name, "--watch-namespace: {name:?} is not one namespace; --watch-namespace-selector takes several");
+            ensure!(
+                is_name,
+                "--watch-namespace: {name:?} is not one namespace; --watch-namespace-selector takes several"
+            );
         }
         ensure!(self.health_check_path.starts_with('/'), "--health-check-path must start with /");
         Ok(compile::Options {

@@ -74,7 +74,9 @@ mod tests {
     fn every_flag_is_taken_in_each_spelling() {
         for (name, default) in inventory() {
             let spellings = match default {
-                "true" | "false" => vec![vec![name.into()], vec![format!("{name}=true")], vec![format!("{name}=false")]],
+                "true" | "false" => {
+                    vec![vec![name.into()], vec![format!("{name}=true")], vec![format!("{name}=false")]]
+                }
                 _ => vec![vec![format!("{name}={default}")], vec![name.into(), default.into()]],
             };
             for words in spellings {

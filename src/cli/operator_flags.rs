@@ -1,13 +1,12 @@
 //! The flags for status, election, Events and the webhook.
 
-use std::io;
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, Args};
+use clap::Args;
 
+use super::values::{Switch, given, listen_address};
 use crate::operator::{AddressSource, Certificate, Election, Options, Webhook};
 
 const LONGEST_NAME: usize = 253;
@@ -29,9 +28,6 @@ pub struct OperatorFlags {
     /// Write addresses into the status of Ingresses. Events and the ProxyConfig's status are written either way.
     #[arg(long, env = "TIDEGATE_UPDATE_STATUS", switch = true)]
     update_status: bool,
-    /// Accepted with a warning: a status is never cleared on shutdown.
-    #[arg(long, env = "TIDEGATE_UPDATE_STATUS_ON_SHUTDOWN", switch = false)]
-    update_status_on_shutdown: bool,
     /// Seconds between readings of the nodes' addresses, and between repairs of a status that another controller
     /// keeps changing. Less than 5 counts as 5.
     #[arg(long, env = "TIDEGATE_STATUS_UPDATE_INTERVAL", value_name = "SECONDS", default_value_t = 60)]
@@ -67,24 +63,9 @@ pub struct OperatorFlags {
     validating_webhook_configuration: String,
 }
 
-/// A flag that is written `--flag`, `--flag=true` or `--flag=false`.
-trait Switch {
-    fn switch(self, default: bool) -> Self;
-}
-
-impl Switch for Arg {
-    fn switch(self, default: bool) -> Self {
-        let arg = self.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
-        arg.value_parser(BoolishValueParser::new()).default_value(default.to_string()).default_missing_value("true")
-    }
-}
-
 impl OperatorFlags {
     /// Checks the flags, and binds the webhook's port.
     pub fn options(&self, controller_class: &str) -> Result<Options, String> {
-        if self.update_status_on_shutdown {
-            tracing::warn!("--update-status-on-shutdown has no effect: a status is never cleared on shutdown");
-        }
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let pod_name = variable("POD_NAME");
         Ok(Options {
@@ -145,23 +126,11 @@ impl OperatorFlags {
             },
             _ => return Err("give both --validating-webhook-certificate and --validating-webhook-key".into()),
         };
-        let listener = listen(address).map_err(|error| format!("--validating-webhook={address}: {error}"))?;
+        let listener =
+            listen_address(address).and_then(|at| crate::proxy::listen(at).map_err(|error| error.to_string()));
+        let listener = listener.map_err(|cause| format!("--validating-webhook={address}: {cause}"))?;
         Ok(Webhook { listener, certificate })
     }
-}
-
-fn listen(address: &str) -> io::Result<TcpListener> {
-    match address.strip_prefix(':').or_else(|| address.strip_prefix("[::]:")) {
-        Some(port) => {
-            TcpListener::bind(format!("[::]:{port}")).or_else(|_| TcpListener::bind(format!("0.0.0.0:{port}")))
-        }
-        None => TcpListener::bind(address.parse::<SocketAddr>().map_err(io::Error::other)?),
-    }
-}
-
-/// An empty value, which charts often pass, is no value.
-fn given(flag: &Option<String>) -> Option<&str> {
-    flag.as_deref().filter(|value| !value.is_empty())
 }
 
 fn default_election_id(controller_class: &str) -> String {

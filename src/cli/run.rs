@@ -17,10 +17,10 @@ use tracing::{info, warn};
 
 use super::run_flags::{LogFormat, RunFlags};
 use crate::compile::{self, Compiler, Publication};
+use crate::operator;
 use crate::proxy::{self, Proxy};
 use crate::sources::{Feed, Pump, cluster, files};
 use crate::telemetry::{self, Telemetry};
-use crate::operator;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How long the exit waits for the Leases to be given up.
@@ -57,7 +57,8 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
     let telemetry = flags.telemetry.options(&flags.compile.controller_class).map_err(Error::msg)?;
     telemetry::init_logging(&telemetry, flags.verbosity, flags.log_format == LogFormat::Json);
     flags.unhonoured.report()?;
-    let mut signals = Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
+    let mut signals =
+        Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
     let mut options = flags.compile.options(!flags.files.is_empty())?;
     let source = Source::open(flags)?;
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
@@ -65,7 +66,8 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
     }
 
     let telemetry = Telemetry::new(telemetry)?;
-    let workers = flags.workers.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get), usize::from);
+    let workers =
+        flags.workers.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get), usize::from);
     info!(version = VERSION, workers, "starting");
     let spill_dir = flags.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
     let listeners = proxy::Options { http: flags.listen.http(), https: flags.listen.https(), workers, spill_dir };
@@ -84,7 +86,12 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
     }
     for address in flags.listen.admin()? {
         let health_path = flags.compile.health_check_path.clone();
-        tokio::spawn(telemetry::admin::serve(listen("admin", address)?, telemetry.clone(), replica.probe(), health_path));
+        tokio::spawn(telemetry::admin::serve(
+            listen("admin", address)?,
+            telemetry.clone(),
+            replica.probe(),
+            health_path,
+        ));
     }
 
     // Routes follow their objects until the last request has finished.

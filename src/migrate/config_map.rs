@@ -83,7 +83,8 @@ impl Migration {
         let is_it = |map: &&&Document| {
             map.key() == key || (map.key().name == key.name && map.json["metadata"]["namespace"].is_null())
         };
-        let map = maps.iter().find(is_it).ok_or(format!("its headers are in the ConfigMap {key}; add that to the input"))?;
+        let map =
+            maps.iter().find(is_it).ok_or(format!("its headers are in the ConfigMap {key}; add that to the input"))?;
         let mut headers = Map::new();
         for (name, value) in data(map) {
             let header = Map::from_iter([(name.clone(), scalar_text(value).map_or(value.clone(), Json::from))]);

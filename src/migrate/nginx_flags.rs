@@ -43,7 +43,11 @@ const GROUPS: &[Group] = &[
          size-buckets exclude-socket-metrics validating-webhook validating-webhook-certificate validating-webhook-key",
     ),
     group(Refused("settings are in a ProxyConfig, which `tidegate migrate` makes from the ConfigMap"), "", "configmap"),
-    group(Ignored("a change costs no reload; --throttle-duration sets a least time between two"), "", "sync-rate-limit"),
+    group(
+        Ignored("a change costs no reload; --throttle-duration sets a least time between two"),
+        "",
+        "sync-rate-limit",
+    ),
     group(Ignored("watches keep every object current"), "", "sync-period"),
     group(Ignored("a status is never cleared on shutdown"), "update-status-on-shutdown", ""),
     group(Ignored("the webhook compiles only the hosts of the Ingress"), "disable-full-test", ""),

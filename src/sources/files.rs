@@ -50,7 +50,9 @@ pub fn watch(roots: Vec<PathBuf>) -> anyhow::Result<Feed> {
     }
     let mut files = Files { roots, ..Files::default() };
     let first = files.poll().unwrap_or_default();
-    if first.is_empty() && let Some(problem) = files.logged.first() {
+    if first.is_empty()
+        && let Some(problem) = files.logged.first()
+    {
         bail!("--files: no object can be read: {problem}");
     }
     let (events, objects) = unbounded_channel();

@@ -25,7 +25,13 @@ pub struct Pump<S> {
 
 impl<S: FnMut(&Publication)> Pump<S> {
     /// `serve` must put a publication into effect before it returns, since only then is it reported.
-    pub fn new(feed: Feed, compiler: SharedCompiler, changes: UnboundedSender<Change>, verbosity: u8, serve: S) -> Self {
+    pub fn new(
+        feed: Feed,
+        compiler: SharedCompiler,
+        changes: UnboundedSender<Change>,
+        verbosity: u8,
+        serve: S,
+    ) -> Self {
         Self { feed, compiler, serve, changes, journal: Journal::new(verbosity) }
     }
 

@@ -60,7 +60,8 @@ impl Connection {
         }
         if let Some(path) = &self.authority {
             let certificates = read_certificates(path);
-            config.root_cert = Some(certificates.with_context(|| format!("--certificate-authority={}", path.display()))?);
+            config.root_cert =
+                Some(certificates.with_context(|| format!("--certificate-authority={}", path.display()))?);
         }
         Ok(config)
     }

@@ -93,7 +93,12 @@ async fn follow_classes(client: Client, mut mirror: Mirror, hidden: Sender<Optio
 }
 
 /// Where IngressClasses are hidden, ingress-nginx goes by the class annotation alone (`store/store.go`).
-async fn follow_ingresses(client: Client, scope: Scope, mut mirror: Mirror, mut classes_hidden: Receiver<Option<bool>>) {
+async fn follow_ingresses(
+    client: Client,
+    scope: Scope,
+    mut mirror: Mirror,
+    mut classes_hidden: Receiver<Option<bool>>,
+) {
     while classes_hidden.changed().await.is_ok() {
         let hidden = *classes_hidden.borrow_and_update() == Some(true);
         let convert = |mut ingress: Ingress| {

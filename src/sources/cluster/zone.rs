@@ -14,7 +14,9 @@ pub async fn own_zone(client: &Client) -> Option<String> {
         match look_up(client).await.map_err(|error| describe_request(&error)) {
             Ok(Ok(zone)) => return Some(zone),
             Ok(Err(cause)) | Err((Some(403 | 404), cause)) => break cause,
-            Err((_, cause)) if failures == 0 => tracing::warn!("cannot read this replica's zone: {cause}; trying again"),
+            Err((_, cause)) if failures == 0 => {
+                tracing::warn!("cannot read this replica's zone: {cause}; trying again")
+            }
             Err(_) => {}
         }
         tokio::time::sleep(retry_delay(failures)).await;
