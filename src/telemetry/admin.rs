@@ -1,0 +1,176 @@
+//! The admin server: health, readiness, metrics and the dump.
+
+use std::io::{self, BufWriter, Write};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use futures::StreamExt;
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http_body::Frame;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use percent_encoding::percent_decode_str;
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use super::{Telemetry, dump};
+
+pub const DUMP_PATH: &str = "/dump";
+const HEAD_TIMEOUT: Duration = Duration::from_secs(90);
+/// A page is given up when its reader takes nothing for this long.
+const READER_TIMEOUT: Duration = Duration::from_secs(10);
+/// Scrapes and dumps beyond this many wait their turn. Health checks never do.
+const PAGES_AT_ONCE: usize = 4;
+const CHUNK_SIZE: usize = 64 << 10;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// An error says why the replica is not ready.
+pub type Readiness = Arc<dyn Fn() -> Result<(), String> + Send + Sync>;
+type Reply = Response<UnsyncBoxBody<Bytes, io::Error>>;
+
+struct Admin {
+    telemetry: Arc<Telemetry>,
+    readiness: Readiness,
+    health_path: String,
+    pages: Arc<Semaphore>,
+}
+
+/// Returns only if the listener is unusable.
+pub async fn serve(
+    listener: std::net::TcpListener,
+    telemetry: Arc<Telemetry>,
+    readiness: Readiness,
+    health_path: String,
+) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    let admin = Arc::new(Admin { telemetry, readiness, health_path, pages: Arc::new(Semaphore::new(PAGES_AT_ONCE)) });
+    loop {
+        let (stream, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept an admin connection");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+                continue;
+            }
+        };
+        // Without it, the last small chunk of a page only comes late.
+        let _ = stream.set_nodelay(true);
+        let admin = admin.clone();
+        let service = hyper::service::service_fn(move |request| {
+            let admin = admin.clone();
+            async move { io::Result::Ok(admin.answer(request, peer).await) }
+        });
+        let mut server = http1::Builder::new();
+        server.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).half_close(true);
+        tokio::spawn(server.serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+impl Admin {
+    async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> Reply {
+        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            let mut reply = text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD\n");
+            reply.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+            return reply;
+        }
+        match request.uri().path() {
+            "/readyz" => match (self.readiness)() {
+                Ok(()) => text(StatusCode::OK, "ok"),
+                Err(cause) => text(StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
+            },
+            "/metrics" => {
+                let telemetry = self.telemetry.clone();
+                let write = move |out: &mut dyn Write| telemetry.metrics.write(|| telemetry.snapshot.load_full(), out);
+                self.page(accepts_gzip(&request), "text/plain; version=0.0.4; charset=utf-8", write).await
+            }
+            DUMP_PATH => self.dump(request, peer).await,
+            path if path == "/healthz" || path == self.health_path => text(StatusCode::OK, "ok"),
+            _ => text(StatusCode::NOT_FOUND, "there are /healthz, /readyz and /metrics\n"),
+        }
+    }
+
+    async fn dump(&self, request: Request<Incoming>, peer: SocketAddr) -> Reply {
+        // A request that a proxy on this machine passed on comes from loopback too.
+        let is_relayed = ["x-forwarded-for", "x-real-ip"].iter().any(|name| request.headers().contains_key(*name));
+        if is_relayed || !peer.ip().to_canonical().is_loopback() {
+            return text(StatusCode::FORBIDDEN, "the dump is for loopback only: run tidegate dump in the pod\n");
+        }
+        let Some(snapshot) = self.telemetry.snapshot.load_full() else {
+            return text(StatusCode::SERVICE_UNAVAILABLE, "there is no configuration yet; /readyz says why\n");
+        };
+        let host = request.uri().query().and_then(|query| query.strip_prefix("host="));
+        let host = host.map(|host| percent_decode_str(host).decode_utf8_lossy().trim_end_matches('.').to_lowercase());
+        self.page(false, "application/json", move |out| dump::write(&snapshot, host.as_deref(), out)).await
+    }
+
+    /// Writes a page on a thread of its own, no faster than it is read.
+    async fn page(
+        &self,
+        gzip: bool,
+        media_type: &'static str,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
+    ) -> Reply {
+        let turn = self.pages.clone().acquire_owned().await;
+        let ((sender, mut chunks), (report, outcome)) = (mpsc::channel(2), oneshot::channel());
+        tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            report.send(write_page(write, gzip, Chunks(sender)))
+        });
+        // An error breaks the connection, so that half a page is not taken for a whole one.
+        let failure = futures::stream::once(outcome)
+            .filter_map(async |outcome| outcome.map_err(io::Error::other).flatten().err().map(Err));
+        let chunks = futures::stream::poll_fn(move |context| chunks.poll_recv(context));
+        let body = StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk))).chain(failure));
+        let mut reply = Response::new(body.boxed_unsync());
+        reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
+        if gzip {
+            reply.headers_mut().insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+        reply
+    }
+}
+
+fn write_page(write: impl FnOnce(&mut dyn Write) -> io::Result<()>, gzip: bool, chunks: Chunks) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(CHUNK_SIZE, chunks);
+    if gzip {
+        let mut encoder = GzEncoder::new(&mut out, Compression::fast());
+        write(&mut encoder)?;
+        encoder.finish()?;
+    } else {
+        write(&mut out)?;
+    }
+    out.flush()
+}
+
+fn accepts_gzip(request: &Request<Incoming>) -> bool {
+    let accepted = request.headers().get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok());
+    accepted.is_some_and(|codings| codings.split(',').any(|coding| coding.trim() == "gzip"))
+}
+
+fn text(status: StatusCode, text: impl Into<Bytes>) -> Reply {
+    let mut reply = Response::new(Full::new(text.into()).map_err(io::Error::other).boxed_unsync());
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    reply
+}
+
+struct Chunks(mpsc::Sender<Bytes>);
+
+impl Write for Chunks {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let sent = Handle::current().block_on(self.0.send_timeout(Bytes::copy_from_slice(bytes), READER_TIMEOUT));
+        sent.map(|()| bytes.len()).map_err(io::Error::other)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

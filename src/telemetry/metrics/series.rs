@@ -1,0 +1,144 @@
+//! The counts of one route, method, status and canary.
+
+use std::time::Duration;
+
+use http::Method;
+use prometheus::proto::{Bucket, Histogram};
+
+use crate::model::backend::BackendKey;
+use crate::model::exchange::Exchange;
+use crate::telemetry::Options;
+
+/// What `--exclude-socket-metrics` may name: the counter, then the histograms in the order of [`measure`].
+pub const REQUEST_METRICS: [&str; 1 + HISTOGRAMS] = [
+    "requests",
+    "request_duration_seconds",
+    "connect_duration_seconds",
+    "header_duration_seconds",
+    "response_duration_seconds",
+    "request_size",
+    "response_size",
+    "bytes_sent",
+];
+const HISTOGRAMS: usize = 7;
+
+/// As in ingress-nginx, a request with several tries has no upstream times.
+fn measure(exchange: &Exchange) -> [Option<f64>; HISTOGRAMS] {
+    let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
+    let only_try = exchange.tries.first().filter(|_| exchange.tries.len() == 1);
+    let sent = (exchange.head_bytes_sent + exchange.body_bytes_sent) as f64;
+    [
+        seconds(Some(exchange.started.elapsed())),
+        seconds(only_try.and_then(|attempt| attempt.connected)),
+        seconds(only_try.and_then(|attempt| attempt.head_received)),
+        seconds(only_try.and_then(|attempt| attempt.finished)),
+        Some(exchange.request_bytes as f64),
+        Some(sent),
+        Some(sent),
+    ]
+}
+
+/// Where one histogram lies in a series.
+pub struct Shape {
+    pub name: &'static str,
+    pub help: &'static str,
+    measurement: usize,
+    bounds: Vec<f64>,
+    /// Of its first bucket. One more than its bounds follow, for what exceeds them all.
+    offset: usize,
+}
+
+pub fn shapes(options: &Options) -> Vec<Shape> {
+    let all: [_; HISTOGRAMS] = [
+        ("From a request's head to the end of its response.", &options.time_buckets),
+        ("Until upstream was connected.", &options.time_buckets),
+        ("Until upstream's response head.", &options.time_buckets),
+        ("Until upstream's last byte.", &options.time_buckets),
+        ("Bytes of a request, with its head.", &options.length_buckets),
+        ("Bytes of a response, with its head.", &options.length_buckets),
+        ("The same as response_size, in wider buckets.", &options.size_buckets),
+    ];
+    let (mut shapes, mut offset) = (Vec::new(), 0);
+    for (measurement, (help, bounds)) in all.into_iter().enumerate() {
+        let name = REQUEST_METRICS[1 + measurement];
+        if !options.excluded.iter().any(|excluded| excluded == name) {
+            shapes.push(Shape { name, help, measurement, bounds: bounds.clone(), offset });
+            offset += bounds.len() + 1;
+        }
+    }
+    shapes
+}
+
+/// Any other method would let a client make up series.
+pub fn method_label(method: &Method) -> &'static str {
+    match *method {
+        Method::GET => "GET",
+        Method::POST => "POST",
+        Method::HEAD => "HEAD",
+        Method::PUT => "PUT",
+        Method::PATCH => "PATCH",
+        Method::DELETE => "DELETE",
+        Method::OPTIONS => "OPTIONS",
+        _ => "OTHER",
+    }
+}
+
+#[derive(Clone)]
+pub struct Series {
+    pub method: &'static str,
+    pub status: u16,
+    pub canary: Option<BackendKey>,
+    pub requests: u64,
+    pub retries: u64,
+    sums: [f64; HISTOGRAMS],
+    buckets: Box<[u64]>,
+}
+
+impl Series {
+    pub fn new(method: &'static str, status: u16, canary: Option<&BackendKey>, shapes: &[Shape]) -> Self {
+        let buckets = vec![0; shapes.iter().map(|shape| shape.bounds.len() + 1).sum()].into();
+        Self { method, status, canary: canary.cloned(), requests: 0, retries: 0, sums: [0.0; HISTOGRAMS], buckets }
+    }
+
+    pub fn is_for(&self, method: &str, status: u16, canary: Option<&BackendKey>) -> bool {
+        self.status == status && self.method == method && self.canary.as_ref() == canary
+    }
+
+    pub fn record(&mut self, exchange: &Exchange, shapes: &[Shape]) {
+        self.requests += 1;
+        // The try at an error page is no retry.
+        self.retries += exchange.tries.len().saturating_sub(1 + usize::from(exchange.error_status.is_some())) as u64;
+        let measured = measure(exchange);
+        for shape in shapes {
+            if let Some(value) = measured[shape.measurement] {
+                self.sums[shape.measurement] += value;
+                self.buckets[shape.offset + shape.bounds.iter().take_while(|bound| value > **bound).count()] += 1;
+            }
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.requests += other.requests;
+        self.retries += other.retries;
+        self.sums.iter_mut().zip(other.sums).for_each(|(sum, more)| *sum += more);
+        self.buckets.iter_mut().zip(&other.buckets).for_each(|(count, more)| *count += more);
+    }
+
+    /// `None` when nothing was measured.
+    pub fn histogram(&self, shape: &Shape) -> Option<Histogram> {
+        let counts = &self.buckets[shape.offset..=shape.offset + shape.bounds.len()];
+        let mut below = 0;
+        let buckets = shape.bounds.iter().zip(counts).map(|(bound, count)| {
+            below += count;
+            let mut bucket = Bucket::default();
+            bucket.set_upper_bound(*bound);
+            bucket.set_cumulative_count(below);
+            bucket
+        });
+        let mut histogram = Histogram::default();
+        histogram.set_sample_count(Some(counts.iter().sum()).filter(|total| *total > 0)?);
+        histogram.set_sample_sum(self.sums[shape.measurement]);
+        histogram.set_bucket(buckets.collect());
+        Some(histogram)
+    }
+}

@@ -1,0 +1,84 @@
+//! Metrics, logs, traces and the admin server. Nothing here makes a worker wait for a reader or a collector.
+
+pub mod admin;
+mod dump;
+mod logs;
+mod metrics;
+mod recorder;
+mod traces;
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+
+pub use logs::init_logging;
+pub use metrics::REQUEST_METRICS;
+pub use recorder::Recorder;
+
+use crate::model::snapshot::Snapshot;
+use metrics::Metrics;
+
+/// How often the series of vanished routes are freed when nobody scrapes.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub metrics: bool,
+    /// Without its final underscore.
+    pub prefix: String,
+    pub controller_class: String,
+    pub pod_name: String,
+    pub pod_namespace: String,
+    pub per_host: bool,
+    pub status_classes: bool,
+    /// Each rises.
+    pub time_buckets: Vec<f64>,
+    pub length_buckets: Vec<f64>,
+    pub size_buckets: Vec<f64>,
+    /// Names from [`REQUEST_METRICS`].
+    pub excluded: Vec<String>,
+    /// About flags that have no effect. They are logged once there is a log.
+    pub warnings: Vec<String>,
+}
+
+pub struct Telemetry {
+    metrics: Metrics,
+    snapshot: ArcSwapOption<Snapshot>,
+}
+
+impl Telemetry {
+    /// Must be called inside a runtime.
+    pub fn new(options: Options) -> anyhow::Result<Arc<Self>> {
+        logs::start_writers()?;
+        let telemetry = Arc::new(Self { metrics: Metrics::new(options), snapshot: ArcSwapOption::empty() });
+        tokio::spawn(sweep_while_alive(Arc::downgrade(&telemetry)));
+        Ok(telemetry)
+    }
+
+    /// `None` is a publication that changed nothing.
+    pub fn published(&self, snapshot: Option<&Arc<Snapshot>>) {
+        if let Some(snapshot) = snapshot {
+            logs::configure(&snapshot.global.observation);
+            traces::configure(&snapshot.global.observation);
+            self.snapshot.store(Some(snapshot.clone()));
+        }
+        self.metrics.count_publication(snapshot.is_some());
+    }
+
+    /// Sends what is still queued, and gives up after a few seconds.
+    pub fn shutdown(&self) {
+        traces::shutdown();
+        logs::flush();
+    }
+}
+
+async fn sweep_while_alive(telemetry: Weak<Telemetry>) {
+    loop {
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+        let Some(telemetry) = telemetry.upgrade() else { return };
+        if let Some(snapshot) = telemetry.snapshot.load_full() {
+            tokio::task::spawn_blocking(move || telemetry.metrics.routes.sweep(&snapshot));
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! What a worker tells telemetry.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use http::HeaderMap;
+
+use super::metrics::Activity;
+use super::{Telemetry, logs, traces};
+use crate::model::exchange::Exchange;
+use crate::model::observe::AccessLog;
+
+/// One for each worker, made on the worker's own thread.
+pub struct Recorder {
+    telemetry: Arc<Telemetry>,
+    worker: usize,
+    activity: Arc<Activity>,
+    line: RefCell<Vec<u8>>,
+}
+
+impl Recorder {
+    pub fn new(telemetry: &Arc<Telemetry>) -> Self {
+        logs::mark_worker_thread();
+        let (worker, activity) = telemetry.metrics.add_worker();
+        Self { telemetry: telemetry.clone(), worker, activity, line: RefCell::default() }
+    }
+
+    pub fn connection_opened(&self) {
+        self.activity.connections.open();
+    }
+
+    pub fn connection_closed(&self) {
+        self.activity.connections.close();
+    }
+
+    pub fn request_started(&self) {
+        self.activity.requests.open();
+    }
+
+    pub fn routed(&self, exchange: &mut Exchange) {
+        if exchange.route.observation.tracing.is_some() && exchange.notes.trace.is_none() {
+            traces::start_request(exchange);
+        }
+    }
+
+    /// Comes before each try, with the headers that it will send.
+    pub fn sending(&self, exchange: &mut Exchange, headers: &mut HeaderMap) {
+        if exchange.notes.trace.is_some() {
+            traces::start_try(exchange, headers);
+        }
+    }
+
+    pub fn finished(&self, exchange: &mut Exchange) {
+        self.activity.requests.close();
+        self.telemetry.metrics.routes.record(self.worker, exchange);
+        // A request that the rewrite phase answered was never reported as routed.
+        self.routed(exchange);
+        traces::finish(exchange);
+        self.log_if(exchange, |_| !exchange.route.observation.unlogged);
+    }
+
+    pub fn subrequest_started(&self, parent: &mut Exchange, child: &mut Exchange) {
+        traces::start_subrequest(parent, child);
+    }
+
+    pub fn subrequest_finished(&self, child: &mut Exchange) {
+        traces::finish(child);
+        self.log_if(child, |log| log.subrequests);
+    }
+
+    fn log_if(&self, exchange: &Exchange, wanted: impl Fn(&AccessLog) -> bool) {
+        if let Some(log) = exchange.snapshot.global.observation.access_log.as_ref().filter(|log| wanted(log)) {
+            logs::log_request(log, exchange, &mut self.line.borrow_mut());
+        }
+    }
+}

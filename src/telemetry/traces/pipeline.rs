@@ -1,0 +1,147 @@
+//! Sampling, batching and export by OTLP. A field beats an `OTEL_*` variable, which beats the default.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{LazyLock, Once};
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use opentelemetry::trace::{SpanBuilder, Tracer, TracerProvider};
+use opentelemetry::{Context, Key};
+use opentelemetry_otlp::WithExportConfig;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{
+    BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracer, SdkTracerProvider, Span, SpanData, SpanExporter,
+};
+use tokio::runtime::Runtime;
+
+use crate::model::observe::{Sampling, TraceExport};
+
+const DEFAULT_SERVICE_NAME: &str = "nginx";
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(3);
+
+static LOST_SPANS: AtomicU64 = AtomicU64::new(0);
+
+/// The connection to the collector must go on while the control runtime waits for the last export.
+static EXPORT_RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("otlp").enable_all().build()
+});
+
+/// How many spans were in exports that failed.
+pub fn lost_spans() -> u64 {
+    LOST_SPANS.load(Ordering::Relaxed)
+}
+
+pub struct Pipeline {
+    pub export: TraceExport,
+    provider: SdkTracerProvider,
+    tracer: SdkTracer,
+    /// Why spans go nowhere. It matters only once there is a span, so it is said then.
+    problem: Option<String>,
+    said: Once,
+}
+
+impl Pipeline {
+    pub fn new(export: &TraceExport) -> Self {
+        let mut provider = SdkTracerProvider::builder().with_resource(resource(export));
+        if let Some(sampling) = export.sampling {
+            provider = provider.with_sampler(sampler(sampling));
+        }
+        let (provider, problem) = match processor(export) {
+            Ok(processor) => (provider.with_span_processor(processor).build(), None),
+            Err(problem) => (provider.build(), Some(problem.to_string())),
+        };
+        let tracer = provider.tracer(env!("CARGO_PKG_NAME"));
+        Self { export: export.clone(), provider, tracer, problem, said: Once::new() }
+    }
+
+    pub fn start(&self, builder: SpanBuilder, parent: &Context) -> Span {
+        if let Some(cause) = &self.problem {
+            self.said.call_once(|| tracing::warn!(cause, "traces are passed on, but no spans are exported"));
+        }
+        self.tracer.build_with_context(builder, parent)
+    }
+
+    pub fn shutdown(&self) {
+        if let Err(error) = self.provider.shutdown_with_timeout(SHUTDOWN_PATIENCE) {
+            tracing::warn!(%error, "the last spans were not exported");
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The variable for traces, else the one for every signal.
+fn otlp_variable(name: &str) -> Option<String> {
+    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
+}
+
+fn resource(export: &TraceExport) -> Resource {
+    let detected = Resource::builder().build().get(&Key::from_static_str("service.name")).map(|name| name.to_string());
+    let name = export.service_name.clone().or(detected.filter(|name| !name.starts_with("unknown_service")));
+    Resource::builder().with_service_name(name.unwrap_or_else(|| DEFAULT_SERVICE_NAME.into())).build()
+}
+
+fn sampler(Sampling { ratio, parent_based }: Sampling) -> Sampler {
+    let own = Sampler::TraceIdRatioBased(ratio);
+    if parent_based { Sampler::ParentBased(Box::new(own)) } else { own }
+}
+
+fn processor(export: &TraceExport) -> anyhow::Result<BatchSpanProcessor> {
+    if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        bail!("OTEL_SDK_DISABLED is true");
+    }
+    if let Some(exporter) = variable("OTEL_TRACES_EXPORTER").filter(|names| !names.contains("otlp")) {
+        bail!("OTEL_TRACES_EXPORTER is {exporter:?}, not otlp");
+    }
+    let mut exporter = opentelemetry_otlp::SpanExporter::builder().with_tonic();
+    if let Some(collector) = &export.collector {
+        exporter = exporter.with_endpoint(format!("http://{collector}"));
+    } else if otlp_variable("ENDPOINT").is_none() {
+        bail!("neither otlpCollectorHost nor OTEL_EXPORTER_OTLP_ENDPOINT is set");
+    } else if let Some(protocol) = otlp_variable("PROTOCOL").filter(|protocol| protocol != "grpc") {
+        bail!("OTEL_EXPORTER_OTLP_PROTOCOL is {protocol:?}, and only grpc is spoken");
+    }
+    let _inside = EXPORT_RUNTIME.as_ref().map_err(|error| anyhow!("cannot start the exporter: {error}"))?.enter();
+    let exporter = Reporting { exporter: exporter.build()?, failing: AtomicBool::new(false) };
+
+    let mut batches = BatchConfigBuilder::default();
+    if let Some(size) = export.queue_size {
+        batches = batches.with_max_queue_size(size);
+    }
+    if let Some(size) = export.batch_size {
+        batches = batches.with_max_export_batch_size(size);
+    }
+    if let Some(delay) = export.delay {
+        batches = batches.with_scheduled_delay(delay);
+    }
+    Ok(BatchSpanProcessor::builder(exporter).with_batch_config(batches.build()).build())
+}
+
+/// Counts the spans of failed exports, and logs the first failure of a run.
+#[derive(Debug)]
+struct Reporting {
+    exporter: opentelemetry_otlp::SpanExporter,
+    failing: AtomicBool,
+}
+
+impl SpanExporter for Reporting {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let spans = batch.len() as u64;
+        let result = self.exporter.export(batch).await;
+        let was_failing = self.failing.swap(result.is_err(), Ordering::Relaxed);
+        if let Err(error) = &result {
+            LOST_SPANS.fetch_add(spans, Ordering::Relaxed);
+            if !was_failing {
+                tracing::warn!(%error, "cannot export spans to the collector");
+            }
+        }
+        result
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.exporter.set_resource(resource);
+    }
+}
