@@ -1,5 +1,7 @@
 //! Which pods take traffic, and ExternalName Services.
 
+use std::net::IpAddr;
+
 use serde_json::{Value, json};
 
 use crate::parity::pods::{OUTSIDE, Pods};
@@ -53,7 +55,7 @@ fn a_terminating_pod_serves_only_when_none_is_ready() {
 fn an_external_name_follows_dns_and_can_be_forbidden() {
     in_private_network(|| {
         let mut pods = Pods::start();
-        let moved = "198.18.255.2".parse().unwrap();
+        let moved = "198.18.255.2".parse::<IpAddr>().unwrap();
         pods.listen(OUTSIDE, 80, "outside", 0);
         pods.listen(moved, 80, "moved", 0);
         let mut site = Site::serving(&[]).with(external("api.example.net")).start();
@@ -63,5 +65,19 @@ fn an_external_name_follows_dns_and_can_be_forbidden() {
 
         site.configure(json!({"disableSvcExternalName": true}));
         assert_eq!(site.status(APP), 503);
+    });
+}
+
+#[test]
+fn an_external_name_may_have_only_an_ipv6_address() {
+    in_private_network(|| {
+        network::ip(&["addr", "add", "2001:db8::80/128", "dev", "lo", "nodad"]);
+        let (mut pods, address) = (Pods::start(), "2001:db8::80".parse::<IpAddr>().unwrap());
+        pods.listen(address, 80, "six", 0);
+        pods.name("six.example".to_owned(), address);
+        let mut site = Site::serving(&[]).with(external("six.example.net")).start();
+        assert_eq!(site.get(APP).text(), "from six");
+        site.configure(json!({"disableIPv6DNS": true}));
+        wait_until("the name has no address", || site.status(APP) >= 502);
     });
 }

@@ -111,3 +111,37 @@ fn many_small_headers_pass() {
     assert_eq!(response.status(), 200);
     assert_eq!((pod.last().header_values("x-many").len(), response.header_values("set-cookie").len()), (150, 150));
 }
+
+#[test]
+fn a_server_header_is_sent_only_when_asked_for() {
+    let pod = Backend::always(Reply::ok("").header("Server", "gunicorn"));
+    let mut site = Site::serving(&[&pod]).start();
+    assert_eq!(site.get(APP).header("server"), None);
+    site.configure(json!({"serverTokens": true}));
+    assert!(site.get(APP).header_has("server", "tidegate"));
+    site.configure(json!({"serverTokens": true, "allowBackendServerHeader": true}));
+    assert_eq!(site.get(APP).header_values("server"), ["gunicorn"]);
+}
+
+#[test]
+fn the_original_target_and_host_can_be_passed_on() {
+    let pod = Backend::named("web");
+    let mut site = Site::serving(&[&pod]).start();
+    site.configure(json!({"proxyAddOriginalURIHeader": true, "forwardedHostHeader": "X-Edge-Host"}));
+    site.request(&format!("{APP}a/../b?c")).header("X-Edge-Host", "edge.example.com").send();
+    assert_eq!(pod.last().header("x-original-uri"), Some("/a/../b?c"));
+    assert_eq!(pod.last().header("x-original-forwarded-host"), Some("edge.example.com"));
+}
+
+#[test]
+fn the_redirect_that_adds_a_slash_can_be_relative() {
+    let pod = Backend::named("web");
+    let mut site = Site::serving(&[&pod]).with(Ingress::new("app").paths(&[("/docs/", "Prefix", "web")])).start();
+    let location = |site: &Site| site.get(&format!("{APP}docs?a")).header("location").unwrap().to_owned();
+    assert_eq!(location(&site), "http://app.example.com/docs/?a");
+    site.configure(json!({"relativeRedirects": true}));
+    assert_eq!(location(&site), "/docs/?a");
+    site.configure(json!({}));
+    site.annotate(&[("relative-redirects", "true")]);
+    assert_eq!(location(&site), "/docs/?a");
+}

@@ -10,6 +10,7 @@ mod buffering;
 mod client_address;
 mod cluster;
 mod command_line;
+mod coverage;
 mod endpoints;
 mod error_pages;
 mod generated;

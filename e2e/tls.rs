@@ -103,3 +103,24 @@ fn hsts_is_sent_over_https_as_configured() {
         assert_eq!(site.get(SECURE_APP).header("strict-transport-security"), value);
     }
 }
+
+#[test]
+fn a_redirect_can_be_forced_and_shaped() {
+    let pod = Backend::named("web");
+    let mut site = Site::serving(&[&pod]).start();
+    let location = |site: &Site| site.get(&format!("{APP}docs/")).header("location").map(str::to_owned);
+    let with_port = format!("https://app.example.com:{}/docs/", site.https.port());
+    assert_eq!(location(&site), None);
+    site.configure(json!({"forceSSLRedirect": true}));
+    assert_eq!(location(&site).unwrap(), "https://app.example.com/docs");
+    site.configure(json!({"forceSSLRedirect": true, "preserveTrailingSlash": true, "usePortInRedirects": true}));
+    assert_eq!(location(&site).unwrap(), with_port);
+
+    site.configure(json!({}));
+    site.annotate(&[
+        ("force-ssl-redirect", "true"),
+        ("preserve-trailing-slash", "true"),
+        ("use-port-in-redirects", "true"),
+    ]);
+    assert_eq!(location(&site).unwrap(), with_port);
+}

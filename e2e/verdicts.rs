@@ -107,3 +107,31 @@ fn a_class_can_have_its_own_spec() {
     site.apply(uploads.annotation("proxy-body-size", "1k"));
     assert_eq!(statuses(&site), [413, 413]);
 }
+
+#[test]
+fn the_spec_limits_what_an_ingress_may_ask_for() {
+    let pod = Backend::named("web");
+    let mut site = Site::serving(&[&pod]).start();
+    for (name, spec, (key, value)) in [
+        ("risky", json!({"annotationsRiskLevel": "Low"}), ("proxy-body-size", "2m")),
+        ("worded", json!({"annotationValueWordBlocklist": ["timeout"]}), ("proxy-next-upstream", "error timeout")),
+    ] {
+        let url = format!("http://{name}.example.com/");
+        site.apply_all([objects::proxy_config("default", spec), Ingress::new(name).annotation(key, value).into()]);
+        assert_eq!(site.status(&url), 404, "{name}");
+        site.wait_for_log(&[name, key, "refused"]);
+        site.configure(json!({}));
+        assert_eq!(site.status(&url), 200, "{name}");
+    }
+}
+
+#[test]
+fn an_ingress_with_a_snippet_is_refused_until_snippets_are_allowed() {
+    const URL: &str = "http://snippet.example.com/";
+    let pod = Backend::named("web");
+    let lua = Ingress::new("snippet").annotation("configuration-snippet", "access_by_lua_block { ngx.exit(403) }");
+    let mut site = Site::serving(&[&pod]).with(lua).start();
+    assert_eq!(site.status(URL), 404);
+    site.configure(json!({"allowSnippetAnnotations": true}));
+    assert_eq!(site.status(URL), 503);
+}

@@ -1,7 +1,7 @@
 //! The listeners behind every Service, and the DNS server that names them.
 
 use std::collections::{BTreeMap, HashMap};
-use std::net::{Ipv4Addr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, thread};
@@ -29,7 +29,7 @@ struct Script {
 
 pub struct Pods {
     script: Arc<Mutex<Script>>,
-    names: Arc<Mutex<HashMap<String, Ipv4Addr>>>,
+    names: Arc<Mutex<HashMap<String, IpAddr>>>,
     listeners: Vec<Backend>,
     _resolv_conf: NamedTempFile,
 }
@@ -50,7 +50,7 @@ impl Pods {
         Self { script: Arc::default(), names, listeners: Vec::new(), _resolv_conf: resolv_conf }
     }
 
-    pub fn listen(&mut self, address: Ipv4Addr, port: u16, service: &str, pod: usize) {
+    pub fn listen(&mut self, address: impl Into<IpAddr>, port: u16, service: &str, pod: usize) {
         let (script, service) = (self.script.clone(), service.to_owned());
         self.listeners.push(Backend::replying_at((address, port).into(), move |request| {
             let mut script = script.lock();
@@ -62,8 +62,8 @@ impl Pods {
     }
 
     /// Makes names that begin with `SERVICE.NAMESPACE` resolve to `address`.
-    pub fn name(&self, name: String, address: Ipv4Addr) {
-        self.names.lock().insert(name, address);
+    pub fn name(&self, name: String, address: impl Into<IpAddr>) {
+        self.names.lock().insert(name, address.into());
     }
 
     pub fn answer_with(&self, replies: &BTreeMap<String, ScriptedReply>) {
@@ -88,13 +88,12 @@ fn reply(scripted: &ScriptedReply, service: &str) -> Reply {
 }
 
 /// A Service resolves to its cluster address, `*.invalid` to nothing, and any other name to [`OUTSIDE`].
-fn answer(query: &[u8], names: &HashMap<String, Ipv4Addr>) -> Vec<u8> {
+fn answer(query: &[u8], names: &HashMap<String, IpAddr>) -> Vec<u8> {
     const HEADER: usize = 12;
-    const TYPE_A: [u8; 2] = [0, 1];
     const NO_ERROR: u8 = 0x80;
     const NO_SUCH_NAME: u8 = 0x83;
-    // A pointer to the question's name, type A, class IN, one second to live, four bytes.
-    const RECORD: [u8; 12] = [0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 1, 0, 4];
+    const TYPE_A: u8 = 1;
+    const TYPE_AAAA: u8 = 28;
 
     let (mut labels, mut at) = (Vec::new(), HEADER);
     while let length @ 1.. = usize::from(query[at]) {
@@ -102,12 +101,14 @@ fn answer(query: &[u8], names: &HashMap<String, Ipv4Addr>) -> Vec<u8> {
         at += length + 1;
     }
     let exists = labels.last().is_none_or(|label| label != "invalid");
-    let answered = exists && query[at + 1..at + 3] == TYPE_A;
+    labels.truncate(2);
+    let (kind, address) = match names.get(&labels.join(".")).unwrap_or(&OUTSIDE.into()) {
+        IpAddr::V4(address) => (TYPE_A, address.octets().to_vec()),
+        IpAddr::V6(address) => (TYPE_AAAA, address.octets().to_vec()),
+    };
+    let answered = exists && query[at + 1..at + 3] == [0, kind];
     let header = [0x81, if exists { NO_ERROR } else { NO_SUCH_NAME }, 0, 1, 0, answered.into(), 0, 0, 0, 0];
-    let mut response = [&query[..2], &header, &query[HEADER..at + 5]].concat();
-    if answered {
-        labels.truncate(2);
-        response.extend(RECORD.into_iter().chain(names.get(&labels.join(".")).unwrap_or(&OUTSIDE).octets()));
-    }
-    response
+    // A pointer to the question's name, the type, class IN, one second to live, and the address's length.
+    let record = [&[0xc0, HEADER as u8, 0, kind, 0, 1, 0, 0, 0, 1, 0, address.len() as u8], &address[..]].concat();
+    [&query[..2], &header, &query[HEADER..at + 5], if answered { &record } else { &[] }].concat()
 }
