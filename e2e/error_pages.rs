@@ -72,3 +72,11 @@ fn the_health_path_answers_for_unknown_hosts() {
     assert_eq!([site.status(&format!("{UNKNOWN}healthz")), site.status(UNKNOWN)], [200, 404]);
     assert_eq!(site.get(&format!("{APP}healthz")).text(), "from web");
 }
+
+#[test]
+fn the_proxys_own_text_has_the_default_type() {
+    let mut site = Site::builder().flag("--health-check-path=/alive").start();
+    assert_eq!(site.get(&format!("{UNKNOWN}alive")).header("content-type"), Some("text/html"));
+    site.configure(json!({"defaultType": "text/plain"}));
+    assert_eq!(site.get(&format!("{UNKNOWN}alive")).header("content-type"), Some("text/plain"));
+}
