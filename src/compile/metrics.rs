@@ -1,0 +1,55 @@
+//! The compiler's state as gauges.
+
+use std::sync::LazyLock;
+
+use prometheus::{IntGauge, IntGaugeVec, register_int_gauge, register_int_gauge_vec};
+
+use super::{Change, Compiler, Verdict};
+
+struct Gauges {
+    ingresses: IntGaugeVec,
+    orphans: IntGaugeVec,
+    generation: IntGauge,
+}
+
+static GAUGES: LazyLock<prometheus::Result<Gauges>> = LazyLock::new(|| {
+    Ok(Gauges {
+        ingresses: register_int_gauge_vec!("ingresses", "Ingresses of our classes, by verdict.", &["verdict"])?,
+        orphans: register_int_gauge_vec!(
+            "orphan_ingress",
+            "1 while an Ingress has a backend with no Service or no endpoint.",
+            &["namespace", "ingress", "type"]
+        )?,
+        generation: register_int_gauge!("config_generation", "Generation of the ProxyConfig that is being served.")?,
+    })
+});
+
+pub fn record(compiler: &Compiler, changes: &[Change]) {
+    let Ok(gauges) = &*GAUGES else { return };
+    let verdicts = [Verdict::Served, Verdict::Warned, Verdict::Closed, Verdict::Refused];
+    for (verdict, count) in verdicts.into_iter().zip(compiler.verdict_counts()) {
+        gauges.ingresses.with_label_values(&[verdict.as_str()]).set(count as i64);
+    }
+    for change in changes {
+        match change {
+            Change::Config(name) if name == compiler.own_config() => {
+                let serving = compiler.config(name).and_then(|report| report.serving);
+                serving.into_iter().for_each(|(generation, _)| gauges.generation.set(generation));
+            }
+            Change::Ingress(key) => {
+                let standing = compiler.ingresses.get(key).and_then(|entry| entry.standing);
+                let lacks = standing.map_or([false; 2], |each| [each.lacks_service, each.lacks_endpoints]);
+                for (kind, lacking) in ["no-service", "no-endpoint"].into_iter().zip(lacks) {
+                    let labels = [key.namespace.as_str(), &key.name, kind];
+                    if lacking {
+                        gauges.orphans.with_label_values(&labels).set(1);
+                    } else {
+                        // It fails only for a series that was never there.
+                        let _ = gauges.orphans.remove_label_values(&labels);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}

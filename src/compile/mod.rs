@@ -1,0 +1,35 @@
+//! Object events to snapshots. It does no I/O, and its result depends on the objects, not on the order of events.
+
+mod backends;
+mod classes;
+mod compiler;
+mod configs;
+mod event;
+mod fences;
+mod host;
+mod hosts;
+mod index;
+mod ingresses;
+mod library;
+pub mod metrics;
+mod reports;
+mod review;
+mod services;
+
+use std::sync::Arc;
+
+pub use compiler::{Compiler, Options, Publication};
+pub use configs::ConfigReport;
+pub use event::{Change, Event, Kind, Object};
+pub use library::Wants;
+pub use reports::IngressReport;
+pub use review::Review;
+
+pub use crate::ingress::references::Reference;
+pub use crate::model::diagnostic::{Diagnostic, Severity, Verdict};
+pub use crate::model::key::Key;
+
+pub type SharedCompiler = Arc<parking_lot::RwLock<Compiler>>;
+
+#[cfg(test)]
+mod tests;

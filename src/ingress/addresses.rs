@@ -1,0 +1,80 @@
+//! Allow, deny and block lists, and whose word is taken for the client's address.
+
+use super::profile::Profile;
+use crate::model::access::{Access, AddressRule};
+use crate::model::client::{AllowListStrategy, Trust};
+use crate::model::diagnostic::Diagnostic;
+use crate::model::ranges::Ranges;
+use crate::model::script::{Condition, Step};
+use crate::model::variable::Variable;
+use crate::settings::Settings;
+use crate::settings::table::clients::*;
+
+/// Merged once, since a global list can be long.
+pub struct GlobalLists {
+    pub blocked: Ranges,
+    denied: Ranges,
+    allowed: Ranges,
+}
+
+impl GlobalLists {
+    pub fn new(settings: Settings<'_>) -> Self {
+        Self {
+            blocked: settings.value(&BLOCK_CIDRS).into(),
+            denied: settings.value(&DENYLIST_SOURCE_RANGE).into(),
+            allowed: settings.value(&WHITELIST_SOURCE_RANGE).into(),
+        }
+    }
+}
+
+/// An annotation replaces the global list.
+pub fn access(settings: Settings<'_>, profile: &Profile) -> Access {
+    let own = |setting| settings.annotations.get(setting).cloned().map(Ranges::from);
+    let denied = own(&DENYLIST_SOURCE_RANGE).unwrap_or_else(|| profile.lists.denied.clone());
+    let allowed = own(&ALLOWLIST_SOURCE_RANGE).or_else(|| own(&WHITELIST_SOURCE_RANGE));
+    let allowed = allowed.unwrap_or_else(|| profile.lists.allowed.clone());
+    let mut access = blocked_only(profile);
+    if !denied.is_empty() {
+        access.addresses.push(AddressRule::Deny(denied));
+    }
+    if !allowed.is_empty() {
+        access.addresses.extend([AddressRule::AllowListed(allowed), AddressRule::DenyAll]);
+    }
+    access
+}
+
+pub fn blocked_only(profile: &Profile) -> Access {
+    Access { blocked: profile.lists.blocked.clone(), ..Access::default() }
+}
+
+/// The steps that begin every host's script.
+pub fn block_agents_and_referers(settings: Settings<'_>) -> Vec<Step> {
+    let lists = [(&BLOCK_USER_AGENTS, http::header::USER_AGENT), (&BLOCK_REFERERS, http::header::REFERER)];
+    let step = |(setting, header)| {
+        let matchers: &Vec<_> = settings.get(setting)?;
+        Some(Step::when(Condition::Listed(Variable::header(header), matchers.as_slice().into()), Step::status(403)))
+    };
+    lists.into_iter().filter_map(step).collect()
+}
+
+pub fn trust(settings: Settings<'_>, warnings: &mut Vec<Diagnostic>) -> Trust {
+    let forwarded_headers = settings.value(&USE_FORWARDED_HEADERS);
+    let proxy_protocol = settings.value(&USE_PROXY_PROTOCOL);
+    let reads_header = forwarded_headers || (settings.value(&ENABLE_REAL_IP) && !proxy_protocol);
+    let proxies = Ranges::from(settings.value(&PROXY_REAL_IP_CIDR));
+    let strategy = settings.get(&IP_ALLOW_LIST_STRATEGY).map(|strategy| {
+        let trusts = forwarded_headers || settings.fields.get(&PROXY_REAL_IP_CIDR).is_some();
+        AllowListStrategy { proxies: if trusts { proxies.clone() } else { Ranges::default() }, ..strategy.clone() }
+    });
+    if strategy.as_ref().is_some_and(|strategy| strategy.reads_header() && strategy.proxies.is_empty()) {
+        let cause = "it trusts no peer's X-Forwarded-For, so every allow list answers 403";
+        warnings.push(Diagnostic::warning("spec.ipAllowListStrategy", cause, "list the proxies in front in proxyRealIPCIDR"));
+    }
+    Trust {
+        proxies,
+        proxy_protocol: proxy_protocol.then(|| settings.value(&PROXY_PROTOCOL_HEADER_TIMEOUT)),
+        address_header: settings.get(&FORWARDED_FOR_HEADER).filter(|_| reads_header).cloned(),
+        forwarded_headers,
+        allow_list_strategy: strategy,
+    }
+}

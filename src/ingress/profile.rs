@@ -1,0 +1,34 @@
+//! The settings for one class of Ingresses, with the parts of a route that all of them can share.
+
+use std::sync::Arc;
+
+use http::HeaderName;
+
+use super::{addresses, headers};
+use crate::model::headers::{RequestHeaders, ResponseHeaders};
+use crate::settings::{Settings, Values};
+
+pub struct Profile {
+    pub fields: Values,
+    pub(super) request_headers: RequestHeaders,
+    pub(super) response_headers: ResponseHeaders,
+    pub(super) hidden_headers: Arc<[HeaderName]>,
+    pub(super) lists: addresses::GlobalLists,
+}
+
+impl Profile {
+    pub fn new(fields: Values) -> Self {
+        let settings = Settings::global(&fields);
+        Self {
+            request_headers: headers::forwarding(settings),
+            response_headers: headers::on_responses(settings),
+            hidden_headers: headers::hidden(settings),
+            lists: addresses::GlobalLists::new(settings),
+            fields,
+        }
+    }
+
+    pub fn settings(&self) -> Settings<'_> {
+        Settings::global(&self.fields)
+    }
+}

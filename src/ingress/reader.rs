@@ -1,0 +1,95 @@
+//! What every annotation family works with: the settings, the references, and a place for diagnostics.
+
+use std::sync::Arc;
+
+use super::Options;
+use super::profile::Profile;
+use super::references::{Contents, Library, Lookup, Reference};
+use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::model::key::Key;
+use crate::settings::table::controller::ALLOW_CROSS_NAMESPACE_RESOURCES;
+use crate::settings::{Entry, Settings};
+
+/// What reading an Ingress found besides its model.
+#[derive(Default)]
+pub struct Findings {
+    pub diagnostics: Vec<Diagnostic>,
+    /// Everything that was looked up, found or not.
+    pub references: Vec<Reference>,
+    /// Something has not been fetched yet, so the model must not be served.
+    pub waiting: bool,
+}
+
+impl Findings {
+    pub fn add(&mut self, diagnostic: Diagnostic) {
+        if !self.diagnostics.contains(&diagnostic) {
+            self.diagnostics.push(diagnostic);
+        }
+    }
+}
+
+pub struct Reader<'a> {
+    pub key: &'a Key,
+    pub options: &'a Options,
+    pub profile: &'a Profile,
+    pub settings: Settings<'a>,
+    pub library: &'a dyn Library,
+    pub findings: Findings,
+}
+
+impl Reader<'_> {
+    pub fn subject(&self, setting: &dyn Entry) -> String {
+        format!("{}/{}", self.options.annotations_prefix, setting.declaration().key)
+    }
+
+    pub fn report(&mut self, severity: Severity, setting: &dyn Entry, cause: impl Into<String>, fix: impl Into<String>) {
+        self.findings.add(Diagnostic::new(severity, self.subject(setting), cause, fix));
+    }
+
+    /// Reads a referenced object with `read`. When it is missing or `read` fails, that is reported with `severity`.
+    pub fn fetch<T>(
+        &mut self,
+        reference: Reference,
+        subject: &str,
+        severity: Severity,
+        read: impl FnOnce(&Arc<Contents>) -> Result<T, String>,
+    ) -> Option<T> {
+        self.findings.references.push(reference.clone());
+        let (cause, fix) = match self.library.look_up(&reference) {
+            Lookup::Unknown => {
+                self.findings.waiting = true;
+                return None;
+            }
+            Lookup::Missing => (format!("{reference} does not exist"), "create it"),
+            Lookup::Found(contents) => match read(&contents) {
+                Ok(value) => return Some(value),
+                Err(cause) => (format!("{reference} is not usable: {cause}"), "correct it"),
+            },
+        };
+        self.findings.add(Diagnostic::new(severity, subject, cause, fix).about_reference());
+        None
+    }
+
+    /// The same for an object that an annotation names as `namespace/name`. Any failure closes the route.
+    pub fn fetch_named<T>(
+        &mut self,
+        setting: &dyn Entry,
+        name: &str,
+        kind: fn(Key) -> Reference,
+        read: impl FnOnce(&Arc<Contents>) -> Result<T, String>,
+    ) -> Option<T> {
+        let own = &self.key.namespace;
+        let (cause, fix) = match Key::parse(name) {
+            Ok(key) if key.namespace == *own || self.settings.value(&ALLOW_CROSS_NAMESPACE_RESOURCES) => {
+                return self.fetch(kind(key), &self.subject(setting), Severity::Closes, read);
+            }
+            Ok(key) => (
+                format!("{} is in another namespace", kind(key)),
+                format!("copy it to {own}, or set allowCrossNamespaceResources in the ProxyConfig"),
+            ),
+            Err(cause) => (cause, format!("write {own}/NAME")),
+        };
+        self.report(Severity::Closes, setting, cause, fix);
+        None
+    }
+}

@@ -1,0 +1,98 @@
+//! A backend: one port of one Service. Routes name it by key, so pod churn changes no route.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::attached::Attached;
+use super::key::Key;
+
+pub const DEFAULT_UPSTREAM_NAME: &str = "upstream-default-backend";
+/// Stand-ins for a port, which both mean the Service's first. No port can have these names.
+const OF_GLOBAL_DEFAULT: &str = "*";
+const OF_CUSTOM_DEFAULT: &str = "";
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BackendKey(Arc<str>);
+
+impl BackendKey {
+    /// The port is a number or a name.
+    pub fn new(service: &Key, port: &str) -> Self {
+        Self(format!("{service}:{port}").into())
+    }
+
+    pub fn global_default(service: &Key) -> Self {
+        Self::new(service, OF_GLOBAL_DEFAULT)
+    }
+
+    /// The Service of a `default-backend` annotation.
+    pub fn custom_default(service: &Key) -> Self {
+        Self::new(service, OF_CUSTOM_DEFAULT)
+    }
+
+    pub fn id(&self) -> &Arc<str> {
+        &self.0
+    }
+
+    pub fn service(&self) -> Key {
+        let (namespace, rest) = self.0.split_once('/').unwrap_or_default();
+        Key::new(namespace, rest.split_once(':').unwrap_or_default().0)
+    }
+
+    /// `None` is the Service's first port.
+    pub fn port(&self) -> Option<&str> {
+        Some(self.port_text()).filter(|port| ![OF_GLOBAL_DEFAULT, OF_CUSTOM_DEFAULT].contains(port))
+    }
+
+    fn port_text(&self) -> &str {
+        self.0.split_once(':').unwrap_or_default().1
+    }
+
+    /// What ingress-nginx calls it in `$proxy_upstream_name`.
+    pub fn upstream_name(&self) -> String {
+        let Key { namespace, name } = self.service();
+        match self.port_text() {
+            OF_GLOBAL_DEFAULT => DEFAULT_UPSTREAM_NAME.into(),
+            OF_CUSTOM_DEFAULT => format!("custom-default-backend-{namespace}-{name}"),
+            port => format!("{namespace}-{name}-{port}"),
+        }
+    }
+}
+
+impl fmt::Debug for BackendKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Backend {
+    pub key: BackendKey,
+    pub upstream_name: String,
+    pub endpoints: Endpoints,
+    pub balancer: Attached,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Endpoints {
+    Pods {
+        /// Both sorted.
+        ready: Vec<SocketAddr>,
+        /// Terminating, but still serving.
+        draining: Vec<SocketAddr>,
+    },
+    /// An ExternalName, resolved when it is used.
+    External { host: String, port: u16 },
+}
+
+impl Default for Endpoints {
+    fn default() -> Self {
+        Self::Pods { ready: Vec::new(), draining: Vec::new() }
+    }
+}
+
+impl Endpoints {
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Pods { ready, draining } if ready.is_empty() && draining.is_empty())
+    }
+}

@@ -1,0 +1,215 @@
+//! One request and its response: the store that every phase reads its variables from.
+
+use std::cell::{Cell, OnceCell};
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
+use smallvec::SmallVec;
+
+use super::backend::Backend;
+use super::client::Client;
+use super::host::Host;
+use super::observe::Notes;
+use super::path::{escape_path, escape_target};
+use super::pattern::{Pattern, TooComplex};
+use super::route::{Origin, Route};
+use super::snapshot::Snapshot;
+use super::variable::{Builtin, Variable};
+
+/// What is known of a downstream connection.
+#[derive(Debug)]
+pub struct Connection {
+    pub id: u64,
+    pub peer: SocketAddr,
+    pub local: SocketAddr,
+    /// The source and destination in its PROXY header, believed or not.
+    pub proxied: Option<(SocketAddr, SocketAddr)>,
+    pub tls: Option<Handshake>,
+    pub requests: Cell<u64>,
+    /// Both are sent with every request, so they are written out once.
+    pub(super) peer_address: String,
+    pub(super) local_port: HeaderValue,
+}
+
+#[derive(Debug, Default)]
+pub struct Handshake {
+    pub server_name: Option<String>,
+    pub protocol: &'static str,
+    pub cipher: &'static str,
+    pub resumed: bool,
+}
+
+impl Connection {
+    pub fn new(id: u64, peer: SocketAddr, local: SocketAddr) -> Self {
+        let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
+        let (peer, local) = (canonical(peer), canonical(local));
+        let (peer_address, local_port) = (peer.ip().to_string(), local.port().into());
+        Self { id, peer, local, proxied: None, tls: None, requests: Cell::new(0), peer_address, local_port }
+    }
+}
+
+/// One attempt at an upstream.
+#[derive(Clone, Debug)]
+pub struct Try {
+    pub address: SocketAddr,
+    pub started: Instant,
+    /// Each counts from `started`.
+    pub connected: Option<Duration>,
+    pub head_received: Option<Duration>,
+    /// `None` while the response is still coming.
+    pub finished: Option<Duration>,
+    pub status: u16,
+    pub body_bytes: u64,
+}
+
+pub struct Exchange {
+    pub snapshot: Arc<Snapshot>,
+    pub connection: Rc<Connection>,
+    pub started: Instant,
+    pub client: Client,
+
+    pub method: Method,
+    pub version: Version,
+    pub headers: HeaderMap,
+    /// As the client typed it.
+    pub target: PathAndQuery,
+    /// In lower case, without a port or a final dot.
+    pub hostname: String,
+    pub request_bytes: u64,
+
+    /// The normalised or rewritten path and query, where they are not the target's own.
+    pub(super) path: Option<Vec<u8>>,
+    pub(super) query: Option<Vec<u8>>,
+    /// The target no longer says what is asked for.
+    pub(super) rewritten: bool,
+    pub(super) assigned: Vec<(Variable, Vec<u8>)>,
+    pub(super) captures: Vec<Vec<u8>>,
+    pub(super) request_id: OnceCell<[u8; 32]>,
+
+    pub host: Arc<Host>,
+    pub route: Arc<Route>,
+    pub origin: Option<Arc<Origin>>,
+    /// How often a route has been chosen anew.
+    pub rounds: u8,
+    /// The status that an error page is being fetched for.
+    pub error_status: Option<u16>,
+
+    pub backend: Option<Arc<Backend>>,
+    /// Set when a canary takes the request in the backend's place.
+    pub canary: Option<Arc<Backend>>,
+    pub tries: SmallVec<[Try; 1]>,
+    /// These two are kept only where a variable can read them.
+    pub upstream_headers: Option<Box<HeaderMap>>,
+    pub sent_headers: Option<Box<HeaderMap>>,
+    /// Headers that an earlier phase wants on the response.
+    pub extra_headers: Vec<(HeaderName, HeaderValue)>,
+
+    /// Zero until there is a response.
+    pub status: u16,
+    pub head_bytes_sent: u64,
+    pub body_bytes_sent: u64,
+    pub completed: bool,
+    pub notes: Notes,
+}
+
+impl Exchange {
+    /// The request is not yet checked or routed: see [`Exchange::admit`].
+    pub fn new(
+        snapshot: Arc<Snapshot>,
+        connection: Rc<Connection>,
+        method: Method,
+        version: Version,
+        target: PathAndQuery,
+        headers: HeaderMap,
+    ) -> Self {
+        Self {
+            client: snapshot.global.trust.identify(&connection, &headers),
+            host: snapshot.catch_all.clone(),
+            route: snapshot.catch_all.base.clone(),
+            snapshot, connection, method, version, headers, target,
+            started: Instant::now(),
+            hostname: String::new(),
+            request_bytes: 0,
+            path: None, query: None, rewritten: false,
+            assigned: Vec::new(), captures: Vec::new(), request_id: OnceCell::new(),
+            origin: None, rounds: 0, error_status: None,
+            backend: None, canary: None, tries: SmallVec::new(),
+            upstream_headers: None, sent_headers: None, extra_headers: Vec::new(),
+            status: 0, head_bytes_sent: 0, body_bytes_sent: 0, completed: false,
+            notes: Notes::default(),
+        }
+    }
+
+    /// nginx's `$uri`.
+    pub fn path(&self) -> &[u8] {
+        self.path.as_deref().unwrap_or_else(|| self.target.path().as_bytes())
+    }
+
+    /// nginx's `$args`.
+    pub fn query(&self) -> &[u8] {
+        self.query.as_deref().unwrap_or_else(|| self.target.query().unwrap_or_default().as_bytes())
+    }
+
+    pub fn set_path(&mut self, path: Vec<u8>) {
+        self.path = Some(path);
+        self.rewritten = true;
+    }
+
+    pub fn set_query(&mut self, query: Vec<u8>) {
+        self.query = Some(query);
+        self.rewritten = true;
+    }
+
+    /// The target as the client typed it, unless a rewrite changed it.
+    pub fn upstream_target(&self) -> Option<PathAndQuery> {
+        if !self.rewritten {
+            return Some(self.target.clone());
+        }
+        let mut target = Vec::new();
+        escape_path(self.path(), &mut target);
+        self.append_query(&mut target);
+        PathAndQuery::try_from(target).ok()
+    }
+
+    pub fn append_query(&self, target: &mut Vec<u8>) {
+        if !self.query().is_empty() {
+            target.push(b'?');
+            escape_target(self.query(), target);
+        }
+    }
+
+    pub fn assign(&mut self, variable: &Variable, value: Vec<u8>) {
+        if *variable == Variable::Builtin(Builtin::Args) {
+            self.set_query(value);
+        } else if let Some((_, held)) = self.assigned.iter_mut().find(|(name, _)| name == variable) {
+            *held = value;
+        } else {
+            self.assigned.push((variable.clone(), value));
+        }
+    }
+
+    /// Matches, and on success makes the groups the current `$1` to `$9` and named variables.
+    pub fn capture(&mut self, pattern: &Pattern, text: &[u8]) -> Result<bool, TooComplex> {
+        if !pattern.has_groups() {
+            return pattern.is_match(text).inspect(|matches| self.captures.retain(|_| !matches));
+        }
+        let Some(groups) = pattern.groups(text)? else { return Ok(false) };
+        let text_of = |group: Option<_>| group.and_then(|span| text.get(span)).map_or_else(Vec::new, <[u8]>::to_vec);
+        self.captures = groups.into_iter().map(text_of).collect();
+        for (index, name) in pattern.names() {
+            self.assign(&Variable::named(name), self.captures.get(index).cloned().unwrap_or_default());
+        }
+        Ok(true)
+    }
+
+    pub fn enter(&mut self, route: &Arc<Route>) {
+        if route.origin.is_some() {
+            self.origin.clone_from(&route.origin);
+        }
+        self.route = route.clone();
+    }
+}

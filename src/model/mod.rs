@@ -1,0 +1,30 @@
+//! What the proxy executes. Everything in a [`Snapshot`] is immutable, and nothing here does I/O, so tools can
+//! run the same router and rewrites as the proxy.
+
+pub mod access;
+pub mod attached;
+pub mod backend;
+pub mod certificate;
+pub mod client;
+pub mod diagnostic;
+pub mod exchange;
+pub mod global;
+pub mod headers;
+pub mod host;
+pub mod key;
+pub mod observe;
+pub mod path;
+pub mod pattern;
+pub mod proxying;
+pub mod ranges;
+pub mod rewrite;
+pub mod route;
+pub mod router;
+pub mod routing;
+pub mod script;
+pub mod sharded;
+pub mod snapshot;
+pub mod template;
+pub mod tls;
+mod values;
+pub mod variable;

@@ -1,0 +1,87 @@
+//! A route: nginx's `location`, as one program whose fields run in nginx's phase order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderValue;
+
+use super::access::Access;
+use super::attached::Attached;
+use super::headers::ResponseHeaders;
+use super::observe::RouteObservation;
+use super::proxying::Proxying;
+use super::script::Step;
+
+#[derive(Clone, Debug, Default)]
+pub struct Route {
+    /// A route without one, such as an error page, leaves the request's as it was.
+    pub origin: Option<Arc<Origin>>,
+    pub body: BodyLimits,
+    pub script: Vec<Step>,
+    pub https_redirect: Option<HttpsRedirect>,
+    pub access: Access,
+    /// Without it, a request that gets this far is answered 404.
+    pub proxying: Option<Proxying>,
+    pub error_pages: Vec<ErrorPage>,
+    pub response_headers: ResponseHeaders,
+    pub replies: Replies,
+    pub observation: RouteObservation,
+}
+
+/// What a route is called in variables, logs and metrics.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub namespace: String,
+    pub ingress: String,
+    pub service: String,
+    pub service_port: String,
+    /// The path as the Ingress spells it.
+    pub path: String,
+    pub metrics: Attached,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BodyLimits {
+    /// Zero is no limit.
+    pub max_size: u64,
+    /// How much stays in memory.
+    pub buffer_size: u64,
+    /// Longest silence of the client.
+    pub timeout: Duration,
+}
+
+impl BodyLimits {
+    pub fn exceeded_by(&self, size: u64) -> bool {
+        self.max_size != 0 && size > self.max_size
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct HttpsRedirect {
+    pub status: u16,
+    /// Redirects even when the host has no certificate.
+    pub forced: bool,
+    pub keep_trailing_slash: bool,
+    pub port: Option<u16>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ErrorPage {
+    pub statuses: Vec<u16>,
+    pub handler: ErrorHandler,
+}
+
+#[derive(Clone, Debug)]
+pub enum ErrorHandler {
+    /// Its own status is the answer.
+    Route(Arc<Route>),
+}
+
+/// How the responses that the proxy makes itself are written.
+#[derive(Clone, Debug, Default)]
+pub struct Replies {
+    pub default_type: Option<HeaderValue>,
+    /// Leaves a `Location` that starts with a slash as it is.
+    pub relative_redirects: bool,
+    pub port_in_redirects: bool,
+}

@@ -1,0 +1,209 @@
+//! The phases that need no I/O: reading the request, server rewrites, the choice of a route, and its rewrites.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use http::uri::Authority;
+use http::{HeaderName, HeaderValue, Method, Version, header};
+
+use super::backend::Backend;
+use super::exchange::Exchange;
+use super::global::Downstream;
+use super::headers::RequestHeaders;
+use super::path::{escape_path, normalise};
+use super::proxying::{Destination, Proxying};
+use super::router::{Found, Matcher};
+use super::script::{self, Halt, Progress};
+use super::variable::{Builtin, Variable};
+
+/// nginx's limit on internal redirects.
+const MOST_ROUNDS: u8 = 10;
+const BAD_REQUEST: Halt = Halt::Status(400);
+
+impl Exchange {
+    /// Refuses what nginx refuses while reading a request, and finds the host. `authority` is that of an absolute
+    /// target or of HTTP/2.
+    pub fn admit(&mut self, authority: Option<&Authority>) -> Result<(), Halt> {
+        let downstream = self.snapshot.global.downstream;
+        self.check_head(&downstream)?;
+        self.find_host(authority)?;
+        if self.method == Method::TRACE || self.method == Method::CONNECT {
+            return Err(Halt::Status(405));
+        }
+        if let Cow::Owned(path) = normalise(self.target.path().as_bytes()).map_err(|_| BAD_REQUEST)? {
+            self.path = Some(path);
+        }
+        self.check_framing()
+    }
+
+    fn check_head(&mut self, downstream: &Downstream) -> Result<(), Halt> {
+        let limits = downstream.header_limits;
+        let mut size = self.method.as_str().len() + self.target.as_str().len() + "  HTTP/1.1\r\n".len();
+        if size > limits.line {
+            return Err(Halt::Status(414));
+        }
+        let is_valid = |b: u8| b.is_ascii_alphanumeric() || b == b'-' || (b == b'_' && downstream.underscores_are_valid);
+        let mut invalid: Vec<HeaderName> = Vec::new();
+        for (name, value) in &self.headers {
+            let line = name.as_str().len() + value.len() + ": \r\n".len();
+            size += line;
+            if line > limits.line || size > limits.total {
+                return Err(BAD_REQUEST);
+            }
+            if downstream.drop_invalid_headers && !name.as_str().bytes().all(is_valid) {
+                invalid.push(name.clone());
+            }
+        }
+        for name in invalid {
+            self.headers.remove(name);
+        }
+        self.request_bytes = size as u64 + 2;
+        let is_method = self.method.as_str().bytes().all(|b| b.is_ascii_uppercase() || b == b'_' || b == b'-');
+        if is_method { Ok(()) } else { Err(BAD_REQUEST) }
+    }
+
+    fn find_host(&mut self, authority: Option<&Authority>) -> Result<(), Halt> {
+        let mut hosts = self.headers.get_all(header::HOST).into_iter();
+        let given = hosts.next();
+        if hosts.next().is_some() || (given.is_none() && self.version == Version::HTTP_11) {
+            return Err(BAD_REQUEST);
+        }
+        if let Some(given) = given {
+            self.hostname = hostname(given.as_bytes()).ok_or(BAD_REQUEST)?;
+        }
+        if let Some(authority) = authority {
+            // The backend must see the name that the request was routed and guarded by.
+            self.hostname = hostname(authority.as_str().as_bytes()).ok_or(BAD_REQUEST)?;
+            self.headers.insert(header::HOST, HeaderValue::from_str(authority.as_str()).map_err(|_| BAD_REQUEST)?);
+        }
+        self.host = self.snapshot.host(&self.hostname).clone();
+        self.route = self.host.base.clone();
+        Ok(())
+    }
+
+    fn check_framing(&mut self) -> Result<(), Halt> {
+        let mut codings = self.headers.get_all(header::TRANSFER_ENCODING).into_iter();
+        match (codings.next(), codings.next()) {
+            (Some(_), Some(_)) => return Err(BAD_REQUEST),
+            (Some(coding), None) if !coding.as_bytes().eq_ignore_ascii_case(b"chunked") => return Err(Halt::Status(501)),
+            _ => {}
+        }
+        // A guard and a backend could each read another of two.
+        if self.headers.get_all(header::AUTHORIZATION).into_iter().nth(1).is_some() {
+            return Err(BAD_REQUEST);
+        }
+        if self.version == Version::HTTP_2 && self.headers.get_all(header::COOKIE).into_iter().nth(1).is_some() {
+            let cookies = self.value(&Variable::header(header::COOKIE)).into_owned();
+            self.headers.insert(header::COOKIE, super::headers::header_value(cookies));
+        }
+        Ok(())
+    }
+
+    /// Runs the host's script, then chooses a route and runs that one's.
+    pub fn route_from_host(&mut self) -> Result<(), Halt> {
+        self.route = self.host.base.clone();
+        self.run_script()?;
+        self.choose_route()?;
+        self.run_route()
+    }
+
+    /// Runs the script of the route that was entered, and of each that a rewrite leads to.
+    pub fn run_route(&mut self) -> Result<(), Halt> {
+        while self.run_script()?.reroute {
+            self.count_round()?;
+            self.choose_route()?;
+        }
+        self.redirect_to_https()
+    }
+
+    pub fn count_round(&mut self) -> Result<(), Halt> {
+        self.rounds = self.rounds.saturating_add(1);
+        if self.rounds > MOST_ROUNDS {
+            tracing::warn!(host = &*self.host.name, "a request was rewritten or redirected more than ten times");
+            return Err(Halt::Status(500));
+        }
+        Ok(())
+    }
+
+    fn run_script(&mut self) -> Result<Progress, Halt> {
+        let mut progress = Progress::default();
+        if !self.route.script.is_empty() {
+            script::run(&self.route.clone().script, self, &mut progress)?;
+        }
+        Ok(progress)
+    }
+
+    fn choose_route(&mut self) -> Result<(), Halt> {
+        let host = self.host.clone();
+        let found = host.router.find(self.path())?.ok_or(Halt::Status(404))?;
+        let (Found::Location(location) | Found::AddSlash(location)) = found;
+        self.enter(&location.route);
+        if let Matcher::Regex(pattern) = &location.matcher
+            && pattern.has_groups()
+        {
+            let path = self.path().to_vec();
+            self.capture(pattern, &path)?;
+        }
+        let declared = self.headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+        if self.error_status.is_none() && declared.is_some_and(|length| self.route.body.exceeded_by(length)) {
+            return Err(Halt::Status(413));
+        }
+        if let Found::AddSlash(_) = found {
+            let mut location = Vec::new();
+            escape_path(self.path(), &mut location);
+            location.push(b'/');
+            self.append_query(&mut location);
+            return Err(Halt::Redirect(301, location));
+        }
+        Ok(())
+    }
+
+    /// As in ingress-nginx's `lua_ingress.lua`, which also drops a final slash.
+    fn redirect_to_https(&self) -> Result<(), Halt> {
+        let Some(redirect) = self.route.https_redirect.filter(|_| self.client.scheme == "http") else { return Ok(()) };
+        if !redirect.forced && self.snapshot.certificate(&self.hostname).is_none() {
+            return Ok(());
+        }
+        let mut location = [b"https://", without_port(&self.builtin(Builtin::BestHttpHost))].concat();
+        location.extend(redirect.port.iter().flat_map(|port| format!(":{port}").into_bytes()));
+        let target = self.target.as_str();
+        let trimmed = target.strip_suffix('/').filter(|_| !redirect.keep_trailing_slash);
+        location.extend_from_slice(trimmed.unwrap_or(target).as_bytes());
+        Err(Halt::Redirect(redirect.status, location))
+    }
+
+    /// Sets the backend, and returns the headers for it. No backend means the built-in 404 page.
+    pub fn choose_backend<'a>(&mut self, proxying: &'a Proxying) -> Result<&'a RequestHeaders, Halt> {
+        let find = |key: &super::backend::BackendKey| self.snapshot.backends.get(key.id());
+        let serving = |key| find(key).filter(|backend: &&Arc<Backend>| !backend.endpoints.is_empty()).cloned();
+        let mut headers = &proxying.headers;
+        self.backend = match &proxying.destination {
+            Destination::DefaultBackend(keys) => keys.iter().find_map(serving),
+            Destination::Backend { key, standby } => Some(match serving(key) {
+                Some(backend) => backend,
+                None => {
+                    let standby = standby.as_ref().ok_or(Halt::Status(503))?;
+                    headers = &standby.headers;
+                    serving(&standby.key).ok_or(Halt::Status(503))?
+                }
+            }),
+        };
+        Ok(headers)
+    }
+}
+
+pub fn without_port(host: &[u8]) -> &[u8] {
+    let end = match host.first() {
+        Some(b'[') => host.iter().position(|b| *b == b']').map(|at| at + 1),
+        _ => host.iter().position(|b| *b == b':'),
+    };
+    &host[..end.unwrap_or(host.len())]
+}
+
+/// `None` for what nginx takes for no host name.
+fn hostname(host: &[u8]) -> Option<String> {
+    let is_valid = host.iter().all(|b| *b > b' ' && *b != b'/' && *b != 0x7f) && !host.windows(2).any(|two| two == b"..");
+    let name = without_port(host);
+    let name = name.strip_suffix(b".").unwrap_or(name);
+    (is_valid && !name.is_empty()).then(|| String::from_utf8_lossy(name).to_ascii_lowercase())
+}

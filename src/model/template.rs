@@ -1,0 +1,135 @@
+//! Text with variables in it.
+
+use std::borrow::Cow;
+
+use super::exchange::Exchange;
+use super::variable::{Builtin, Variable};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Template(Vec<Part>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Part {
+    Text(String),
+    Variable(Variable),
+}
+
+impl Template {
+    pub fn literal(text: impl Into<String>) -> Self {
+        Self::default().then(Part::Text(text.into()))
+    }
+
+    /// Knows only the built-in variables.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        Self::parse_with(text, &|_| None)
+    }
+
+    /// `declared` resolves the names that are not built in. An unknown name is an error, never literal text.
+    pub fn parse_with(text: &str, declared: &dyn Fn(&str) -> Option<Variable>) -> Result<Self, String> {
+        let mut template = Self::default();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once('$') {
+            let (name, after) = split_name(after).ok_or_else(|| format!("{text:?} has a $ without a variable name"))?;
+            let variable = match (name.parse(), Variable::named(name)) {
+                (Ok(group @ 1..=9), _) => Variable::Capture(group),
+                (_, Variable::Custom(name)) => declared(&name).ok_or_else(|| format!("${name} is not a known variable"))?,
+                (_, variable) => variable,
+            };
+            template = template.then(Part::Text(before.into())).then(Part::Variable(variable));
+            rest = after;
+        }
+        Ok(template.then(Part::Text(rest.into())))
+    }
+
+    pub fn then(mut self, part: impl Into<Part>) -> Self {
+        let part = part.into();
+        if !matches!(&part, Part::Text(text) if text.is_empty()) {
+            self.0.reserve_exact(1);
+            self.0.push(part);
+        }
+        self
+    }
+
+    pub fn parts(&self) -> &[Part] {
+        &self.0
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &Variable> {
+        self.0.iter().filter_map(|part| if let Part::Variable(variable) = part { Some(variable) } else { None })
+    }
+
+    pub fn append_to(&self, exchange: &Exchange, out: &mut Vec<u8>) {
+        self.0.iter().for_each(|part| out.extend_from_slice(&part.value(exchange)));
+    }
+
+    pub fn render<'a>(&'a self, exchange: &'a Exchange) -> Cow<'a, [u8]> {
+        if let [only] = &self.0[..] {
+            return only.value(exchange);
+        }
+        let mut out = Vec::new();
+        self.append_to(exchange, &mut out);
+        out.into()
+    }
+}
+
+impl Part {
+    pub fn value<'a>(&'a self, exchange: &'a Exchange) -> Cow<'a, [u8]> {
+        match self {
+            Self::Text(text) => text.as_bytes().into(),
+            Self::Variable(variable) => exchange.value(variable),
+        }
+    }
+}
+
+/// The name that follows a `$`, and the text after it. A capture has one digit.
+fn split_name(text: &str) -> Option<(&str, &str)> {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let (name, rest) = match text.as_bytes().first()? {
+        b'{' => text[1..].split_once('}')?,
+        b'1'..=b'9' => text.split_at(1),
+        _ => text.split_at(text.find(|c| !in_name(c)).unwrap_or(text.len())),
+    };
+    (!name.is_empty() && name.chars().all(in_name)).then_some((name, rest))
+}
+
+impl From<Builtin> for Part {
+    fn from(builtin: Builtin) -> Self {
+        Self::Variable(Variable::Builtin(builtin))
+    }
+}
+
+impl From<&str> for Part {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<Variable> for Template {
+    fn from(variable: Variable) -> Self {
+        Self(vec![Part::Variable(variable)])
+    }
+}
+
+impl From<Builtin> for Template {
+    fn from(builtin: Builtin) -> Self {
+        Variable::Builtin(builtin).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_text_from_variables() {
+        let expected = Template::literal("a").then(Builtin::Host).then("b").then(Part::Variable(Variable::Capture(1)));
+        assert_eq!(Template::parse("a${HOST}b$12"), Ok(expected.then("2")));
+    }
+
+    #[test]
+    fn an_unknown_or_unfinished_variable_is_an_error() {
+        for text in ["$nope", "a$", "${host", "${}", "$-"] {
+            assert!(Template::parse(text).is_err(), "{text}");
+        }
+    }
+}

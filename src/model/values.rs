@@ -1,0 +1,222 @@
+//! The values of variables. What is not set is empty.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
+use http::{HeaderMap, HeaderName, Version, header};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+use super::backend::DEFAULT_UPSTREAM_NAME;
+use super::proxying::Destination;
+use super::client::X_FORWARDED_FOR;
+use super::exchange::{Exchange, Handshake, Try};
+use super::route::Origin;
+use super::variable::{Builtin, HeaderVariable, Variable};
+
+type Value<'a> = Cow<'a, [u8]>;
+
+const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+/// nginx's `NGX_ESCAPE_URI_COMPONENT`.
+const IN_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+static HOSTNAME: LazyLock<String> =
+    LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().to_ascii_lowercase());
+
+fn text(value: &str) -> Value<'_> {
+    value.as_bytes().into()
+}
+
+fn shown<'a>(value: impl Display) -> Value<'a> {
+    value.to_string().into_bytes().into()
+}
+
+fn seconds(time: Duration) -> String {
+    format!("{}.{:03}", time.as_secs(), time.subsec_millis())
+}
+
+impl Exchange {
+    pub fn value<'a>(&'a self, variable: &Variable) -> Value<'a> {
+        if let Some((_, value)) = self.assigned.iter().find(|(name, _)| name == variable) {
+            return value.into();
+        }
+        let in_kept = |headers: &'a Option<Box<HeaderMap>>, name| headers.as_ref().map(|kept| either_spelling(kept, name));
+        match variable {
+            Variable::Builtin(builtin) => self.builtin(*builtin),
+            Variable::Capture(group) => self.captures.get(*group).map(Into::into).unwrap_or_default(),
+            Variable::Argument(name) => pair_named(self.query().split(|b| *b == b'&'), name).unwrap_or_default().into(),
+            Variable::Cookie(name) => self.cookie(name).unwrap_or_default().into(),
+            Variable::Header(name) => {
+                let downstream = &self.snapshot.global.downstream;
+                let no_underscores = downstream.drop_invalid_headers && !downstream.underscores_are_valid;
+                if no_underscores { joined(&self.headers, &name.0) } else { either_spelling(&self.headers, name) }
+            }
+            Variable::UpstreamHeader(name) => in_kept(&self.upstream_headers, name).unwrap_or_default(),
+            Variable::SentHeader(name) => in_kept(&self.sent_headers, name).unwrap_or_default(),
+            Variable::UpstreamCookie(name) => {
+                let lines = self.upstream_headers.iter().flat_map(|headers| headers.get_all(header::SET_COOKIE));
+                let pairs = lines.filter_map(|line| line.as_bytes().split(|b| *b == b';').next());
+                pair_named(pairs, name).unwrap_or_default().into()
+            }
+            Variable::Custom(_) => Value::default(),
+        }
+    }
+
+    pub fn cookie(&self, name: &str) -> Option<&[u8]> {
+        let lines = self.headers.get_all(header::COOKIE).into_iter();
+        pair_named(lines.flat_map(|line| line.as_bytes().split(|b| *b == b';')).map(<[u8]>::trim_ascii), name)
+    }
+
+    /// The user and password of a Basic `Authorization` header.
+    pub fn basic_credentials(&self) -> Option<(Vec<u8>, Vec<u8>)> {
+        let (scheme, encoded) = self.headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked(6)?;
+        let decoded = BASE64.decode(encoded.trim_ascii()).ok().filter(|_| scheme.eq_ignore_ascii_case(b"basic "))?;
+        let colon = decoded.iter().position(|b| *b == b':').filter(|at| *at > 0)?;
+        Some((decoded[..colon].to_vec(), decoded[colon + 1..].to_vec()))
+    }
+
+    pub fn builtin<'a>(&'a self, builtin: Builtin) -> Value<'a> {
+        use Builtin as B;
+        let connection = &*self.connection;
+        let origin = |field: fn(&Origin) -> &str| self.origin.as_deref().map(|each| text(field(each))).unwrap_or_default();
+        let tls = |field: fn(&Handshake) -> &str| connection.tls.as_ref().map(|each| text(field(each))).unwrap_or_default();
+        let when = |condition: bool, value: &'static str| text(if condition { value } else { "" });
+        let proxied = connection.proxied;
+        match builtin {
+            B::Args => self.query().into(),
+            B::BestHttpHost => match self.client.host.as_ref().or_else(|| self.headers.get(header::HOST)) {
+                Some(host) => host.as_bytes().into(),
+                None => self.builtin(B::Host),
+            },
+            B::BinaryRemoteAddr => match self.client.address.ip() {
+                std::net::IpAddr::V4(ip) => ip.octets().to_vec().into(),
+                std::net::IpAddr::V6(ip) => ip.octets().to_vec().into(),
+            },
+            B::BodyBytesSent => shown(self.body_bytes_sent),
+            B::BytesSent => shown(self.head_bytes_sent + self.body_bytes_sent),
+            B::Connection => shown(connection.id),
+            B::ConnectionRequests => shown(connection.requests.get()),
+            B::ConnectionUpgrade => when(self.headers.get(header::UPGRADE).is_some_and(|to| !to.is_empty()), "upgrade"),
+            B::ContentLength => joined(&self.headers, &header::CONTENT_LENGTH),
+            B::ContentType => joined(&self.headers, &header::CONTENT_TYPE),
+            B::ErrorStatus => self.error_status.map(shown).unwrap_or_default(),
+            B::EscapedRequestUri => shown(percent_encode(self.target.as_str().as_bytes(), IN_COMPONENT)),
+            B::FullForwardedFor => self.forwarded_for_with(shown(self.snapshot.global.trust.sender(connection).ip())),
+            B::Host => text(if self.hostname.is_empty() { &self.host.name } else { &self.hostname }),
+            B::Hostname => text(&HOSTNAME),
+            B::Http2 => when(self.version == Version::HTTP_2, if connection.tls.is_some() { "h2" } else { "h2c" }),
+            B::Https => when(connection.tls.is_some(), "on"),
+            B::IngressName => origin(|each| &each.ingress),
+            B::IsArgs => when(!self.query().is_empty(), "?"),
+            B::LiteralDollar => text("$"),
+            B::LocationPath => origin(|each| &each.path),
+            B::Msec => shown(seconds(std::time::UNIX_EPOCH.elapsed().unwrap_or_default())),
+            B::Namespace => origin(|each| &each.namespace),
+            B::PassAccessScheme => self.client.scheme.as_bytes().into(),
+            B::PassPort => self.client.port.as_bytes().into(),
+            B::Pid => shown(std::process::id()),
+            B::ProxyAddForwardedFor => self.forwarded_for_with(self.builtin(B::RemoteAddr)),
+            B::ProxyAlternativeUpstreamName => text(self.canary.as_ref().map_or("", |canary| &canary.upstream_name)),
+            B::ProxyProtocolAddr => proxied.map(|(source, _)| shown(source.ip())).unwrap_or_default(),
+            B::ProxyProtocolPort => proxied.map(|(source, _)| shown(source.port())).unwrap_or_default(),
+            B::ProxyProtocolServerAddr => proxied.map(|(_, server)| shown(server.ip())).unwrap_or_default(),
+            B::ProxyProtocolServerPort => proxied.map(|(_, server)| shown(server.port())).unwrap_or_default(),
+            B::ProxyUpstreamName => text(self.upstream_name()),
+            B::RealipRemoteAddr => text(&connection.peer_address),
+            B::RealipRemotePort => shown(connection.peer.port()),
+            B::RemoteAddr if self.client.address.ip() == connection.peer.ip() => text(&connection.peer_address),
+            B::RemoteAddr => shown(self.client.address.ip()),
+            B::RemotePort => Some(self.client.address.port()).filter(|port| *port != 0).map(shown).unwrap_or_default(),
+            B::RemoteUser => self.basic_credentials().map(|(user, _)| user.into()).unwrap_or_default(),
+            B::ReqId => match joined(&self.headers, &X_REQUEST_ID) {
+                none if none.is_empty() && self.snapshot.global.generate_request_id => self.builtin(B::RequestId),
+                given => given,
+            },
+            B::Request => shown(format_args!("{} {} {:?}", self.method, self.target, self.version)),
+            B::RequestCompletion => when(self.completed, "OK"),
+            B::RequestId => self.request_id.get_or_init(random_id)[..].into(),
+            B::RequestLength => shown(self.request_bytes),
+            B::RequestMethod => text(self.method.as_str()),
+            B::RequestTime => shown(seconds(self.started.elapsed())),
+            B::RequestUri => text(self.target.as_str()),
+            B::Scheme => text(if connection.tls.is_some() { "https" } else { "http" }),
+            B::ServerAddr => shown(connection.local.ip()),
+            B::ServerName => text(&self.host.name),
+            B::ServerPort => connection.local_port.as_bytes().into(),
+            B::ServerProtocol => shown(format_args!("{:?}", self.version)),
+            B::ServiceName => origin(|each| &each.service),
+            B::ServicePort => origin(|each| &each.service_port),
+            B::SslCipher => tls(|each| each.cipher),
+            B::SslProtocol => tls(|each| each.protocol),
+            B::SslServerName => tls(|each| each.server_name.as_deref().unwrap_or_default()),
+            B::SslSessionReused => tls(|each| if each.resumed { "r" } else { "." }),
+            B::Status => shown(format_args!("{:03}", self.status)),
+            B::TimeIso8601 => shown(jiff::Zoned::now().strftime("%Y-%m-%dT%H:%M:%S%:z")),
+            B::TimeLocal => shown(jiff::Zoned::now().strftime("%d/%b/%Y:%H:%M:%S %z")),
+            B::UpstreamAddr => self.each_try(|each| Some(each.address)),
+            B::UpstreamConnectTime => self.each_try(|each| each.connected.map(seconds)),
+            B::UpstreamHeaderTime => self.each_try(|each| each.head_received.map(seconds)),
+            B::UpstreamResponseLength => self.each_try(|each| Some(each.body_bytes)),
+            B::UpstreamResponseTime => self.each_try(|each| each.finished.map(seconds)),
+            B::UpstreamStatus => self.each_try(|each| Some(each.status).filter(|status| *status != 0)),
+            B::Uri => self.path().into(),
+        }
+    }
+
+    fn upstream_name(&self) -> &str {
+        match (&self.backend, self.route.proxying.as_ref().map(|proxying| &proxying.destination)) {
+            (Some(backend), _) => &backend.upstream_name,
+            (None, Some(Destination::Backend { key, .. })) => {
+                self.snapshot.backends.get(key.id()).map_or("-", |backend| &backend.upstream_name)
+            }
+            (None, Some(_)) => DEFAULT_UPSTREAM_NAME,
+            (None, None) => "-",
+        }
+    }
+
+    fn forwarded_for_with<'a>(&self, address: Value<'a>) -> Value<'a> {
+        let before = joined(&self.headers, &X_FORWARDED_FOR);
+        if before.is_empty() { address } else { [&before, &b", "[..], &address].concat().into() }
+    }
+
+    fn each_try<T: Display>(&self, field: impl Fn(&Try) -> Option<T>) -> Value<'_> {
+        let values = self.tries.iter().map(|each| field(each).map_or_else(|| "-".into(), |value| value.to_string()));
+        values.collect::<Vec<_>>().join(", ").into_bytes().into()
+    }
+}
+
+fn random_id() -> [u8; 32] {
+    let mut id = [0; 32];
+    // Sixteen bytes always fill 32 digits.
+    let _ = hex::encode_to_slice(rand::random::<[u8; 16]>(), &mut id);
+    id
+}
+
+/// The value of the first `name=value` among `pairs`.
+fn pair_named<'a>(mut pairs: impl Iterator<Item = &'a [u8]>, name: &str) -> Option<&'a [u8]> {
+    pairs.find_map(|pair| {
+        let (key, value) = pair.split_at_checked(name.len())?;
+        value.strip_prefix(b"=").filter(|_| key.eq_ignore_ascii_case(name.as_bytes()))
+    })
+}
+
+fn join<'a>(mut lines: impl Iterator<Item = &'a http::HeaderValue>, name: &HeaderName) -> Value<'a> {
+    let mut all = lines.next().map(|line| Value::from(line.as_bytes())).unwrap_or_default();
+    for line in lines {
+        all.to_mut().extend_from_slice(if name == header::COOKIE { b"; " } else { b", " });
+        all.to_mut().extend_from_slice(line.as_bytes());
+    }
+    all
+}
+
+fn joined<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Value<'a> {
+    join(headers.get_all(name).into_iter(), name)
+}
+
+fn either_spelling<'a>(headers: &'a HeaderMap, HeaderVariable(wanted): &HeaderVariable) -> Value<'a> {
+    let dashed = |name: &'a HeaderName| name.as_str().bytes().map(|b| if b == b'_' { b'-' } else { b });
+    join(headers.iter().filter(|(name, _)| dashed(name).eq(wanted.as_str().bytes())).map(|(_, line)| line), wanted)
+}

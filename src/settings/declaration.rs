@@ -1,0 +1,228 @@
+//! What a row of the settings table says.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use schemars::Schema;
+use serde_json::Value as Json;
+
+/// The type of a setting: how it is spelled in ingress-nginx and in a `ProxyConfig`.
+pub trait Kind: Sync + 'static {
+    type Value: Clone + Send + Sync + 'static;
+
+    /// Completes "write ...".
+    fn expects(&self) -> String;
+
+    /// Reads an annotation or a ConfigMap value as ingress-nginx does. An error gives the cause.
+    fn parse(&self, text: &str) -> Result<Self::Value, String>;
+
+    fn schema(&self) -> Schema;
+
+    /// Reads a `ProxyConfig` field.
+    fn parse_field(&self, json: &Json) -> Result<Self::Value, String> {
+        self.parse(&scalar_text(json)?)
+    }
+
+    /// The field that means what ingress-nginx's `text` means.
+    fn to_field(&self, text: &str) -> Result<Json, String> {
+        self.parse(text).map(|_| text.trim().into())
+    }
+}
+
+pub fn scalar_text(json: &Json) -> Result<String, String> {
+    match json {
+        Json::String(text) => Ok(text.clone()),
+        Json::Number(_) | Json::Bool(_) => Ok(json.to_string()),
+        _ => Err(format!("{json} is not a single value")),
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Risk {
+    #[default]
+    Low,
+    Medium,
+    High,
+    Critical,
+}
+
+/// What an invalid annotation value does to its Ingress.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OnInvalid {
+    Ignore,
+    Close,
+    Refuse,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Annotation {
+    pub risk: Risk,
+    pub on_invalid: OnInvalid,
+    /// ingress-nginx's validation: a regex that the value must match once its spaces are removed.
+    pub check: Option<&'static str>,
+    /// An empty value would silently drop a guard, so it closes the route.
+    pub closes_when_empty: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Declaration {
+    /// The annotation's name without its prefix, and the ConfigMap key.
+    pub key: &'static str,
+    pub doc: &'static str,
+    /// In ingress-nginx's spelling.
+    pub default: Option<&'static str>,
+    /// Set where ingress-nginx's default differs, so that `migrate` writes it out.
+    pub nginx_default: Option<&'static str>,
+    pub annotation: Option<Annotation>,
+    pub field: Option<&'static str>,
+    pub in_config_map: bool,
+    /// The `ProxyConfig` of an IngressClass may set it.
+    pub per_route: bool,
+    /// Losing it would let someone in.
+    pub guard: bool,
+    /// Why it does nothing here, for a key that tidegate knows but does not honour.
+    pub unsupported: Option<&'static str>,
+}
+
+/// Starts a declaration.
+pub const fn key(key: &'static str) -> Declaration {
+    Declaration {
+        key, doc: "", default: None, nginx_default: None, annotation: None, field: None,
+        in_config_map: false, per_route: false, guard: false, unsupported: None,
+    }
+}
+
+impl Declaration {
+    pub const fn doc(self, doc: &'static str) -> Self {
+        Self { doc: doc.trim_ascii(), ..self }
+    }
+
+    pub const fn default(self, text: &'static str) -> Self {
+        Self { default: Some(text), ..self }
+    }
+
+    pub const fn nginx_default(self, text: &'static str) -> Self {
+        Self { nginx_default: Some(text), ..self }
+    }
+
+    pub const fn annotation(self, risk: Risk, on_invalid: OnInvalid) -> Self {
+        Self { annotation: Some(Annotation { risk, on_invalid, check: None, closes_when_empty: false }), ..self }
+    }
+
+    pub const fn check(mut self, regex: &'static str) -> Self {
+        if let Some(annotation) = &mut self.annotation {
+            annotation.check = Some(regex);
+        }
+        self
+    }
+
+    pub const fn closes_when_empty(mut self) -> Self {
+        if let Some(annotation) = &mut self.annotation {
+            annotation.closes_when_empty = true;
+        }
+        self
+    }
+
+    /// A ConfigMap key, and the field for the whole controller that it becomes.
+    pub const fn field(self, name: &'static str) -> Self {
+        Self { field: Some(name), in_config_map: true, ..self }
+    }
+
+    /// The same for a field that an IngressClass's `ProxyConfig` may set too.
+    pub const fn route_field(self, name: &'static str) -> Self {
+        Self { per_route: true, ..self.field(name) }
+    }
+
+    /// For a field that ingress-nginx's ConfigMap lacks.
+    pub const fn not_in_config_map(self) -> Self {
+        Self { in_config_map: false, ..self }
+    }
+
+    /// For a ConfigMap key that has no field.
+    pub const fn config_map(self) -> Self {
+        Self { in_config_map: true, ..self }
+    }
+
+    pub const fn guard(self) -> Self {
+        Self { guard: true, ..self }
+    }
+
+    pub const fn unsupported(self, reason: &'static str) -> Self {
+        Self { unsupported: Some(reason), ..self }
+    }
+}
+
+pub type AnyValue = Arc<dyn Any + Send + Sync>;
+
+/// A setting that tidegate honours.
+pub struct Setting<K: Kind> {
+    pub declaration: Declaration,
+    kind: K,
+    default: OnceLock<Option<K::Value>>,
+    check: OnceLock<Option<regex::Regex>>,
+}
+
+impl<K: Kind> Setting<K> {
+    pub const fn new(kind: K, declaration: Declaration) -> Self {
+        Self { declaration, kind, default: OnceLock::new(), check: OnceLock::new() }
+    }
+
+    pub fn default_value(&self) -> Option<&K::Value> {
+        self.default.get_or_init(|| self.kind.parse(self.declaration.default?).ok()).as_ref()
+    }
+}
+
+/// A [`Setting`] of any kind.
+pub trait Entry: Sync {
+    fn declaration(&self) -> &Declaration;
+    fn expects(&self) -> String;
+    fn parse(&self, text: &str) -> Result<AnyValue, String>;
+    fn parse_field(&self, json: &Json) -> Result<AnyValue, String>;
+    fn to_field(&self, text: &str) -> Result<Json, String>;
+    fn schema(&self) -> Schema;
+    /// `None` when the annotation has no check besides its kind.
+    fn passes_check(&self, text: &str) -> Option<bool>;
+}
+
+impl<K: Kind> Entry for Setting<K> {
+    fn declaration(&self) -> &Declaration {
+        &self.declaration
+    }
+
+    fn expects(&self) -> String {
+        self.kind.expects()
+    }
+
+    fn parse(&self, text: &str) -> Result<AnyValue, String> {
+        Ok(Arc::new(self.kind.parse(text)?))
+    }
+
+    fn parse_field(&self, json: &Json) -> Result<AnyValue, String> {
+        Ok(Arc::new(self.kind.parse_field(json)?))
+    }
+
+    fn to_field(&self, text: &str) -> Result<Json, String> {
+        self.kind.to_field(text)
+    }
+
+    fn schema(&self) -> Schema {
+        self.kind.schema()
+    }
+
+    fn passes_check(&self, text: &str) -> Option<bool> {
+        let check = self.declaration.annotation?.check?;
+        let regex = self.check.get_or_init(|| regex::Regex::new(&format!("(?-u)^(?:{check})$")).ok());
+        Some(regex.as_ref().is_some_and(|regex| regex.is_match(&text.replace(' ', ""))))
+    }
+}
+
+/// Declares a family's settings as statics, and lists them in `SETTINGS`. The doc comment is the users' doc line.
+macro_rules! settings {
+    ($($(#[doc = $doc:literal])+ $name:ident: $type:ty = $kind:expr, $declaration:expr;)*) => {
+        $($(#[doc = $doc])+
+        pub static $name: $crate::settings::Setting<$type> =
+            $crate::settings::Setting::new($kind, $declaration.doc(concat!($($doc),+)));)*
+        pub static SETTINGS: &[&dyn $crate::settings::Entry] = &[$(&$name),*];
+    };
+}
+pub(crate) use settings;

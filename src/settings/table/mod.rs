@@ -1,0 +1,70 @@
+//! The settings table, one file for each family.
+
+pub mod clients;
+pub mod controller;
+pub mod responses;
+pub mod telemetry;
+mod unsupported;
+pub mod upstream;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use super::declaration::{Declaration, Entry};
+
+static FAMILIES: &[&[&dyn Entry]] =
+    &[clients::SETTINGS, controller::SETTINGS, responses::SETTINGS, telemetry::SETTINGS, upstream::SETTINGS];
+
+pub fn settings() -> impl Iterator<Item = &'static dyn Entry> {
+    FAMILIES.iter().copied().flatten().copied()
+}
+
+/// The keys of ingress-nginx that have no effect here.
+pub fn unsupported() -> impl Iterator<Item = &'static Declaration> {
+    unsupported::KEYS.iter().chain(telemetry::UNSUPPORTED)
+}
+
+#[derive(Clone, Copy)]
+pub enum Row {
+    Honoured(&'static dyn Entry),
+    Unsupported(&'static Declaration),
+}
+
+impl Row {
+    pub fn declaration(self) -> &'static Declaration {
+        match self {
+            Self::Honoured(entry) => entry.declaration(),
+            Self::Unsupported(declaration) => declaration,
+        }
+    }
+}
+
+pub fn rows() -> impl Iterator<Item = Row> {
+    settings().map(Row::Honoured).chain(unsupported().map(Row::Unsupported))
+}
+
+/// By name without the prefix.
+pub fn annotation(name: &str) -> Option<Row> {
+    static BY_NAME: LazyLock<HashMap<&str, Row>> = LazyLock::new(|| {
+        rows().filter(|row| row.declaration().annotation.is_some()).map(|row| (row.declaration().key, row)).collect()
+    });
+    BY_NAME.get(name).copied()
+}
+
+pub fn config_map_key(key: &str) -> Option<Row> {
+    rows().find(|row| row.declaration().in_config_map && row.declaration().key == key)
+}
+
+pub fn field(name: &str) -> Option<&'static dyn Entry> {
+    settings().find(|entry| entry.declaration().field == Some(name))
+}
+
+/// The known name that `name` is most likely a slip for.
+pub fn nearest(name: &str, known: impl Iterator<Item = &'static str>) -> Option<&'static str> {
+    let name = name.get(..name.floor_char_boundary(80))?.to_lowercase();
+    let distances = known.map(|each| (strsim::damerau_levenshtein(&name, &each.to_lowercase()), each));
+    distances.min().filter(|(distance, _)| *distance <= name.len().div_ceil(2)).map(|(_, each)| each)
+}
+
+/// The characters that ingress-nginx's validation allows (`parser/validators.go`).
+pub const BASIC_CHARS: &str = r"[\w.~/:-]*";
