@@ -43,15 +43,21 @@ impl Compiler {
 
     pub(super) fn endpoints(&self, key: &BackendKey, settings: Settings<'_>) -> Result<Endpoints, Diagnostic> {
         let name = key.service();
-        let problem = |cause: &str, fix: &str| Diagnostic::warning("backend", format!("Service {name} {cause}"), fix).about_reference();
-        let no_port = || problem(&format!("has no TCP port {}", key.port().unwrap_or("at all")), "name one of its ports");
+        let problem = |cause: &str, fix: &str| {
+            Diagnostic::warning("backend", format!("Service {name} {cause}"), fix).about_reference()
+        };
+        let no_port =
+            || problem(&format!("has no TCP port {}", key.port().unwrap_or("at all")), "name one of its ports");
         let service = self.services.get(&name).ok_or_else(|| problem("does not exist", "create it"))?;
         let Some(host) = &service.external_name else {
             let port = service.port(key.port()).ok_or_else(no_port)?;
             return Ok(self.services.pods(&name, port, self.options.zone.as_ref()));
         };
         if settings.value(&DISABLE_SVC_EXTERNAL_NAME) {
-            return Err(problem("is an ExternalName, which disableSvcExternalName forbids", "use a Service with endpoints"));
+            return Err(problem(
+                "is an ExternalName, which disableSvcExternalName forbids",
+                "use a Service with endpoints",
+            ));
         }
         Ok(Endpoints::External { host: host.clone(), port: service.external_port(key.port()).ok_or_else(no_port)? })
     }

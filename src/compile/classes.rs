@@ -27,7 +27,9 @@ impl Class {
         match spec.parameters {
             _ if !by_name && spec.controller.as_ref() != Some(&options.controller_class) => Self::Foreign,
             None => Self::Plain,
-            Some(named) if named.kind == KIND && named.api_group.as_deref() == Some(GROUP) => Self::Configured(named.name),
+            Some(named) if named.kind == KIND && named.api_group.as_deref() == Some(GROUP) => {
+                Self::Configured(named.name)
+            }
             Some(named) => Self::OtherParameters(named.kind),
         }
     }
@@ -67,8 +69,12 @@ impl Compiler {
             Class::Configured(name) => match self.class_profiles.get(name) {
                 Some(profile) => return (profile.clone(), Vec::new()),
                 None => {
-                    let cause = format!("its class names the ProxyConfig {name}, which is missing or was never accepted");
-                    Some(Diagnostic::new(Severity::Closes, subject, cause, "create or correct that ProxyConfig").about_reference())
+                    let cause =
+                        format!("its class names the ProxyConfig {name}, which is missing or was never accepted");
+                    Some(
+                        Diagnostic::new(Severity::Closes, subject, cause, "create or correct that ProxyConfig")
+                            .about_reference(),
+                    )
                 }
             },
             Class::OtherParameters(kind) => {

@@ -18,8 +18,10 @@ use crate::ingress;
 use crate::ingress::profile::Profile;
 use crate::ingress::shared::Shared;
 use crate::model::backend::BackendKey;
+use crate::model::global::DENIED_UPSTREAMS_FOR_FILES;
 use crate::model::snapshot::Snapshot;
 use crate::settings::Values;
+use crate::settings::table::upstream::DENIED_UPSTREAM_CIDRS;
 
 #[derive(Clone)]
 pub struct Options {
@@ -47,9 +49,16 @@ impl Default for Options {
         Self {
             controller_class: "k8s.io/ingress-nginx".into(),
             ingress_class: "nginx".into(),
-            class_by_name: false, without_class: false, disable_catch_all: false, config: None,
-            watch_namespace: None, select_namespaces: false, from_files: false,
-            reading: ingress::Options::default(), zone: None, flag_settings: Values::default(),
+            class_by_name: false,
+            without_class: false,
+            disable_catch_all: false,
+            config: None,
+            watch_namespace: None,
+            select_namespaces: false,
+            from_files: false,
+            reading: ingress::Options::default(),
+            zone: None,
+            flag_settings: Values::default(),
         }
     }
 }
@@ -113,7 +122,11 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    pub fn new(options: Options) -> Self {
+    pub fn new(mut options: Options) -> Self {
+        if options.from_files {
+            // A constant that a test parses.
+            let _ = options.flag_settings.set_text(&DENIED_UPSTREAM_CIDRS, DENIED_UPSTREAMS_FOR_FILES);
+        }
         let dirty = Dirty { settings: true, ..Dirty::default() };
         Self { library: Library::new(options.from_files), options, dirty, ..Self::default() }
     }
@@ -140,7 +153,9 @@ impl Compiler {
                 self.services.set_service(&key, Some(*service));
                 self.touch_service(&key);
             }
-            Object::Slice(slice) => self.services.set_slice(&key, Some(*slice)).iter().for_each(|each| self.touch_service(each)),
+            Object::Slice(slice) => {
+                self.services.set_slice(&key, Some(*slice)).iter().for_each(|each| self.touch_service(each))
+            }
             Object::Namespace(name) => self.select_namespace(name, true),
             Object::Config(config) => self.set_config(key.name, Some(&config)),
             Object::Secret(secret) => self.answer(Reference::Secret(key), Some(library::secret_data(*secret))),
@@ -188,7 +203,8 @@ impl Compiler {
 
     fn select_namespace(&mut self, name: String, selected: bool) {
         let changed = if selected { self.namespaces.insert(name.clone()) } else { self.namespaces.remove(&name) };
-        let inside = self.ingresses.range(Key::new(&name, "")..).take_while(|(key, _)| changed && key.namespace == name);
+        let inside =
+            self.ingresses.range(Key::new(&name, "")..).take_while(|(key, _)| changed && key.namespace == name);
         self.dirty.ingresses.extend(inside.map(|(key, _)| key.clone()));
     }
 
@@ -205,7 +221,11 @@ impl Compiler {
         }
         let Some(shared) = self.shared.clone() else { return Wants::default() };
         for key in take(&mut self.dirty.ingresses) {
-            if key == *CONTROLLER { self.compile_default_certificate(&shared) } else { self.compile_ingress(&key, &shared) }
+            if key == *CONTROLLER {
+                self.compile_default_certificate(&shared)
+            } else {
+                self.compile_ingress(&key, &shared)
+            }
         }
         self.compile_hosts(&shared);
         self.compile_backends(shared.profile.settings());
@@ -223,7 +243,10 @@ impl Compiler {
         let whole = self.library.first_open().is_none() && self.dirty.ingresses.is_empty();
         if !self.published && (self.shared.is_none() || !whole) {
             let unaccepted = self.changed.configs.iter().filter(|_| self.shared.is_none());
-            return Publication { changes: unaccepted.cloned().map(Change::Config).collect(), ..Publication::default() };
+            return Publication {
+                changes: unaccepted.cloned().map(Change::Config).collect(),
+                ..Publication::default()
+            };
         }
         self.published = true;
         let changed = take(&mut self.changed);

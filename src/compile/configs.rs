@@ -57,7 +57,8 @@ impl Config {
             Ok(accepted) => (Some(accepted), Vec::new()),
             Err(problems) => {
                 let stored = &object["status"]["lastAccepted"];
-                let stored = stored.get("generation").and_then(|generation| Accepted::new(generation, &stored["spec"]).ok());
+                let stored =
+                    stored.get("generation").and_then(|generation| Accepted::new(generation, &stored["spec"]).ok());
                 // The leader may not have written the newest one yet.
                 let remembered = before.filter(|before| before.uid == uid).and_then(|before| before.accepted.clone());
                 (stored.into_iter().chain(remembered).max_by_key(|each| each.generation), problems)
@@ -91,7 +92,10 @@ impl Compiler {
 
     /// The controller's own and those that our classes name, whether they exist or not.
     pub fn configs(&self) -> Vec<String> {
-        let of_classes = self.classes.values().filter_map(|class| if let Class::Configured(name) = class { Some(name.clone()) } else { None });
+        let of_classes = self
+            .classes
+            .values()
+            .filter_map(|class| if let Class::Configured(name) = class { Some(name.clone()) } else { None });
         of_classes.chain([self.own_config().to_owned()]).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
@@ -116,7 +120,8 @@ impl Compiler {
             (None, None) if self.missing_settings().is_none() => self.options.flag_settings.clone(),
             (None, None) => return,
         };
-        let profile = |name: String| Some((name.clone(), Arc::new(Profile::new(accepted(&name)?.route_values.over(&fields)))));
+        let profile =
+            |name: String| Some((name.clone(), Arc::new(Profile::new(accepted(&name)?.route_values.over(&fields)))));
         self.class_profiles = self.configs().into_iter().filter_map(profile).collect();
         let shared = Arc::new(Shared::new(fields, &self.options.reading));
         let before = self.shared.replace(shared.clone());
@@ -127,7 +132,8 @@ impl Compiler {
         if let Some(key) = &shared.default_backend {
             self.backend_users.add(key.clone(), CONTROLLER);
         }
-        let needs = |shared: Option<&Arc<Shared>>| Vec::from_iter(shared.and_then(|shared| default_certificate(shared)));
+        let needs =
+            |shared: Option<&Arc<Shared>>| Vec::from_iter(shared.and_then(|shared| default_certificate(shared)));
         self.library.replace_needs(CONTROLLER, &needs(before.as_ref()), &needs(Some(&shared)));
         self.draft.global = shared.global.clone();
         self.dirty.ingresses.extend(self.ingresses.keys().chain([CONTROLLER]).cloned());
@@ -173,7 +179,8 @@ impl Compiler {
 
     fn unresolved(&self, shared: &Shared) -> Vec<Diagnostic> {
         let backend = shared.default_backend.as_ref().and_then(|key| self.backend_problems.get(key));
-        let backend = backend.map(|problem| Diagnostic { subject: "spec.defaultBackendService".into(), ..problem.clone() });
+        let backend =
+            backend.map(|problem| Diagnostic { subject: "spec.defaultBackendService".into(), ..problem.clone() });
         let certificate = default_certificate(shared).and_then(|secret| {
             let cause = match self.library.look_up(&secret) {
                 Lookup::Found(contents) => format!("{secret} is not usable: {}", contents.certificate().err()?),

@@ -20,22 +20,27 @@ pub fn needs_fences(reading: &Reading) -> bool {
 /// Fences `route` against each path that a refused Ingress would have won from it. `owner` is absent for a route
 /// of another host, which loses to any path.
 pub fn fence(route: &mut Route, owner: Option<(&Reading, &str)>, host: &str, readings: &[Arc<Reading>]) {
-    let leads_to_a_backend = route.proxying.as_ref().is_some_and(|each| matches!(each.destination, Destination::Backend { .. }));
+    let leads_to_a_backend =
+        route.proxying.as_ref().is_some_and(|each| matches!(each.destination, Destination::Backend { .. }));
     for refused in readings.iter().filter(|reading| leads_to_a_backend && needs_fences(reading)) {
         let would_win = |rule: &&PathRule| {
-            owner.is_none_or(|(owner, path)| match rule.path.trim_end_matches('/').len().cmp(&path.trim_end_matches('/').len()) {
-                std::cmp::Ordering::Equal => refused.age() < owner.age() || !owner.claims(host, path),
-                longer => longer.is_gt(),
+            owner.is_none_or(|(owner, path)| {
+                match rule.path.trim_end_matches('/').len().cmp(&path.trim_end_matches('/').len()) {
+                    std::cmp::Ordering::Equal => refused.age() < owner.age() || !owner.claims(host, path),
+                    longer => longer.is_gt(),
+                }
             })
         };
         let patterns = refused.rules.paths_on(host).iter().filter(would_win).filter_map(|rule| pattern(refused, rule));
-        let steps = patterns.map(|pattern| Step::when(Condition::Matches(Variable::Builtin(Builtin::Uri), pattern), Step::status(503)));
+        let steps = patterns
+            .map(|pattern| Step::when(Condition::Matches(Variable::Builtin(Builtin::Uri), pattern), Step::status(503)));
         route.script.splice(0..0, steps);
     }
 }
 
 fn pattern(reading: &Reading, rule: &PathRule) -> Option<Pattern> {
-    let as_regex = reading.wants_regex(&rule.path).then(|| Pattern::new(&format!("^{}", rule.path), true).ok()).flatten();
+    let as_regex =
+        reading.wants_regex(&rule.path).then(|| Pattern::new(&format!("^{}", rule.path), true).ok()).flatten();
     let literal = match rule.exact {
         true => format!("^{}$", regex::escape(&rule.path)),
         false => format!("^{}(?:/|$)", regex::escape(rule.path.trim_end_matches('/'))),

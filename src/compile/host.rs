@@ -44,7 +44,10 @@ pub fn build(name: &str, readings: &[Arc<Reading>], shared: &Shared) -> Built {
         locations.extend(matchers(claim, &claims).into_iter().map(|matcher| Location::new(matcher, route.clone())));
     }
     if name == CATCH_ALL {
-        locations.extend([Location::new(Matcher::Prefix("/".into()), shared.default_route.clone()), shared.health_check.clone()]);
+        locations.extend([
+            Location::new(Matcher::Prefix("/".into()), shared.default_route.clone()),
+            shared.health_check.clone(),
+        ]);
     }
     let certificate = members.iter().flat_map(|member| &member.certificates).find(|(host, _)| host == name);
     let host = Host {
@@ -59,10 +62,17 @@ pub fn build(name: &str, readings: &[Arc<Reading>], shared: &Shared) -> Built {
 
 /// The older Ingress wins a path. What no path matches goes to a default backend, under the oldest one's annotations.
 fn claims<'a>(host: &str, members: &[&'a Reading], notes: &mut Notes) -> Vec<Claim<'a>> {
-    let root = |owner: &'a Reading| Claim { owner, path: "/", exact: false, backend: owner.rules.default_backend.as_ref() };
-    let catch_alls = members.iter().filter(|member| member.rules.catch_all_backend().is_some()).map(|member| root(member));
+    let root =
+        |owner: &'a Reading| Claim { owner, path: "/", exact: false, backend: owner.rules.default_backend.as_ref() };
+    let catch_alls =
+        members.iter().filter(|member| member.rules.catch_all_backend().is_some()).map(|member| root(member));
     let paths = members.iter().flat_map(|owner| {
-        owner.rules.paths_on(host).iter().map(|rule| Claim { owner, path: &rule.path, exact: rule.exact, backend: Some(&rule.backend) })
+        owner.rules.paths_on(host).iter().map(|rule| Claim {
+            owner,
+            path: &rule.path,
+            exact: rule.exact,
+            backend: Some(&rule.backend),
+        })
     });
     let mut winners: HashMap<(&str, bool), &Reading> = HashMap::new();
     let mut claims = Vec::new();
@@ -73,12 +83,15 @@ fn claims<'a>(host: &str, members: &[&'a Reading], notes: &mut Notes) -> Vec<Cla
                 claims.push(claim);
             }
             Entry::Occupied(taken) => {
-                let cause = format!("host {host:?} and path {:?} already belong to Ingress {}", claim.path, taken.get().key);
+                let cause =
+                    format!("host {host:?} and path {:?} already belong to Ingress {}", claim.path, taken.get().key);
                 note(notes, claim.owner, Diagnostic::warning("spec.rules", cause, "remove the path from one of them"));
             }
         }
     }
-    if let Some((oldest, others)) = members.split_first().filter(|_| host != CATCH_ALL && !winners.contains_key(&("/", false))) {
+    if let Some((oldest, others)) =
+        members.split_first().filter(|_| host != CATCH_ALL && !winners.contains_key(&("/", false)))
+    {
         claims.push(root(oldest));
         for other in others.iter().filter(|other| other.rules.default_backend.is_some()) {
             let cause = format!("on host {host:?} only that of the oldest Ingress, {}, counts", oldest.key);

@@ -39,8 +39,13 @@ impl Compiler {
         let object = Arc::new(ingress);
         let Some(entry) = self.ingresses.get_mut(&key) else {
             let entry = Entry {
-                object, unrefused: None, live: None, held_back: Vec::new(), references: Vec::new(),
-                host_notes: BTreeMap::new(), standing: None,
+                object,
+                unrefused: None,
+                live: None,
+                held_back: Vec::new(),
+                references: Vec::new(),
+                host_notes: BTreeMap::new(),
+                standing: None,
             };
             self.ingresses.insert(key.clone(), entry);
             self.dirty.ingresses.insert(key);
@@ -53,7 +58,11 @@ impl Compiler {
         let same = means_the_same(&entry.object, &object)
             && entry.object.metadata.creation_timestamp == object.metadata.creation_timestamp;
         entry.object = object;
-        if same { self.dirty.reports.insert(key) } else { self.dirty.ingresses.insert(key) };
+        if same {
+            self.dirty.reports.insert(key)
+        } else {
+            self.dirty.ingresses.insert(key)
+        };
     }
 
     pub(super) fn delete_ingress(&mut self, key: &Key) {
@@ -115,8 +124,12 @@ impl Compiler {
     }
 
     fn unreadable(&self, reference: &Reference) -> Option<Diagnostic> {
-        let cause = format!("this version waits for {reference}, which cannot be read: {}", self.library.error(reference)?);
-        Some(Diagnostic::new(Severity::Closes, "reference", cause, "it is tried again; check the controller's RBAC").about_reference())
+        let cause =
+            format!("this version waits for {reference}, which cannot be read: {}", self.library.error(reference)?);
+        Some(
+            Diagnostic::new(Severity::Closes, "reference", cause, "it is tried again; check the controller's RBAC")
+                .about_reference(),
+        )
     }
 
     fn set_references(&mut self, key: &Key, references: Vec<Reference>) {

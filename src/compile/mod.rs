@@ -23,7 +23,6 @@ pub use configs::ConfigReport;
 pub use event::{Change, Event, Kind, Object};
 pub use library::Wants;
 pub use reports::IngressReport;
-pub use review::Review;
 
 pub use crate::ingress::references::Reference;
 pub use crate::model::diagnostic::{Diagnostic, Severity, Verdict};

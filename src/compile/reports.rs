@@ -27,9 +27,12 @@ pub struct Standing {
 
 impl Compiler {
     fn diagnostics(&self, entry: &Entry) -> Vec<Diagnostic> {
-        let Some(live) = entry.live.as_ref().filter(|_| entry.held_back.is_empty()) else { return entry.held_back.clone() };
+        let Some(live) = entry.live.as_ref().filter(|_| entry.held_back.is_empty()) else {
+            return entry.held_back.clone();
+        };
         let backends = live.backends().filter(|_| !live.is_refused()).filter_map(|key| self.backend_problems.get(key));
-        let mut all: Vec<_> = live.diagnostics.iter().chain(entry.host_notes.values().flatten()).chain(backends).cloned().collect();
+        let mut all: Vec<_> =
+            live.diagnostics.iter().chain(entry.host_notes.values().flatten()).chain(backends).cloned().collect();
         all.sort_by(|a, b| b.severity.cmp(&a.severity).then_with(|| a.cmp(b)));
         all.dedup();
         all
@@ -37,8 +40,14 @@ impl Compiler {
 
     fn standing_of(&self, entry: &Entry) -> Option<Standing> {
         let backends = || entry.live.iter().filter(|live| !live.is_refused()).flat_map(|live| live.rules.backends());
-        let is_empty = |key: &_| !self.backend_problems.contains_key(key)
-            && self.draft.backends.get(crate::model::backend::BackendKey::id(key)).is_some_and(|backend| backend.endpoints.is_empty());
+        let is_empty = |key: &_| {
+            !self.backend_problems.contains_key(key)
+                && self
+                    .draft
+                    .backends
+                    .get(crate::model::backend::BackendKey::id(key))
+                    .is_some_and(|backend| backend.endpoints.is_empty())
+        };
         (entry.live.is_some() || !entry.held_back.is_empty()).then(|| Standing {
             verdict: Verdict::of(&self.diagnostics(entry)),
             lacks_service: backends().any(|key| self.backend_problems.contains_key(key)),

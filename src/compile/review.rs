@@ -19,7 +19,8 @@ impl Compiler {
     /// It looks only at the Ingress's own hosts, and fetches nothing.
     pub fn review(&self, new: &Ingress, old: Option<&Ingress>) -> Review {
         let Some(shared) = &self.shared else { return Review::default() };
-        let unchanged = old.is_some_and(|old| old.spec == new.spec && self.our_annotations(old) == self.our_annotations(new));
+        let unchanged =
+            old.is_some_and(|old| old.spec == new.spec && self.our_annotations(old) == self.our_annotations(new));
         let Some(reading) = self.read(new, shared).filter(|_| !unchanged) else { return Review::default() };
         let before = old.and_then(|old| self.read(old, shared));
         let is_own_fault = |each: &Diagnostic| each.severity != Severity::Warning && !each.missing_reference;
@@ -27,12 +28,18 @@ impl Compiler {
         warnings.extend(reading.backends().filter_map(|key| self.endpoints(key, shared.profile.settings()).err()));
         warnings.dedup();
         for host in &reading.rules.hosts {
-            let had = |path: &PathRule| before.as_ref().is_some_and(|before| claims(before, &reading, &host.name, path));
+            let had =
+                |path: &PathRule| before.as_ref().is_some_and(|before| claims(before, &reading, &host.name, path));
             for path in host.paths.iter().filter(|path| !had(path)) {
                 let others = self.members.dependents(&host.name).filter(|key| **key != reading.key);
                 let mut others = others.filter_map(|key| self.ingresses.get(key)?.live.as_ref());
-                if let Some(owner) = others.find(|other| !other.is_refused() && claims(other, &reading, &host.name, path)) {
-                    let cause = format!("host {:?} and path {:?} are already defined in Ingress {}", host.name, path.path, owner.key);
+                if let Some(owner) =
+                    others.find(|other| !other.is_refused() && claims(other, &reading, &host.name, path))
+                {
+                    let cause = format!(
+                        "host {:?} and path {:?} are already defined in Ingress {}",
+                        host.name, path.path, owner.key
+                    );
                     denials.push(Diagnostic::new(Severity::Refuses, "spec.rules", cause, "use another host or path"));
                 }
             }
@@ -42,7 +49,8 @@ impl Compiler {
 
     fn our_annotations<'a>(&self, ingress: &'a Ingress) -> BTreeMap<&'a String, &'a String> {
         let prefix = self.options.reading.annotations_prefix.as_str();
-        let is_ours = |name: &str| name == LEGACY_ANNOTATION || name.split_once('/').is_some_and(|(first, _)| first == prefix);
+        let is_ours =
+            |name: &str| name == LEGACY_ANNOTATION || name.split_once('/').is_some_and(|(first, _)| first == prefix);
         ingress.metadata.annotations.iter().flatten().filter(|(name, _)| is_ours(name)).collect()
     }
 }

@@ -68,8 +68,16 @@ impl Service {
         Self {
             external_name: spec.external_name.filter(|_| spec.type_.as_deref() == Some("ExternalName")),
             cluster_ip: spec.cluster_ip.and_then(|address| address.parse().ok()),
-            ports: spec.ports.into_iter().flatten().filter(|each| is_tcp(each.protocol.as_ref())).filter_map(port).collect(),
-            prefers_zone: ["service.kubernetes.io/topology-mode", "service.kubernetes.io/topology-aware-hints"].into_iter().any(is_auto)
+            ports: spec
+                .ports
+                .into_iter()
+                .flatten()
+                .filter(|each| is_tcp(each.protocol.as_ref()))
+                .filter_map(port)
+                .collect(),
+            prefers_zone: ["service.kubernetes.io/topology-mode", "service.kubernetes.io/topology-aware-hints"]
+                .into_iter()
+                .any(is_auto)
                 || matches!(spec.traffic_distribution.as_deref(), Some("PreferClose" | "PreferSameZone")),
         }
     }
@@ -97,18 +105,32 @@ impl Slice {
             let conditions = endpoint.conditions.unwrap_or_default();
             let ready = conditions.ready != Some(false);
             if ready || (conditions.serving == Some(true) && conditions.terminating == Some(true)) {
-                let zones: Vec<_> = endpoint.hints.and_then(|hints| hints.for_zones).into_iter().flatten().map(|zone| zone.name).collect();
+                let zones: Vec<_> = endpoint
+                    .hints
+                    .and_then(|hints| hints.for_zones)
+                    .into_iter()
+                    .flatten()
+                    .map(|zone| zone.name)
+                    .collect();
                 let addresses = endpoint.addresses.iter().filter_map(|address| address.parse().ok());
                 pods.extend(addresses.map(|address| Pod { address, ready, zones: zones.clone() }));
             }
         }
-        Self { ports: ports.filter_map(|port| Some((port.name.unwrap_or_default(), port.port?.try_into().ok()?))).collect(), pods }
+        Self {
+            ports: ports
+                .filter_map(|port| Some((port.name.unwrap_or_default(), port.port?.try_into().ok()?)))
+                .collect(),
+            pods,
+        }
     }
 
     /// By name, else the Service's target port if that is a number (`endpointslices.go`).
     fn port_for(&self, wanted: &ServicePort) -> Option<u16> {
         let named = self.ports.iter().find(|(name, _)| *name == wanted.name);
-        named.or(self.ports.first().filter(|_| wanted.name.is_empty())).map(|(_, port)| *port).or_else(|| wanted.target.parse().ok())
+        named
+            .or(self.ports.first().filter(|_| wanted.name.is_empty()))
+            .map(|(_, port)| *port)
+            .or_else(|| wanted.target.parse().ok())
     }
 }
 
@@ -131,7 +153,8 @@ impl Services {
         if let Some(before) = affected.first() {
             self.slices.remove(&(before.clone(), key.name.clone()));
         }
-        let owner = slice.as_ref().and_then(|slice| slice.metadata.labels.as_ref()?.get("kubernetes.io/service-name").cloned());
+        let owner =
+            slice.as_ref().and_then(|slice| slice.metadata.labels.as_ref()?.get("kubernetes.io/service-name").cloned());
         if let Some((slice, owner)) = slice.zip(owner) {
             affected.push(service(&owner));
             self.slices.insert((service(&owner), key.name.clone()), Slice::new(slice));
@@ -154,7 +177,11 @@ impl Services {
                 && ready().any(|(pod, _)| pod.zones.contains(zone))
         });
         let addresses = |wanted: &dyn Fn(&Pod) -> bool| {
-            let mut all: Vec<_> = pods.iter().filter(|(pod, _)| wanted(pod)).map(|(pod, port)| SocketAddr::new(pod.address, *port)).collect();
+            let mut all: Vec<_> = pods
+                .iter()
+                .filter(|(pod, _)| wanted(pod))
+                .map(|(pod, port)| SocketAddr::new(pod.address, *port))
+                .collect();
             all.sort_unstable();
             all.dedup();
             all

@@ -68,7 +68,11 @@ pub fn trust(settings: Settings<'_>, warnings: &mut Vec<Diagnostic>) -> Trust {
     });
     if strategy.as_ref().is_some_and(|strategy| strategy.reads_header() && strategy.proxies.is_empty()) {
         let cause = "it trusts no peer's X-Forwarded-For, so every allow list answers 403";
-        warnings.push(Diagnostic::warning("spec.ipAllowListStrategy", cause, "list the proxies in front in proxyRealIPCIDR"));
+        warnings.push(Diagnostic::warning(
+            "spec.ipAllowListStrategy",
+            cause,
+            "list the proxies in front in proxyRealIPCIDR",
+        ));
     }
     Trust {
         proxies,

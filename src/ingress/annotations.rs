@@ -6,7 +6,9 @@ use super::reader::Findings;
 use super::{DEFAULT_PREFIX, Options};
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::settings::declaration::{Annotation, Declaration, OnInvalid, Risk};
-use crate::settings::table::controller::{ALLOW_SNIPPET_ANNOTATIONS, ANNOTATION_VALUE_WORD_BLOCKLIST, ANNOTATIONS_RISK_LEVEL};
+use crate::settings::table::controller::{
+    ALLOW_SNIPPET_ANNOTATIONS, ANNOTATION_VALUE_WORD_BLOCKLIST, ANNOTATIONS_RISK_LEVEL,
+};
 use crate::settings::table::upstream::PROXY_BODY_SIZE;
 use crate::settings::table::{self, Row};
 use crate::settings::{Entry, Settings, Values};
@@ -21,7 +23,12 @@ pub struct Annotations {
     pub guarded: bool,
 }
 
-pub fn read(all: &BTreeMap<String, String>, options: &Options, global: Settings<'_>, findings: &mut Findings) -> Annotations {
+pub fn read(
+    all: &BTreeMap<String, String>,
+    options: &Options,
+    global: Settings<'_>,
+    findings: &mut Findings,
+) -> Annotations {
     let mut annotations = Annotations::default();
     for (subject, text) in all {
         let Some((prefix, name)) = subject.split_once('/') else { continue };
@@ -57,7 +64,13 @@ impl Annotations {
         }
     }
 
-    fn parse(&mut self, entry: &dyn Entry, annotation: Annotation, text: &str, options: &Options) -> Result<(), Objection> {
+    fn parse(
+        &mut self,
+        entry: &dyn Entry,
+        annotation: Annotation,
+        text: &str,
+        options: &Options,
+    ) -> Result<(), Objection> {
         let write = format!("write {}", entry.expects());
         if text.is_empty() {
             return Err(match annotation.closes_when_empty {
@@ -82,7 +95,9 @@ impl Annotations {
             OnInvalid::Refuse if was_validated => (Severity::Refuses, cause, fix),
             OnInvalid::Close => (Severity::Closes, cause, fix),
             OnInvalid::Refuse if entry.declaration().guard => (Severity::Closes, cause, fix),
-            _ if self.falls_to_nginx_default(entry, text) => (Severity::Warning, format!("{cause}, so the limit is 1m"), fix),
+            _ if self.falls_to_nginx_default(entry, text) => {
+                (Severity::Warning, format!("{cause}, so the limit is 1m"), fix)
+            }
             _ => (Severity::Warning, format!("{cause}, so it is ignored"), fix),
         })
     }
@@ -90,7 +105,9 @@ impl Annotations {
     /// A body size in `b` passes ingress-nginx's check but is left out of its template, which leaves nginx's own 1m.
     fn falls_to_nginx_default(&mut self, entry: &dyn Entry, text: &str) -> bool {
         let in_bytes = text.trim().strip_suffix(['b', 'B']).is_some_and(|digits| digits.parse::<u64>().is_ok());
-        in_bytes && entry.declaration().key == PROXY_BODY_SIZE.declaration.key && self.values.set_text(entry, "1m").is_ok()
+        in_bytes
+            && entry.declaration().key == PROXY_BODY_SIZE.declaration.key
+            && self.values.set_text(entry, "1m").is_ok()
     }
 }
 
@@ -108,7 +125,11 @@ fn unsupported(declaration: &Declaration, text: &str) -> Objection {
     let reason = declaration.unsupported.unwrap_or_default();
     // A switch that is off asks for nothing.
     if declaration.guard && !(declaration.key.starts_with("enable-") && text.eq_ignore_ascii_case("false")) {
-        return (Severity::Closes, format!("{reason}, and it guards the route"), "remove it to serve the route without it".into());
+        return (
+            Severity::Closes,
+            format!("{reason}, and it guards the route"),
+            "remove it to serve the route without it".into(),
+        );
     }
     (Severity::Warning, format!("{reason}, so it has no effect"), "remove it".into())
 }
@@ -119,7 +140,8 @@ fn check_risk(declaration: &Declaration, annotation: Annotation, global: Setting
         let fix = "set allowSnippetAnnotations in the ProxyConfig, or remove it";
         return Err((Severity::Refuses, "snippets are not allowed".into(), fix.into()));
     }
-    let allowed = global.get(&ANNOTATIONS_RISK_LEVEL).copied().unwrap_or(if snippets { Risk::Critical } else { Risk::High });
+    let allowed =
+        global.get(&ANNOTATIONS_RISK_LEVEL).copied().unwrap_or(if snippets { Risk::Critical } else { Risk::High });
     if annotation.risk > allowed {
         let cause = format!("its risk is {:?}, and {allowed:?} is the most allowed", annotation.risk);
         return Err((Severity::Refuses, cause, "raise annotationsRiskLevel in the ProxyConfig, or remove it".into()));

@@ -27,8 +27,11 @@ pub fn read(entries: &[IngressTLS], rules: &Rules, reader: &mut Reader<'_>) -> V
         };
         let certificate = certificates[index].clone()?;
         if !certificate.covers(host) {
-            let cause = format!("the certificate in {} is not for {host}, so the default one is served", certificate.secret);
-            reader.findings.add(Diagnostic::warning(subject(index), cause, "issue one that names the host").about_reference());
+            let cause =
+                format!("the certificate in {} is not for {host}, so the default one is served", certificate.secret);
+            reader
+                .findings
+                .add(Diagnostic::warning(subject(index), cause, "issue one that names the host").about_reference());
             return None;
         }
         Some(certificate)

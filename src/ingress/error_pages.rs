@@ -30,14 +30,17 @@ pub fn custom_backend(settings: Settings<'_>, namespace: &str) -> Option<Backend
 
 /// Tells an error backend what failed.
 fn describe_failure(headers: &mut RequestHeaders, code: Template) {
-    add_all(headers, [
-        ("x-code", code),
-        ("x-format", Variable::header(header::ACCEPT).into()),
-        ("x-namespace", Builtin::Namespace.into()),
-        ("x-ingress-name", Builtin::IngressName.into()),
-        ("x-service-name", Builtin::ServiceName.into()),
-        ("x-service-port", Builtin::ServicePort.into()),
-    ]);
+    add_all(
+        headers,
+        [
+            ("x-code", code),
+            ("x-format", Variable::header(header::ACCEPT).into()),
+            ("x-namespace", Builtin::Namespace.into()),
+            ("x-ingress-name", Builtin::IngressName.into()),
+            ("x-service-name", Builtin::ServiceName.into()),
+            ("x-service-port", Builtin::ServicePort.into()),
+        ],
+    );
 }
 
 /// Takes the requests of a Service that has no endpoints.
@@ -49,7 +52,8 @@ pub fn standby(key: BackendKey, proxying: &Proxying) -> Standby {
 
 pub fn intercepts(settings: Settings<'_>) -> bool {
     let asks = |settings: Settings<'_>| {
-        settings.get(&CUSTOM_HTTP_ERRORS).is_some_and(|list| !list.is_empty()) && !settings.value(&DISABLE_PROXY_INTERCEPT_ERRORS)
+        settings.get(&CUSTOM_HTTP_ERRORS).is_some_and(|list| !list.is_empty())
+            && !settings.value(&DISABLE_PROXY_INTERCEPT_ERRORS)
     };
     asks(settings) || asks(Settings::global(settings.fields))
 }
@@ -67,14 +71,18 @@ pub fn pages(settings: Settings<'_>, profile: &Profile, custom: Option<BackendKe
 
 fn page_route(profile: &Profile, backends: Vec<BackendKey>) -> Route {
     let mut headers = RequestHeaders::default();
-    add_all(&mut headers, [
-        ("host", Builtin::BestHttpHost.into()),
-        ("x-original-uri", Builtin::RequestUri.into()),
-        ("x-request-id", Builtin::ReqId.into()),
-        ("x-forwarded-for", Builtin::RemoteAddr.into()),
-    ]);
+    add_all(
+        &mut headers,
+        [
+            ("host", Builtin::BestHttpHost.into()),
+            ("x-original-uri", Builtin::RequestUri.into()),
+            ("x-request-id", Builtin::ReqId.into()),
+            ("x-forwarded-for", Builtin::RemoteAddr.into()),
+        ],
+    );
     describe_failure(&mut headers, Builtin::ErrorStatus.into());
-    let to_root = Rewrite::new(None, "/", Flag::Break, &Template::parse).map(|rewrite| Step::Rewrite(Box::new(rewrite)));
+    let to_root =
+        Rewrite::new(None, "/", Flag::Break, &Template::parse).map(|rewrite| Step::Rewrite(Box::new(rewrite)));
     let destination = Destination::DefaultBackend(backends);
     Route {
         script: to_root.into_iter().collect(),

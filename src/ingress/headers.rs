@@ -29,25 +29,29 @@ pub fn forwarded_for(settings: Settings<'_>) -> Template {
 
 /// The headers of ingress-nginx's template.
 pub fn forwarding(settings: Settings<'_>) -> RequestHeaders {
-    let original = |setting| settings.get(setting).cloned().map(|name| Variable::header(name).into()).unwrap_or_default();
+    let original =
+        |setting| settings.get(setting).cloned().map(|name| Variable::header(name).into()).unwrap_or_default();
     let mut headers = RequestHeaders::default();
-    add_all(&mut headers, [
-        ("host", Builtin::BestHttpHost.into()),
-        ("upgrade", Variable::header(header::UPGRADE).into()),
-        ("connection", Builtin::ConnectionUpgrade.into()),
-        ("x-request-id", Builtin::ReqId.into()),
-        ("x-real-ip", Builtin::RemoteAddr.into()),
-        ("x-forwarded-for", forwarded_for(settings)),
-        ("x-forwarded-host", Builtin::BestHttpHost.into()),
-        ("x-forwarded-port", Builtin::PassPort.into()),
-        ("x-forwarded-proto", Builtin::PassAccessScheme.into()),
-        ("x-forwarded-scheme", Builtin::PassAccessScheme.into()),
-        ("x-scheme", Builtin::PassAccessScheme.into()),
-        ("x-original-forwarded-for", original(&FORWARDED_FOR_HEADER)),
-        ("x-original-forwarded-host", original(&FORWARDED_HOST_HEADER)),
-        // CGI programs would take it for HTTP_PROXY.
-        ("proxy", Template::default()),
-    ]);
+    add_all(
+        &mut headers,
+        [
+            ("host", Builtin::BestHttpHost.into()),
+            ("upgrade", Variable::header(header::UPGRADE).into()),
+            ("connection", Builtin::ConnectionUpgrade.into()),
+            ("x-request-id", Builtin::ReqId.into()),
+            ("x-real-ip", Builtin::RemoteAddr.into()),
+            ("x-forwarded-for", forwarded_for(settings)),
+            ("x-forwarded-host", Builtin::BestHttpHost.into()),
+            ("x-forwarded-port", Builtin::PassPort.into()),
+            ("x-forwarded-proto", Builtin::PassAccessScheme.into()),
+            ("x-forwarded-scheme", Builtin::PassAccessScheme.into()),
+            ("x-scheme", Builtin::PassAccessScheme.into()),
+            ("x-original-forwarded-for", original(&FORWARDED_FOR_HEADER)),
+            ("x-original-forwarded-host", original(&FORWARDED_HOST_HEADER)),
+            // CGI programs would take it for HTTP_PROXY.
+            ("proxy", Template::default()),
+        ],
+    );
     if settings.value(&PROXY_ADD_ORIGINAL_URI_HEADER) {
         add_all(&mut headers, [("x-original-uri", Builtin::RequestUri.into())]);
     }
@@ -67,7 +71,6 @@ pub fn on_responses(settings: Settings<'_>) -> ResponseHeaders {
         hsts: HeaderValue::try_from(hsts).ok().filter(|_| settings.value(&HSTS)),
         name_server: settings.value(&SERVER_TOKENS),
         edits: Arc::new(edits.collect()),
-        ..ResponseHeaders::default()
     }
 }
 
@@ -78,9 +81,15 @@ pub fn hidden(settings: Settings<'_>) -> Arc<[HeaderName]> {
 }
 
 pub fn check_allowed_names(settings: Settings<'_>, warnings: &mut Vec<Diagnostic>) {
-    for cause in settings.value(&GLOBAL_ALLOWED_RESPONSE_HEADERS).iter().filter_map(|name| parse_header_name(name).err()) {
+    for cause in
+        settings.value(&GLOBAL_ALLOWED_RESPONSE_HEADERS).iter().filter_map(|name| parse_header_name(name).err())
+    {
         let fix = "use letters, digits, - and _";
-        warnings.push(Diagnostic::warning("spec.globalAllowedResponseHeaders", format!("{cause}, so it is dropped"), fix));
+        warnings.push(Diagnostic::warning(
+            "spec.globalAllowedResponseHeaders",
+            format!("{cause}, so it is dropped"),
+            fix,
+        ));
     }
 }
 
@@ -105,5 +114,9 @@ pub fn custom(reader: &mut Reader<'_>) -> Vec<HeaderEdit> {
 }
 
 pub fn headers_in(contents: &Contents) -> Result<impl Iterator<Item = (&String, &Vec<u8>)>, String> {
-    if contents.data.len() > MOST_HEADERS { Err(format!("it has more than {MOST_HEADERS} headers")) } else { Ok(contents.data.iter()) }
+    if contents.data.len() > MOST_HEADERS {
+        Err(format!("it has more than {MOST_HEADERS} headers"))
+    } else {
+        Ok(contents.data.iter())
+    }
 }

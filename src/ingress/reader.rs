@@ -42,7 +42,13 @@ impl Reader<'_> {
         format!("{}/{}", self.options.annotations_prefix, setting.declaration().key)
     }
 
-    pub fn report(&mut self, severity: Severity, setting: &dyn Entry, cause: impl Into<String>, fix: impl Into<String>) {
+    pub fn report(
+        &mut self,
+        severity: Severity,
+        setting: &dyn Entry,
+        cause: impl Into<String>,
+        fix: impl Into<String>,
+    ) {
         self.findings.add(Diagnostic::new(severity, self.subject(setting), cause, fix));
     }
 

@@ -11,7 +11,9 @@ use super::profile::Profile;
 use super::reader::{Findings, Reader};
 use super::references::{Library, Reference};
 use super::rules::Rules;
-use super::{Options, addresses, annotations, certificates, error_pages, headers, redirects, rules, telemetry, upstream};
+use super::{
+    Options, addresses, annotations, certificates, error_pages, headers, redirects, rules, telemetry, upstream,
+};
 use crate::model::backend::BackendKey;
 use crate::model::diagnostic::{Diagnostic, Verdict};
 use crate::model::host::HostCertificate;
@@ -54,8 +56,12 @@ pub fn read(
     let (no_annotations, no_spec) = (BTreeMap::new(), IngressSpec::default());
     let spec = ingress.spec.as_ref().unwrap_or(&no_spec);
     let mut findings = Findings { diagnostics: earlier, ..Findings::default() };
-    let annotations =
-        annotations::read(metadata.annotations.as_ref().unwrap_or(&no_annotations), options, profile.settings(), &mut findings);
+    let annotations = annotations::read(
+        metadata.annotations.as_ref().unwrap_or(&no_annotations),
+        options,
+        profile.settings(),
+        &mut findings,
+    );
     let settings = Settings { annotations: &annotations.values, fields: &profile.fields };
     let mut reader = Reader { key: &key, options, profile, settings, library, findings };
     let rules = rules::read(spec, &mut reader);
@@ -69,7 +75,14 @@ pub fn read(
         verdict: Verdict::of(&diagnostics),
         annotations: annotations.values,
         profile: profile.clone(),
-        key, rules, certificates, diagnostics, references, waiting, custom_backend, template,
+        key,
+        rules,
+        certificates,
+        diagnostics,
+        references,
+        waiting,
+        custom_backend,
+        template,
     }
 }
 
@@ -79,7 +92,10 @@ fn template(reader: &mut Reader<'_>, custom_backend: Option<BackendKey>) -> Rout
         body: upstream::body_limits(settings),
         https_redirect: redirects::to_https(settings, reader.options),
         access: addresses::access(settings, profile),
-        proxying: Some(Proxying { intercept_errors: error_pages::intercepts(settings), ..upstream::proxying(settings, profile) }),
+        proxying: Some(Proxying {
+            intercept_errors: error_pages::intercepts(settings),
+            ..upstream::proxying(settings, profile)
+        }),
         error_pages: error_pages::pages(settings, profile, custom_backend),
         response_headers: profile.response_headers.clone(),
         replies: redirects::replies(settings),

@@ -18,7 +18,8 @@ pub fn to_https(settings: Settings<'_>, options: &Options) -> Option<HttpsRedire
 pub fn replies(settings: Settings<'_>) -> Replies {
     Replies {
         default_type: settings.get(&DEFAULT_TYPE).cloned(),
-        relative_redirects: settings.value(&RELATIVE_REDIRECTS) || settings.fields.get(&RELATIVE_REDIRECTS) == Some(&true),
+        relative_redirects: settings.value(&RELATIVE_REDIRECTS)
+            || settings.fields.get(&RELATIVE_REDIRECTS) == Some(&true),
         port_in_redirects: settings.value(&USE_PORT_IN_REDIRECTS),
     }
 }

@@ -64,7 +64,9 @@ pub fn read(spec: &IngressSpec, reader: &mut Reader<'_>) -> Rules {
         let name = rule.host.as_deref().filter(|host| !host.is_empty()).unwrap_or(CATCH_ALL).to_ascii_lowercase();
         inspect(&name, &format!("spec.rules[{index}].host"), reader);
         let paths = rule.http.iter().flat_map(|http| &http.paths).enumerate();
-        let paths = paths.filter_map(|(at, each)| path(each, &format!("spec.rules[{index}].http.paths[{at}]"), reader)).collect();
+        let paths = paths
+            .filter_map(|(at, each)| path(each, &format!("spec.rules[{index}].http.paths[{at}]"), reader))
+            .collect();
         match rules.hosts.iter_mut().find(|host| host.name == name) {
             Some(host) => host.paths.extend::<Vec<_>>(paths),
             None => rules.hosts.push(HostRule { name, paths }),
@@ -93,7 +95,8 @@ fn path(rule: &HTTPIngressPath, subject: &str, reader: &mut Reader<'_>) -> Optio
 
 fn backend(backend: &IngressBackend, subject: &str, reader: &mut Reader<'_>) -> Option<BackendKey> {
     let port = backend.service.as_ref().and_then(|service| service.port.as_ref());
-    let port = port.and_then(|port| port.number.filter(|n| *n > 0).map(|n| n.to_string()).or_else(|| port.name.clone()));
+    let port =
+        port.and_then(|port| port.number.filter(|n| *n > 0).map(|n| n.to_string()).or_else(|| port.name.clone()));
     let Some((service, port)) = backend.service.as_ref().zip(port) else {
         let cause = "its backend is not a port of a Service, so it is ignored";
         reader.findings.add(Diagnostic::warning(subject, cause, "name a Service and a port"));
@@ -105,6 +108,11 @@ fn backend(backend: &IngressBackend, subject: &str, reader: &mut Reader<'_>) -> 
 fn inspect(text: &str, subject: &str, reader: &mut Reader<'_>) {
     if reader.options.deep_inspect && SUSPICIOUS.as_ref().is_ok_and(|regex| regex.is_match(text)) {
         let cause = format!("{text:?} looks like an nginx directive or a system file");
-        reader.findings.add(Diagnostic::new(Severity::Refuses, subject, cause, "change it, or run with --deep-inspect=false"));
+        reader.findings.add(Diagnostic::new(
+            Severity::Refuses,
+            subject,
+            cause,
+            "change it, or run with --deep-inspect=false",
+        ));
     }
 }

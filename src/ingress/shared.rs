@@ -104,6 +104,7 @@ fn global(settings: Settings<'_>, warnings: &mut Vec<Diagnostic>) -> Global {
         },
         generate_request_id: settings.value(&GENERATE_REQUEST_ID),
         resolve_ipv6: !settings.value(&DISABLE_IPV6_DNS),
+        denied_upstreams: settings.value(&DENIED_UPSTREAM_CIDRS).into(),
         drain_timeout: settings.value(&WORKER_SHUTDOWN_TIMEOUT),
         observation: telemetry::global(&settings, warnings),
     }

@@ -37,7 +37,10 @@ pub fn proxying(settings: Settings<'_>, profile: &Profile) -> Proxying {
         buffer_request: settings.value(&PROXY_REQUEST_BUFFERING),
         response_buffering: ResponseBuffering {
             enabled: settings.value(&PROXY_BUFFERING),
-            memory: settings.value(&PROXY_BUFFER_SIZE).saturating_mul(settings.value(&PROXY_BUFFERS_NUMBER)).min(MOST_IN_MEMORY),
+            memory: settings
+                .value(&PROXY_BUFFER_SIZE)
+                .saturating_mul(settings.value(&PROXY_BUFFERS_NUMBER))
+                .min(MOST_IN_MEMORY),
             disk: settings.value(&PROXY_MAX_TEMP_FILE_SIZE),
         },
         hidden_headers: profile.hidden_headers.clone(),

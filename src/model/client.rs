@@ -49,7 +49,11 @@ impl Trust {
         let secure = connection.tls.is_some();
         let mut client = Client {
             address: self.sender(connection),
-            scheme: if secure { const { HeaderValue::from_static("https") } } else { const { HeaderValue::from_static("http") } },
+            scheme: if secure {
+                const { HeaderValue::from_static("https") }
+            } else {
+                const { HeaderValue::from_static("http") }
+            },
             host: None,
             port: if secure { const { HeaderValue::from_static("443") } } else { connection.local_port.clone() },
         };
@@ -62,7 +66,8 @@ impl Trust {
             if self.forwarded_headers {
                 client.scheme = headers.get("x-forwarded-proto").cloned().unwrap_or(client.scheme);
                 client.port = headers.get("x-forwarded-port").cloned().unwrap_or(client.port);
-                let first_host = headers.get("x-forwarded-host").and_then(|hosts| hosts.as_bytes().split(|b| *b == b',').next());
+                let first_host =
+                    headers.get("x-forwarded-host").and_then(|hosts| hosts.as_bytes().split(|b| *b == b',').next());
                 client.host = first_host.and_then(|host| HeaderValue::from_bytes(host).ok());
             }
         }
@@ -145,8 +150,8 @@ mod tests {
     fn the_strategy_chooses_as_traefik_does() {
         let chain = "203.0.113.7, 198.51.100.4, 10.0.0.2";
         let ipv6 = "2001:db8:1:2:3:4:5:6, 10.0.0.2";
-        let table: [(&str, usize, &[&str], u8, Option<&str>); 10] = [
-            (chain, 0, &[], 0, Some("192.0.2.9")),
+        let table = [
+            (chain, 0, &[][..], 0, Some("192.0.2.9")),
             (chain, 2, &[], 0, Some("198.51.100.4")),
             ("203.0.113.7", 2, &[], 0, None),
             (chain, 0, &["10.0.0.0/8", "198.51.100.4"], 0, Some("203.0.113.7")),

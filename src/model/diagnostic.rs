@@ -52,7 +52,12 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    pub fn new(severity: Severity, subject: impl Into<String>, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub fn new(
+        severity: Severity,
+        subject: impl Into<String>,
+        cause: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
         let mut cause = cause.into();
         if cause.len() > LONGEST_CAUSE {
             cause.truncate(cause.floor_char_boundary(LONGEST_CAUSE));

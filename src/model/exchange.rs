@@ -29,6 +29,8 @@ pub struct Connection {
     /// The source and destination in its PROXY header, believed or not.
     pub proxied: Option<(SocketAddr, SocketAddr)>,
     pub tls: Option<Handshake>,
+    /// It sent plain HTTP to the HTTPS port.
+    pub lacks_tls: bool,
     pub requests: Cell<u64>,
     /// Both are sent with every request, so they are written out once.
     pub(super) peer_address: String,
@@ -48,7 +50,17 @@ impl Connection {
         let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
         let (peer, local) = (canonical(peer), canonical(local));
         let (peer_address, local_port) = (peer.ip().to_string(), local.port().into());
-        Self { id, peer, local, proxied: None, tls: None, requests: Cell::new(0), peer_address, local_port }
+        Self {
+            id,
+            peer,
+            local,
+            proxied: None,
+            tls: None,
+            lacks_tls: false,
+            requests: Cell::new(0),
+            peer_address,
+            local_port,
+        }
     }
 }
 
@@ -64,6 +76,12 @@ pub struct Try {
     pub finished: Option<Duration>,
     pub status: u16,
     pub body_bytes: u64,
+}
+
+impl Try {
+    pub fn new(address: SocketAddr, started: Instant) -> Self {
+        Self { address, started, connected: None, head_received: None, finished: None, status: 0, body_bytes: 0 }
+    }
 }
 
 pub struct Exchange {
@@ -130,16 +148,34 @@ impl Exchange {
             client: snapshot.global.trust.identify(&connection, &headers),
             host: snapshot.catch_all.clone(),
             route: snapshot.catch_all.base.clone(),
-            snapshot, connection, method, version, headers, target,
+            snapshot,
+            connection,
+            method,
+            version,
+            headers,
+            target,
             started: Instant::now(),
             hostname: String::new(),
             request_bytes: 0,
-            path: None, query: None, rewritten: false,
-            assigned: Vec::new(), captures: Vec::new(), request_id: OnceCell::new(),
-            origin: None, rounds: 0, error_status: None,
-            backend: None, canary: None, tries: SmallVec::new(),
-            upstream_headers: None, sent_headers: None, extra_headers: Vec::new(),
-            status: 0, head_bytes_sent: 0, body_bytes_sent: 0, completed: false,
+            path: None,
+            query: None,
+            rewritten: false,
+            assigned: Vec::new(),
+            captures: Vec::new(),
+            request_id: OnceCell::new(),
+            origin: None,
+            rounds: 0,
+            error_status: None,
+            backend: None,
+            canary: None,
+            tries: SmallVec::new(),
+            upstream_headers: None,
+            sent_headers: None,
+            extra_headers: Vec::new(),
+            status: 0,
+            head_bytes_sent: 0,
+            body_bytes_sent: 0,
+            completed: false,
             notes: Notes::default(),
         }
     }
@@ -204,6 +240,37 @@ impl Exchange {
             self.assign(&Variable::named(name), self.captures.get(index).cloned().unwrap_or_default());
         }
         Ok(true)
+    }
+
+    /// For a try whose response is not passed on.
+    pub fn end_try(&mut self) {
+        if let Some(last) = self.tries.last_mut() {
+            last.finished.get_or_insert_with(|| last.started.elapsed());
+        }
+    }
+
+    /// Carries headers of a response that is dropped over to the one that is sent.
+    pub fn keep_headers(&mut self, from: &HeaderMap, names: &[HeaderName]) {
+        let kept = from.iter().filter(|(name, _)| names.contains(name));
+        self.extra_headers.extend(kept.map(|(name, value)| (name.clone(), value.clone())));
+    }
+
+    /// Whether a variable may ask for the upstream response's headers.
+    pub fn reads_response(&self) -> bool {
+        self.snapshot.global.observation.reads_response || self.route.response_headers.reads_response()
+    }
+
+    /// nginx completes a redirect to a path with the scheme and host that it was asked by.
+    pub fn absolute_location(&self, location: Vec<u8>) -> Vec<u8> {
+        let replies = &self.route.replies;
+        if replies.relative_redirects || !location.starts_with(b"/") {
+            return location;
+        }
+        let usual_port = if self.connection.tls.is_some() { 443 } else { 80 };
+        let port = Some(self.connection.local.port()).filter(|port| replies.port_in_redirects && *port != usual_port);
+        let port = port.map(|port| format!(":{port}")).unwrap_or_default();
+        let host = if self.hostname.is_empty() { Builtin::ServerAddr } else { Builtin::Host };
+        [&self.builtin(Builtin::Scheme), &b"://"[..], &self.builtin(host), port.as_bytes(), &location].concat()
     }
 
     pub fn enter(&mut self, route: &Arc<Route>) {

@@ -5,6 +5,11 @@ use std::time::Duration;
 use super::client::Trust;
 use super::observe::Observation;
 
+/// Loopback, link-local and unspecified addresses.
+pub const DENIED_UPSTREAMS: &str = "127.0.0.0/8, ::1/128, 169.254.0.0/16, fe80::/10, 0.0.0.0/8, ::/128";
+/// Without a cluster, backends are on loopback.
+pub const DENIED_UPSTREAMS_FOR_FILES: &str = "169.254.0.0/16, fe80::/10, 0.0.0.0/8, ::/128";
+
 #[derive(Clone, Debug, Default)]
 pub struct Global {
     pub downstream: Downstream,
@@ -12,6 +17,8 @@ pub struct Global {
     pub pool: PoolLimits,
     pub generate_request_id: bool,
     pub resolve_ipv6: bool,
+    /// Where a tenant may not point the proxy.
+    pub denied_upstreams: super::ranges::Ranges,
     /// Longest drain at shutdown.
     pub drain_timeout: Duration,
     pub observation: Observation,

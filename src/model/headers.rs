@@ -41,7 +41,7 @@ impl RequestHeaders {
         for (name, template) in self.0.iter() {
             let start = text.len();
             template.append_to(exchange, &mut text);
-            if text.len() > start {
+            if text.len() > start && !frames_body(name) {
                 spans.push((name, start..text.len()));
             }
         }
@@ -57,6 +57,11 @@ impl RequestHeaders {
         }
         headers
     }
+}
+
+/// Only the proxy frames a body, or one message could pass for two.
+fn frames_body(name: &HeaderName) -> bool {
+    name == header::CONTENT_LENGTH || name == header::TRANSFER_ENCODING
 }
 
 fn is_for_this_hop(name: &HeaderName) -> bool {
@@ -103,6 +108,10 @@ impl ResponseHeaders {
         Arc::make_mut(&mut self.edits).push(edit);
     }
 
+    pub fn reads_response(&self) -> bool {
+        self.edits.iter().flat_map(|edit| edit.value.variables()).any(|variable| variable.reads_response())
+    }
+
     pub fn apply(&self, exchange: &Exchange, headers: &mut HeaderMap) {
         if let Some(hsts) = self.hsts.as_ref().filter(|_| exchange.connection.tls.is_some()) {
             headers.insert(header::STRICT_TRANSPORT_SECURITY, hsts.clone());
@@ -111,8 +120,7 @@ impl ResponseHeaders {
             headers.entry(header::SERVER).or_insert(HeaderValue::from_static("tidegate"));
         }
         for edit in self.edits.iter() {
-            // The body is framed by the proxy alone, or one response could pass for two.
-            if edit.name != header::CONTENT_LENGTH && edit.name != header::TRANSFER_ENCODING {
+            if !frames_body(&edit.name) {
                 edit.apply(exchange, headers);
             }
         }

@@ -17,7 +17,8 @@ impl Key {
     /// Reads `namespace/name`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let is_name = |part: &str| {
-            (1..=253).contains(&part.len()) && part.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+            (1..=253).contains(&part.len())
+                && part.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
         };
         match text.split_once('/') {
             Some((namespace, name)) if is_name(namespace) && is_name(name) => Ok(Self::new(namespace, name)),

@@ -6,7 +6,19 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
 
 /// nginx's `NGX_ESCAPE_URI`.
 const IN_PATH: &AsciiSet = &CONTROLS
-    .add(b' ').add(b'"').add(b'#').add(b'%').add(b'<').add(b'>').add(b'?').add(b'\\').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
+    .add(b' ')
+    .add(b'"')
+    .add(b'#')
+    .add(b'%')
+    .add(b'<')
+    .add(b'>')
+    .add(b'?')
+    .add(b'\\')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
 /// nginx's `NGX_ESCAPE_ARGS`.
 const IN_ARGUMENT: &AsciiSet = &IN_PATH.add(b'&').add(b'+').add(b';');
 /// What would end or break a request line.
@@ -70,9 +82,18 @@ mod tests {
     #[test]
     fn normalises_as_nginx_does() {
         for (typed, normal) in [
-            ("/", "/"), ("/a/b", "/a/b"), ("//a///b/", "/a/b/"), ("/a/./b/.", "/a/b/"), ("/a/b/..", "/a/"),
-            ("/a/..", "/"), ("/a/%2e%2E/b", "/b"), ("/a%2Fb%2f..%2Fc", "/a/c"), ("/%2561", "/%61"),
-            ("/.well-known/..a/...", "/.well-known/..a/..."), ("/a/..;/b", "/a/..;/b"), ("/a%3Fb%23", "/a?b#"),
+            ("/", "/"),
+            ("/a/b", "/a/b"),
+            ("//a///b/", "/a/b/"),
+            ("/a/./b/.", "/a/b/"),
+            ("/a/b/..", "/a/"),
+            ("/a/..", "/"),
+            ("/a/%2e%2E/b", "/b"),
+            ("/a%2Fb%2f..%2Fc", "/a/c"),
+            ("/%2561", "/%61"),
+            ("/.well-known/..a/...", "/.well-known/..a/..."),
+            ("/a/..;/b", "/a/..;/b"),
+            ("/a%3Fb%23", "/a?b#"),
         ] {
             assert_eq!(normalise(typed.as_bytes()).as_deref(), Ok(normal.as_bytes()), "{typed}");
         }

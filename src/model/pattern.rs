@@ -177,11 +177,20 @@ mod tests {
     #[test]
     fn reads_the_dialect_of_pcre() {
         for (source, text, matches) in [
-            (r"^/(?!api)(.*)", "/api", false), (r"^/(?!api)(.*)", "/home", true), (r"^a\hb", "a b", true),
-            (r"^[\w-.]+$", "a-b.c", true), (r"^[][]+$", "[]", true), (r"^[[:digit:]&&]+$", "1&", true),
-            (r"^\Qa.b\E$", "axb", false), (r"^/a\/b\<", "/a/b<", true), (r"^/caf..$", "/café", true),
-            (r"^/café$", "/café", true), (r"\.php$", "/a.php\n", true), (r"^/a{b}", "/a{b}", true),
-            (r"^/(?<first>a)(?P<second>b)", "/ab", true), (r"^/a\-b\_c", "/a-b_c", true),
+            (r"^/(?!api)(.*)", "/api", false),
+            (r"^/(?!api)(.*)", "/home", true),
+            (r"^a\hb", "a b", true),
+            (r"^[\w-.]+$", "a-b.c", true),
+            (r"^[][]+$", "[]", true),
+            (r"^[[:digit:]&&]+$", "1&", true),
+            (r"^\Qa.b\E$", "axb", false),
+            (r"^/a\/b\<", "/a/b<", true),
+            (r"^/caf..$", "/café", true),
+            (r"^/café$", "/café", true),
+            (r"\.php$", "/a.php\n", true),
+            (r"^/a{b}", "/a{b}", true),
+            (r"^/(?<first>a)(?P<second>b)", "/ab", true),
+            (r"^/a\-b\_c", "/a-b_c", true),
         ] {
             assert_eq!(Pattern::new(source, false).unwrap().is_match(text.as_bytes()), Ok(matches), "{source}");
         }

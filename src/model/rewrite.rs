@@ -36,7 +36,8 @@ impl Rewrite {
         let is_url = ["http://", "https://", "$scheme"].iter().any(|start| replacement.starts_with(start));
         let flag = if is_url && !matches!(flag, Flag::Redirect(_)) { Flag::Redirect(302) } else { flag };
         let (replacement, keep_query) = replacement.strip_suffix('?').map_or((replacement, true), |rest| (rest, false));
-        let (path, query) = replacement.split_once('?').map_or((replacement, None), |(path, query)| (path, Some(query)));
+        let (path, query) =
+            replacement.split_once('?').map_or((replacement, None), |(path, query)| (path, Some(query)));
         Ok(Self { pattern, path: parse(path)?, query: query.map(parse).transpose()?, keep_query, flag })
     }
 
@@ -64,6 +65,10 @@ impl Rewrite {
         if path.is_empty() {
             return Err(Halt::Status(500));
         }
+        if exchange.route.observation.log_rewrites {
+            let (from, to) = (exchange.path().escape_ascii(), path.escape_ascii());
+            tracing::info!(host = exchange.hostname, %from, %to, query = %query.escape_ascii(), "rewritten");
+        }
         exchange.set_path(path);
         exchange.set_query(query);
         *progress = Progress { stopped: true, reroute: false };
@@ -90,7 +95,8 @@ fn unescape_printable(location: &[u8]) -> Vec<u8> {
     let mut rest = location;
     while let Some((&first, after)) = rest.split_first() {
         let escape = rest.get(..3).filter(|_| first == b'%');
-        let decoded = escape.and_then(|escape| percent_decode(escape).next()).filter(|byte| (b'&'..0x7f).contains(byte));
+        let decoded =
+            escape.and_then(|escape| percent_decode(escape).next()).filter(|byte| (b'&'..0x7f).contains(byte));
         out.push(decoded.unwrap_or(first));
         rest = if decoded.is_some() { &rest[3..] } else { after };
         if out.last() == Some(&b'?') {

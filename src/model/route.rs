@@ -28,6 +28,12 @@ pub struct Route {
     pub observation: RouteObservation,
 }
 
+impl Route {
+    pub fn error_page(&self, status: u16) -> Option<&ErrorPage> {
+        self.error_pages.iter().find(|page| page.statuses.contains(&status))
+    }
+}
+
 /// What a route is called in variables, logs and metrics.
 #[derive(Clone, Debug, Default)]
 pub struct Origin {

@@ -27,6 +27,9 @@ impl Exchange {
         let downstream = self.snapshot.global.downstream;
         self.check_head(&downstream)?;
         self.find_host(authority)?;
+        if self.connection.lacks_tls {
+            return Err(Halt::Status(497));
+        }
         if self.method == Method::TRACE || self.method == Method::CONNECT {
             return Err(Halt::Status(405));
         }
@@ -42,13 +45,14 @@ impl Exchange {
         if size > limits.line {
             return Err(Halt::Status(414));
         }
-        let is_valid = |b: u8| b.is_ascii_alphanumeric() || b == b'-' || (b == b'_' && downstream.underscores_are_valid);
+        let is_valid =
+            |b: u8| b.is_ascii_alphanumeric() || b == b'-' || (b == b'_' && downstream.underscores_are_valid);
         let mut invalid: Vec<HeaderName> = Vec::new();
         for (name, value) in &self.headers {
             let line = name.as_str().len() + value.len() + ": \r\n".len();
             size += line;
             if line > limits.line || size > limits.total {
-                return Err(BAD_REQUEST);
+                return Err(Halt::Status(494));
             }
             if downstream.drop_invalid_headers && !name.as_str().bytes().all(is_valid) {
                 invalid.push(name.clone());
@@ -85,7 +89,9 @@ impl Exchange {
         let mut codings = self.headers.get_all(header::TRANSFER_ENCODING).into_iter();
         match (codings.next(), codings.next()) {
             (Some(_), Some(_)) => return Err(BAD_REQUEST),
-            (Some(coding), None) if !coding.as_bytes().eq_ignore_ascii_case(b"chunked") => return Err(Halt::Status(501)),
+            (Some(coding), None) if !coding.as_bytes().eq_ignore_ascii_case(b"chunked") => {
+                return Err(Halt::Status(501));
+            }
             _ => {}
         }
         // A guard and a backend could each read another of two.
@@ -114,6 +120,16 @@ impl Exchange {
             self.choose_route()?;
         }
         self.redirect_to_https()
+    }
+
+    /// An internal redirect to a path, with an optional query, of the same host.
+    pub fn redirect_to(&mut self, target: &[u8]) -> Result<(), Halt> {
+        self.count_round()?;
+        let mut pieces = target.splitn(2, |b| *b == b'?');
+        let path = normalise(pieces.next().unwrap_or_default()).map_err(|_| Halt::Status(404))?;
+        self.set_path(path.into_owned());
+        self.set_query(pieces.next().unwrap_or_default().to_vec());
+        self.route_from_host()
     }
 
     pub fn count_round(&mut self) -> Result<(), Halt> {
@@ -202,7 +218,8 @@ pub fn without_port(host: &[u8]) -> &[u8] {
 
 /// `None` for what nginx takes for no host name.
 fn hostname(host: &[u8]) -> Option<String> {
-    let is_valid = host.iter().all(|b| *b > b' ' && *b != b'/' && *b != 0x7f) && !host.windows(2).any(|two| two == b"..");
+    let is_valid =
+        host.iter().all(|b| *b > b' ' && *b != b'/' && *b != 0x7f) && !host.windows(2).any(|two| two == b"..");
     let name = without_port(host);
     let name = name.strip_suffix(b".").unwrap_or(name);
     (is_valid && !name.is_empty()).then(|| String::from_utf8_lossy(name).to_ascii_lowercase())

@@ -8,9 +8,15 @@ use super::variable::Variable;
 
 #[derive(Clone, Debug)]
 pub enum Step {
-    If { condition: Condition, then: Vec<Step> },
+    If {
+        condition: Condition,
+        then: Vec<Step>,
+    },
     /// The text is the location of a redirect, or else the body.
-    Return { status: u16, text: Option<Template> },
+    Return {
+        status: u16,
+        text: Option<Template>,
+    },
     Rewrite(Box<Rewrite>),
 }
 

@@ -32,7 +32,9 @@ impl Template {
             let (name, after) = split_name(after).ok_or_else(|| format!("{text:?} has a $ without a variable name"))?;
             let variable = match (name.parse(), Variable::named(name)) {
                 (Ok(group @ 1..=9), _) => Variable::Capture(group),
-                (_, Variable::Custom(name)) => declared(&name).ok_or_else(|| format!("${name} is not a known variable"))?,
+                (_, Variable::Custom(name)) => {
+                    declared(&name).ok_or_else(|| format!("${name} is not a known variable"))?
+                }
                 (_, variable) => variable,
             };
             template = template.then(Part::Text(before.into())).then(Part::Variable(variable));

@@ -11,9 +11,9 @@ use http::{HeaderMap, HeaderName, Version, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::backend::DEFAULT_UPSTREAM_NAME;
-use super::proxying::Destination;
 use super::client::X_FORWARDED_FOR;
 use super::exchange::{Exchange, Handshake, Try};
+use super::proxying::Destination;
 use super::route::Origin;
 use super::variable::{Builtin, HeaderVariable, Variable};
 
@@ -43,7 +43,8 @@ impl Exchange {
         if let Some((_, value)) = self.assigned.iter().find(|(name, _)| name == variable) {
             return value.into();
         }
-        let in_kept = |headers: &'a Option<Box<HeaderMap>>, name| headers.as_ref().map(|kept| either_spelling(kept, name));
+        let in_kept =
+            |headers: &'a Option<Box<HeaderMap>>, name| headers.as_ref().map(|kept| either_spelling(kept, name));
         match variable {
             Variable::Builtin(builtin) => self.builtin(*builtin),
             Variable::Capture(group) => self.captures.get(*group).map(Into::into).unwrap_or_default(),
@@ -81,8 +82,10 @@ impl Exchange {
     pub fn builtin<'a>(&'a self, builtin: Builtin) -> Value<'a> {
         use Builtin as B;
         let connection = &*self.connection;
-        let origin = |field: fn(&Origin) -> &str| self.origin.as_deref().map(|each| text(field(each))).unwrap_or_default();
-        let tls = |field: fn(&Handshake) -> &str| connection.tls.as_ref().map(|each| text(field(each))).unwrap_or_default();
+        let origin =
+            |field: fn(&Origin) -> &str| self.origin.as_deref().map(|each| text(field(each))).unwrap_or_default();
+        let tls =
+            |field: fn(&Handshake) -> &str| connection.tls.as_ref().map(|each| text(field(each))).unwrap_or_default();
         let when = |condition: bool, value: &'static str| text(if condition { value } else { "" });
         let proxied = connection.proxied;
         match builtin {

@@ -110,7 +110,8 @@ impl Variable {
         if let Some((_, builtin)) = BUILTINS.iter().find(|(known, _)| *known == name) {
             return Self::Builtin(*builtin);
         }
-        let header = |prefix| HeaderName::try_from(name.strip_prefix(prefix)?.replace('_', "-")).ok().map(HeaderVariable);
+        let header =
+            |prefix| HeaderName::try_from(name.strip_prefix(prefix)?.replace('_', "-")).ok().map(HeaderVariable);
         let suffix = |prefix| name.strip_prefix(prefix).map(Arc::from);
         (header("http_").map(Self::Header))
             .or_else(|| header("upstream_http_").map(Self::UpstreamHeader))

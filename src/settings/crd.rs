@@ -48,7 +48,8 @@ pub fn definition() -> Json {
         settings.meta_schema = None;
     });
     let spec = ProxyConfigSpec::json_schema(&mut settings.clone().into_generator());
-    let status = settings.with_transform(StructuralSchemaRewriter).into_generator().into_root_schema_for::<ProxyConfigStatus>();
+    let status =
+        settings.with_transform(StructuralSchemaRewriter).into_generator().into_root_schema_for::<ProxyConfigStatus>();
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

@@ -87,8 +87,16 @@ pub struct Declaration {
 /// Starts a declaration.
 pub const fn key(key: &'static str) -> Declaration {
     Declaration {
-        key, doc: "", default: None, nginx_default: None, annotation: None, field: None,
-        in_config_map: false, per_route: false, guard: false, unsupported: None,
+        key,
+        doc: "",
+        default: None,
+        nginx_default: None,
+        annotation: None,
+        field: None,
+        in_config_map: false,
+        per_route: false,
+        guard: false,
+        unsupported: None,
     }
 }
 

@@ -81,7 +81,11 @@ impl Kind for Count {
     type Value = u64;
 
     fn expects(&self) -> String {
-        if self.1 == ANY_COUNT.1 { format!("a whole number, {} or more", self.0) } else { format!("a whole number from {} to {}", self.0, self.1) }
+        if self.1 == ANY_COUNT.1 {
+            format!("a whole number, {} or more", self.0)
+        } else {
+            format!("a whole number from {} to {}", self.0, self.1)
+        }
     }
 
     fn parse(&self, text: &str) -> Result<u64, String> {
@@ -117,7 +121,10 @@ impl Kind for Status {
     }
 
     fn parse(&self, text: &str) -> Result<u16, String> {
-        text.parse().ok().filter(|status| (self.allows)(*status)).ok_or_else(|| format!("{text:?} is not {}", self.expects))
+        text.parse()
+            .ok()
+            .filter(|status| (self.allows)(*status))
+            .ok_or_else(|| format!("{text:?} is not {}", self.expects))
     }
 
     fn schema(&self) -> Schema {
@@ -228,7 +235,9 @@ impl<K: Kind> Kind for List<K> {
     }
 
     fn parse_field(&self, json: &Json) -> Result<Self::Value, String> {
-        Self::each(json.as_array().ok_or_else(|| format!("{json} is not a list"))?.iter(), |item| self.0.parse_field(item))
+        Self::each(json.as_array().ok_or_else(|| format!("{json} is not a list"))?.iter(), |item| {
+            self.0.parse_field(item)
+        })
     }
 
     /// The ConfigMap, unlike an annotation, overlooks empty entries.

@@ -61,7 +61,9 @@ fn type_of(schema: &Json) -> String {
 #[test]
 fn the_list_of_fields_only_grows() {
     let released: BTreeSet<String> = include_str!("testdata/fields.txt").lines().map(Into::into).collect();
-    let line = |entry: &dyn super::Entry| Some(format!("{} {}", entry.declaration().field?, type_of(entry.schema().as_value())));
+    let line = |entry: &dyn super::Entry| {
+        Some(format!("{} {}", entry.declaration().field?, type_of(entry.schema().as_value())))
+    };
     let present: BTreeSet<String> = table::settings().filter_map(line).collect();
     assert_eq!(released.difference(&present).collect::<Vec<_>>(), Vec::<&String>::new(), "gone or changed");
     let new: Vec<&str> = present.difference(&released).map(String::as_str).collect();

@@ -36,8 +36,17 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
 /// nginx's times: `30`, `500ms`, `1h30m`. A bare number is seconds.
 pub fn parse_time(text: &str) -> Result<Duration, String> {
     const DAY: u64 = 86_400_000;
-    const UNITS: [(&str, u64); 9] =
-        [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", DAY), ("w", 7 * DAY), ("M", 30 * DAY), ("y", 365 * DAY), ("", 1000)];
+    const UNITS: [(&str, u64); 9] = [
+        ("ms", 1),
+        ("s", 1000),
+        ("m", 60_000),
+        ("h", 3_600_000),
+        ("d", DAY),
+        ("w", 7 * DAY),
+        ("M", 30 * DAY),
+        ("y", 365 * DAY),
+        ("", 1000),
+    ];
     let (mut rest, mut total) = (text.trim(), 0_u64);
     loop {
         let (number, after) = split_number(rest).ok_or_else(|| format!("{text:?} is not a time"))?;
@@ -70,7 +79,7 @@ impl Kind for Size {
 
     fn parse_field(&self, json: &Json) -> Result<u64, String> {
         let text = scalar_text(json)?;
-        parse_size(["Ki", "Mi", "Gi"].iter().any(|unit| text.ends_with(unit)).then(|| &text[..text.len() - 1]).unwrap_or(&text))
+        parse_size(text.strip_suffix('i').filter(|rest| rest.ends_with(['K', 'M', 'G'])).unwrap_or(&text))
     }
 
     fn to_field(&self, text: &str) -> Result<Json, String> {

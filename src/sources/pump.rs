@@ -79,6 +79,7 @@ impl<S: FnMut(&Publication)> Pump<S> {
     fn publish(&mut self) {
         let publication = self.compiler.write().publish();
         (self.serve)(&publication);
+        crate::compile::metrics::record(&self.compiler.read(), &publication.changes);
         self.journal.published(&publication, &self.compiler.read());
         for change in publication.changes {
             // Nobody listens in file mode, or without an election.

@@ -19,7 +19,8 @@ const LARGEST_HEAD: u64 = 16 << 20;
 const MATCHER: Text<TextMatcher> = Text::new("text, ~regex or ~*regex", TextMatcher::parse);
 const HEADER_BUFFERS: Text<HeaderLimits> =
     Text::new("a count and a size, such as 4 8k", parse_header_buffers).matching("^[0-9]+ +[0-9]+[kKmM]?$");
-pub const TLS_VERSIONS: Text<TlsVersions> = Text::new("TLSv1.2, TLSv1.3 or both, with a space between", parse_tls_versions);
+pub const TLS_VERSIONS: Text<TlsVersions> =
+    Text::new("TLSv1.2, TLSv1.3 or both, with a space between", parse_tls_versions);
 
 settings! {
     /// Longest time for a whole request header, and for a TLS handshake.
@@ -109,7 +110,11 @@ fn parse_tls_versions(text: &str) -> Result<TlsVersions, String> {
             _ => return Err(format!("{word:?} is not a TLS version")),
         }
     }
-    if versions.tls12 || versions.tls13 { Ok(versions) } else { Err(format!("{text:?} has neither TLSv1.2 nor TLSv1.3")) }
+    if versions.tls12 || versions.tls13 {
+        Ok(versions)
+    } else {
+        Err(format!("{text:?} has neither TLSv1.2 nor TLSv1.3"))
+    }
 }
 
 pub struct Strategy;

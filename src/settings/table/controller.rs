@@ -7,7 +7,9 @@ use crate::settings::units::Time;
 
 const RISK: Text<Risk> = Text::new("Low, Medium, High or Critical", |text| {
     let all = [Risk::Low, Risk::Medium, Risk::High, Risk::Critical];
-    all.into_iter().find(|risk| format!("{risk:?}").eq_ignore_ascii_case(text)).ok_or(format!("{text:?} is not a risk level"))
+    all.into_iter()
+        .find(|risk| format!("{risk:?}").eq_ignore_ascii_case(text))
+        .ok_or(format!("{text:?} is not a risk level"))
 })
 .matching("^(?i)(low|medium|high|critical)$");
 

@@ -15,8 +15,11 @@ const REDIRECT_STATUS: Status = Status {
     pattern: "^30[1278]$",
     allows: |status| matches!(status, 301 | 302 | 307 | 308),
 };
-const ERROR_STATUS: Status =
-    Status { expects: "a status from 300 to 599", pattern: "^[345][0-9][0-9]$", allows: |status| (300..600).contains(&status) };
+const ERROR_STATUS: Status = Status {
+    expects: "a status from 300 to 599",
+    pattern: "^[345][0-9][0-9]$",
+    allows: |status| (300..600).contains(&status),
+};
 const MEDIA_TYPE: Text<HeaderValue> =
     Text::new("a media type", |text| HeaderValue::from_str(text).map_err(|_| format!("{text:?} is not a media type")));
 

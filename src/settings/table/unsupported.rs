@@ -12,7 +12,9 @@ const HEADERS: &str = "Use largeClientHeaderBuffers";
 const STATUS: &str = "There is no /nginx_status; /metrics has the connection counts";
 
 pub static KEYS: &[Declaration] = &[
-    key("proxy-busy-buffers-size").annotation(Low, Ignore).unsupported("Buffers are freed as the client takes them, so none is set aside"),
+    key("proxy-busy-buffers-size")
+        .annotation(Low, Ignore)
+        .unsupported("Buffers are freed as the client takes them, so none is set aside"),
     key("affinity").annotation(Low, Ignore).unsupported(NOT_BUILT),
     key("affinity-canary-behavior").annotation(Low, Ignore).unsupported(NOT_BUILT),
     key("affinity-mode").annotation(Medium, Ignore).unsupported(NOT_BUILT),
@@ -34,7 +36,9 @@ pub static KEYS: &[Declaration] = &[
     key("cors-max-age").annotation(Low, Ignore).unsupported(NOT_BUILT),
     key("enable-cors").annotation(Low, Ignore).unsupported(NOT_BUILT),
     key("from-to-www-redirect").annotation(Low, Ignore).unsupported(NOT_BUILT),
-    key("http2-push-preload").annotation(Low, Ignore).unsupported("HTTP/2 server push is gone from nginx and from browsers"),
+    key("http2-push-preload")
+        .annotation(Low, Ignore)
+        .unsupported("HTTP/2 server push is gone from nginx and from browsers"),
     key("load-balance").annotation(Low, Ignore).unsupported(NOT_BUILT),
     key("mirror-host").annotation(High, Ignore).unsupported(NOT_BUILT),
     key("mirror-request-body").annotation(Low, Ignore).unsupported(NOT_BUILT),
@@ -123,9 +127,13 @@ pub static KEYS: &[Declaration] = &[
     key("bind-address").config_map().unsupported(LISTEN),
     key("bind-address-ipv4").config_map().unsupported(LISTEN),
     key("bind-address-ipv6").config_map().unsupported(LISTEN),
-    key("client-header-buffer-size").config_map().unsupported("Header buffers grow as needed, up to largeClientHeaderBuffers"),
+    key("client-header-buffer-size")
+        .config_map()
+        .unsupported("Header buffers grow as needed, up to largeClientHeaderBuffers"),
     key("disable-ipv6").config_map().unsupported(LISTEN),
-    key("proxy-busy-buffers-size").config_map().unsupported("Buffers are freed as the client takes them, so none is set aside"),
+    key("proxy-busy-buffers-size")
+        .config_map()
+        .unsupported("Buffers are freed as the client takes them, so none is set aside"),
     key("app-root").config_map().unsupported(NEVER_USED),
     key("brotli-level").config_map().unsupported(NOT_BUILT),
     key("brotli-min-length").config_map().unsupported(NOT_BUILT),
@@ -148,7 +156,9 @@ pub static KEYS: &[Declaration] = &[
     key("upstream-hash-by-subset-size").config_map().unsupported(NEVER_USED),
     key("use-gzip").config_map().unsupported(NOT_BUILT),
     key("enable-ocsp").config_map().unsupported(NOT_BUILT),
-    key("forwarded-for-proxy-protocol-header").config_map().unsupported("The client address is worked out without a scratch header"),
+    key("forwarded-for-proxy-protocol-header")
+        .config_map()
+        .unsupported("The client address is worked out without a scratch header"),
     key("global-auth-always-set-cookie").config_map().guard().unsupported(NOT_BUILT),
     key("global-auth-cache-duration").config_map().guard().unsupported(NOT_BUILT),
     key("global-auth-cache-key").config_map().guard().unsupported(NOT_BUILT),

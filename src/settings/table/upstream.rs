@@ -1,10 +1,11 @@
 //! Timeouts, buffers, retries and pools on the way to a backend.
 
+use crate::model::global::DENIED_UPSTREAMS;
 use crate::model::proxying::RetryConditions;
 use crate::settings::declaration::OnInvalid::{Ignore, Refuse};
 use crate::settings::declaration::Risk::{Low, Medium};
 use crate::settings::declaration::{key, settings};
-use crate::settings::kinds::{ANY_COUNT, Bool, Count, HeaderMap, Switch, Text};
+use crate::settings::kinds::{ANY_COUNT, Bool, Count, HeaderMap, List, RANGE, Switch, Text};
 use crate::settings::units::{Seconds, Size, Time};
 
 const SIZE_CHECK: &str = "(?i)[0-9]+[bkmg]?";
@@ -83,6 +84,10 @@ settings! {
     GENERATE_REQUEST_ID: Bool = Bool, key("generate-request-id").default("true").field("generateRequestID");
     /// Looks up no IPv6 addresses for upstream names.
     DISABLE_IPV6_DNS: Bool = Bool, key("disable-ipv6-dns").default("false").field("disableIPv6DNS");
+    /// Addresses that an ExternalName Service or a URL in an annotation may not lead to. With --files the default
+    /// leaves out loopback.
+    DENIED_UPSTREAM_CIDRS: List<Text<ipnet::IpNet>> = List(RANGE),
+        key("denied-upstream-cidrs").default(DENIED_UPSTREAMS).field("deniedUpstreamCIDRs").not_in_config_map().guard();
     /// ExternalName Services cannot be backends.
     DISABLE_SVC_EXTERNAL_NAME: Bool = Bool,
         key("disable-svc-external-name").default("false").field("disableSvcExternalName").not_in_config_map();

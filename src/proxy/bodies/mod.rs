@@ -1,0 +1,10 @@
+//! Request and response bodies. They stream with back-pressure unless a route asks for buffering.
+
+pub mod buffered;
+pub mod download;
+pub mod request;
+pub mod response;
+mod spill;
+
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub type PollFrame = std::task::Poll<Option<Result<http_body::Frame<bytes::Bytes>, BoxError>>>;

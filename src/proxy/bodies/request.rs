@@ -1,0 +1,259 @@
+//! The client's body: limited, timed, and kept so that it can be sent again where that is possible.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::path::Path;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+use tokio::time::Sleep;
+
+use super::spill::{self, Spill};
+use super::{BoxError, PollFrame};
+use crate::model::route::BodyLimits;
+use crate::proxy::upstream::connection::{Progress, Sending};
+
+/// How long a streamed body's first bytes are waited for. With them in hand, a broken first chunk reaches no pod,
+/// and a small request goes upstream in one write.
+const FIRST_BYTES: Duration = Duration::from_millis(100);
+
+/// The status that a fault of the body is answered with.
+pub type Fault = u16;
+
+/// `None` inside is a request without a body.
+#[derive(Clone, Default)]
+pub struct RequestBody(Option<Rc<RefCell<Source>>>);
+
+struct Source {
+    /// `None` once it has ended.
+    incoming: Option<Incoming>,
+    declared: Option<u64>,
+    limits: BodyLimits,
+    received: u64,
+    /// The copy is the file, then the chunks. It is given up when a streamed body outgrows its buffer.
+    spill: Option<Spill>,
+    chunks: Vec<Bytes>,
+    copy_is_whole: bool,
+    trailers: Option<HeaderMap>,
+    fault: Option<Fault>,
+    silence: Option<Pin<Box<Sleep>>>,
+}
+
+impl Source {
+    /// The next bytes from the client, or `None` at the end.
+    fn poll_client(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Fault>> {
+        if let Some(fault) = self.fault {
+            return Poll::Ready(Err(fault));
+        }
+        let Some(incoming) = &mut self.incoming else { return Poll::Ready(Ok(None)) };
+        let Poll::Ready(frame) = Pin::new(&mut *incoming).poll_frame(cx) else {
+            let timeout = self.limits.timeout;
+            ready!(self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(timeout))).as_mut().poll(cx));
+            return Poll::Ready(Err(*self.fault.insert(408)));
+        };
+        self.silence = None;
+        let data = match frame.transpose() {
+            Err(_) => return Poll::Ready(Err(*self.fault.insert(400))),
+            Ok(frame) => frame
+                .and_then(|frame| frame.into_data().map_err(|other| self.trailers = other.into_trailers().ok()).ok()),
+        };
+        if data.is_none() || incoming.is_end_stream() {
+            self.incoming = None;
+        }
+        self.received += data.as_ref().map_or(0, |data| data.len() as u64);
+        Poll::Ready(if self.limits.exceeded_by(self.received) { Err(*self.fault.insert(413)) } else { Ok(data) })
+    }
+
+    fn length(&self) -> Option<u64> {
+        if self.incoming.is_none() { Some(self.received) } else { self.declared }
+    }
+
+    fn in_memory(&self) -> u64 {
+        self.received - self.spill.as_ref().map_or(0, |spill| spill.len)
+    }
+}
+
+impl RequestBody {
+    pub fn new(incoming: Incoming) -> Self {
+        Self((!incoming.is_end_stream()).then(|| {
+            Rc::new(RefCell::new(Source {
+                declared: incoming.size_hint().exact(),
+                incoming: Some(incoming),
+                limits: BodyLimits::default(),
+                received: 0,
+                spill: None,
+                chunks: Vec::new(),
+                copy_is_whole: true,
+                trailers: None,
+                fault: None,
+                silence: None,
+            }))
+        }))
+    }
+
+    fn with<T>(&self, read: impl FnOnce(&mut Source) -> T) -> Option<T> {
+        self.0.as_ref().map(|source| read(&mut source.borrow_mut()))
+    }
+
+    pub fn exists(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn set_limits(&self, limits: BodyLimits) {
+        self.with(|source| source.limits = limits);
+    }
+
+    pub fn received(&self) -> u64 {
+        self.with(|source| source.received).unwrap_or(0)
+    }
+
+    /// `None` while it is not known.
+    pub fn length(&self) -> Option<u64> {
+        self.with(|source| source.length()).unwrap_or(Some(0))
+    }
+
+    pub fn fault(&self) -> Option<Fault> {
+        self.with(|source| source.fault).flatten()
+    }
+
+    /// Whether the client has sent all of it.
+    pub fn has_ended(&self) -> bool {
+        self.with(|source| source.incoming.is_none()).unwrap_or(true)
+    }
+
+    /// Whether it can be sent from its start.
+    pub fn is_whole(&self) -> bool {
+        self.with(|source| source.copy_is_whole && source.fault.is_none()).unwrap_or(true)
+    }
+
+    /// Returns whether there may be more.
+    async fn keep_next(source: &RefCell<Source>) -> Result<bool, Fault> {
+        let data = poll_fn(|cx| source.borrow_mut().poll_client(cx)).await?;
+        let mut source = source.borrow_mut();
+        // A copy, since a small slice would hold on to the whole buffer that it was read into.
+        source.chunks.extend(data.map(|data| if data.len() < 4096 { Bytes::copy_from_slice(&data) } else { data }));
+        Ok(source.incoming.is_some())
+    }
+
+    pub async fn read_first_bytes(&self) -> Result<(), Fault> {
+        let Some(source) = self.0.as_ref().filter(|_| self.received() == 0) else { return Ok(()) };
+        tokio::time::timeout(FIRST_BYTES, Self::keep_next(source)).await.unwrap_or(Ok(true)).map(drop)
+    }
+
+    /// Takes the whole body, into memory and then onto disk.
+    pub async fn buffer(&self, folder: &Path) -> Result<(), Fault> {
+        let Some(source) = &self.0 else { return Ok(()) };
+        loop {
+            let more = Self::keep_next(source).await?;
+            let overflow = self.with(|source| {
+                // Small chunks are gathered, so that each trip to the disk is worth making.
+                let enough = !more || source.in_memory() >= spill::BLOCK || source.chunks.len() >= 1024;
+                let outgrown = source.received > source.limits.buffer_size;
+                (enough && outgrown).then(|| (source.spill.take(), std::mem::take(&mut source.chunks)))
+            });
+            if let Some((mut spill, chunks)) = overflow.flatten() {
+                if let Err(error) = Spill::append(&mut spill, folder, chunks).await {
+                    tracing::error!(folder = %folder.display(), %error, "cannot write a request body to disk");
+                    return Err(*source.borrow_mut().fault.insert(500));
+                }
+                source.borrow_mut().spill = spill;
+            }
+            if !more {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The body from its start, for one try.
+    pub fn upload(&self, progress: &Rc<Progress>) -> Upload {
+        progress.set(if self.exists() { Sending::Writing } else { Sending::Done });
+        Upload(self.0.clone().map(|source| {
+            Box::new(Reader { source, progress: progress.clone(), sent: 0, chunk: 0, reading: None, ended: false })
+        }))
+    }
+}
+
+pub struct Upload(Option<Box<Reader>>);
+
+struct Reader {
+    source: Rc<RefCell<Source>>,
+    progress: Rc<Progress>,
+    sent: u64,
+    chunk: usize,
+    reading: Option<spill::Reading>,
+    ended: bool,
+}
+
+impl Reader {
+    fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, BoxError>> {
+        let source = &mut *self.source.borrow_mut();
+        if let Some(spill) = source.spill.as_ref().filter(|spill| self.sent < spill.len) {
+            let block = ready!(self.reading.get_or_insert_with(|| spill.read(self.sent..spill.len)).as_mut().poll(cx));
+            self.reading = None;
+            return Poll::Ready(Ok(Some(block?)));
+        }
+        if let Some(chunk) = source.chunks.get(self.chunk) {
+            self.chunk += 1;
+            return Poll::Ready(Ok(Some(chunk.clone())));
+        }
+        self.progress.set(Sending::AwaitingClient);
+        let data = ready!(source.poll_client(cx)).map_err(|_| "the client's body failed")?;
+        self.progress.set(Sending::Writing);
+        if let Some(data) = &data {
+            source.copy_is_whole &= source.received <= source.limits.buffer_size;
+            if source.copy_is_whole {
+                source.chunks.push(Bytes::copy_from_slice(data))
+            } else {
+                source.chunks.clear()
+            }
+            self.chunk = source.chunks.len();
+        }
+        Poll::Ready(Ok(data))
+    }
+
+    fn has_sent_all(&self) -> bool {
+        let source = self.source.borrow();
+        self.ended || (source.length() == Some(self.sent) && source.incoming.is_none() && source.trailers.is_none())
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let whole = self.source.try_borrow().is_ok_and(|source| source.length() == Some(self.sent));
+        self.progress.set(if whole { Sending::Done } else { Sending::Abandoned });
+    }
+}
+
+impl Body for Upload {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
+        let Some(reader) = self.0.as_mut().filter(|reader| !reader.ended) else { return Poll::Ready(None) };
+        Poll::Ready(match ready!(reader.poll_data(cx))? {
+            Some(data) => {
+                reader.sent += data.len() as u64;
+                Some(Ok(Frame::data(data)))
+            }
+            None => {
+                reader.ended = true;
+                reader.source.borrow().trailers.clone().map(|trailers| Ok(Frame::trailers(trailers)))
+            }
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(|reader| reader.has_sent_all())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        // The request's own headers say how long it is.
+        if self.0.is_some() { SizeHint::default() } else { SizeHint::with_exact(0) }
+    }
+}

@@ -1,0 +1,143 @@
+//! The body that goes to the client.
+
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+
+use super::download::{Download, Receipt};
+use super::request::RequestBody;
+use super::{BoxError, PollFrame};
+use crate::proxy::link::Flight;
+
+pub enum Payload {
+    Bytes(Bytes),
+    Download(Download),
+    /// For the layers that most requests do not have.
+    Boxed(Pin<Box<dyn Body<Data = Bytes, Error = BoxError>>>),
+}
+
+impl Payload {
+    pub const EMPTY: Self = Self::Bytes(Bytes::new());
+
+    pub fn boxed(body: impl Body<Data = Bytes, Error = BoxError> + 'static) -> Self {
+        Self::Boxed(Box::pin(body))
+    }
+}
+
+impl Body for Payload {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
+        match self.get_mut() {
+            Self::Bytes(bytes) => Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes))))),
+            Self::Download(download) => Pin::new(download).poll_frame(cx),
+            Self::Boxed(body) => body.as_mut().poll_frame(cx),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Bytes(bytes) => bytes.is_empty(),
+            Self::Download(download) => download.is_end_stream(),
+            Self::Boxed(body) => body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Bytes(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Self::Download(download) => download.size_hint(),
+            Self::Boxed(body) => body.size_hint(),
+        }
+    }
+}
+
+/// Keeps its request in flight until the last byte has been handed over.
+pub struct Outgoing {
+    payload: Payload,
+    /// `None` for a 101 response, whose request goes on in a tunnel.
+    flight: Option<Flight>,
+    request: RequestBody,
+    receipt: Option<Rc<Receipt>>,
+    /// The length that the header promised.
+    length: Option<u64>,
+    stalled: bool,
+}
+
+impl Outgoing {
+    pub fn new(
+        payload: Payload,
+        flight: Flight,
+        request: RequestBody,
+        receipt: Option<Rc<Receipt>>,
+        length: Option<u64>,
+    ) -> Self {
+        Self { payload, flight: Some(flight), request, receipt, length, stalled: false }
+    }
+
+    pub fn switching() -> Self {
+        Self {
+            payload: Payload::EMPTY,
+            flight: None,
+            request: RequestBody::default(),
+            receipt: None,
+            length: None,
+            stalled: false,
+        }
+    }
+
+    fn set_stalled(&mut self, stalled: bool) {
+        if let Some(flight) = self.flight.as_ref().filter(|_| self.stalled != stalled) {
+            flight.link.stalled.update(|count| if stalled { count + 1 } else { count - 1 });
+            self.stalled = stalled;
+        }
+    }
+}
+
+impl Body for Outgoing {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
+        let this = self.get_mut();
+        this.set_stalled(false);
+        let frame = ready!(Pin::new(&mut this.payload).poll_frame(cx));
+        this.set_stalled(true);
+        if let Some(Flight { exchange, .. }) = &mut this.flight {
+            match &frame {
+                Some(Ok(frame)) => exchange.body_bytes_sent += frame.data_ref().map_or(0, |data| data.len() as u64),
+                Some(Err(_)) => {}
+                None => exchange.completed = true,
+            }
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.payload.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.payload.size_hint()
+    }
+}
+
+impl Drop for Outgoing {
+    fn drop(&mut self) {
+        self.set_stalled(false);
+        let Some(Flight { exchange, .. }) = &mut self.flight else { return };
+        exchange.completed |= self.payload.is_end_stream() || self.length == Some(exchange.body_bytes_sent);
+        exchange.request_bytes += self.request.received();
+        if let Some((receipt, last)) = self.receipt.as_ref().zip(exchange.tries.last_mut()) {
+            last.body_bytes = receipt.bytes.get();
+            last.finished = receipt
+                .ended
+                .get()
+                .map(|ended| ended.saturating_duration_since(last.started).max(last.head_received.unwrap_or_default()));
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! What outlives a request and a snapshot.
+
+pub mod pool;

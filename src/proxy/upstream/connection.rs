@@ -1,0 +1,208 @@
+//! One upstream connection, with the timer that measures its silence.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::time::Sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::model::global::PoolLimits;
+use crate::model::proxying::Timeouts;
+use crate::proxy::bodies::request::Upload;
+use crate::proxy::downstream::MOST_HEADERS;
+use crate::proxy::stream::{Activity, Stream};
+
+/// Bounds a response's header, and what is read at a time.
+const LARGEST_READ: usize = 256 << 10;
+const SHORTEST_WAIT: Duration = Duration::from_millis(1);
+
+/// Connections are shared only by requests that agree in all of this.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Peer {
+    pub address: SocketAddr,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("cannot connect: {0}")]
+    Connect(std::io::Error),
+    #[error("timed out while connecting")]
+    ConnectTimeout,
+    #[error("the connection closed before the request was written")]
+    Unsent,
+    #[error("{0}")]
+    Broken(hyper::Error),
+    #[error("invalid response: {0}")]
+    Invalid(String),
+    #[error("timed out")]
+    Timeout,
+}
+
+/// How far the request's body has come, which decides whose silence it is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sending {
+    Writing,
+    AwaitingClient,
+    Done,
+    Abandoned,
+}
+
+pub struct Progress {
+    sending: Cell<Sending>,
+    activity: Rc<Activity>,
+}
+
+impl Progress {
+    pub fn set(&self, sending: Sending) {
+        if self.sending.replace(sending) != sending {
+            self.activity.touch();
+        }
+    }
+}
+
+pub struct Connection(Box<Parts>);
+
+pub struct Parts {
+    pub peer: Peer,
+    pub progress: Rc<Progress>,
+    sender: http1::SendRequest<Upload>,
+    task: AbortOnDropHandle<hyper::Result<http1::Parts<TokioIo<Stream>>>>,
+    timer: Pin<Box<Sleep>>,
+    opened: Instant,
+    requests: u64,
+}
+
+impl std::ops::Deref for Connection {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl Connection {
+    pub async fn open(peer: Peer, timeout: Duration) -> Result<Self, Failure> {
+        let activity = Activity::new();
+        let connect = async {
+            let socket = TcpStream::connect(peer.address).await?;
+            socket.set_nodelay(true)?;
+            Ok(Stream::watched(socket, activity.clone()))
+        };
+        let stream = tokio::time::timeout(timeout, connect)
+            .await
+            .map_err(|_| Failure::ConnectTimeout)?
+            .map_err(Failure::Connect)?;
+        let (sender, connection) = http1::Builder::new()
+            .preserve_header_case(true)
+            .title_case_headers(true)
+            .max_headers(MOST_HEADERS)
+            .max_buf_size(LARGEST_READ)
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(Failure::Broken)?;
+        Ok(Self(Box::new(Parts {
+            task: AbortOnDropHandle::new(tokio::task::spawn_local(connection.without_shutdown())),
+            timer: Box::pin(tokio::time::sleep(Duration::from_secs(3600))),
+            opened: activity.touch(),
+            progress: Rc::new(Progress { sending: Cell::new(Sending::Done), activity }),
+            requests: 0,
+            peer,
+            sender,
+        })))
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.sender.is_ready()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.sender.is_closed()
+    }
+
+    pub fn has_sent_all(&self) -> bool {
+        self.progress.sending.get() == Sending::Done
+    }
+
+    pub fn last_active(&self) -> Instant {
+        self.progress.activity.last.get()
+    }
+
+    pub fn is_within(&self, limits: &PoolLimits, now: Instant) -> bool {
+        self.requests < limits.requests
+            && now < self.opened + limits.lifetime
+            && now < self.last_active() + limits.idle_timeout
+    }
+
+    /// Sends the request and waits for the head of its response.
+    pub async fn send(&mut self, request: Request<Upload>, timeouts: &Timeouts) -> Result<Response<Incoming>, Failure> {
+        self.0.requests += 1;
+        let shortest = timeouts.read.min(timeouts.send);
+        self.begin_wait(shortest);
+        let mut response = pin!(self.0.sender.try_send_request(request));
+        poll_fn(|cx| {
+            if let Poll::Ready(outcome) = response.as_mut().poll(cx) {
+                return Poll::Ready(outcome.map_err(|mut error| match (error.take_message(), error.into_error()) {
+                    (Some(_), _) => Failure::Unsent,
+                    (_, error) if error.is_parse() => Failure::Invalid(error.to_string()),
+                    (_, error) => Failure::Broken(error),
+                }));
+            }
+            let progress = &self.progress;
+            let limit = match progress.sending.get() {
+                Sending::AwaitingClient => None,
+                Sending::Writing => Some(timeouts.send),
+                _ if progress.activity.blocked.get().is_some() => Some(timeouts.send),
+                Sending::Done | Sending::Abandoned => Some(timeouts.read),
+            };
+            self.poll_silence(cx, limit, shortest).map(|()| Err(Failure::Timeout))
+        })
+        .await
+    }
+
+    pub fn poll_read_timeout(&mut self, cx: &mut Context<'_>, limit: Duration, begins: bool) -> Poll<()> {
+        if begins {
+            self.begin_wait(limit);
+        }
+        self.poll_silence(cx, Some(limit), limit)
+    }
+
+    /// A timer that is due early enough is left alone, so a busy connection hardly ever resets it.
+    fn begin_wait(&mut self, limit: Duration) {
+        let due = self.progress.activity.touch() + limit;
+        if self.timer.deadline().into_std() > due {
+            self.0.timer.as_mut().reset(due.into());
+        }
+    }
+
+    /// `limit` may be another by the time the timer fires, so it fires at least every `recheck`.
+    fn poll_silence(&mut self, cx: &mut Context<'_>, limit: Option<Duration>, recheck: Duration) -> Poll<()> {
+        loop {
+            ready!(self.0.timer.as_mut().poll(cx));
+            let now = Instant::now();
+            let next = now + recheck.max(SHORTEST_WAIT);
+            let due = limit.map_or(next, |limit| self.last_active() + limit);
+            if due <= now {
+                return Poll::Ready(());
+            }
+            self.0.timer.as_mut().reset(due.min(next).into());
+        }
+    }
+
+    /// The bare stream, after a 101 response.
+    pub async fn into_stream(self) -> Option<Stream> {
+        let parts = self.0.task.await.ok()?.ok()?;
+        let mut stream = parts.io.into_inner();
+        stream.put_back(&parts.read_buf);
+        Some(stream)
+    }
+}

@@ -1,0 +1,7 @@
+//! Sending a request to an endpoint, and to another when that fails.
+
+mod balance;
+pub mod connection;
+mod message;
+pub mod resolve;
+pub mod tries;

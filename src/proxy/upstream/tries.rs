@@ -1,0 +1,167 @@
+//! `proxy_next_upstream`: one try after another, each at an endpoint that the request has not tried.
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Instant;
+
+use http::{Extensions, Method, Response, StatusCode, header};
+use hyper::body::Incoming;
+
+use super::balance;
+use super::connection::{Connection, Failure, Peer};
+pub use super::message::strip;
+use crate::model::backend::Endpoints;
+use crate::model::exchange::{Exchange, Try};
+use crate::model::headers::RequestHeaders;
+use crate::model::proxying::Proxying;
+use crate::model::script::Halt;
+use crate::proxy::bodies::request::RequestBody;
+use crate::proxy::worker::Worker;
+
+pub struct Answer {
+    pub response: Response<Incoming>,
+    pub connection: Connection,
+}
+
+/// One request on its way upstream.
+pub struct Call<'a> {
+    pub worker: &'a Rc<Worker>,
+    pub exchange: &'a mut Exchange,
+    pub proxying: &'a Proxying,
+    pub headers: &'a RequestHeaders,
+    pub body: &'a RequestBody,
+    /// hyper's note of the letter case of the client's header names.
+    pub spelling: &'a Extensions,
+}
+
+impl Call<'_> {
+    pub async fn run(mut self) -> Result<Answer, Halt> {
+        let resolved = self.resolve().await?;
+        let mut tried = Vec::new();
+        let mut address = self.pick(&resolved, &tried).ok_or(Halt::Status(503))?;
+        let first = self.exchange.tries.len();
+        loop {
+            let outcome = self.try_at(address).await?;
+            if let Some(fault) = self.body.fault().filter(|_| outcome.is_err()) {
+                return Err(Halt::Status(fault));
+            }
+            if let Err(failure) = &outcome {
+                let (host, path) = (&self.exchange.hostname, self.exchange.target.path());
+                tracing::warn!(upstream = %address, host, path, error = %failure, "an upstream request failed");
+            }
+            let next = self.may_retry(&outcome, first).then(|| {
+                tried.push(address);
+                self.pick(&resolved, &tried)
+            });
+            match next.flatten() {
+                Some(next) => address = next,
+                None => return outcome.map_err(|failure| Halt::Status(status_for(&failure))),
+            }
+            self.exchange.end_try();
+        }
+    }
+
+    async fn resolve(&self) -> Result<Vec<SocketAddr>, Halt> {
+        let Some(Endpoints::External { host, port }) = self.exchange.backend.as_ref().map(|backend| &backend.endpoints)
+        else {
+            return Ok(Vec::new());
+        };
+        Box::pin(self.worker.resolver.resolve(host, *port, &self.exchange.snapshot.global)).await.map_err(|error| {
+            tracing::warn!(name = host, %error, "an ExternalName Service cannot be reached");
+            Halt::Status(503)
+        })
+    }
+
+    fn pick(&self, resolved: &[SocketAddr], tried: &[SocketAddr]) -> Option<SocketAddr> {
+        let backend = self.exchange.backend.as_ref()?;
+        // The request may have waited long for its body or an earlier try, and the pods may be others by now.
+        let current = self.worker.shared.snapshot.load();
+        let newer = (!std::sync::Arc::ptr_eq(&current, &self.exchange.snapshot))
+            .then(|| current.backends.get(backend.key.id()));
+        let newer = newer.flatten().filter(|newer| !newer.endpoints.is_empty() && resolved.is_empty());
+        balance::pick(newer.unwrap_or(backend), resolved, tried)
+    }
+
+    async fn try_at(&mut self, address: SocketAddr) -> Result<Result<Answer, Failure>, Halt> {
+        let started = Instant::now();
+        self.exchange.tries.push(Try::new(address, started));
+        let mut head =
+            super::message::head(self.exchange, self.headers, self.body, self.spelling).ok_or(Halt::Status(500))?;
+        self.worker.recorder.sending(self.exchange, head.headers_mut());
+        let peer = Peer { address };
+        let mut outcome = Err(Failure::Unsent);
+        let mut unsent = Some(head);
+        if let Some(pooled) = self.worker.pool.take(&peer, &self.exchange.snapshot.global.pool, started)
+            && let Some(head) = unsent.take()
+        {
+            outcome = self.send(pooled, head, started).await;
+            // The backend may have closed it just then. That is no try, but only a safe request can be sent again.
+            let is_stale = matches!(outcome, Err(Failure::Unsent))
+                || (matches!(outcome, Err(Failure::Broken(_))) && self.is_repeatable());
+            if is_stale && self.body.is_whole() {
+                unsent = super::message::head(self.exchange, self.headers, self.body, self.spelling);
+            }
+        }
+        if let Some(head) = unsent {
+            outcome = match Box::pin(Connection::open(peer, self.proxying.timeouts.connect)).await {
+                Ok(connection) => self.send(connection, head, Instant::now()).await,
+                Err(failure) => Err(failure),
+            };
+        }
+        if let Some(record) = self.exchange.tries.last_mut() {
+            record.status = outcome.as_ref().map_or_else(status_for, |answer| answer.response.status().as_u16());
+            record.head_received =
+                outcome.as_ref().ok().map(|answer| answer.connection.last_active().saturating_duration_since(started));
+            record.finished = outcome.is_err().then(|| started.elapsed());
+        }
+        Ok(outcome)
+    }
+
+    async fn send(
+        &mut self,
+        mut connection: Connection,
+        head: http::Request<()>,
+        now: Instant,
+    ) -> Result<Answer, Failure> {
+        if let Some(record) = self.exchange.tries.last_mut() {
+            record.connected = Some(now - record.started);
+        }
+        let asks_upgrade = head.headers().contains_key(header::UPGRADE);
+        let request = head.map(|()| self.body.upload(&connection.progress));
+        let response = connection.send(request, &self.proxying.timeouts).await?;
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS && !asks_upgrade {
+            return Err(Failure::Invalid("101 to a request that asked for no upgrade".into()));
+        }
+        Ok(Answer { response, connection })
+    }
+
+    fn is_repeatable(&self) -> bool {
+        let method = &self.exchange.method;
+        self.proxying.retries.on.non_idempotent
+            || !(method == Method::POST || method == Method::PATCH || method == "LOCK")
+    }
+
+    /// `first` is the index of this call's first try.
+    fn may_retry(&self, outcome: &Result<Answer, Failure>, first: usize) -> bool {
+        let retries = &self.proxying.retries;
+        let (asked_for, was_sent) = match outcome {
+            Ok(answer) => (retries.on.statuses.contains(&answer.response.status().as_u16()), true),
+            Err(Failure::Connect(_) | Failure::Unsent) => (retries.on.error, false),
+            Err(Failure::ConnectTimeout) => (retries.on.timeout, false),
+            Err(Failure::Broken(_)) => (retries.on.error, true),
+            Err(Failure::Invalid(_)) => (retries.on.invalid_header, true),
+            Err(Failure::Timeout) => (retries.on.timeout, true),
+        };
+        let tries = &self.exchange.tries[first..];
+        asked_for
+            && (!was_sent || self.is_repeatable())
+            && self.body.is_whole()
+            && (retries.tries == 0 || (tries.len() as u64) < retries.tries)
+            && (retries.deadline.is_zero()
+                || tries.first().is_some_and(|first| first.started.elapsed() < retries.deadline))
+    }
+}
+
+fn status_for(failure: &Failure) -> u16 {
+    if matches!(failure, Failure::ConnectTimeout | Failure::Timeout) { 504 } else { 502 }
+}

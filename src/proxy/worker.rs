@@ -1,0 +1,128 @@
+//! The worker threads, and what each keeps to itself.
+
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use tokio::runtime::LocalOptions;
+use tokio::sync::mpsc;
+use tokio::task::spawn_local;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::listener::{Accepted, Listener};
+use super::state::pool::Pool;
+use super::upstream::resolve::Resolver;
+use super::{Shared, downstream};
+use crate::telemetry::Recorder;
+
+const SWEEP_EVERY: Duration = Duration::from_millis(500);
+/// For disk spill.
+const BLOCKING_THREADS: usize = 8;
+
+pub struct Worker {
+    pub shared: Arc<Shared>,
+    pub recorder: Recorder,
+    pub pool: Pool,
+    pub resolver: Resolver,
+    /// A child of the shared token, so that workers do not contend for its lock.
+    pub draining: CancellationToken,
+}
+
+/// Counts a connection as open, for its worker's load and for the drain.
+struct Slot {
+    load: Arc<AtomicUsize>,
+    _open: TaskTrackerToken,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.load.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+struct Inbox {
+    load: Arc<AtomicUsize>,
+    sender: mpsc::UnboundedSender<(Accepted, Slot)>,
+}
+
+/// The first worker also accepts.
+pub fn start(count: usize, listeners: Vec<Arc<Listener>>, shared: &Arc<Shared>) -> io::Result<()> {
+    let channels = (0..count).map(|_| mpsc::unbounded_channel());
+    let (inboxes, receivers): (Vec<_>, Vec<_>) =
+        channels.map(|(sender, receiver)| (Inbox { load: Arc::default(), sender }, receiver)).unzip();
+    let mut accepting = Some((listeners, inboxes, shared.open.token()));
+    for (index, receiver) in receivers.into_iter().enumerate() {
+        let (shared, accepting) = (shared.clone(), accepting.take());
+        let (started, outcome) = std::sync::mpsc::channel();
+        std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
+            let mut builder = tokio::runtime::Builder::new_current_thread();
+            match builder.enable_all().max_blocking_threads(BLOCKING_THREADS).build_local(LocalOptions::default()) {
+                Err(error) => drop(started.send(error)),
+                Ok(runtime) => {
+                    drop(started);
+                    if let Some((listeners, inboxes, open)) = accepting {
+                        runtime.spawn_local(accept(listeners, inboxes, shared.clone(), open));
+                    }
+                    runtime.block_on(work(shared, receiver));
+                }
+            }
+        })?;
+        outcome.recv().map_or(Ok(()), Err)?;
+    }
+    Ok(())
+}
+
+async fn accept(listeners: Vec<Arc<Listener>>, inboxes: Vec<Inbox>, shared: Arc<Shared>, _open: TaskTrackerToken) {
+    let turn = std::cell::Cell::new(0_usize);
+    let hand_over = |accepted| {
+        // Starting at another worker each time shares out short connections too.
+        turn.set((turn.get() + 1) % inboxes.len());
+        let in_turn = inboxes.iter().cycle().skip(turn.get()).take(inboxes.len());
+        if let Some(Inbox { load, sender }) = in_turn.min_by_key(|inbox| inbox.load.load(Ordering::Relaxed)) {
+            load.fetch_add(1, Ordering::Relaxed);
+            drop(sender.send((accepted, Slot { load: load.clone(), _open: shared.open.token() })));
+        }
+    };
+    let run = async |listener: &Arc<Listener>| {
+        if let Err(error) = listener.run(&shared, &hand_over).await {
+            tracing::error!(address = %listener.address, %error, "the listener failed");
+        }
+    };
+    futures::future::join_all(listeners.iter().map(run)).await;
+}
+
+async fn work(shared: Arc<Shared>, mut inbox: mpsc::UnboundedReceiver<(Accepted, Slot)>) {
+    let worker = Rc::new(Worker {
+        recorder: Recorder::new(&shared.telemetry),
+        pool: Pool::default(),
+        resolver: Resolver::default(),
+        draining: shared.draining.child_token(),
+        shared,
+    });
+    let mut sweeps = tokio::time::interval(SWEEP_EVERY);
+    loop {
+        tokio::select! {
+            Some((accepted, slot)) = inbox.recv() => {
+                let worker = worker.clone();
+                spawn_local(async move {
+                    downstream::serve(worker, accepted).await;
+                    drop(slot);
+                });
+            }
+            _ = sweeps.tick() => worker.pool.sweep(&worker.shared.snapshot.load().global.pool),
+        }
+    }
+}
+
+/// Runs hyper's HTTP/2 tasks on the worker.
+#[derive(Clone, Copy)]
+pub struct LocalExecutor;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
+    fn execute(&self, task: F) {
+        spawn_local(task);
+    }
+}
