@@ -35,15 +35,16 @@ fn verbosity_adds_changes_then_objects_then_debugging() {
     let pod = Backend::named("web");
     let identity = pki::issue("app", &["app.example.com"]);
     let secret = objects::tls_secret("certificate", &identity);
-    for (level, expected) in [(0, [false, false]), (2, [true, false]), (3, [true, true]), (5, [true, true])] {
+    for (level, expected) in [(0, [false; 3]), (2, [true, false, false]), (3, [true, true, false]), (5, [true; 3])] {
         let mut site = Site::serving(&[&pod]).flag(format!("--v={level}")).start();
         let ingress = Ingress::new("newcomer").host("app.example.com").tls("certificate");
         site.apply_all([secret.clone(), ingress.paths(&[("/only-in-the-object", "Prefix", "web")]).into()]);
-        site.get(APP);
+        drop(site.request(APP).dial());
         site.annotate(&[]);
         let log = site.stderr();
-        let shown = ["app/newcomer", "/only-in-the-object", "DEBUG"].map(|text| log.contains(text));
-        assert!(shown[..2] == expected && (shown[2] || level < 5), "--v={level} shows {shown:?}");
+        let shown =
+            ["app/newcomer", "/only-in-the-object", "ended before its first request"].map(|text| log.contains(text));
+        assert_eq!(shown, expected, "--v={level}");
         let keys = [identity.key.lines().nth(1).unwrap(), &secret["data"]["tls.key"].as_str().unwrap()[40..100]];
         assert!(!keys.iter().any(|key| log.contains(key)), "--v={level} logs a private key");
     }

@@ -64,7 +64,8 @@ fn an_ingress_with_a_default_backend_can_be_left_out() {
 
 #[test]
 fn a_named_config_must_exist() {
-    let mut site = Site::serving(&[]).flag("--config=edge").spawn();
+    let pod = Backend::named("web");
+    let mut site = Site::serving(&[&pod]).flag("--config=edge").spawn();
     wait_until("/readyz names it", || site.admin("/readyz").send().text().contains("edge"));
     assert!(!site.is_ready());
     site.apply(objects::proxy_config("edge", json!({"blockCIDRs": ["127.0.0.0/8"]})));

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use crate::parity::pods::{OUTSIDE, Pods};
 use crate::support::*;
 
-fn external(name: &str) -> Value {
-    let spec = json!({"type": "ExternalName", "externalName": name, "ports": [{"port": 80, "targetPort": 80}]});
+pub fn external(name: &str, port: u16) -> Value {
+    let spec = json!({"type": "ExternalName", "externalName": name, "ports": [{"port": 80, "targetPort": port}]});
     objects::object("v1", "Service", "web", json!({"spec": spec}))
 }
 
@@ -58,7 +58,7 @@ fn an_external_name_follows_dns_and_can_be_forbidden() {
         let moved = "198.18.255.2".parse::<IpAddr>().unwrap();
         pods.listen(OUTSIDE, 80, "outside", 0);
         pods.listen(moved, 80, "moved", 0);
-        let mut site = Site::serving(&[]).with(external("api.example.net")).start();
+        let mut site = Site::serving(&[]).with(external("api.example.net", 80)).start();
         assert_eq!(site.get(APP).text(), "from outside");
         pods.name("api.example".to_owned(), moved);
         wait_until("the new address is used", || site.get(APP).text() == "from moved");
@@ -75,9 +75,19 @@ fn an_external_name_may_have_only_an_ipv6_address() {
         let (mut pods, address) = (Pods::start(), "2001:db8::80".parse::<IpAddr>().unwrap());
         pods.listen(address, 80, "six", 0);
         pods.name("six.example".to_owned(), address);
-        let mut site = Site::serving(&[]).with(external("six.example.net")).start();
+        let mut site = Site::serving(&[]).with(external("six.example.net", 80)).start();
         assert_eq!(site.get(APP).text(), "from six");
         site.configure(json!({"disableIPv6DNS": true}));
         wait_until("the name has no address", || site.status(APP) >= 502);
     });
+}
+
+#[test]
+fn an_external_name_cannot_lead_into_a_denied_range() {
+    let pod = Backend::named("web");
+    let mut site = Site::serving(&[]).with(external("127.0.0.1", pod.address.port())).start();
+    assert_eq!(site.get(APP).text(), "from web");
+    site.configure(json!({"deniedUpstreamCIDRs": ["127.0.0.0/8"]}));
+    assert_eq!((site.status(APP), pod.requests()), (503, 1));
+    site.wait_for_log(&["deniedUpstreamCIDRs"]);
 }

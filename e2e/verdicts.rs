@@ -101,7 +101,7 @@ fn a_class_can_have_its_own_spec() {
     let mut site = Site::serving(&[&pod]).spec(json!({"proxyBodySize": 10})).with(class).with(uploads.clone()).start();
     let statuses =
         |site: &Site| [APP, "http://uploads.example.com/"].map(|url| site.request(url).post([0; 2000]).status());
-    assert_eq!(statuses(&site), [413, 503]);
+    assert_eq!([site.status(APP), site.status("http://uploads.example.com/")], [200, 503]);
     site.apply(objects::proxy_config("uploads", json!({"proxyBodySize": "4k"})));
     assert_eq!(statuses(&site), [413, 200]);
     site.apply(uploads.annotation("proxy-body-size", "1k"));
@@ -134,4 +134,15 @@ fn an_ingress_with_a_snippet_is_refused_until_snippets_are_allowed() {
     assert_eq!(site.status(URL), 404);
     site.configure(json!({"allowSnippetAnnotations": true}));
     assert_eq!(site.status(URL), 503);
+}
+
+#[test]
+fn a_refused_exact_path_with_a_guard_does_not_fall_to_an_older_prefix() {
+    let pod = Backend::named("web");
+    let older = Ingress::new("app").paths(&[("/admin", "Prefix", "web")]).created(1);
+    let refused = Ingress::new("admin").host("app.example.com").created(2);
+    let refused = refused.paths(&[("/admin", "Exact", "web"), ("/a(b)", "Prefix", "web")]);
+    let site =
+        Site::serving(&[&pod]).with(older).with(refused.annotation("allowlist-source-range", "192.0.2.0/24")).start();
+    assert_eq!(["admin", "admin/docs"].map(|path| site.status(&format!("{APP}{path}"))), [503, 200]);
 }

@@ -18,6 +18,7 @@ fn watching_a_cluster() {
         watching::the_schema_refuses_bad_values(&cluster);
         watching::traffic_survives_a_hundred_changes(&cluster, &pod);
         watching::referenced_objects_are_followed(&cluster);
+        watching::an_external_name_cannot_lead_to_loopback(&cluster);
         watching::the_selector_follows_labels(&cluster, &pod);
         watching::the_throttle_merges_a_burst_and_keeps_its_end(&cluster);
     });

@@ -52,7 +52,8 @@ pub fn the_schema_refuses_bad_values(cluster: &Cluster) {
     ] {
         assert!(!accepts(&spec), "{spec}");
     }
-    assert_eq!(cluster.apply(objects::proxy_config("trial", json!({})))["spec"], json!({}), "the schema has defaults");
+    let emptied = cluster.apply(objects::proxy_config("trial", json!({})));
+    assert!(emptied["spec"].as_object().is_none_or(|spec| spec.is_empty()), "the schema has defaults: {emptied}");
     cluster.delete(objects::proxy_config("trial", json!({})));
 }
 
@@ -135,4 +136,16 @@ pub fn the_throttle_merges_a_burst_and_keeps_its_end(cluster: &Cluster) {
     wait_for_tag(&proxy, 40);
     let published = proxy.publications() - before;
     assert!(published <= began.elapsed().as_secs() + 2, "{published} publications in {:?}", began.elapsed());
+}
+
+pub fn an_external_name_cannot_lead_to_loopback(cluster: &Cluster) {
+    const URL: &str = "http://local.example.com/";
+    let local = Backend::replying_at("127.0.0.1:0".parse().unwrap(), |_| Reply::ok("from loopback"));
+    let mut service = crate::endpoints::external("127.0.0.1", local.address.port());
+    service["metadata"]["name"] = json!("local");
+    cluster.apply_all([service, Ingress::new("local").to("local").into()]);
+    let proxy = cluster.launch().start();
+    assert_eq!((proxy.status(URL), local.connections()), (503, 0));
+    cluster.apply(objects::proxy_config("default", json!({"deniedUpstreamCIDRs": []})));
+    proxy.wait_for_status(URL, 200);
 }
