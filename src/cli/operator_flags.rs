@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::values::{Switch, given, listen_address};
+use super::values::{Switch, duration, given, listen_address};
 use crate::operator::{AddressSource, Certificate, Election, Options, Webhook};
 
 const LONGEST_NAME: usize = 253;
@@ -38,7 +38,8 @@ pub struct OperatorFlags {
     election_id: Option<String>,
     /// How long a replica that stops renewing its Leases still counts as alive, and as leader. From 3s to 1h.
     #[arg(long, env = "TIDEGATE_ELECTION_TTL", value_name = "DURATION", default_value = "30s")]
-    election_ttl: humantime::Duration,
+    #[arg(value_parser = duration)]
+    election_ttl: Duration,
     /// Hold no Lease, and so write no status and no Events.
     #[arg(long, env = "TIDEGATE_DISABLE_LEADER_ELECTION", switch = false)]
     disable_leader_election: bool,
@@ -81,8 +82,8 @@ impl OperatorFlags {
 
     fn election(&self, controller_class: &str, pod_name: Option<&str>) -> Result<Election, String> {
         let id = given(&self.election_id).map_or_else(|| default_election_id(controller_class), str::to_owned);
-        if !ELECTION_TTLS.contains(&*self.election_ttl) {
-            return Err(format!("--election-ttl is {}; it must be from 3s to 1h", self.election_ttl));
+        if !ELECTION_TTLS.contains(&self.election_ttl) {
+            return Err(format!("--election-ttl is {:?}; it must be from 3s to 1h", self.election_ttl));
         }
         Ok(Election {
             enabled: !self.disable_leader_election,

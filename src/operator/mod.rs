@@ -16,7 +16,7 @@ mod webhook;
 use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -31,8 +31,8 @@ struct Context {
     /// Where the install keeps its Leases and its webhook's Secret.
     namespace: String,
     compiler: SharedCompiler,
-    /// Makes the replica's Lease say at once what it now serves.
-    config_changed: Notify,
+    /// Read when a change is announced, since between announcements the compiler may be ahead of the proxy.
+    serving: watch::Sender<leases::Serving>,
     departures: ingress::Departures,
 }
 
@@ -49,7 +49,7 @@ pub async fn run(
         client,
         options,
         compiler,
-        config_changed: Notify::new(),
+        serving: watch::Sender::default(),
         departures: ingress::Departures::default(),
     });
     metrics::register()?;
@@ -63,6 +63,7 @@ pub async fn run(
 
     // Tasks of their own, so that no backlog of reconciles delays a renewal.
     let (elected, leading) = watch::channel(false);
+    leases::note_serving(&context);
     let mut leases = JoinSet::new();
     leases.spawn(leases::campaign(context.clone(), elected, stop.clone()));
     leases.spawn(leases::heartbeat(context.clone(), stop.clone()));
@@ -99,7 +100,7 @@ async fn dispatch(context: &Arc<Context>, mut changes: UnboundedReceiver<Change>
                     Change::Ingress(key) => Some(key),
                     Change::IngressLeft(ingress) => Some(context.departures.record(ingress)),
                     Change::Config(_) => {
-                        context.config_changed.notify_one();
+                        leases::note_serving(context);
                         None
                     }
                 };

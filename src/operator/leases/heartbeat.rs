@@ -32,8 +32,9 @@ pub async fn heartbeat(context: Arc<Context>, stop: CancellationToken) {
     let name = text::derived_name(&election.id, &[&election.identity]);
     let period = election.ttl / 3;
     let mut failing = false;
+    let mut serving = context.serving.subscribe();
     while !stop.is_cancelled() {
-        let reported = serving(&context.compiler.read());
+        let reported = serving.borrow_and_update().clone();
         let renewal = timeout(period, renew(&leases, &name, election, &reported));
         // A renewal in flight is given time to land, or it could bring the Lease back after the deletion.
         let abandon = async { tokio::time::sleep(stop.cancelled().map(|()| RELEASE_DEADLINE).await).await };
@@ -41,16 +42,17 @@ pub async fn heartbeat(context: Arc<Context>, stop: CancellationToken) {
             result = renewal => note_failure(&mut failing, &name, &result.unwrap_or_else(|late| Err(late.into()))),
             () = abandon => return,
         }
-        let outdated = async {
-            while serving(&context.compiler.read()) == reported {
-                context.config_changed.notified().await;
-            }
-        };
-        stop.run_until_cancelled(timeout(if failing { RETRY.min(period) } else { period }, outdated)).await;
+        stop.run_until_cancelled(timeout(if failing { RETRY.min(period) } else { period }, serving.changed())).await;
     }
     if let Ok(Err(error)) = timeout(RELEASE_DEADLINE, leases.delete(&name, &DeleteParams::default())).await {
         tracing::warn!(%error, "cannot delete this replica's Lease; it will expire");
     }
+}
+
+/// Makes the Lease say at once what the replica now serves.
+pub fn note_serving(context: &Context) {
+    let now = serving(&context.compiler.read());
+    context.serving.send_if_modified(|before| std::mem::replace(before, now) != *before);
 }
 
 fn serving(compiler: &Compiler) -> Serving {

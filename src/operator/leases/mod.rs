@@ -11,7 +11,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use tokio::time::Instant;
 
 pub(super) use election::campaign;
-pub(super) use heartbeat::heartbeat;
+pub(super) use heartbeat::{Serving, heartbeat, note_serving};
 pub(super) use roster::{Roster, watch_roster};
 
 /// The pause after a failed renewal.
