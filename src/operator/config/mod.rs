@@ -120,6 +120,11 @@ impl Reconciler {
         let Some(report) = compiler.config(&object.name_any()) else {
             return (stored.controller.as_ref() == Some(&self.install)).then(|| conditions::unused(stored, generation));
         };
+        // A new spec is compiled before its references are fetched, and until then none looks unresolved.
+        let is_published = self.context.serving.borrow().get(&report.uid) == Some(&generation);
+        if report.problems.is_empty() && !is_published && compiler.waiting() {
+            return None;
+        }
         let roster = self.roster.lock();
         let is_current = object.metadata.uid.as_ref() == Some(&report.uid) && generation == report.generation;
         // A roster without the leader itself is incomplete.
