@@ -23,6 +23,7 @@ mod pooling;
 mod retries;
 mod shutdown;
 mod streaming;
+mod telemetry;
 mod timeouts;
 mod tls;
 mod verdicts;

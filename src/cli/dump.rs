@@ -1,6 +1,5 @@
 //! `tidegate dump`: what a running replica serves.
 
-use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
@@ -35,23 +34,19 @@ pub fn run(dump: Dump) -> anyhow::Result<()> {
     }
     let query = dump.host.map(|host| format!("?host={}", utf8_percent_encode(&host, NON_ALPHANUMERIC)));
     let target = format!("{DUMP_PATH}{}", query.unwrap_or_default());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let text = runtime
+    let text = super::runtime()?
         .block_on(async { tokio::time::timeout(PATIENCE, fetch(address, &target)).await? })
         .with_context(|| format!("no dump from {address}; run this beside a replica, with its --admin-listen"))?;
-    match std::io::stdout().write_all(&text) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    Ok(super::print(&text)?)
 }
 
-async fn fetch(address: SocketAddr, target: &str) -> anyhow::Result<Bytes> {
+async fn fetch(address: SocketAddr, target: &str) -> anyhow::Result<String> {
     let stream = TokioIo::new(TcpStream::connect(address).await?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
     tokio::spawn(connection);
     let request = Request::get(target).header(header::HOST, address.to_string()).body(Empty::<Bytes>::new())?;
     let (head, body) = sender.send_request(request).await?.into_parts();
-    let body = body.collect().await?.to_bytes();
-    ensure!(head.status.is_success(), "{}: {}", head.status, String::from_utf8_lossy(&body).trim());
+    let body = String::from_utf8(body.collect().await?.to_bytes().into())?;
+    ensure!(head.status.is_success(), "{}: {}", head.status, body.trim());
     Ok(body)
 }

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use crate::model::diagnostic::Diagnostic;
+use super::reader::Reader;
+use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::observe::{
     AccessLog, ErrorLog, Escape, LogDestination, Observation, RouteObservation, RouteTracing, Sampling, TraceExport,
 };
+use crate::model::template::Part;
 use crate::model::variable::Variable;
-use crate::settings::Settings;
 use crate::settings::table::telemetry::*;
+use crate::settings::{Entry, Settings, Values};
 
 pub fn global(settings: &Settings, diagnostics: &mut Vec<Diagnostic>) -> Observation {
     let syslog = syslog(settings, diagnostics);
@@ -33,6 +35,29 @@ pub fn route(settings: &Settings, is_default_backend: bool) -> RouteObservation 
         unlogged: !settings.value(logged),
         log_rewrites: settings.value(&ENABLE_REWRITE_LOG),
         tracing: route_tracing(settings),
+    }
+}
+
+/// Says which annotations are not read, and validates the span's name only when it is, as ingress-nginx does.
+pub fn check(reader: &mut Reader<'_>) {
+    let annotations = reader.settings.annotations;
+    let name = annotations.get(&OPENTELEMETRY_OPERATION_NAME);
+    if annotated_switch(annotations) != Some(true) {
+        let trust = annotations.get(&OPENTELEMETRY_TRUST_INCOMING_SPAN);
+        let given: [(&dyn Entry, bool); 2] =
+            [(&OPENTELEMETRY_OPERATION_NAME, name.is_some()), (&OPENTELEMETRY_TRUST_INCOMING_SPAN, trust.is_some())];
+        for (setting, _) in given.into_iter().filter(|(_, given)| *given) {
+            let cause = "it is read only beside enable-opentelemetry: \"true\"";
+            reader.report(Severity::Warning, setting, cause, "add that annotation, or remove this one");
+        }
+        return;
+    }
+    let in_word = |byte: u8| byte.is_ascii_alphanumeric() || b"_- ".contains(&byte);
+    let is_plain = |part: &Part| matches!(part, Part::Text(text) if text.bytes().all(in_word));
+    if reader.options.validate_annotations && name.is_some_and(|name| !name.parts().iter().all(is_plain)) {
+        let cause = "ingress-nginx's validation allows only letters, digits, spaces, _ and -";
+        let fix = "change it, or run with --enable-annotation-validation=false";
+        reader.report(Severity::Refuses, &OPENTELEMETRY_OPERATION_NAME, cause, fix);
     }
 }
 
@@ -90,10 +115,13 @@ fn traced_by_fields(settings: &Settings) -> bool {
     [&ENABLE_OPENTELEMETRY, &ENABLE_OPENTRACING].into_iter().any(|switch| settings.fields.get(switch) == Some(&true))
 }
 
+fn annotated_switch(annotations: &Values) -> Option<bool> {
+    annotations.get(&ENABLE_OPENTELEMETRY).or(annotations.get(&ENABLE_OPENTRACING)).copied()
+}
+
 fn route_tracing(settings: &Settings) -> Option<RouteTracing> {
-    let annotations = settings.annotations;
     // The other two annotations are read only when the Ingress itself asks for traces (`opentelemetry/main.go`).
-    let settings = match annotations.get(&ENABLE_OPENTELEMETRY).or(annotations.get(&ENABLE_OPENTRACING)) {
+    let settings = match annotated_switch(settings.annotations) {
         Some(true) => *settings,
         None if traced_by_fields(settings) => Settings::global(settings.fields),
         _ => return None,

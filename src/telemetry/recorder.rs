@@ -53,8 +53,14 @@ impl Recorder {
     pub fn finished(&self, exchange: &mut Exchange) {
         self.activity.requests.close();
         self.telemetry.metrics.routes.record(self.worker, exchange);
-        // A request that the rewrite phase answered was never reported as routed.
-        self.routed(exchange);
+        tracing::debug!(
+            host = &*exchange.host.name,
+            path = &*String::from_utf8_lossy(exchange.path()),
+            ingress = exchange.origin.as_ref().map(|origin| origin.ingress.as_str()),
+            tries = ?exchange.tries,
+            status = exchange.status,
+            "a request finished"
+        );
         traces::finish(exchange);
         self.log_if(exchange, |_| !exchange.route.observation.unlogged);
     }

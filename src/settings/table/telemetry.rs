@@ -10,7 +10,7 @@ use crate::model::observe::{LogDestination, SPAN_ID, TRACE_ID, TRACEPARENT};
 use crate::model::pattern::TextMatcher;
 use crate::model::template::Template;
 use crate::model::variable::Variable;
-use crate::settings::declaration::OnInvalid::{Ignore, Refuse};
+use crate::settings::declaration::OnInvalid::Ignore;
 use crate::settings::declaration::Risk::{Low, Medium};
 use crate::settings::declaration::{Declaration, Kind, key, settings};
 use crate::settings::kinds::{Bool, Count, List, TEMPLATE, TEXT, Text};
@@ -82,7 +82,7 @@ settings! {
         key("enable-opentracing").default("false").annotation(Low, Ignore).route_field("enableOpentracing");
     /// The name of a request's span. The annotation takes no variables, and counts only beside enable-opentelemetry: "true".
     OPENTELEMETRY_OPERATION_NAME: Text<Template> = TEMPLATE,
-        key("opentelemetry-operation-name").annotation(Medium, Refuse).check(r"[\w-]*").field("opentelemetryOperationName");
+        key("opentelemetry-operation-name").annotation(Medium, Ignore).field("opentelemetryOperationName");
     /// Continues the trace in a client's traceparent header. The annotation counts only beside enable-opentelemetry: "true".
     OPENTELEMETRY_TRUST_INCOMING_SPAN: Bool = Bool,
         key("opentelemetry-trust-incoming-span").default("true").annotation(Low, Ignore).route_field("opentelemetryTrustIncomingSpan");
