@@ -57,6 +57,7 @@ spec:
         properties:
           spec:
             description: Every field is optional.
+            nullable: true
             properties:
               accessLogPath:
                 description: "Where the access log goes. Default: /dev/stdout."
@@ -68,6 +69,7 @@ spec:
                   type: string
                 description: Headers set on every response. An empty value removes the header.
                 maxProperties: 256
+                nullable: true
                 type: object
               allowBackendServerHeader:
                 description: "With serverTokens, passes on the backend's Server header. Default: false."
@@ -118,6 +120,21 @@ spec:
                 maxItems: 20000
                 type: array
                 x-kubernetes-list-type: atomic
+              brotliLevel:
+                description: "Brotli's level. Default: 4."
+                format: int64
+                maximum: 11
+                minimum: 0
+                type: integer
+              brotliMinLength:
+                description: "A response that declares fewer bytes is not compressed with Brotli. Default: 20."
+                format: int64
+                minimum: 0
+                type: integer
+              brotliTypes:
+                description: "What is compressed with Brotli besides text/html. Default: application/xml+rss application/atom+xml application/javascript application/x-javascript application/json application/rss+xml application/vnd.ms-fontobject application/x-font-ttf application/x-web-app-manifest+json application/xhtml+xml application/xml font/opentype image/svg+xml image/x-icon text/css text/javascript text/plain text/x-component."
+                maxLength: 8192
+                type: string
               clientBodyBufferSize:
                 description: "How much of a request body is kept in memory. Past it a buffered body goes to disk, and a streamed one can no longer be sent again. Default: 16k. The annotation client-body-buffer-size beats it."
                 maxLength: 32
@@ -215,6 +232,9 @@ spec:
               enableAuthAccessLog:
                 description: "Logs the requests to an authentication service. Default: false."
                 type: boolean
+              enableBrotli:
+                description: "Compresses responses with Brotli, which comes before gzip. Default: false."
+                type: boolean
               enableOpentelemetry:
                 description: "Traces requests. The field also traces reconciles. Default: false. The annotation enable-opentelemetry beats it."
                 type: boolean
@@ -265,6 +285,82 @@ spec:
                 maxItems: 20000
                 type: array
                 x-kubernetes-list-type: atomic
+              globalAuthAlwaysSetCookie:
+                description: "As auth-always-set-cookie, for globalAuthURL. Default: false."
+                type: boolean
+              globalAuthCacheDuration:
+                description: >-
+                  As auth-cache-duration, for globalAuthURL. Unset, only a response that gives
+                  its own lifetime is cached.
+                items:
+                  maxLength: 8192
+                  type: string
+                maxItems: 20000
+                type: array
+                x-kubernetes-list-type: atomic
+              globalAuthCacheKey:
+                description: As auth-cache-key, for globalAuthURL.
+                maxLength: 8192
+                type: string
+              globalAuthMethod:
+                description: As auth-method, for globalAuthURL.
+                enum:
+                - GET
+                - HEAD
+                - POST
+                - PUT
+                - PATCH
+                - DELETE
+                - CONNECT
+                - OPTIONS
+                - TRACE
+                type: string
+              globalAuthRequestRedirect:
+                description: As auth-request-redirect, for globalAuthURL.
+                maxLength: 8192
+                type: string
+              globalAuthResponseHeaders:
+                description: As auth-response-headers, for globalAuthURL.
+                items:
+                  maxLength: 8192
+                  pattern: ^[A-Za-z0-9_-]+$
+                  type: string
+                maxItems: 20000
+                type: array
+                x-kubernetes-list-type: atomic
+              globalAuthSignin:
+                description: As auth-signin, for globalAuthURL.
+                maxLength: 8192
+                type: string
+              globalAuthSigninRedirectParam:
+                description: "As auth-signin-redirect-param, for globalAuthURL. Default: rd."
+                maxLength: 8192
+                type: string
+              globalAuthURL:
+                description: >-
+                  External auth for every Ingress that has no auth-url and does not set
+                  enable-global-auth to false.
+                maxLength: 8192
+                type: string
+              gzipDisable:
+                description: Clients whose User-Agent matches get no gzip.
+                maxLength: 8192
+                type: string
+              gzipLevel:
+                description: "gzip's level. Default: 1."
+                format: int64
+                maximum: 9
+                minimum: 1
+                type: integer
+              gzipMinLength:
+                description: "A response that declares fewer bytes is not gzipped. Default: 256."
+                format: int64
+                minimum: 0
+                type: integer
+              gzipTypes:
+                description: "What is gzipped besides text/html. Default: application/atom+xml application/javascript application/x-javascript application/json application/rss+xml application/vnd.ms-fontobject application/x-font-ttf application/x-web-app-manifest+json application/xhtml+xml application/xml font/opentype image/svg+xml image/x-icon text/css text/javascript text/plain text/x-component."
+                maxLength: 8192
+                type: string
               hideHeaders:
                 description: Headers removed from upstream responses.
                 items:
@@ -356,6 +452,48 @@ spec:
                 maxLength: 8192
                 pattern: ^[0-9]+ +[0-9]+[kKmM]?$
                 type: string
+              limitConnStatusCode:
+                description: "The answer to a request over limit-connections. Default: 503."
+                maxLength: 32
+                maximum: 599
+                minLength: 1
+                minimum: 400
+                pattern: ^[45][0-9][0-9]$
+                x-kubernetes-int-or-string: true
+              limitConnZoneVariable:
+                description: "What tells clients apart for the three limits. A request for which it is empty is not limited. Default: $binary_remote_addr."
+                maxLength: 8192
+                type: string
+              limitRate:
+                description: "KiB a second for each response, where it is buffered. 0 is off. Default: 0. The annotation limit-rate beats it."
+                format: int64
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+              limitRateAfter:
+                description: "KiB of a response that are sent before limit-rate holds. Default: 0. The annotation limit-rate-after beats it."
+                format: int64
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+              limitReqStatusCode:
+                description: "The answer to a request over limit-rps or limit-rpm. Default: 503."
+                maxLength: 32
+                maximum: 599
+                minLength: 1
+                minimum: 400
+                pattern: ^[45][0-9][0-9]$
+                x-kubernetes-int-or-string: true
+              loadBalance:
+                description: "How endpoints are chosen. Only round_robin and ewma work alone. The oldest Ingress of a Service port decides. Default: round_robin. The annotation load-balance beats it."
+                enum:
+                - round_robin
+                - ewma
+                - chash
+                - chashsubset
+                - sticky_balanced
+                - sticky_persistent
+                type: string
               logFormatEscapeJSON:
                 description: "Escapes the values in the access log for use in JSON strings. Default: false."
                 type: boolean
@@ -366,6 +504,14 @@ spec:
                 description: "The line that the access log has for each request. Default: $remote_addr - $remote_user [$time_local] \"$request\" $status $body_bytes_sent \"$http_referer\" \"$http_user_agent\" $request_length $request_time [$proxy_upstream_name] [$proxy_alternative_upstream_name] $upstream_addr $upstream_response_length $upstream_response_time $upstream_status $req_id."
                 maxLength: 8192
                 type: string
+              noAuthLocations:
+                description: "Ingress paths that start with one of these need no password or external auth. Address lists still hold. Default: /.well-known/acme-challenge."
+                items:
+                  maxLength: 8192
+                  type: string
+                maxItems: 20000
+                type: array
+                x-kubernetes-list-type: atomic
               noTLSRedirectLocations:
                 description: "Ingress paths that start with one of these are never redirected to HTTPS. Default: /.well-known/acme-challenge."
                 items:
@@ -469,6 +615,32 @@ spec:
                 minimum: 0
                 pattern: ^([0-9]+(ms|s|m|h|d|w|M|y) ?)*[0-9]*$
                 x-kubernetes-int-or-string: true
+              proxyCookieDomain:
+                anyOf:
+                - enum:
+                  - false
+                - not:
+                    pattern: ^$x
+                  pattern: ""
+                description: "Replaces the Domain of a backend's cookies. Default: off. The annotation proxy-cookie-domain beats it."
+                maxLength: 8192
+                x-kubernetes-preserve-unknown-fields: true
+              proxyCookiePath:
+                anyOf:
+                - enum:
+                  - false
+                - not:
+                    pattern: ^$x
+                  pattern: ""
+                description: "Replaces the start of the Path of a backend's cookies. Default: off. The annotation proxy-cookie-path beats it."
+                maxLength: 8192
+                x-kubernetes-preserve-unknown-fields: true
+              proxyHTTPVersion:
+                description: "The HTTP version spoken upstream. Default: 1.1. The annotation proxy-http-version beats it."
+                enum:
+                - "1.0"
+                - "1.1"
+                type: string
               proxyMaxTempFileSize:
                 description: "How much of a buffered response may go to disk. 0 is none. Default: 1024m. The annotation proxy-max-temp-file-size beats it."
                 maxLength: 32
@@ -523,6 +695,26 @@ spec:
                 maxItems: 20000
                 type: array
                 x-kubernetes-list-type: atomic
+              proxyRedirectFrom:
+                anyOf:
+                - enum:
+                  - false
+                - not:
+                    pattern: ^$x
+                  pattern: ""
+                description: "The start of a backend's Location or Refresh header that proxy-redirect-to replaces. Default: off. The annotation proxy-redirect-from beats it."
+                maxLength: 8192
+                x-kubernetes-preserve-unknown-fields: true
+              proxyRedirectTo:
+                anyOf:
+                - enum:
+                  - false
+                - not:
+                    pattern: ^$x
+                  pattern: ""
+                description: "What replaces proxy-redirect-from. Default: off. The annotation proxy-redirect-to beats it."
+                maxLength: 8192
+                x-kubernetes-preserve-unknown-fields: true
               proxyRequestBuffering:
                 description: "Takes the whole request body before contacting upstream. Default: off. The annotation proxy-request-buffering beats it."
                 enum:
@@ -531,6 +723,9 @@ spec:
                 - "on"
                 - "off"
                 x-kubernetes-preserve-unknown-fields: true
+              proxySSLLocationOnly:
+                description: "Keeps one Ingress's proxy-ssl settings from spreading to the others of its host. Default: false."
+                type: boolean
               proxySendTimeout:
                 description: "Longest stall while writing to upstream. Default: 60. The annotation proxy-send-timeout beats it."
                 maxLength: 32
@@ -544,6 +739,7 @@ spec:
                   type: string
                 description: Headers added to every upstream request, beside the built-in ones.
                 maxProperties: 256
+                nullable: true
                 type: object
               relativeRedirects:
                 description: "Leaves the scheme and host out of the proxy's redirects to a path. The annotation cannot turn it off. Default: false. The annotation relative-redirects beats it."
@@ -554,6 +750,9 @@ spec:
               serverTokens:
                 description: "Sends a Server header. Default: false."
                 type: boolean
+              serviceUpstream:
+                description: "Sends to the Service's cluster IP instead of its pods. Default: false. The annotation service-upstream beats it."
+                type: boolean
               skipAccessLogURLs:
                 description: Requests for these are not logged.
                 items:
@@ -562,6 +761,14 @@ spec:
                 maxItems: 20000
                 type: array
                 x-kubernetes-list-type: atomic
+              sslCiphers:
+                description: "The TLS 1.2 suites offered to clients, of which only ECDHE with AEAD exist here. For a host, the oldest Ingress that has it counts. Default: ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256:ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-GCM-SHA384:ECDHE-ECDSA-CHACHA20-POLY1305:ECDHE-RSA-CHACHA20-POLY1305. The annotation ssl-ciphers beats it."
+                maxLength: 8192
+                type: string
+              sslECDHCurve:
+                description: "The key exchange groups offered to clients. Default: auto."
+                maxLength: 8192
+                type: string
               sslProtocols:
                 description: "TLS versions offered to clients. Older versions may be listed, and are not offered. Default: TLSv1.2 TLSv1.3."
                 maxLength: 8192
@@ -569,6 +776,29 @@ spec:
               sslRedirect:
                 description: "Redirects HTTP to HTTPS on a host that has a certificate. Default: true. The annotation ssl-redirect beats it."
                 type: boolean
+              sslRejectHandshake:
+                description: "Refuses the handshake for a name that no Ingress has. Default: false."
+                type: boolean
+              sslSessionCache:
+                description: "Remembers sessions, so that clients can resume them on the same replica. Default: true."
+                type: boolean
+              sslSessionCacheSize:
+                description: "Room for remembered sessions, at about 4,000 to the megabyte. Default: 10m."
+                maxLength: 32
+                minLength: 1
+                minimum: 0
+                pattern: ^[0-9]+([kKmMgG]|[KMG]i)?$
+                x-kubernetes-int-or-string: true
+              sslSessionTickets:
+                description: "Gives clients their session as a ticket, under a key that each replica makes and rotates itself. Default: false."
+                type: boolean
+              sslSessionTimeout:
+                description: "How long a session can be resumed. Default: 10m."
+                maxLength: 32
+                minLength: 1
+                minimum: 0
+                pattern: ^([0-9]+(ms|s|m|h|d|w|M|y) ?)*[0-9]*$
+                x-kubernetes-int-or-string: true
               strictValidatePathType:
                 description: "Refuses an Ingress that has more than letters, digits and ._-/ in a Prefix or Exact path. Default: true."
                 type: boolean
@@ -609,6 +839,9 @@ spec:
                 x-kubernetes-int-or-string: true
               useForwardedHeaders:
                 description: "Takes the client's address, scheme, host and port from the X-Forwarded headers of a trusted peer. Default: false."
+                type: boolean
+              useGzip:
+                description: "Compresses responses with gzip. Default: false."
                 type: boolean
               useHTTP2:
                 description: "Offers HTTP/2 to clients. Default: true."

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::{Compiler, Diagnostic, Key};
+use crate::ingress::Reading;
 use crate::model::attached::Attached;
 use crate::model::backend::{Backend, BackendKey, Endpoints};
+use crate::model::balancing::Canary;
 use crate::settings::Settings;
 use crate::settings::table::upstream::DISABLE_SVC_EXTERNAL_NAME;
 
@@ -22,7 +24,9 @@ impl Compiler {
                 self.changed.backends.extend(self.draft.backends.remove(key.id()).map(|_| key));
                 continue;
             }
-            let found = self.endpoints(&key, settings);
+            let users = self.users_of(&key);
+            let cluster_ip = users.first().is_some_and(|oldest| oldest.backend.cluster_ip);
+            let found = self.endpoints(&key, settings, cluster_ip);
             let problem_before = match &found {
                 Ok(_) => self.backend_problems.remove(&key),
                 Err(problem) => self.backend_problems.insert(key.clone(), problem.clone()),
@@ -32,16 +36,48 @@ impl Compiler {
             if problem_before != found.err() || was_empty != Some(endpoints.is_empty()) {
                 self.dirty.reports.extend(self.backend_users.dependents(&key).cloned());
             }
-            if held.is_none_or(|backend| backend.endpoints != endpoints) {
-                let upstream_name = key.upstream_name();
-                let backend = Backend { key: key.clone(), upstream_name, endpoints, balancer: Attached::default() };
+            let backend = Backend {
+                key: key.clone(),
+                upstream_name: key.upstream_name(),
+                endpoints,
+                balancing: users.first().map(|oldest| oldest.backend.balancing.clone()).unwrap_or_default(),
+                // ingress-nginx overwrites the cookie's settings with each Ingress that has affinity.
+                affinity: users
+                    .iter()
+                    .rev()
+                    .filter(|user| !user.is_canary())
+                    .find_map(|user| user.backend.affinity.clone()),
+                canary: self.canary_of(&key),
+                salt: self.services.get(&key.service()).map(|service| service.uid.clone()).unwrap_or_default(),
+                balancer: Attached::default(),
+            };
+            // An unchanged backend keeps its place in the rotation.
+            if held.is_none_or(|held| held.endpoints != backend.endpoints || policy(&held) != policy(&backend)) {
                 self.draft.backends.insert(key.id().clone(), Arc::new(backend));
                 self.changed.backends.insert(key);
             }
         }
     }
 
-    pub(super) fn endpoints(&self, key: &BackendKey, settings: Settings<'_>) -> Result<Endpoints, Diagnostic> {
+    /// Oldest first. A default backend is balanced by nobody's annotations.
+    fn users_of(&self, key: &BackendKey) -> Vec<Arc<Reading>> {
+        self.readings(self.backend_users.dependents(key).filter(|_| key.port().is_some()))
+    }
+
+    fn canary_of(&self, key: &BackendKey) -> Option<Canary> {
+        let pairings = self.links.canaries.get(key)?.iter().map(|(_, pairing)| pairing);
+        let with_readings =
+            pairings.filter_map(|pairing| Some((pairing, self.ingresses.get(&pairing.ingress)?.live.as_ref()?)));
+        let (pairing, reading) = with_readings.min_by_key(|(_, reading)| reading.age())?;
+        Some(Canary { backend: pairing.canary.clone(), rule: reading.backend.canary.clone()? })
+    }
+
+    pub(super) fn endpoints(
+        &self,
+        key: &BackendKey,
+        settings: Settings<'_>,
+        cluster_ip: bool,
+    ) -> Result<Endpoints, Diagnostic> {
         let name = key.service();
         let problem = |cause: &str, fix: &str| {
             Diagnostic::warning("backend", format!("Service {name} {cause}"), fix).about_reference()
@@ -51,6 +87,9 @@ impl Compiler {
         let service = self.services.get(&name).ok_or_else(|| problem("does not exist", "create it"))?;
         let Some(host) = &service.external_name else {
             let port = service.port(key.port()).ok_or_else(no_port)?;
+            if let Some(address) = service.cluster_ip.filter(|_| cluster_ip) {
+                return Ok(Endpoints::Pods { ready: vec![(address, port.port).into()], draining: Vec::new() });
+            }
             return Ok(self.services.pods(&name, port, self.options.zone.as_ref()));
         };
         if settings.value(&DISABLE_SVC_EXTERNAL_NAME) {
@@ -61,4 +100,9 @@ impl Compiler {
         }
         Ok(Endpoints::External { host: host.clone(), port: service.external_port(key.port()).ok_or_else(no_port)? })
     }
+}
+
+/// Patterns cannot be compared, but their printed forms can.
+fn policy(backend: &Backend) -> String {
+    format!("{:?}", (&backend.balancing, &backend.affinity, &backend.canary, &backend.salt))
 }

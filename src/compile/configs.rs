@@ -120,8 +120,9 @@ impl Compiler {
             (None, None) if self.missing_settings().is_none() => self.options.flag_settings.clone(),
             (None, None) => return,
         };
-        let profile =
-            |name: String| Some((name.clone(), Arc::new(Profile::new(accepted(&name)?.route_values.over(&fields)))));
+        let profile = |name: String| {
+            Some((name.clone(), Arc::new(Profile::of_class(accepted(&name)?.route_values.over(&fields)))))
+        };
         self.class_profiles = self.configs().into_iter().filter_map(profile).collect();
         let shared = Arc::new(Shared::new(fields, &self.options.reading));
         let before = self.shared.replace(shared.clone());
@@ -146,7 +147,7 @@ impl Compiler {
     pub(super) fn compile_default_certificate(&mut self, shared: &Shared) {
         let found = default_certificate(shared).map_or(Lookup::Missing, |secret| self.library.look_up(&secret));
         match found {
-            Lookup::Unknown => {}
+            Lookup::Unknown | Lookup::Unreadable(_) => {}
             Lookup::Missing => self.draft.default_certificate = None,
             Lookup::Found(contents) => self.draft.default_certificate = contents.certificate().ok(),
         }
@@ -185,7 +186,8 @@ impl Compiler {
             let cause = match self.library.look_up(&secret) {
                 Lookup::Found(contents) => format!("{secret} is not usable: {}", contents.certificate().err()?),
                 Lookup::Missing => format!("{secret} does not exist"),
-                Lookup::Unknown => format!("{secret} cannot be read: {}", self.library.error(&secret)?),
+                Lookup::Unreadable(error) => format!("{secret} cannot be read: {error}"),
+                Lookup::Unknown => return None,
             };
             Some(Diagnostic::warning("spec.defaultSSLCertificate", cause, "name a valid TLS Secret").about_reference())
         });

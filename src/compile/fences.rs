@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
+use super::host::Claim;
 use crate::ingress::Reading;
+use crate::ingress::rewrites::location_pattern;
 use crate::ingress::rules::PathRule;
 use crate::model::host::Host;
 use crate::model::pattern::Pattern;
@@ -17,18 +19,16 @@ pub fn needs_fences(reading: &Reading) -> bool {
     reading.is_refused() && reading.guarded && !reading.is_canary()
 }
 
-/// Fences `route` against each path that a refused Ingress would have won from it. `owner` is absent for a route
+/// Fences `route` against each path that a refused Ingress would have won from it. `claim` is absent for a route
 /// of another host, which loses to any path.
-pub fn fence(route: &mut Route, owner: Option<(&Reading, &str)>, host: &str, readings: &[Arc<Reading>]) {
+pub fn fence(route: &mut Route, claim: Option<&Claim<'_>>, host: &str, readings: &[Arc<Reading>]) {
     let leads_to_a_backend =
-        route.proxying.as_ref().is_some_and(|each| matches!(each.destination, Destination::Backend { .. }));
+        route.proxying.as_ref().is_some_and(|each| !matches!(each.destination, Destination::DefaultBackend(_)));
     for refused in readings.iter().filter(|reading| leads_to_a_backend && needs_fences(reading)) {
         let would_win = |rule: &&PathRule| {
-            owner.is_none_or(|(owner, path)| {
-                match rule.path.trim_end_matches('/').len().cmp(&path.trim_end_matches('/').len()) {
-                    std::cmp::Ordering::Equal => refused.age() < owner.age() || !owner.claims(host, path),
-                    longer => longer.is_gt(),
-                }
+            claim.is_none_or(|claim| match (rule.path.len(), rule.exact).cmp(&(claim.path.len(), claim.exact)) {
+                std::cmp::Ordering::Equal => refused.age() < claim.owner.age() || claim.is_implied,
+                longer => longer.is_gt(),
             })
         };
         let patterns = refused.rules.paths_on(host).iter().filter(would_win).filter_map(|rule| pattern(refused, rule));
@@ -39,8 +39,7 @@ pub fn fence(route: &mut Route, owner: Option<(&Reading, &str)>, host: &str, rea
 }
 
 fn pattern(reading: &Reading, rule: &PathRule) -> Option<Pattern> {
-    let as_regex =
-        reading.wants_regex(&rule.path).then(|| Pattern::new(&format!("^{}", rule.path), true).ok()).flatten();
+    let as_regex = reading.wants_regex(&rule.path).then(|| location_pattern(&rule.path).ok()).flatten();
     let literal = match rule.exact {
         true => format!("^{}$", regex::escape(&rule.path)),
         false => format!("^{}(?:/|$)", regex::escape(rule.path.trim_end_matches('/'))),
@@ -54,5 +53,10 @@ pub fn fenced_copy(broader: &Host, name: &str, readings: &[Arc<Reading>]) -> Hos
         fence(&mut route, None, name, readings);
         Location { route: Arc::new(route), ..location.clone() }
     };
-    Host { name: name.into(), router: Router::new(broader.router.locations().map(fenced)), ..broader.clone() }
+    Host {
+        name: name.into(),
+        aliases: Vec::new(),
+        router: Router::new(broader.router.locations().map(fenced)),
+        ..broader.clone()
+    }
 }

@@ -1,20 +1,28 @@
 //! One host from its Ingresses: who wins each path, and the locations that ingress-nginx would write for it.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+use super::canaries::{self, Pairing};
+use super::host_wide::{HostWide, Members};
 use super::{Diagnostic, Key, fences};
 use crate::ingress::Reading;
+use crate::ingress::redirects;
+use crate::ingress::rewrites::location_pattern;
 use crate::ingress::shared::Shared;
 use crate::model::backend::BackendKey;
-use crate::model::host::Host;
+use crate::model::host::{Host, HostCertificate};
 use crate::model::router::{Location, Matcher, Router};
 use crate::model::snapshot::CATCH_ALL;
 
 pub struct Built {
     pub host: Host,
     pub notes: Notes,
+    pub pairings: Vec<Pairing>,
+    /// The host that redirects to this one.
+    pub www: Option<Host>,
 }
 
 pub type Notes = HashMap<Key, Vec<Diagnostic>>;
@@ -29,19 +37,29 @@ pub struct Claim<'a> {
     pub path: &'a str,
     pub exact: bool,
     pub backend: Option<&'a BackendKey>,
+    /// It takes what no path matches, and no Ingress asked for it.
+    pub is_implied: bool,
 }
 
 /// `readings` are oldest first.
 pub fn build(name: &str, readings: &[Arc<Reading>], shared: &Shared) -> Built {
     let mut notes = Notes::new();
     let members: Vec<&Reading> = readings.iter().map(Arc::as_ref).filter(|reading| reading.makes_hosts()).collect();
-    let claims = claims(name, &members, &mut notes);
+    let mut claims = claims(name, &members, &mut notes);
+    claims.sort_by_key(|claim| Reverse((claim.path.len(), claim.path)));
+    let HostWide { aliases, tls, base, inherited } =
+        Members { host: name, all: &members, notes: &mut notes }.decide(&claims, shared);
+    let regex_owner = claims.iter().find(|claim| claim.owner.wants_regex(claim.path)).map(|claim| claim.owner);
     let mut locations = Vec::new();
     for claim in &claims {
-        let mut route = claim.owner.route(claim.path, claim.backend);
-        fences::fence(&mut route, Some((claim.owner, claim.path)), name, readings);
+        let mut route = claim.owner.route(claim.path, claim.backend, &inherited);
+        fences::fence(&mut route, Some(claim), name, readings);
         let route = Arc::new(route);
-        locations.extend(matchers(claim, &claims).into_iter().map(|matcher| Location::new(matcher, route.clone())));
+        let matchers = match regex_owner {
+            Some(regex_owner) => regex_matchers(name, claim, &claims, regex_owner, &mut notes),
+            None => matchers(claim, &claims),
+        };
+        locations.extend(matchers.into_iter().map(|matcher| Location::new(matcher, route.clone())));
     }
     if name == CATCH_ALL {
         locations.extend([
@@ -50,20 +68,34 @@ pub fn build(name: &str, readings: &[Arc<Reading>], shared: &Shared) -> Built {
         ]);
     }
     let certificate = members.iter().flat_map(|member| &member.certificates).find(|(host, _)| host == name);
-    let host = Host {
-        name: name.into(),
-        certificate: certificate.map(|(_, certificate)| certificate.clone()),
-        tls: shared.tls.clone(),
-        base: shared.host_base.clone(),
-        router: Router::new(locations),
-    };
-    Built { host, notes }
+    let certificate = certificate.map(|(_, certificate)| certificate.clone());
+    let wants_www =
+        name != CATCH_ALL && !name.starts_with('*') && claims.iter().any(|claim| claim.owner.host.www_redirect);
+    let www = wants_www.then(|| www_host(name, certificate.as_ref(), shared));
+    let pairings = canaries::pair(name, readings, &claims, &mut notes);
+    let host =
+        Host { name: name.into(), aliases, certificate, tls, base, router: Router::new(locations), named: Vec::new() };
+    Built { host, notes, pairings, www }
+}
+
+fn www_host(to: &str, certificate: Option<&HostCertificate>, shared: &Shared) -> Host {
+    let (name, redirect) = redirects::www(to, shared.profile.settings());
+    let mut base = shared.host_base.clone();
+    Arc::make_mut(&mut base).script.push(redirect);
+    let certificate =
+        certificate.filter(|each| matches!(each, HostCertificate::Own(own) if own.covers(&name))).cloned();
+    Host { name: name.into(), certificate, tls: shared.tls.clone(), base, ..Host::default() }
 }
 
 /// The older Ingress wins a path. What no path matches goes to a default backend, under the oldest one's annotations.
 fn claims<'a>(host: &str, members: &[&'a Reading], notes: &mut Notes) -> Vec<Claim<'a>> {
-    let root =
-        |owner: &'a Reading| Claim { owner, path: "/", exact: false, backend: owner.rules.default_backend.as_ref() };
+    let root = |owner: &'a Reading| Claim {
+        owner,
+        path: "/",
+        exact: false,
+        backend: owner.rules.default_backend.as_ref(),
+        is_implied: !owner.rules.hosts.is_empty(),
+    };
     let catch_alls =
         members.iter().filter(|member| member.rules.catch_all_backend().is_some()).map(|member| root(member));
     let paths = members.iter().flat_map(|owner| {
@@ -72,6 +104,7 @@ fn claims<'a>(host: &str, members: &[&'a Reading], notes: &mut Notes) -> Vec<Cla
             path: &rule.path,
             exact: rule.exact,
             backend: Some(&rule.backend),
+            is_implied: false,
         })
     });
     let mut winners: HashMap<(&str, bool), &Reading> = HashMap::new();
@@ -112,4 +145,32 @@ fn matchers(claim: &Claim<'_>, all: &[Claim<'_>]) -> Vec<Matcher> {
     }
     let has_exact_twin = all.iter().any(|other| other.exact && other.path == path);
     [Matcher::Prefix(format!("{path}/"))].into_iter().chain((!has_exact_twin).then_some(Matcher::Exact(path))).collect()
+}
+
+/// One regex makes ingress-nginx write every location of the host as a case-insensitive regex with no end.
+fn regex_matchers(
+    host: &str,
+    claim: &Claim<'_>,
+    all: &[Claim<'_>],
+    regex_owner: &Reading,
+    notes: &mut Notes,
+) -> Vec<Matcher> {
+    let mut paths = vec![claim.path.to_owned()];
+    if !claim.owner.wants_regex(claim.path) && claim.path != "/" {
+        let cause = format!(
+            "Ingress {} uses a regex on host {host:?}, so {:?} matches every path that starts with it, in any letter case",
+            regex_owner.key, claim.path
+        );
+        note(
+            notes,
+            claim.owner,
+            Diagnostic::warning("spec.rules", cause, "give the regex a host of its own if that is not meant"),
+        );
+        // Without an exact twin, the path itself already matches all that is below it.
+        if let [Matcher::Prefix(below)] = &matchers(claim, all)[..] {
+            paths = vec![below.clone()];
+        }
+    }
+    let pattern = |path: String| location_pattern(&path).or_else(|_| location_pattern(&regex::escape(&path))).ok();
+    paths.into_iter().filter_map(pattern).map(Matcher::Regex).collect()
 }

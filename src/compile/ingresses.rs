@@ -6,7 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::api::networking::v1::Ingress;
 
 use super::reports::Standing;
-use super::{Change, Compiler, Diagnostic, Key, Reference, Severity};
+use super::{Change, Compiler, Diagnostic, Key, Reference};
 use crate::ingress::shared::Shared;
 use crate::ingress::{self, Reading};
 
@@ -105,7 +105,8 @@ impl Compiler {
             }
             None => latest,
         };
-        let waits = serve.waiting && !serve.is_refused();
+        let is_served = entry.live.as_ref().is_some_and(|live| !live.is_refused() && !live.unreadable);
+        let waits = (serve.waiting || (serve.unreadable && is_served)) && !serve.is_refused();
         if waits {
             // What is being served keeps its references until its successor is whole.
             references.extend(entry.live.iter().flat_map(|live| live.references.iter().cloned()));
@@ -127,8 +128,7 @@ impl Compiler {
         let cause =
             format!("this version waits for {reference}, which cannot be read: {}", self.library.error(reference)?);
         Some(
-            Diagnostic::new(Severity::Closes, "reference", cause, "it is tried again; check the controller's RBAC")
-                .about_reference(),
+            Diagnostic::warning("reference", cause, "it is tried again; check the controller's RBAC").about_reference(),
         )
     }
 

@@ -9,6 +9,9 @@ use super::index::Index;
 use super::{Key, Reference};
 use crate::ingress::references::{self, Contents, Lookup};
 
+/// A passing fault must not start a replica with closed routes, and a lasting one must not keep it from all others.
+const FAILURES_AT_START: u32 = 4;
+
 #[derive(Default)]
 pub struct Wants {
     /// To fetch, and then to keep current.
@@ -23,8 +26,8 @@ pub struct Library {
     /// `None` is known to be missing.
     answers: HashMap<Reference, Option<Arc<Contents>>>,
     asked: HashSet<Reference>,
-    /// Asked for and not answered, with the last error if there was one.
-    open: BTreeMap<Reference, Option<String>>,
+    /// Asked for and not answered, with the first error and the number of failures.
+    open: BTreeMap<Reference, (Option<String>, u32)>,
     pub users: Index<Reference>,
     touched: BTreeSet<Reference>,
 }
@@ -33,7 +36,9 @@ impl references::Library for Library {
     fn look_up(&self, reference: &Reference) -> Lookup {
         match self.answers.get(reference) {
             Some(Some(contents)) => Lookup::Found(contents.clone()),
-            None if !self.complete => Lookup::Unknown,
+            None if !self.complete => {
+                self.error(reference).map_or(Lookup::Unknown, |error| Lookup::Unreadable(error.into()))
+            }
             _ => Lookup::Missing,
         }
     }
@@ -57,20 +62,25 @@ impl Library {
 
     /// Returns whether that is news. A value that is already held stays.
     pub fn fail(&mut self, reference: &Reference, error: String) -> bool {
-        self.open.get_mut(reference).is_some_and(|last| last.replace(error).is_none())
+        self.open.get_mut(reference).is_some_and(|(first, failures)| {
+            first.get_or_insert(error);
+            *failures += 1;
+            *failures == 1
+        })
     }
 
     pub fn error(&self, reference: &Reference) -> Option<&str> {
-        self.open.get(reference)?.as_deref()
+        self.open.get(reference)?.0.as_deref()
     }
 
+    /// One that the first snapshot still waits for.
     pub fn first_open(&self) -> Option<&Reference> {
-        self.open.keys().next()
+        self.open.iter().find(|(_, (_, failures))| *failures < FAILURES_AT_START).map(|(reference, _)| reference)
     }
 
     /// Some answer is still to come, and has not failed yet.
     pub fn waiting(&self) -> bool {
-        self.open.values().any(Option::is_none)
+        self.open.values().any(|(_, failures)| *failures == 0)
     }
 
     pub fn replace_needs(&mut self, user: &Key, before: &[Reference], now: &[Reference]) {
@@ -87,7 +97,7 @@ impl Library {
                 self.open.remove(&reference);
                 wants.forget.extend(self.asked.take(&reference));
             } else if self.asked.insert(reference.clone()) {
-                self.open.insert(reference.clone(), None);
+                self.open.insert(reference.clone(), (None, 0));
                 wants.fetch.push(reference);
             }
         }

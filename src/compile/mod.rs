@@ -1,12 +1,14 @@
 //! Object events to snapshots. It does no I/O, and its result depends on the objects, not on the order of events.
 
 mod backends;
+mod canaries;
 mod classes;
 mod compiler;
 mod configs;
 mod event;
 mod fences;
 mod host;
+mod host_wide;
 mod hosts;
 mod index;
 mod ingresses;

@@ -25,7 +25,8 @@ impl Compiler {
         let before = old.and_then(|old| self.read(old, shared));
         let is_own_fault = |each: &Diagnostic| each.severity != Severity::Warning && !each.missing_reference;
         let (mut denials, mut warnings): (Vec<_>, Vec<_>) = reading.diagnostics.iter().cloned().partition(is_own_fault);
-        warnings.extend(reading.backends().filter_map(|key| self.endpoints(key, shared.profile.settings()).err()));
+        warnings
+            .extend(reading.backends().filter_map(|key| self.endpoints(key, shared.profile.settings(), false).err()));
         warnings.dedup();
         for host in &reading.rules.hosts {
             let had =

@@ -12,6 +12,7 @@ use crate::model::backend::Endpoints;
 
 #[derive(PartialEq)]
 pub struct Service {
+    pub uid: String,
     pub external_name: Option<String>,
     pub cluster_ip: Option<IpAddr>,
     ports: Vec<ServicePort>,
@@ -66,6 +67,7 @@ impl Service {
         };
         let is_auto = |name| annotations.get(name).is_some_and(|mode: &String| mode.eq_ignore_ascii_case("auto"));
         Self {
+            uid: service.metadata.uid.unwrap_or_default(),
             external_name: spec.external_name.filter(|_| spec.type_.as_deref() == Some("ExternalName")),
             cluster_ip: spec.cluster_ip.and_then(|address| address.parse().ok()),
             ports: spec

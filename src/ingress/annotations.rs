@@ -1,6 +1,9 @@
 //! An Ingress's annotations to values, checked as ingress-nginx checks them.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
 
 use super::reader::Findings;
 use super::{DEFAULT_PREFIX, Options};
@@ -16,8 +19,12 @@ use crate::settings::{Entry, Settings, Values};
 /// A finding, less its subject.
 type Objection = (Severity, String, String);
 
+/// An annotation's name without its prefix, and a hash of its value, by which two Ingresses can be compared.
+pub type Spelling = (&'static str, u64);
+
 #[derive(Default)]
 pub struct Annotations {
+    pub present: Vec<Spelling>,
     pub values: Values,
     /// One of them is a guard, valid or not.
     pub guarded: bool,
@@ -48,6 +55,7 @@ pub fn read(
 impl Annotations {
     fn read_one(&mut self, name: &str, text: &str, options: &Options, global: Settings<'_>) -> Result<(), Objection> {
         let row = table::annotation(name);
+        self.present.extend(row.map(|row| (row.declaration().key, FixedState::default().hash_one(text))));
         self.guarded |= row.is_some_and(|row| row.declaration().guard);
         let blocked = global.get(&ANNOTATION_VALUE_WORD_BLOCKLIST).into_iter().flatten();
         if let Some(word) = blocked.into_iter().find(|word| !word.is_empty() && text.contains(*word)) {
@@ -93,7 +101,7 @@ impl Annotations {
         let was_validated = options.validate_annotations && checked != Some(true);
         Err(match annotation.on_invalid {
             OnInvalid::Refuse if was_validated => (Severity::Refuses, cause, fix),
-            OnInvalid::Close => (Severity::Closes, cause, fix),
+            OnInvalid::Close if !means_its_default(entry.declaration(), text) => (Severity::Closes, cause, fix),
             OnInvalid::Refuse if entry.declaration().guard => (Severity::Closes, cause, fix),
             _ if self.falls_to_nginx_default(entry, text) => {
                 (Severity::Warning, format!("{cause}, so the limit is 1m"), fix)
@@ -109,6 +117,12 @@ impl Annotations {
             && entry.declaration().key == PROXY_BODY_SIZE.declaration.key
             && self.values.set_text(entry, "1m").is_ok()
     }
+}
+
+/// `proxy-ssl-verify: "false"` is invalid and common. Ignoring it loses nothing that was asked for.
+fn means_its_default(declaration: &Declaration, text: &str) -> bool {
+    declaration.default == Some("off")
+        && ["false", "no", "0", "off"].iter().any(|no| no.eq_ignore_ascii_case(text.trim()))
 }
 
 fn unknown(name: &str) -> Objection {

@@ -6,13 +6,13 @@ use http::header;
 
 use super::headers::add_all;
 use super::profile::Profile;
-use super::{shared, upstream};
+use super::{shared, subrequests};
 use crate::model::backend::BackendKey;
 use crate::model::headers::RequestHeaders;
 use crate::model::key::Key;
 use crate::model::proxying::{Destination, Proxying, Standby};
 use crate::model::rewrite::{Flag, Rewrite};
-use crate::model::route::{ErrorHandler, ErrorPage, Route};
+use crate::model::route::{ErrorAnswer, ErrorHandler, ErrorPage, Route};
 use crate::model::script::Step;
 use crate::model::template::Template;
 use crate::model::variable::{Builtin, Variable};
@@ -66,7 +66,11 @@ pub fn pages(settings: Settings<'_>, profile: &Profile, custom: Option<BackendKe
     }
     let custom = custom.filter(|_| settings.annotations.get(&CUSTOM_HTTP_ERRORS).is_some());
     let backends = custom.into_iter().chain(global_backend(settings)).collect();
-    vec![ErrorPage { statuses, handler: ErrorHandler::Route(Arc::new(page_route(profile, backends))) }]
+    vec![ErrorPage {
+        statuses,
+        handler: ErrorHandler::Route(Arc::new(page_route(profile, backends))),
+        answer: ErrorAnswer::OfThePage,
+    }]
 }
 
 fn page_route(profile: &Profile, backends: Vec<BackendKey>) -> Route {
@@ -86,7 +90,7 @@ fn page_route(profile: &Profile, backends: Vec<BackendKey>) -> Route {
     let destination = Destination::DefaultBackend(backends);
     Route {
         script: to_root.into_iter().collect(),
-        proxying: Some(Proxying { destination, headers, ..upstream::proxying(profile.settings(), profile) }),
+        proxying: Some(subrequests::nginx_proxying(profile, destination, headers)),
         ..shared::bare_route(profile)
     }
 }

@@ -71,6 +71,7 @@ pub fn on_responses(settings: Settings<'_>) -> ResponseHeaders {
         hsts: HeaderValue::try_from(hsts).ok().filter(|_| settings.value(&HSTS)),
         name_server: settings.value(&SERVER_TOKENS),
         edits: Arc::new(edits.collect()),
+        ..ResponseHeaders::default()
     }
 }
 

@@ -2,16 +2,28 @@
 
 mod addresses;
 mod annotations;
+mod backend_tls;
+pub mod balancing;
 mod certificates;
+pub mod client_certificates;
+mod cors;
 mod error_pages;
+mod external_auth;
 mod headers;
+mod host_wishes;
+mod limits;
+mod passwords;
 pub mod profile;
 mod reader;
 pub mod reading;
-mod redirects;
+pub mod redirects;
 pub mod references;
+mod responses;
+pub mod rewrites;
+pub mod routes;
 pub mod rules;
 pub mod shared;
+mod subrequests;
 mod telemetry;
 mod upstream;
 

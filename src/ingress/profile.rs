@@ -10,9 +10,13 @@ use crate::settings::{Settings, Values};
 
 pub struct Profile {
     pub fields: Values,
+    /// It is not the controller's own, so a neighbour's route may lack its guards.
+    pub is_of_class: bool,
     pub(super) request_headers: RequestHeaders,
     pub(super) response_headers: ResponseHeaders,
     pub(super) hidden_headers: Arc<[HeaderName]>,
+    pub(super) compression: crate::model::responses::BodyFilters,
+    pub(super) backend_tls: Arc<crate::model::tls::UpstreamTls>,
     pub(super) lists: addresses::GlobalLists,
 }
 
@@ -23,9 +27,16 @@ impl Profile {
             request_headers: headers::forwarding(settings),
             response_headers: headers::on_responses(settings),
             hidden_headers: headers::hidden(settings),
+            compression: super::responses::compression(settings),
+            backend_tls: Arc::default(),
             lists: addresses::GlobalLists::new(settings),
+            is_of_class: false,
             fields,
         }
+    }
+
+    pub fn of_class(fields: Values) -> Self {
+        Self { is_of_class: true, ..Self::new(fields) }
     }
 
     pub fn settings(&self) -> Settings<'_> {

@@ -1,4 +1,4 @@
-//! An Ingress as the compiler holds it: its claims, and the route that each of its paths gets.
+//! An Ingress as the compiler holds it: its claims, its wishes and the parts of its routes.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,28 +7,30 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::networking::v1::{Ingress, IngressSpec};
 
+use super::annotations::Spelling;
+use super::balancing::{self, BackendWishes};
+use super::host_wishes::{self, HostWishes};
 use super::profile::Profile;
 use super::reader::{Findings, Reader};
 use super::references::{Library, Reference};
+use super::routes::{self, Parts};
 use super::rules::Rules;
-use super::{
-    Options, addresses, annotations, certificates, error_pages, headers, redirects, rules, telemetry, upstream,
-};
+use super::{Options, annotations, certificates, error_pages, rules};
 use crate::model::backend::BackendKey;
-use crate::model::diagnostic::{Diagnostic, Verdict};
+use crate::model::diagnostic::{Diagnostic, Severity, Verdict};
 use crate::model::host::HostCertificate;
 use crate::model::key::Key;
-use crate::model::proxying::{Destination, Proxying};
-use crate::model::route::{Origin, Route};
-use crate::model::script::Step;
-use crate::settings::table::responses::NO_TLS_REDIRECT_LOCATIONS;
-use crate::settings::{Settings, Values};
+use crate::settings::table::auth::GLOBAL_AUTH_URL;
+use crate::settings::table::clients::{DENYLIST_SOURCE_RANGE, WHITELIST_SOURCE_RANGE};
+use crate::settings::{Entry, Settings, Values};
 
 pub struct Reading {
     pub key: Key,
     created: Option<Timestamp>,
     pub rules: Rules,
     pub certificates: Vec<(String, HostCertificate)>,
+    pub host: HostWishes,
+    pub backend: BackendWishes,
     /// It has a guard, so its paths must not fall to a broader route even when it is refused.
     pub guarded: bool,
     pub verdict: Verdict,
@@ -36,11 +38,14 @@ pub struct Reading {
     pub references: Vec<Reference>,
     /// A reference has not been fetched yet, so this reading must not be served.
     pub waiting: bool,
+    /// A reference could not be fetched, so an earlier reading is better than this one.
+    pub unreadable: bool,
     annotations: Values,
-    profile: Arc<Profile>,
-    custom_backend: Option<BackendKey>,
-    /// All of a route that does not depend on its path.
-    template: Route,
+    present: Vec<Spelling>,
+    prefix: String,
+    pub(super) profile: Arc<Profile>,
+    pub(super) custom_backend: Option<BackendKey>,
+    pub(super) parts: Box<Parts>,
 }
 
 /// `earlier` is what is already known against the Ingress, such as a fault of its class.
@@ -63,47 +68,48 @@ pub fn read(
         &mut findings,
     );
     let settings = Settings { annotations: &annotations.values, fields: &profile.fields };
-    let mut reader = Reader { key: &key, options, profile, settings, library, findings };
+    let declared = Default::default();
+    let mut reader =
+        Reader { key: &key, options, profile, settings, library, present: &annotations.present, declared, findings };
     let rules = rules::read(spec, &mut reader);
-    let certificates = certificates::read(spec.tls.as_deref().unwrap_or_default(), &rules, &mut reader);
-    let custom_backend = error_pages::custom_backend(settings, &key.namespace);
-    let template = template(&mut reader, custom_backend.clone());
-    let Findings { diagnostics, references, waiting } = reader.findings;
+    let backend = balancing::read(&mut reader);
+    let (mut certificates, mut custom_backend, mut host, mut parts) = Default::default();
+    if backend.canary.is_none() {
+        certificates = certificates::read(spec.tls.as_deref().unwrap_or_default(), &rules, &mut reader);
+        custom_backend = error_pages::custom_backend(settings, &key.namespace);
+        parts = Box::new(routes::parts(&rules, &mut reader, custom_backend.clone()));
+        host = host_wishes::read(&mut reader);
+    }
+    let Findings { mut diagnostics, references, waiting, unreadable } = reader.findings;
+    // A canary has no route of its own to close. Its main Ingress's guards hold for it.
+    for each in diagnostics.iter_mut().filter(|each| backend.canary.is_some() && each.severity == Severity::Closes) {
+        each.severity = Severity::Warning;
+    }
+    let listed = |list| settings.fields.get(list).is_some_and(|ranges: &Vec<_>| !ranges.is_empty());
+    let guarded_by_class = profile.is_of_class
+        && (listed(&WHITELIST_SOURCE_RANGE)
+            || listed(&DENYLIST_SOURCE_RANGE)
+            || settings.get(&GLOBAL_AUTH_URL).is_some());
     Reading {
         created: metadata.creation_timestamp.as_ref().map(|time| time.0),
-        guarded: annotations.guarded,
+        guarded: annotations.guarded || guarded_by_class,
         verdict: Verdict::of(&diagnostics),
         annotations: annotations.values,
+        present: annotations.present,
+        prefix: options.annotations_prefix.clone(),
         profile: profile.clone(),
         key,
         rules,
         certificates,
+        host,
+        backend,
         diagnostics,
         references,
         waiting,
+        unreadable,
         custom_backend,
-        template,
+        parts,
     }
-}
-
-fn template(reader: &mut Reader<'_>, custom_backend: Option<BackendKey>) -> Route {
-    let (settings, profile) = (reader.settings, reader.profile);
-    let mut route = Route {
-        body: upstream::body_limits(settings),
-        https_redirect: redirects::to_https(settings, reader.options),
-        access: addresses::access(settings, profile),
-        proxying: Some(Proxying {
-            intercept_errors: error_pages::intercepts(settings),
-            ..upstream::proxying(settings, profile)
-        }),
-        error_pages: error_pages::pages(settings, profile, custom_backend),
-        response_headers: profile.response_headers.clone(),
-        replies: redirects::replies(settings),
-        observation: telemetry::route(&settings, false),
-        ..Route::default()
-    };
-    headers::custom(reader).into_iter().for_each(|edit| route.response_headers.edit(edit));
-    route
 }
 
 impl Reading {
@@ -121,11 +127,27 @@ impl Reading {
     }
 
     pub fn is_canary(&self) -> bool {
-        false
+        self.backend.canary.is_some()
     }
 
     pub fn wants_regex(&self, path: &str) -> bool {
-        path.contains(['(', '*', '$', '['])
+        self.parts.rewrites.wants_regex(path)
+    }
+
+    pub fn subject(&self, setting: &dyn Entry) -> String {
+        format!("{}/{}", self.prefix, setting.declaration().key)
+    }
+
+    /// Equal for two Ingresses that give the annotation the same value.
+    pub fn spelling(&self, setting: &dyn Entry) -> Option<&Spelling> {
+        self.present.iter().find(|(key, _)| *key == setting.declaration().key)
+    }
+
+    /// Of a canary: the annotations that have no effect and that its main Ingress does not have too.
+    pub fn annotations_unlike<'a>(&'a self, main: &'a Self) -> impl Iterator<Item = String> {
+        let unlike =
+            self.present.iter().filter(|each| !balancing::counts_on_a_canary(each.0) && !main.present.contains(each));
+        unlike.map(|(key, _)| format!("{}/{key}", self.prefix))
     }
 
     /// Whether its hosts exist because of it, and its paths are routes.
@@ -133,50 +155,7 @@ impl Reading {
         !self.is_refused() && !self.is_canary()
     }
 
-    pub fn claims(&self, host: &str, path: &str) -> bool {
-        self.rules.paths_on(host).iter().any(|rule| rule.path == path)
-    }
-
     pub fn backends(&self) -> impl Iterator<Item = &BackendKey> {
         self.rules.backends().chain(&self.custom_backend)
     }
-
-    /// The route for one path. Without a backend, it leads to the global default backend.
-    pub fn route(&self, path: &str, backend: Option<&BackendKey>) -> Route {
-        let settings = self.settings();
-        let mut route = self.template.clone();
-        route.origin = Some(Arc::new(Origin {
-            namespace: self.key.namespace.clone(),
-            ingress: self.key.name.clone(),
-            service: backend.map(|key| key.service().name).unwrap_or_default(),
-            service_port: backend.and_then(BackendKey::port).unwrap_or_default().into(),
-            path: path.into(),
-            ..Origin::default()
-        }));
-        if let Some(proxying) = &mut route.proxying {
-            let standby = self.custom_backend.clone().map(|key| error_pages::standby(key, proxying));
-            proxying.destination = match backend {
-                Some(key) => Destination::Backend { key: key.clone(), standby },
-                None => Destination::DefaultBackend(error_pages::global_backend(settings).into_iter().collect()),
-            };
-        }
-        if is_listed(settings.get(&NO_TLS_REDIRECT_LOCATIONS), path) {
-            route.https_redirect = None;
-        }
-        if self.verdict >= Verdict::Closed {
-            self.close(&mut route);
-        }
-        route
-    }
-
-    /// Nothing of the Ingress runs, not even its own error pages, which may be on the guarded backend.
-    fn close(&self, route: &mut Route) {
-        route.script = vec![Step::status(503)];
-        route.proxying = None;
-        route.error_pages = error_pages::pages(self.profile.settings(), &self.profile, None);
-    }
-}
-
-fn is_listed(prefixes: Option<&Vec<String>>, path: &str) -> bool {
-    prefixes.into_iter().flatten().any(|prefix| !prefix.is_empty() && path.starts_with(prefix))
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::model::certificate::Certificate;
 use crate::model::key::Key;
+use crate::model::trust_store::TrustStore;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reference {
@@ -34,15 +35,21 @@ pub struct Contents {
     pub key: Key,
     pub data: BTreeMap<String, Vec<u8>>,
     certificate: OnceLock<Result<Arc<Certificate>, String>>,
+    trust_store: OnceLock<Result<Arc<TrustStore>, String>>,
 }
 
 impl Contents {
     pub fn new(key: Key, data: BTreeMap<String, Vec<u8>>) -> Self {
-        Self { key, data, certificate: OnceLock::new() }
+        Self { key, data, certificate: OnceLock::new(), trust_store: OnceLock::new() }
     }
 
     pub fn entry(&self, name: &str) -> Result<&[u8], String> {
         self.data.get(name).map(Vec::as_slice).ok_or_else(|| format!("it has no key {name}"))
+    }
+
+    pub fn trust_store(&self) -> Result<Arc<TrustStore>, String> {
+        let revoked = self.data.get("ca.crl").map(Vec::as_slice).filter(|list| !list.is_empty());
+        self.trust_store.get_or_init(|| TrustStore::from_pem(self.entry("ca.crt")?, revoked).map(Arc::new)).clone()
     }
 
     /// Parsed once, however many hosts use it.
@@ -58,6 +65,8 @@ pub enum Lookup {
     Missing,
     /// Not fetched yet. Whatever needs it waits.
     Unknown,
+    /// Fetching it failed, and is being tried again.
+    Unreadable(String),
 }
 
 pub trait Library {

@@ -12,11 +12,15 @@ use crate::model::proxying::{Destination, Proxying};
 use crate::model::route::{Origin, Route};
 use crate::model::router::{Location, Matcher};
 use crate::model::script::Step;
-use crate::model::tls::TlsPolicy;
+use crate::model::tls::{Sessions, TlsPolicy};
 use crate::settings::table::clients::*;
 use crate::settings::table::controller::WORKER_SHUTDOWN_TIMEOUT;
+use crate::settings::table::tls::*;
 use crate::settings::table::upstream::*;
 use crate::settings::{Settings, Values};
+
+/// What nginx reckons for one TLS session.
+const SESSION_SIZE: u64 = 256;
 
 pub struct Shared {
     pub profile: Arc<Profile>,
@@ -58,6 +62,18 @@ impl Shared {
             tls: Arc::new(TlsPolicy {
                 versions: settings.value(&SSL_PROTOCOLS),
                 http2: settings.value(&USE_HTTP2),
+                ciphers: settings.value(&SSL_CIPHERS),
+                prefer_server_ciphers: true,
+                groups: settings.value(&SSL_ECDH_CURVE),
+                sessions: Sessions {
+                    cache: if settings.value(&SSL_SESSION_CACHE) {
+                        (settings.value(&SSL_SESSION_CACHE_SIZE) / SESSION_SIZE) as usize
+                    } else {
+                        0
+                    },
+                    tickets: settings.value(&SSL_SESSION_TICKETS),
+                    lifetime: settings.value(&SSL_SESSION_TIMEOUT),
+                },
                 ..TlsPolicy::default()
             }),
             host_base: Arc::new(Route { script: addresses::block_agents_and_referers(settings), ..base }),
@@ -77,6 +93,8 @@ pub(super) fn bare_route(profile: &Profile) -> Route {
         body: upstream::body_limits(settings),
         access: addresses::blocked_only(profile),
         response_headers: ResponseHeaders { hsts: None, ..profile.response_headers.clone() },
+        limits: super::limits::statuses(settings),
+        filters: profile.compression.clone(),
         replies: redirects::replies(settings),
         observation: telemetry::route(&settings, false),
         ..Route::default()

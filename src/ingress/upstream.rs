@@ -43,6 +43,7 @@ pub fn proxying(settings: Settings<'_>, profile: &Profile) -> Proxying {
                 .min(MOST_IN_MEMORY),
             disk: settings.value(&PROXY_MAX_TEMP_FILE_SIZE),
         },
+        tls: profile.backend_tls.clone(),
         hidden_headers: profile.hidden_headers.clone(),
         ..Proxying::default()
     }

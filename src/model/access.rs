@@ -1,7 +1,14 @@
-//! The access phase: who may use a route.
+//! The limit and access phases: who may use a route, and how often.
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::exchange::Exchange;
+use super::passwords::Users;
 use super::ranges::Ranges;
+use super::route::Route;
+use super::template::Template;
+use super::variable::Variable;
 
 #[derive(Clone, Debug, Default)]
 pub struct Access {
@@ -9,6 +16,14 @@ pub struct Access {
     pub blocked: Ranges,
     /// The first that matches decides.
     pub addresses: Vec<AddressRule>,
+    pub password: Option<Arc<Password>>,
+    pub external: Option<Arc<ExternalAuth>>,
+    /// nginx's `auth_request_set`: variables taken from the auth response.
+    pub from_auth: Vec<(Variable, Template)>,
+    /// Headers that only the auth server may send upstream.
+    pub reserved_headers: Vec<http::HeaderName>,
+    /// One of the three checks is enough.
+    pub satisfy_any: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -17,6 +32,69 @@ pub enum AddressRule {
     /// An allow list, which `ipAllowListStrategy` governs.
     AllowListed(Ranges),
     DenyAll,
+}
+
+#[derive(Debug)]
+pub struct Password {
+    pub digest: bool,
+    pub realm: String,
+    pub users: Arc<Users>,
+    /// The credentials that have passed a slow hash.
+    pub verified: super::attached::Attached,
+}
+
+#[derive(Debug)]
+pub struct ExternalAuth {
+    /// Run as a subrequest.
+    pub route: Arc<Route>,
+    pub cache: Option<AuthCache>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AuthCache {
+    /// Keeps one route's answers from another's.
+    pub scope: String,
+    pub key: Template,
+    pub lifetimes: Vec<(Vec<u16>, Duration)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Limits {
+    pub requests: Vec<RequestLimit>,
+    pub connections: Vec<ConnectionLimit>,
+    pub request_status: u16,
+    pub connection_status: u16,
+}
+
+/// Counters live under the zone's name, so they survive a recompile.
+#[derive(Clone, Debug)]
+pub struct Zone {
+    pub name: Arc<str>,
+    pub key: Template,
+    pub exempt: Ranges,
+}
+
+#[derive(Clone, Debug)]
+pub struct RequestLimit {
+    pub zone: Zone,
+    pub rate_per_1000s: u64,
+    pub burst: u64,
+    /// How much of the burst is served without delay.
+    pub delay_after: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct ConnectionLimit {
+    pub zone: Zone,
+    pub most: u64,
+}
+
+impl Zone {
+    /// `None` for a request that is not counted.
+    pub fn key_of(&self, exchange: &Exchange) -> Option<Vec<u8>> {
+        let counted = !self.exempt.contains(exchange.client.address.ip());
+        counted.then(|| self.key.render(exchange).into_owned()).filter(|key| !key.is_empty())
+    }
 }
 
 impl Access {

@@ -4,7 +4,10 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use md5::{Digest, Md5};
+
 use super::attached::Attached;
+use super::balancing::{Affinity, Balancing, Canary};
 use super::key::Key;
 
 pub const DEFAULT_UPSTREAM_NAME: &str = "upstream-default-backend";
@@ -70,7 +73,20 @@ pub struct Backend {
     pub key: BackendKey,
     pub upstream_name: String,
     pub endpoints: Endpoints,
+    pub balancing: Balancing,
+    pub affinity: Option<Arc<Affinity>>,
+    pub canary: Option<Canary>,
+    /// The Service's UID. Replicas share it and clients do not, so a cookie cannot be traced back to an address.
+    pub salt: String,
     pub balancer: Attached,
+}
+
+impl Backend {
+    /// Names the backend in affinity cookies. It is ingress-nginx's, so a client stays on its side of a canary.
+    pub fn tag(&self) -> String {
+        let md5 = |text: &str| hex::encode(Md5::digest(text));
+        md5(&(md5(&self.upstream_name) + &self.upstream_name))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

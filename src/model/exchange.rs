@@ -43,6 +43,8 @@ pub struct Handshake {
     pub protocol: &'static str,
     pub cipher: &'static str,
     pub resumed: bool,
+    /// Set when the handshake asked for a client certificate.
+    pub client: Option<super::tls::Presented>,
 }
 
 impl Connection {
@@ -104,12 +106,15 @@ pub struct Exchange {
     pub(super) query: Option<Vec<u8>>,
     /// The target no longer says what is asked for.
     pub(super) rewritten: bool,
+    /// A `break` after a rewrite: the path need no longer start with the route's.
+    pub(super) left_location: bool,
     pub(super) assigned: Vec<(Variable, Vec<u8>)>,
     pub(super) captures: Vec<Vec<u8>>,
     pub(super) request_id: OnceCell<[u8; 32]>,
 
     pub host: Arc<Host>,
     pub route: Arc<Route>,
+    pub branch: Option<Arc<super::script::Branch>>,
     pub origin: Option<Arc<Origin>>,
     /// How often a route has been chosen anew.
     pub rounds: u8,
@@ -119,6 +124,8 @@ pub struct Exchange {
     pub backend: Option<Arc<Backend>>,
     /// Set when a canary takes the request in the backend's place.
     pub canary: Option<Arc<Backend>>,
+    /// Set in place of a backend.
+    pub url: Option<Box<super::url::Url>>,
     pub tries: SmallVec<[Try; 1]>,
     /// These two are kept only where a variable can read them.
     pub upstream_headers: Option<Box<HeaderMap>>,
@@ -160,6 +167,9 @@ impl Exchange {
             path: None,
             query: None,
             rewritten: false,
+            left_location: false,
+            branch: None,
+            url: None,
             assigned: Vec::new(),
             captures: Vec::new(),
             request_id: OnceCell::new(),
@@ -178,6 +188,37 @@ impl Exchange {
             completed: false,
             notes: Notes::default(),
         }
+    }
+
+    /// A request of the proxy's own that sees this one's headers and variables.
+    pub fn subrequest(&self, route: &Arc<Route>) -> Self {
+        self.builtin(Builtin::RequestId);
+        let (snapshot, connection) = (self.snapshot.clone(), self.connection.clone());
+        Self {
+            client: self.client.clone(),
+            hostname: self.hostname.clone(),
+            path: self.path.clone(),
+            query: self.query.clone(),
+            rewritten: self.rewritten,
+            assigned: self.assigned.clone(),
+            request_id: self.request_id.clone(),
+            host: self.host.clone(),
+            route: route.clone(),
+            origin: self.origin.clone(),
+            ..Self::new(
+                snapshot,
+                connection,
+                self.method.clone(),
+                self.version,
+                self.target.clone(),
+                self.headers.clone(),
+            )
+        }
+    }
+
+    /// Takes over the variables that a subrequest set.
+    pub fn adopt_variables(&mut self, subrequest: &mut Self) {
+        self.assigned = std::mem::take(&mut subrequest.assigned);
     }
 
     /// nginx's `$uri`.
@@ -228,6 +269,11 @@ impl Exchange {
         }
     }
 
+    /// Fixes a variable's value, before what it is read from changes.
+    pub fn remember(&mut self, builtin: Builtin) {
+        self.assign(&Variable::Builtin(builtin), self.builtin(builtin).into_owned());
+    }
+
     /// Matches, and on success makes the groups the current `$1` to `$9` and named variables.
     pub fn capture(&mut self, pattern: &Pattern, text: &[u8]) -> Result<bool, TooComplex> {
         if !pattern.has_groups() {
@@ -240,6 +286,19 @@ impl Exchange {
             self.assign(&Variable::named(name), self.captures.get(index).cloned().unwrap_or_default());
         }
         Ok(true)
+    }
+
+    /// The backend whose endpoints take the request.
+    pub fn target_backend(&self) -> Option<&Arc<Backend>> {
+        self.canary.as_ref().or(self.backend.as_ref())
+    }
+
+    /// A canary has its main backend's affinity, unless it asks for the legacy behaviour.
+    pub fn affinity(&self) -> Option<&super::balancing::Affinity> {
+        let main = self.backend.as_ref()?;
+        main.affinity
+            .as_deref()
+            .filter(|_| self.canary.is_none() || main.canary.as_ref().is_some_and(|canary| canary.rule.sticky))
     }
 
     /// For a try whose response is not passed on.
@@ -257,7 +316,9 @@ impl Exchange {
 
     /// Whether a variable may ask for the upstream response's headers.
     pub fn reads_response(&self) -> bool {
-        self.snapshot.global.observation.reads_response || self.route.response_headers.reads_response()
+        self.snapshot.global.observation.reads_response
+            || self.route.response_headers.reads_response()
+            || self.branch.as_ref().is_some_and(|branch| branch.response_headers.reads_response())
     }
 
     /// nginx completes a redirect to a path with the scheme and host that it was asked by.
@@ -278,5 +339,7 @@ impl Exchange {
             self.origin.clone_from(&route.origin);
         }
         self.route = route.clone();
+        self.branch = None;
+        self.left_location = false;
     }
 }

@@ -43,7 +43,7 @@ pub struct HeaderLimits {
     pub total: usize,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PoolLimits {
     /// Per worker, all backends together.
     pub idle_connections: usize,

@@ -1,6 +1,7 @@
 //! Changes to the headers that go upstream and downstream.
 
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
@@ -8,10 +9,12 @@ use percent_encoding::{CONTROLS, percent_encode};
 use smallvec::SmallVec;
 
 use super::exchange::Exchange;
+use super::responses::{MediaTypes, media_type};
 use super::template::Template;
+use super::variable::Variable;
 
 /// Text as a header value. Control bytes, which a decoded path can hold, are escaped again.
-pub fn header_value(text: impl Into<Bytes>) -> HeaderValue {
+pub fn header_value<T: Into<Bytes>>(text: T) -> HeaderValue {
     let text = text.into();
     HeaderValue::from_maybe_shared(text.clone()).unwrap_or_else(|_| {
         HeaderValue::try_from(percent_encode(&text, CONTROLS).to_string()).unwrap_or(HeaderValue::from_static(""))
@@ -79,6 +82,9 @@ pub struct ResponseHeaders {
     /// Sets `Server` where the backend's is not passed on.
     pub name_server: bool,
     pub edits: Arc<Vec<HeaderEdit>>,
+    pub expires: Option<Expires>,
+    pub added: Vec<AddedHeader>,
+    pub charset: Option<Arc<(String, MediaTypes)>>,
 }
 
 /// `more_set_headers`: replaces every header of the name. An empty value only removes them.
@@ -86,20 +92,77 @@ pub struct ResponseHeaders {
 pub struct HeaderEdit {
     pub name: HeaderName,
     pub value: Template,
+    /// Removes every header whose name starts with `name`.
+    pub is_prefix: bool,
+    /// Empty lists are no condition.
+    pub statuses: Vec<u16>,
+    pub types: Vec<String>,
+}
+
+/// `add_header`: goes beside any others of the name.
+#[derive(Clone, Debug)]
+pub struct AddedHeader {
+    pub name: HeaderName,
+    pub value: Template,
+    /// On errors too.
+    pub always: bool,
+}
+
+/// nginx's `expires`.
+#[derive(Clone, Copy, Debug)]
+pub enum Expires {
+    Off,
+    Epoch,
+    Max,
+    Seconds(i64),
 }
 
 impl HeaderEdit {
     pub fn set(name: HeaderName, value: Template) -> Self {
-        Self { name, value }
+        Self { name, value, is_prefix: false, statuses: Vec::new(), types: Vec::new() }
     }
 
-    fn apply(&self, exchange: &Exchange, headers: &mut HeaderMap) {
-        let value = self.value.render(exchange);
-        if value.is_empty() {
+    /// `value` is its template, rendered.
+    pub fn apply(&self, value: Vec<u8>, status: u16, headers: &mut HeaderMap) {
+        let is_type = |each: &String| each.as_bytes().eq_ignore_ascii_case(media_type(headers));
+        if !(self.statuses.is_empty() || self.statuses.contains(&status))
+            || !(self.types.is_empty() || self.types.iter().any(is_type))
+        {
+            return;
+        }
+        if !self.is_prefix && frames_body(&self.name) {
+            return;
+        }
+        if self.is_prefix {
+            let starts = |name: &&HeaderName| name.as_str().starts_with(self.name.as_str()) && !frames_body(name);
+            for name in headers.keys().filter(starts).cloned().collect::<Vec<_>>() {
+                headers.remove(name);
+            }
+        } else if value.is_empty() {
             headers.remove(&self.name);
         } else {
-            headers.insert(&self.name, header_value(value.into_owned()));
+            headers.insert(&self.name, header_value(value));
         }
+    }
+}
+
+impl Expires {
+    fn apply(self, headers: &mut HeaderMap) {
+        let from_now = |seconds: i64| {
+            let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+            httpdate::fmt_http_date(
+                UNIX_EPOCH + Duration::from_secs(now.saturating_add(seconds).clamp(0, 1 << 37) as u64),
+            )
+        };
+        let (date, control) = match self {
+            Self::Off => return,
+            Self::Epoch => ("Thu, 01 Jan 1970 00:00:01 GMT".into(), "no-cache".into()),
+            Self::Max => ("Thu, 31 Dec 2037 23:55:55 GMT".into(), "max-age=315360000".into()),
+            Self::Seconds(seconds @ ..0) => (from_now(seconds), "no-cache".into()),
+            Self::Seconds(seconds) => (from_now(seconds), format!("max-age={seconds}")),
+        };
+        headers.insert(header::EXPIRES, header_value(date));
+        headers.insert(header::CACHE_CONTROL, header_value::<String>(control));
     }
 }
 
@@ -109,19 +172,46 @@ impl ResponseHeaders {
     }
 
     pub fn reads_response(&self) -> bool {
-        self.edits.iter().flat_map(|edit| edit.value.variables()).any(|variable| variable.reads_response())
+        let values = self.edits.iter().map(|edit| &edit.value).chain(self.added.iter().map(|added| &added.value));
+        values.flat_map(Template::variables).any(Variable::reads_response)
     }
 
-    pub fn apply(&self, exchange: &Exchange, headers: &mut HeaderMap) {
+    /// `branch` is that of the last `if` that held. Its edits come after these; its other filters replace these.
+    pub fn apply(&self, branch: Option<&Self>, exchange: &Exchange, headers: &mut HeaderMap) {
         if let Some(hsts) = self.hsts.as_ref().filter(|_| exchange.connection.tls.is_some()) {
             headers.insert(header::STRICT_TRANSPORT_SECURITY, hsts.clone());
         }
         if self.name_server {
             headers.entry(header::SERVER).or_insert(HeaderValue::from_static("tidegate"));
         }
-        for edit in self.edits.iter() {
-            if !frames_body(&edit.name) {
-                edit.apply(exchange, headers);
+        for edit in self.edits.iter().chain(branch.iter().flat_map(|branch| branch.edits.iter())) {
+            edit.apply(edit.value.render(exchange).into_owned(), exchange.status, headers);
+        }
+        let is_success = matches!(exchange.status, 200 | 201 | 204 | 206 | 301..=304 | 307 | 308);
+        if let Some(expires) = branch.and_then(|branch| branch.expires).or(self.expires).filter(|_| is_success) {
+            expires.apply(headers);
+        }
+        let added = branch.map(|branch| &branch.added).filter(|added| !added.is_empty()).unwrap_or(&self.added);
+        for added in added.iter().filter(|added| (added.always || is_success) && !frames_body(&added.name)) {
+            let value = added.value.render(exchange).into_owned();
+            // nginx keeps these two in one place, so `add_header` replaces them.
+            if added.name == header::ETAG || added.name == header::LAST_MODIFIED {
+                headers.remove(&added.name);
+            }
+            if !value.is_empty() {
+                headers.append(&added.name, header_value(value));
+            }
+        }
+        if let Some((charset, types)) = branch.and_then(|branch| branch.charset.as_deref()).or(self.charset.as_deref())
+        {
+            let bare = headers
+                .get(header::CONTENT_TYPE)
+                .filter(|value| !value.as_bytes().contains(&b';') && types.cover(headers));
+            if let Some(value) = bare
+                .filter(|_| charset != "off")
+                .map(|bare| [bare.as_bytes(), b"; charset=", charset.as_bytes()].concat())
+            {
+                headers.insert(header::CONTENT_TYPE, header_value(value));
             }
         }
     }

@@ -10,11 +10,14 @@ use super::tls::TlsPolicy;
 #[derive(Clone, Debug, Default)]
 pub struct Host {
     pub name: Arc<str>,
+    pub aliases: Vec<super::aliases::Alias>,
     pub certificate: Option<HostCertificate>,
     pub tls: Arc<TlsPolicy>,
     /// In force until a route is chosen. Its script is the server rewrite phase.
     pub base: Arc<Route>,
     pub router: Router,
+    /// By name, with its `@`.
+    pub named: Vec<(String, Arc<Route>)>,
 }
 
 #[derive(Clone, Debug)]

@@ -2,9 +2,12 @@
 //! run the same router and rewrites as the proxy.
 
 pub mod access;
+pub mod aliases;
 pub mod attached;
 pub mod backend;
+pub mod balancing;
 pub mod certificate;
+pub mod ciphers;
 pub mod client;
 pub mod diagnostic;
 pub mod exchange;
@@ -13,10 +16,12 @@ pub mod headers;
 pub mod host;
 pub mod key;
 pub mod observe;
+pub mod passwords;
 pub mod path;
 pub mod pattern;
 pub mod proxying;
 pub mod ranges;
+pub mod responses;
 pub mod rewrite;
 pub mod route;
 pub mod router;
@@ -26,5 +31,7 @@ pub mod sharded;
 pub mod snapshot;
 pub mod template;
 pub mod tls;
+pub mod trust_store;
+pub mod url;
 mod values;
 pub mod variable;

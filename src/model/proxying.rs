@@ -7,10 +7,22 @@ use http::HeaderName;
 
 use super::backend::BackendKey;
 use super::headers::RequestHeaders;
+use super::tls::UpstreamTls;
 
 #[derive(Clone, Debug, Default)]
 pub struct Proxying {
     pub destination: Destination,
+    pub protocol: Protocol,
+    pub security: Security,
+    pub tls: Arc<UpstreamTls>,
+    /// Sent in place of the request's.
+    pub method: Option<http::Method>,
+    pub without_body: bool,
+    /// In place of the global limits on pooled connections.
+    pub pool: Option<Box<super::global::PoolLimits>>,
+    /// The Ingress asks for affinity, so this route sets the cookie. Others on the backend only follow it.
+    pub sets_affinity: bool,
+    pub rewrites: Option<Arc<super::responses::ResponseRewrites>>,
     pub headers: RequestHeaders,
     pub timeouts: Timeouts,
     pub retries: Retries,
@@ -22,10 +34,31 @@ pub struct Proxying {
     pub hidden_headers: Arc<[HeaderName]>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Protocol {
+    Http10,
+    #[default]
+    Http11,
+    Grpc,
+}
+
+/// Whether a backend is spoken to over TLS. A URL says that itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Security {
+    #[default]
+    Plain,
+    Tls,
+    AsTheClient,
+}
+
 #[derive(Clone, Debug)]
 pub enum Destination {
+    Url(super::url::UrlTemplate),
     /// 503 when neither the backend nor its standby has endpoints.
-    Backend { key: BackendKey, standby: Option<Standby> },
+    Backend {
+        key: BackendKey,
+        standby: Option<Standby>,
+    },
     /// The first that has endpoints, else the built-in 404 page.
     DefaultBackend(Vec<BackendKey>),
 }

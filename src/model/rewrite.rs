@@ -71,6 +71,7 @@ impl Rewrite {
         }
         exchange.set_path(path);
         exchange.set_query(query);
+        exchange.left_location = true;
         *progress = Progress { stopped: true, reroute: false };
         Ok(())
     }

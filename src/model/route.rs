@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::HeaderValue;
 
-use super::access::Access;
+use super::access::{Access, Limits};
 use super::attached::Attached;
 use super::headers::ResponseHeaders;
 use super::observe::RouteObservation;
@@ -19,11 +19,15 @@ pub struct Route {
     pub body: BodyLimits,
     pub script: Vec<Step>,
     pub https_redirect: Option<HttpsRedirect>,
+    pub limits: Limits,
     pub access: Access,
+    /// Subrequests that get a copy of the request.
+    pub mirrors: Vec<Arc<Route>>,
     /// Without it, a request that gets this far is answered 404.
     pub proxying: Option<Proxying>,
     pub error_pages: Vec<ErrorPage>,
     pub response_headers: ResponseHeaders,
+    pub filters: super::responses::BodyFilters,
     pub replies: Replies,
     pub observation: RouteObservation,
 }
@@ -75,12 +79,21 @@ pub struct HttpsRedirect {
 pub struct ErrorPage {
     pub statuses: Vec<u16>,
     pub handler: ErrorHandler,
+    pub answer: ErrorAnswer,
 }
 
 #[derive(Clone, Debug)]
 pub enum ErrorHandler {
-    /// Its own status is the answer.
     Route(Arc<Route>),
+    /// A path of the same host, or else a URL to redirect to.
+    Uri(super::template::Template),
+}
+
+/// The status that an error page goes out with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ErrorAnswer {
+    OfThePage,
+    Fixed(u16),
 }
 
 /// How the responses that the proxy makes itself are written.

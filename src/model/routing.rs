@@ -1,12 +1,11 @@
 //! The phases that need no I/O: reading the request, server rewrites, the choice of a route, and its rewrites.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use http::uri::Authority;
 use http::{HeaderName, HeaderValue, Method, Version, header};
 
-use super::backend::Backend;
+use super::backend::BackendKey;
 use super::exchange::Exchange;
 use super::global::Downstream;
 use super::headers::RequestHeaders;
@@ -36,7 +35,23 @@ impl Exchange {
         if let Cow::Owned(path) = normalise(self.target.path().as_bytes()).map_err(|_| BAD_REQUEST)? {
             self.path = Some(path);
         }
-        self.check_framing()
+        self.check_framing()?;
+        self.check_client_certificate()
+    }
+
+    fn check_client_certificate(&self) -> Result<(), Halt> {
+        let Some((auth, handshake)) = self.host.tls.client_auth.as_ref().zip(self.connection.tls.as_ref()) else {
+            return Ok(());
+        };
+        // A handshake for another name, or from before the host had this policy, did not ask for the right certificate.
+        if handshake.server_name.as_ref().is_some_and(|name| *name != self.hostname || handshake.client.is_none()) {
+            return Err(Halt::Status(421));
+        }
+        match self.client_verdict() {
+            None if auth.required => Err(Halt::Status(496)),
+            Some(Err(rejection)) if !(auth.any_issuer && rejection.is_optional()) => Err(Halt::Status(495)),
+            _ => Ok(()),
+        }
     }
 
     fn check_head(&mut self, downstream: &Downstream) -> Result<(), Halt> {
@@ -132,6 +147,14 @@ impl Exchange {
         self.route_from_host()
     }
 
+    /// An internal redirect to a named location, which keeps the path and the method.
+    pub fn enter_named(&mut self, name: &[u8]) -> Result<(), Halt> {
+        self.count_round()?;
+        let named = self.host.named.iter().find(|(each, _)| each.as_bytes() == name).map(|(_, route)| route.clone());
+        self.enter(&named.ok_or(Halt::Status(500))?);
+        self.run_route()
+    }
+
     pub fn count_round(&mut self) -> Result<(), Halt> {
         self.rounds = self.rounds.saturating_add(1);
         if self.rounds > MOST_ROUNDS {
@@ -188,23 +211,30 @@ impl Exchange {
         Err(Halt::Redirect(redirect.status, location))
     }
 
-    /// Sets the backend, and returns the headers for it. No backend means the built-in 404 page.
+    /// Sets the backend or the URL, and returns the headers for it. Neither means the built-in 404 page.
     pub fn choose_backend<'a>(&mut self, proxying: &'a Proxying) -> Result<&'a RequestHeaders, Halt> {
-        let find = |key: &super::backend::BackendKey| self.snapshot.backends.get(key.id());
-        let serving = |key| find(key).filter(|backend: &&Arc<Backend>| !backend.endpoints.is_empty()).cloned();
-        let mut headers = &proxying.headers;
-        self.backend = match &proxying.destination {
-            Destination::DefaultBackend(keys) => keys.iter().find_map(serving),
-            Destination::Backend { key, standby } => Some(match serving(key) {
-                Some(backend) => backend,
-                None => {
+        (self.backend, self.canary, self.url) = (None, None, None);
+        let find = |key: &BackendKey| self.snapshot.backends.get(key.id());
+        let serving = |key: &BackendKey| find(key).filter(|backend| !backend.endpoints.is_empty()).cloned();
+        match &proxying.destination {
+            Destination::Url(url) => self.url = Some(Box::new(url.render(self).ok_or(Halt::Status(500))?)),
+            Destination::DefaultBackend(keys) => self.backend = keys.iter().find_map(serving),
+            Destination::Backend { key, standby } => {
+                let main = find(key).ok_or(Halt::Status(503))?;
+                let canary =
+                    match main.canary.as_ref().and_then(|canary| Some((&canary.rule, serving(&canary.backend)?))) {
+                        Some((rule, canary)) if rule.takes(main, &canary, self)? => Some(canary),
+                        _ => None,
+                    };
+                if canary.is_none() && main.endpoints.is_empty() {
                     let standby = standby.as_ref().ok_or(Halt::Status(503))?;
-                    headers = &standby.headers;
-                    serving(&standby.key).ok_or(Halt::Status(503))?
+                    self.backend = Some(serving(&standby.key).ok_or(Halt::Status(503))?);
+                    return Ok(&standby.headers);
                 }
-            }),
-        };
-        Ok(headers)
+                (self.backend, self.canary) = (Some(main.clone()), canary);
+            }
+        }
+        Ok(&proxying.headers)
     }
 }
 

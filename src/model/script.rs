@@ -1,5 +1,7 @@
 //! The rewrite phase: the steps of nginx's rewrite module, which annotations and snippets both compile to.
 
+use std::sync::Arc;
+
 use super::exchange::Exchange;
 use super::pattern::{Pattern, TextMatcher, TooComplex};
 use super::rewrite::Rewrite;
@@ -8,9 +10,12 @@ use super::variable::Variable;
 
 #[derive(Clone, Debug)]
 pub enum Step {
+    Set(Variable, Template),
+    /// In a route, nginx makes each `if` a location of its own, so the last one that holds supplies the branch.
     If {
         condition: Condition,
         then: Vec<Step>,
+        branch: Option<Arc<Branch>>,
     },
     /// The text is the location of a redirect, or else the body.
     Return {
@@ -22,8 +27,17 @@ pub enum Step {
 
 #[derive(Clone, Debug)]
 pub enum Condition {
+    Always,
+    Equals(Variable, Template),
     Matches(Variable, Pattern),
-    Listed(Variable, std::sync::Arc<[TextMatcher]>),
+    Listed(Variable, Arc<[TextMatcher]>),
+    Not(Box<Condition>),
+}
+
+/// What an `if` block says besides its steps.
+#[derive(Clone, Debug, Default)]
+pub struct Branch {
+    pub response_headers: super::headers::ResponseHeaders,
 }
 
 /// An answer of the proxy's own, which ends the phases.
@@ -33,6 +47,13 @@ pub enum Halt {
     Status(u16),
     Redirect(u16, Vec<u8>),
     Text(u16, Vec<u8>),
+}
+
+impl Halt {
+    pub fn status(&self) -> u16 {
+        let (Self::Status(status) | Self::Redirect(status, _) | Self::Text(status, _)) = self;
+        *status
+    }
 }
 
 impl From<TooComplex> for Halt {
@@ -56,7 +77,7 @@ impl Step {
     }
 
     pub fn when(condition: Condition, then: Self) -> Self {
-        Self::If { condition, then: vec![then] }
+        Self::If { condition, then: vec![then], branch: None }
     }
 }
 
@@ -67,6 +88,9 @@ impl Condition {
                 let value = exchange.value(variable).into_owned();
                 exchange.capture(pattern, &value)
             }
+            Self::Always => Ok(true),
+            Self::Equals(variable, text) => Ok(exchange.value(variable) == text.render(exchange)),
+            Self::Not(condition) => condition.holds(exchange).map(|holds| !holds),
             Self::Listed(variable, matchers) => TextMatcher::any(matchers, &exchange.value(variable)),
         }
     }
@@ -75,8 +99,12 @@ impl Condition {
 pub fn run(steps: &[Step], exchange: &mut Exchange, progress: &mut Progress) -> Result<(), Halt> {
     for step in steps {
         match step {
-            Step::If { condition, then } => {
+            Step::Set(variable, value) => exchange.assign(variable, value.render(exchange).into_owned()),
+            Step::If { condition, then, branch } => {
                 if condition.holds(exchange)? {
+                    if branch.is_some() {
+                        exchange.branch.clone_from(branch);
+                    }
                     run(then, exchange, progress)?;
                 }
             }

@@ -37,6 +37,10 @@ impl<V: Clone> Sharded<V> {
 }
 
 impl<V> Sharded<V> {
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     /// In no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (&Arc<str>, &V)> {
         self.shards.iter().flat_map(|shard| shard.iter())

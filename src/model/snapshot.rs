@@ -16,6 +16,9 @@ pub struct Snapshot {
     pub global: Arc<Global>,
     /// By name, where `*.example.com` stands for one label.
     pub hosts: Sharded<Arc<Host>>,
+    /// The hosts that only redirect to or from www.
+    pub redirects: Sharded<Arc<Host>>,
+    pub aliases: super::aliases::Aliases,
     pub catch_all: Arc<Host>,
     pub backends: Sharded<Arc<Backend>>,
     /// Without one, the proxy makes its own.
@@ -28,9 +31,13 @@ impl Snapshot {
         self.hosts.get(name).unwrap_or_else(|| self.broader_host(name))
     }
 
-    /// The host that takes a name which has none of its own.
+    /// The host that takes a name which has none of its own, in nginx's order.
     pub fn broader_host(&self, name: &str) -> &Arc<Host> {
-        self.wildcard_host(name).unwrap_or(&self.catch_all)
+        (self.redirects.get(name))
+            .or_else(|| self.hosts.get(self.aliases.by_name(name)?))
+            .or_else(|| self.wildcard_host(name))
+            .or_else(|| self.hosts.get(self.aliases.by_regex(name)?))
+            .unwrap_or(&self.catch_all)
     }
 
     fn wildcard_host(&self, name: &str) -> Option<&Arc<Host>> {
@@ -41,7 +48,11 @@ impl Snapshot {
 
     /// A host without a certificate borrows its wildcard's, even from another Ingress (`certificate.lua`).
     pub fn certificate(&self, name: &str) -> Option<&HostCertificate> {
-        let own = self.hosts.get(name).and_then(|host| host.certificate.as_ref());
-        own.or_else(|| self.wildcard_host(name)?.certificate.as_ref())
+        let own = self.hosts.get(name).or_else(|| self.redirects.get(name)).and_then(|host| host.certificate.as_ref());
+        let of_alias = || {
+            let certificate = self.hosts.get(self.aliases.by_name(name)?)?.certificate.as_ref()?;
+            matches!(certificate, HostCertificate::Own(own) if own.covers(name)).then_some(certificate)
+        };
+        own.or_else(of_alias).or_else(|| self.wildcard_host(name)?.certificate.as_ref())
     }
 }

@@ -1,6 +1,8 @@
 //! Text with variables in it.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::exchange::Exchange;
 use super::variable::{Builtin, Variable};
@@ -74,6 +76,16 @@ impl Template {
     }
 }
 
+/// The variables that snippets have declared, by their names in lower case.
+#[derive(Clone, Debug, Default)]
+pub struct Declared(Arc<BTreeMap<Arc<str>, Variable>>);
+
+impl Declared {
+    pub fn template(&self, text: &str) -> Result<Template, String> {
+        Template::parse_with(text, &|name| self.0.get(name).cloned())
+    }
+}
+
 impl Part {
     pub fn value<'a>(&'a self, exchange: &'a Exchange) -> Cow<'a, [u8]> {
         match self {
@@ -97,6 +109,12 @@ fn split_name(text: &str) -> Option<(&str, &str)> {
 impl From<Builtin> for Part {
     fn from(builtin: Builtin) -> Self {
         Self::Variable(Variable::Builtin(builtin))
+    }
+}
+
+impl From<Variable> for Part {
+    fn from(variable: Variable) -> Self {
+        Self::Variable(variable)
     }
 }
 

@@ -15,6 +15,7 @@ use super::client::X_FORWARDED_FOR;
 use super::exchange::{Exchange, Handshake, Try};
 use super::proxying::Destination;
 use super::route::Origin;
+use super::trust_store::{ClientCertificate, Rejection};
 use super::variable::{Builtin, HeaderVariable, Variable};
 
 type Value<'a> = Cow<'a, [u8]>;
@@ -87,6 +88,12 @@ impl Exchange {
         let tls =
             |field: fn(&Handshake) -> &str| connection.tls.as_ref().map(|each| text(field(each))).unwrap_or_default();
         let when = |condition: bool, value: &'static str| text(if condition { value } else { "" });
+        let client = |field: fn(&ClientCertificate) -> String| {
+            let leaf = connection.tls.as_ref().and_then(|tls| tls.client.as_ref()?.leaf.as_ref());
+            leaf.filter(|_| self.host.tls.client_auth.is_some())
+                .map(|leaf| field(leaf).into_bytes().into())
+                .unwrap_or_default()
+        };
         let proxied = connection.proxied;
         match builtin {
             B::Args => self.query().into(),
@@ -127,6 +134,7 @@ impl Exchange {
             B::ProxyProtocolPort => proxied.map(|(source, _)| shown(source.port())).unwrap_or_default(),
             B::ProxyProtocolServerAddr => proxied.map(|(_, server)| shown(server.ip())).unwrap_or_default(),
             B::ProxyProtocolServerPort => proxied.map(|(_, server)| shown(server.port())).unwrap_or_default(),
+            B::ProxyHost => text(self.url.as_ref().map_or_else(|| self.upstream_name(), |url| url.host_header())),
             B::ProxyUpstreamName => text(self.upstream_name()),
             B::RealipRemoteAddr => text(&connection.peer_address),
             B::RealipRemotePort => shown(connection.peer.port()),
@@ -153,12 +161,30 @@ impl Exchange {
             B::ServiceName => origin(|each| &each.service),
             B::ServicePort => origin(|each| &each.service_port),
             B::SslCipher => tls(|each| each.cipher),
+            B::SslClientCert => client(|each| each.pem.trim_end().replace('\n', "\n\t")),
+            B::SslClientEscapedCert => client(|each| each.escaped_pem.clone()),
+            B::SslClientFingerprint => client(|each| each.fingerprint.clone()),
+            B::SslClientIssuer => client(|each| each.issuer.clone()),
+            B::SslClientRawCert => client(|each| each.pem.clone()),
+            B::SslClientSerial => client(|each| each.serial.clone()),
+            B::SslClientSubject => client(|each| each.subject.clone()),
+            B::SslClientValidFrom => client(|each| each.valid_from.clone()),
+            B::SslClientValidDays => {
+                client(|each| ((each.expires - jiff::Timestamp::now().as_second()).max(0) / 86_400).to_string())
+            }
+            B::SslClientValidUntil => client(|each| each.valid_until.clone()),
+            B::SslClientVerify => match self.client_verdict() {
+                None => when(connection.tls.is_some(), "NONE"),
+                Some(Ok(())) => text("SUCCESS"),
+                Some(Err(rejection)) => shown(format_args!("FAILED:{rejection}")),
+            },
             B::SslProtocol => tls(|each| each.protocol),
             B::SslServerName => tls(|each| each.server_name.as_deref().unwrap_or_default()),
             B::SslSessionReused => tls(|each| if each.resumed { "r" } else { "." }),
             B::Status => shown(format_args!("{:03}", self.status)),
             B::TimeIso8601 => shown(jiff::Zoned::now().strftime("%Y-%m-%dT%H:%M:%S%:z")),
             B::TimeLocal => shown(jiff::Zoned::now().strftime("%d/%b/%Y:%H:%M:%S %z")),
+            B::TrimmedRequestUri => text(self.target.as_str().strip_suffix('/').unwrap_or(self.target.as_str())),
             B::UpstreamAddr => self.each_try(|each| Some(each.address)),
             B::UpstreamConnectTime => self.each_try(|each| each.connected.map(seconds)),
             B::UpstreamHeaderTime => self.each_try(|each| each.head_received.map(seconds)),
@@ -169,14 +195,19 @@ impl Exchange {
         }
     }
 
+    /// What the host's policy makes of the client's certificate; `None` without either.
+    pub(super) fn client_verdict(&self) -> Option<Result<(), Rejection>> {
+        self.connection.tls.as_ref()?.client.as_ref()?.judge(self.host.tls.client_auth.as_ref()?)
+    }
+
     fn upstream_name(&self) -> &str {
         match (&self.backend, self.route.proxying.as_ref().map(|proxying| &proxying.destination)) {
             (Some(backend), _) => &backend.upstream_name,
             (None, Some(Destination::Backend { key, .. })) => {
                 self.snapshot.backends.get(key.id()).map_or("-", |backend| &backend.upstream_name)
             }
-            (None, Some(_)) => DEFAULT_UPSTREAM_NAME,
-            (None, None) => "-",
+            (None, Some(Destination::DefaultBackend(_))) => DEFAULT_UPSTREAM_NAME,
+            (None, _) => "-",
         }
     }
 

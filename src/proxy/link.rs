@@ -122,6 +122,8 @@ impl Drop for Link {
 pub struct Flight {
     pub exchange: Box<Exchange>,
     pub link: Rc<Link>,
+    /// Its places under `limit-connections`.
+    pub places: Vec<super::state::limits::Held>,
 }
 
 impl Flight {
@@ -129,7 +131,7 @@ impl Flight {
         link.in_flight.update(|count| count + 1);
         link.facts.requests.update(|count| count + 1);
         link.worker.recorder.request_started();
-        Self { exchange: Box::new(exchange), link }
+        Self { exchange: Box::new(exchange), link, places: Vec::new() }
     }
 }
 

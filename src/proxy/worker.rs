@@ -19,7 +19,8 @@ use super::{Shared, downstream};
 use crate::telemetry::Recorder;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(500);
-/// For disk spill.
+const MOST_MIRRORED: usize = 512;
+/// For disk spill and password hashes.
 const BLOCKING_THREADS: usize = 8;
 
 pub struct Worker {
@@ -27,6 +28,9 @@ pub struct Worker {
     pub recorder: Recorder,
     pub pool: Pool,
     pub resolver: Resolver,
+    pub latencies: super::state::latency::Latencies,
+    /// A permit for each mirrored request in flight.
+    pub mirrors: Arc<tokio::sync::Semaphore>,
     /// A child of the shared token, so that workers do not contend for its lock.
     pub draining: CancellationToken,
 }
@@ -99,6 +103,8 @@ async fn work(shared: Arc<Shared>, mut inbox: mpsc::UnboundedReceiver<(Accepted,
         recorder: Recorder::new(&shared.telemetry),
         pool: Pool::default(),
         resolver: Resolver::default(),
+        latencies: Default::default(),
+        mirrors: tokio::sync::Semaphore::new(MOST_MIRRORED).into(),
         draining: shared.draining.child_token(),
         shared,
     });

@@ -32,7 +32,8 @@ impl JsonSchema for ProxyConfigSpec {
             Some((entry.declaration().field?.to_owned(), schema.to_value()))
         };
         let properties: Map<_, _> = table::settings().filter_map(property).collect();
-        json_schema!({"type": "object", "description": "Every field is optional.", "properties": properties})
+        // Server-side apply turns a map whose last entry it removed into null.
+        json_schema!({"type": "object", "nullable": true, "description": "Every field is optional.", "properties": properties})
     }
 }
 

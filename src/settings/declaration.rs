@@ -16,6 +16,11 @@ pub trait Kind: Sync + 'static {
     /// Reads an annotation or a ConfigMap value as ingress-nginx does. An error gives the cause.
     fn parse(&self, text: &str) -> Result<Self::Value, String>;
 
+    /// What a field takes, where that is more.
+    fn field_expects(&self) -> String {
+        self.expects()
+    }
+
     fn schema(&self) -> Schema;
 
     /// Reads a `ProxyConfig` field.
@@ -60,6 +65,8 @@ pub struct Annotation {
     pub on_invalid: OnInvalid,
     /// ingress-nginx's validation: a regex that the value must match once its spaces are removed.
     pub check: Option<&'static str>,
+    /// The check sees the spaces too.
+    pub spaces_count: bool,
     /// An empty value would silently drop a guard, so it closes the route.
     pub closes_when_empty: bool,
 }
@@ -114,12 +121,28 @@ impl Declaration {
     }
 
     pub const fn annotation(self, risk: Risk, on_invalid: OnInvalid) -> Self {
-        Self { annotation: Some(Annotation { risk, on_invalid, check: None, closes_when_empty: false }), ..self }
+        Self {
+            annotation: Some(Annotation {
+                risk,
+                on_invalid,
+                check: None,
+                spaces_count: false,
+                closes_when_empty: false,
+            }),
+            ..self
+        }
     }
 
     pub const fn check(mut self, regex: &'static str) -> Self {
         if let Some(annotation) = &mut self.annotation {
             annotation.check = Some(regex);
+        }
+        self
+    }
+
+    pub const fn spaces_count(mut self) -> Self {
+        if let Some(annotation) = &mut self.annotation {
+            annotation.spaces_count = true;
         }
         self
     }
@@ -184,6 +207,7 @@ impl<K: Kind> Setting<K> {
 pub trait Entry: Sync {
     fn declaration(&self) -> &Declaration;
     fn expects(&self) -> String;
+    fn field_expects(&self) -> String;
     fn parse(&self, text: &str) -> Result<AnyValue, String>;
     fn parse_field(&self, json: &Json) -> Result<AnyValue, String>;
     fn to_field(&self, text: &str) -> Result<Json, String>;
@@ -199,6 +223,10 @@ impl<K: Kind> Entry for Setting<K> {
 
     fn expects(&self) -> String {
         self.kind.expects()
+    }
+
+    fn field_expects(&self) -> String {
+        self.kind.field_expects()
     }
 
     fn parse(&self, text: &str) -> Result<AnyValue, String> {
@@ -218,9 +246,10 @@ impl<K: Kind> Entry for Setting<K> {
     }
 
     fn passes_check(&self, text: &str) -> Option<bool> {
-        let check = self.declaration.annotation?.check?;
+        let annotation = self.declaration.annotation?;
+        let (check, ignored) = (annotation.check?, if annotation.spaces_count { &[][..] } else { &[' '] });
         let regex = self.check.get_or_init(|| regex::Regex::new(&format!("(?-u)^(?:{check})$")).ok());
-        Some(regex.as_ref().is_some_and(|regex| regex.is_match(&text.replace(' ', ""))))
+        Some(regex.as_ref().is_some_and(|regex| regex.is_match(&text.replace(ignored, ""))))
     }
 }
 

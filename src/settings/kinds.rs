@@ -140,6 +140,44 @@ impl Kind for Status {
     }
 }
 
+/// One of a few words.
+pub struct Choice {
+    words: &'static [&'static str],
+    any_case: bool,
+}
+
+impl Choice {
+    pub const fn exactly(words: &'static [&'static str]) -> Self {
+        Self { words, any_case: false }
+    }
+
+    pub const fn any_case(words: &'static [&'static str]) -> Self {
+        Self { words, any_case: true }
+    }
+}
+
+impl Kind for Choice {
+    type Value = &'static str;
+
+    fn expects(&self) -> String {
+        format!("one of {}", self.words.join(", "))
+    }
+
+    fn parse(&self, text: &str) -> Result<&'static str, String> {
+        let is_it =
+            |word: &&str| if self.any_case { word.eq_ignore_ascii_case(text.trim()) } else { *word == text.trim() };
+        self.words.iter().copied().find(is_it).ok_or_else(|| format!("{text:?} is not {}", self.expects()))
+    }
+
+    fn schema(&self) -> Schema {
+        json_schema!({"type": "string", "enum": self.words})
+    }
+
+    fn to_field(&self, text: &str) -> Result<Json, String> {
+        self.parse(text).map(Json::from)
+    }
+}
+
 /// Text, read by a function.
 pub struct Text<T> {
     expects: &'static str,
@@ -166,6 +204,8 @@ impl<T> Text<T> {
 }
 
 pub const TEXT: Text<String> = Text::new("text", |text| Ok(text.into()));
+pub const INTEGER: Text<i64> =
+    Text::new("a whole number", |text| text.parse().map_err(|_| format!("{text:?} is not a whole number")));
 pub const TEMPLATE: Text<Template> = Text::new("text, in which $name is a variable", Template::parse);
 pub const RANGE: Text<IpNet> = Text::new("an IP address or CIDR", parse_range).matching("^[0-9a-fA-F:.]+(/[0-9]+)?$");
 pub const OBJECT: Text<Key> = Text::new("namespace/name", Key::parse).matching("^[a-z0-9.-]+/[a-z0-9.-]+$");
@@ -262,7 +302,7 @@ impl Kind for HeaderMap {
     }
 
     fn schema(&self) -> Schema {
-        json_schema!({"type": "object", "maxProperties": MOST_HEADERS, "additionalProperties": TEMPLATE.schema()})
+        json_schema!({"type": "object", "nullable": true, "maxProperties": MOST_HEADERS, "additionalProperties": TEMPLATE.schema()})
     }
 
     fn parse_field(&self, json: &Json) -> Result<Self::Value, String> {

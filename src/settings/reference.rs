@@ -34,7 +34,7 @@ pub fn fields() -> String {
             code(Some(each.field?)),
             code(each.default),
             cell(each.doc),
-            cell(&entry.expects()),
+            cell(&entry.field_expects()),
             key,
             per_class.into(),
         ])

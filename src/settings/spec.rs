@@ -31,7 +31,7 @@ pub fn parse(spec: &Json) -> Result<Spec, Vec<Diagnostic>> {
             continue;
         };
         match (entry.parse_field(json), entry.declaration()) {
-            (Err(cause), _) => problems.push(problem(subject, cause, format!("write {}", entry.expects()))),
+            (Err(cause), _) => problems.push(problem(subject, cause, format!("write {}", entry.field_expects()))),
             (Ok(value), Declaration { per_route, field, .. }) => {
                 if *per_route {
                     parsed.route_values.insert(entry, value.clone());

@@ -97,6 +97,10 @@ impl Kind for Seconds {
         "whole seconds without a unit, such as 60".into()
     }
 
+    fn field_expects(&self) -> String {
+        Time.expects()
+    }
+
     fn parse(&self, text: &str) -> Result<Duration, String> {
         let seconds = text.parse().map_err(|_| format!("{text:?} is not a number of seconds"))?;
         Ok(Duration::from_secs(seconds).min(LONGEST_TIME))

@@ -22,6 +22,10 @@ impl Values {
         self.0.get(setting.declaration.key)?.downcast_ref()
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
     /// These values, and those of `below` where these are silent.
     pub fn over(&self, below: &Self) -> Self {
         Self(below.0.iter().chain(&self.0).map(|(key, value)| (*key, value.clone())).collect())

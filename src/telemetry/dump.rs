@@ -94,6 +94,7 @@ fn backend_names(proxying: &Proxying) -> Vec<&str> {
         Destination::Backend { key, standby } => {
             [key].into_iter().chain(standby.iter().map(|each| &each.key)).collect()
         }
+        Destination::Url(_) => Vec::new(),
         Destination::DefaultBackend(keys) => keys.iter().collect(),
     };
     keys.into_iter().map(|key| &**key.id()).collect()

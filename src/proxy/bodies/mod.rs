@@ -2,9 +2,11 @@
 
 pub mod buffered;
 pub mod download;
+pub mod filtered;
 pub mod request;
 pub mod response;
 mod spill;
+pub mod substitute;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type PollFrame = std::task::Poll<Option<Result<http_body::Frame<bytes::Bytes>, BoxError>>>;

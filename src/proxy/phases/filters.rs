@@ -2,19 +2,46 @@
 
 use http::{HeaderValue, Method, Response, Version, header};
 
-use super::{Job, Reply};
+use http_body::Body;
+
+use super::{Job, Reply, body_filters};
+use crate::proxy::bodies::filtered;
 use crate::proxy::bodies::response::{Outgoing, Payload};
 use crate::proxy::tunnel::Tunnel;
 
 pub(super) fn finish(job: Job, reply: Reply) -> Response<Outgoing> {
-    let Job { mut flight, client_body, .. } = job;
+    let Job { mut flight, client_body, status, .. } = job;
     let (mut head, mut payload) = reply.response.into_parts();
     let (exchange, link) = (&mut *flight.exchange, flight.link.clone());
+    if let Some(status) =
+        status.and_then(|status| http::StatusCode::from_u16(status).ok()).filter(|_| reply.switched.is_none())
+    {
+        head.status = status;
+        head.extensions.remove::<hyper::ext::ReasonPhrase>();
+    }
     exchange.status = head.status.as_u16();
     for (name, value) in exchange.extra_headers.drain(..) {
         head.headers.append(name, value);
     }
-    exchange.route.response_headers.apply(exchange, &mut head.headers);
+    if exchange.route.response_headers.reads_response() {
+        exchange.sent_headers = Some(Box::new(head.headers.clone()));
+    }
+    let branch = exchange.branch.as_ref().map(|branch| &branch.response_headers);
+    exchange.route.response_headers.apply(branch, exchange, &mut head.headers);
+    payload = body_filters::substitute(exchange, &mut head, payload);
+    payload = body_filters::compress(exchange, &mut head, payload);
+    let filters = &exchange.route.filters;
+    if filters.rate > 0 && !reply.is_streamed {
+        payload = filtered::throttled(payload, filters.rate, filters.rate_after);
+    }
+    if filters.never_chunked
+        && !head.headers.contains_key(header::CONTENT_LENGTH)
+        && reply.switched.is_none()
+        && !payload.is_end_stream()
+    {
+        // hyper sends chunks in every HTTP/1.1 response of unknown length.
+        head.version = Version::HTTP_10;
+    }
     if exchange.method == Method::HEAD {
         payload = Payload::EMPTY;
     }
@@ -43,6 +70,6 @@ pub(super) fn finish(job: Job, reply: Reply) -> Response<Outgoing> {
         return Response::from_parts(head, Outgoing::switching());
     }
     let is_filtered = matches!(payload, Payload::Boxed(_));
-    let length = is_filtered.then(|| head.headers.get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()).flatten();
+    let length = is_filtered.then(|| crate::model::responses::number(&head.headers, &header::CONTENT_LENGTH)).flatten();
     Response::from_parts(head, Outgoing::new(payload, flight, client_body, reply.receipt, length))
 }

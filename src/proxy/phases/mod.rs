@@ -1,9 +1,14 @@
 //! One request through nginx's phases: rewrites, access, content, error pages, filters.
 
 mod access;
+mod body_filters;
 mod content;
+mod digest;
+mod external_auth;
 mod filters;
+mod password;
 mod reply;
+mod subrequest;
 
 use std::rc::Rc;
 
@@ -12,13 +17,15 @@ use http::{Extensions, Method, Request, Response};
 use hyper::body::Incoming;
 
 use self::content::Served;
+pub use self::digest::Nonces;
+pub use self::password::Hashing;
 use super::bodies::download::Receipt;
 use super::bodies::request::RequestBody;
 use super::bodies::response::{Outgoing, Payload};
 use super::link::{Flight, Link};
 use super::upstream::connection::Connection;
 use crate::model::exchange::Exchange;
-use crate::model::route::ErrorHandler;
+use crate::model::route::{ErrorAnswer, ErrorHandler};
 use crate::model::script::Halt;
 
 /// nginx's code for closing the connection without an answer.
@@ -30,6 +37,8 @@ struct Reply {
     receipt: Option<Rc<Receipt>>,
     /// The upstream connection of a 101 response.
     switched: Option<Connection>,
+    /// It is passed on as it comes, so no rate is enforced.
+    is_streamed: bool,
 }
 
 /// What the phases of one request share.
@@ -40,6 +49,9 @@ struct Job {
     body: RequestBody,
     /// hyper's note of the letter case of the client's header names.
     spelling: Extensions,
+    was_counted: bool,
+    /// The status that an error page goes out with, if not its own.
+    status: Option<u16>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -61,8 +73,14 @@ pub fn handle(link: Rc<Link>, request: Request<Incoming>) -> impl Future<Output 
     };
     let exchange = Exchange::new(snapshot, link.facts.clone(), head.method, head.version, target, head.headers);
     let body = RequestBody::new(body);
-    let mut job =
-        Job { flight: Flight::new(exchange, link), client_body: body.clone(), body, spelling: head.extensions };
+    let mut job = Job {
+        flight: Flight::new(exchange, link),
+        client_body: body.clone(),
+        body,
+        spelling: head.extensions,
+        was_counted: false,
+        status: None,
+    };
     let exchange = &mut job.flight.exchange;
     let routed = exchange.admit(authority.as_ref()).and_then(|()| exchange.route_from_host());
     job.flight.link.worker.recorder.routed(exchange);
@@ -89,7 +107,11 @@ impl Job {
                 Ok(Served::Redirected(target)) => self.redirect_internally(target.as_bytes()),
                 Err(halt) => match self.enter_error_page(&halt) {
                     Some(routed) => routed,
-                    None => return reply::own(&self.flight.exchange, halt),
+                    None => {
+                        // A failure of the error page itself is not disguised.
+                        self.status.take_if(|_| matches!(halt, Halt::Status(_)));
+                        return reply::own(&self.flight.exchange, halt);
+                    }
                 },
             };
         }
@@ -97,13 +119,14 @@ impl Job {
 
     async fn serve(&mut self) -> Result<Served, Halt> {
         let route = self.flight.exchange.route.clone();
-        let Some(proxying) = &route.proxying else {
-            access::check(self, &route).await?;
-            return Err(Halt::Status(404));
-        };
         // ingress-nginx answers 503 for a Service without endpoints before it checks access.
-        let headers = self.flight.exchange.choose_backend(proxying)?;
-        access::check(self, &route).await?;
+        let headers =
+            route.proxying.as_ref().map(|proxying| self.flight.exchange.choose_backend(proxying)).transpose()?;
+        match access::check_quickly(&self.flight.exchange, &route.limits, &route.access) {
+            Some(outcome) => outcome?,
+            None => Box::pin(access::check(self, &route.limits, &route.access)).await?,
+        }
+        let (proxying, headers) = route.proxying.as_ref().zip(headers).ok_or(Halt::Status(404))?;
         content::proxy(self, &route, proxying, headers).await
     }
 
@@ -113,6 +136,8 @@ impl Job {
         if exchange.method != Method::HEAD {
             exchange.method = Method::GET;
         }
+        self.body = RequestBody::default();
+        exchange.headers.remove(http::header::CONTENT_LENGTH);
         exchange.redirect_to(target)
     }
 
@@ -127,11 +152,20 @@ impl Job {
         if !self.body.is_whole() || matches!(status, 400 | 408 | 413) {
             self.body = RequestBody::default();
         }
-        match &page.handler {
+        self.status = if let ErrorAnswer::Fixed(status) = page.answer { Some(status) } else { None };
+        Some(match &page.handler {
             ErrorHandler::Route(handler) => {
                 exchange.enter(handler);
-                Some(exchange.run_route())
+                exchange.run_route()
             }
-        }
+            ErrorHandler::Uri(uri) => match uri.render(exchange).into_owned() {
+                path if path.starts_with(b"/") => self.redirect_internally(&path),
+                name if name.starts_with(b"@") => exchange.enter_named(&name),
+                url => Err(Halt::Redirect(
+                    self.status.take().filter(|status| matches!(status, 301..=303 | 307 | 308)).unwrap_or(302),
+                    url,
+                )),
+            },
+        })
     }
 }

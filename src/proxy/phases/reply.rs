@@ -29,7 +29,7 @@ pub(super) fn own(exchange: &Exchange, halt: Halt) -> Reply {
         (header::LOCATION, location.map(|location| header_value(exchange.absolute_location(location)))),
     ];
     response.headers_mut().extend(headers.into_iter().filter_map(|(name, value)| Some((name, value?))));
-    Reply { response, receipt: None, switched: None }
+    Reply { response, receipt: None, switched: None, is_streamed: false }
 }
 
 /// The page that nginx has for the status, which some clients and monitors look for.

@@ -1,3 +1,7 @@
 //! What outlives a request and a snapshot.
 
+pub mod auth_cache;
+pub mod latency;
+pub mod limits;
 pub mod pool;
+pub mod sessions;

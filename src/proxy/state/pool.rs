@@ -33,7 +33,13 @@ impl Pool {
         if !connection.is_within(limits, connection.last_active()) {
             return;
         }
-        self.idle.borrow_mut().entry(connection.peer.clone()).or_default().push_back(connection);
+        let mut idle = self.idle.borrow_mut();
+        let others = idle.entry(connection.peer.clone()).or_default();
+        if connection.peer.limits.as_ref().is_some_and(|own| others.len() >= own.idle_connections) {
+            return;
+        }
+        others.push_back(connection);
+        drop(idle);
         self.count.update(|count| count + 1);
         self.trim(limits);
     }

@@ -8,28 +8,37 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
+use futures::future::Either;
 use http::{Request, Response};
 use hyper::body::Incoming;
-use hyper::client::conn::http1;
+use hyper::client::conn::{http1, http2};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
+use tokio::task::spawn_local;
 use tokio::time::Sleep;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::tls::Secure;
 use crate::model::global::PoolLimits;
-use crate::model::proxying::Timeouts;
+use crate::model::proxying::{Protocol, Timeouts};
 use crate::proxy::bodies::request::Upload;
 use crate::proxy::downstream::MOST_HEADERS;
 use crate::proxy::stream::{Activity, Stream};
+use crate::proxy::worker::LocalExecutor;
 
 /// Bounds a response's header, and what is read at a time.
 const LARGEST_READ: usize = 256 << 10;
+const HTTP2_WINDOW: u32 = 512 << 10;
 const SHORTEST_WAIT: Duration = Duration::from_millis(1);
 
 /// Connections are shared only by requests that agree in all of this.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Peer {
     pub address: SocketAddr,
+    pub protocol: Protocol,
+    pub secure: Option<Secure>,
+    /// In place of the global limits.
+    pub limits: Option<Box<PoolLimits>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -70,13 +79,20 @@ impl Progress {
     }
 }
 
+/// As in nginx, an HTTP/2 connection carries one request at a time, so each has its own timers and window.
+enum Sender {
+    Http1(http1::SendRequest<Upload>),
+    Http2(http2::SendRequest<Upload>),
+}
+
 pub struct Connection(Box<Parts>);
 
 pub struct Parts {
     pub peer: Peer,
     pub progress: Rc<Progress>,
-    sender: http1::SendRequest<Upload>,
-    task: AbortOnDropHandle<hyper::Result<http1::Parts<TokioIo<Stream>>>>,
+    sender: Sender,
+    /// Gives the stream back after an HTTP/1 upgrade.
+    task: AbortOnDropHandle<Option<http1::Parts<TokioIo<Stream>>>>,
     timer: Pin<Box<Sleep>>,
     opened: Instant,
     requests: u64,
@@ -96,22 +112,36 @@ impl Connection {
         let connect = async {
             let socket = TcpStream::connect(peer.address).await?;
             socket.set_nodelay(true)?;
-            Ok(Stream::watched(socket, activity.clone()))
+            let stream = Stream::watched(socket, activity.clone());
+            match &peer.secure {
+                Some(secure) => secure.connect(stream, peer.protocol == Protocol::Grpc).await,
+                None => Ok(stream),
+            }
         };
         let stream = tokio::time::timeout(timeout, connect)
             .await
             .map_err(|_| Failure::ConnectTimeout)?
             .map_err(Failure::Connect)?;
-        let (sender, connection) = http1::Builder::new()
-            .preserve_header_case(true)
-            .title_case_headers(true)
-            .max_headers(MOST_HEADERS)
-            .max_buf_size(LARGEST_READ)
-            .handshake(TokioIo::new(stream))
-            .await
-            .map_err(Failure::Broken)?;
+        let (sender, task) = if peer.protocol == Protocol::Grpc {
+            let mut builder = http2::Builder::new(LocalExecutor);
+            builder
+                .max_header_list_size(LARGEST_READ as u32)
+                .initial_stream_window_size(HTTP2_WINDOW)
+                .max_send_buf_size(LARGEST_READ);
+            let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(Failure::Broken)?;
+            (Sender::Http2(sender), spawn_local(async { connection.await.ok().and(None) }))
+        } else {
+            let mut builder = http1::Builder::new();
+            builder
+                .preserve_header_case(true)
+                .title_case_headers(true)
+                .max_headers(MOST_HEADERS)
+                .max_buf_size(LARGEST_READ);
+            let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(Failure::Broken)?;
+            (Sender::Http1(sender), spawn_local(async { connection.without_shutdown().await.ok() }))
+        };
         Ok(Self(Box::new(Parts {
-            task: AbortOnDropHandle::new(tokio::task::spawn_local(connection.without_shutdown())),
+            task: AbortOnDropHandle::new(task),
             timer: Box::pin(tokio::time::sleep(Duration::from_secs(3600))),
             opened: activity.touch(),
             progress: Rc::new(Progress { sending: Cell::new(Sending::Done), activity }),
@@ -122,11 +152,17 @@ impl Connection {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.sender.is_ready()
+        match &self.sender {
+            Sender::Http1(sender) => sender.is_ready(),
+            Sender::Http2(sender) => sender.is_ready(),
+        }
     }
 
     pub fn is_closed(&self) -> bool {
-        self.sender.is_closed()
+        match &self.sender {
+            Sender::Http1(sender) => sender.is_closed(),
+            Sender::Http2(sender) => sender.is_closed(),
+        }
     }
 
     pub fn has_sent_all(&self) -> bool {
@@ -138,7 +174,9 @@ impl Connection {
     }
 
     pub fn is_within(&self, limits: &PoolLimits, now: Instant) -> bool {
-        self.requests < limits.requests
+        let limits = self.peer.limits.as_deref().unwrap_or(limits);
+        self.peer.protocol != Protocol::Http10
+            && self.requests < limits.requests
             && now < self.opened + limits.lifetime
             && now < self.last_active() + limits.idle_timeout
     }
@@ -148,7 +186,10 @@ impl Connection {
         self.0.requests += 1;
         let shortest = timeouts.read.min(timeouts.send);
         self.begin_wait(shortest);
-        let mut response = pin!(self.0.sender.try_send_request(request));
+        let mut response = pin!(match &mut self.0.sender {
+            Sender::Http1(sender) => Either::Left(sender.try_send_request(request)),
+            Sender::Http2(sender) => Either::Right(sender.try_send_request(request)),
+        });
         poll_fn(|cx| {
             if let Poll::Ready(outcome) = response.as_mut().poll(cx) {
                 return Poll::Ready(outcome.map_err(|mut error| match (error.take_message(), error.into_error()) {
@@ -200,7 +241,7 @@ impl Connection {
 
     /// The bare stream, after a 101 response.
     pub async fn into_stream(self) -> Option<Stream> {
-        let parts = self.0.task.await.ok()?.ok()?;
+        let parts = self.0.task.await.ok()??;
         let mut stream = parts.io.into_inner();
         stream.put_back(&parts.read_buf);
         Some(stream)

@@ -1,30 +1,41 @@
 //! The request that goes upstream, and what is taken out of the response.
 
-use http::{Extensions, HeaderMap, HeaderValue, Request, Uri, header};
+use http::{HeaderMap, HeaderValue, Request, Uri, Version, header};
 
-use crate::model::exchange::Exchange;
-use crate::model::headers::RequestHeaders;
-use crate::model::proxying::Proxying;
-use crate::proxy::bodies::request::RequestBody;
+use super::connection::Peer;
+use super::tries::Call;
+use crate::model::proxying::{Protocol, Proxying};
 
 /// The proxy frames the body itself, whatever the client or a snippet said. `None` if a rewrite made no valid target.
-pub fn head(
-    exchange: &Exchange,
-    rules: &RequestHeaders,
-    body: &RequestBody,
-    spelling: &Extensions,
-) -> Option<Request<()>> {
+pub fn head(call: &Call<'_>, peer: &Peer) -> Option<Request<()>> {
+    let Call { exchange, proxying, body, .. } = call;
     let mut request = Request::new(());
-    *request.method_mut() = exchange.method.clone();
-    *request.uri_mut() = Uri::from(exchange.upstream_target()?);
-    *request.extensions_mut() = spelling.clone();
-    let headers = request.headers_mut();
-    *headers = rules.build(exchange);
+    *request.method_mut() = proxying.method.as_ref().unwrap_or(&exchange.method).clone();
+    let target = exchange.url.as_ref().map_or_else(|| exchange.upstream_target(), |url| Some(url.target.clone()))?;
+    let mut headers = call.headers.build(exchange);
+    let declares_length =
+        body.exists() || (!proxying.without_body && exchange.headers.contains_key(header::CONTENT_LENGTH));
     match body.length() {
-        None => headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked")),
-        Some(0) if !body.exists() && !exchange.headers.contains_key(header::CONTENT_LENGTH) => None,
-        Some(length) => headers.insert(header::CONTENT_LENGTH, length.into()),
+        Some(length) if declares_length => headers.insert(header::CONTENT_LENGTH, length.into()),
+        None if peer.protocol != Protocol::Grpc => {
+            headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"))
+        }
+        _ => None,
     };
+    if peer.protocol == Protocol::Grpc {
+        let authority = headers
+            .remove(header::HOST)
+            .map_or_else(|| peer.address.to_string().into(), |host| host.as_bytes().to_vec());
+        let scheme = if peer.secure.is_some() { "https" } else { "http" };
+        *request.uri_mut() = Uri::builder().scheme(scheme).authority(authority).path_and_query(target).build().ok()?;
+        headers
+            .extend(exchange.headers.get(header::TE).filter(|te| *te == "trailers").map(|te| (header::TE, te.clone())));
+    } else {
+        *request.uri_mut() = Uri::from(target);
+        *request.version_mut() = if peer.protocol == Protocol::Http10 { Version::HTTP_10 } else { Version::HTTP_11 };
+        *request.extensions_mut() = call.spelling.clone();
+    }
+    *request.headers_mut() = headers;
     Some(request)
 }
 

@@ -4,4 +4,5 @@ mod balance;
 pub mod connection;
 mod message;
 pub mod resolve;
+mod tls;
 pub mod tries;

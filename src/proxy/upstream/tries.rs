@@ -2,20 +2,24 @@
 
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use http::{Extensions, Method, Response, StatusCode, header};
 use hyper::body::Incoming;
 
-use super::balance;
+use super::balance::{self, Picker};
 use super::connection::{Connection, Failure, Peer};
 pub use super::message::strip;
+use super::tls::Secure;
 use crate::model::backend::Endpoints;
+use crate::model::balancing::Balancing;
 use crate::model::exchange::{Exchange, Try};
-use crate::model::headers::RequestHeaders;
-use crate::model::proxying::Proxying;
+use crate::model::headers::{RequestHeaders, header_value};
+use crate::model::proxying::{Proxying, Security};
 use crate::model::script::Halt;
 use crate::proxy::bodies::request::RequestBody;
+use crate::proxy::state::latency::FAILURE_PENALTY;
 use crate::proxy::worker::Worker;
 
 pub struct Answer {
@@ -61,34 +65,66 @@ impl Call<'_> {
         }
     }
 
+    /// The addresses of a destination that a tenant names.
     async fn resolve(&self) -> Result<Vec<SocketAddr>, Halt> {
-        let Some(Endpoints::External { host, port }) = self.exchange.backend.as_ref().map(|backend| &backend.endpoints)
-        else {
-            return Ok(Vec::new());
-        };
-        Box::pin(self.worker.resolver.resolve(host, *port, &self.exchange.snapshot.global)).await.map_err(|error| {
-            tracing::warn!(name = host, %error, "an ExternalName Service cannot be reached");
-            Halt::Status(503)
+        let (host, port, status) =
+            match (&self.exchange.url, self.exchange.target_backend().map(|backend| &backend.endpoints)) {
+                (Some(url), _) => (url.authority.host(), url.port(), 502),
+                (None, Some(Endpoints::External { host, port })) => (host.as_str(), *port, 503),
+                _ => return Ok(Vec::new()),
+            };
+        Box::pin(self.worker.resolver.resolve(host, port, &self.exchange.snapshot.global)).await.map_err(|error| {
+            tracing::warn!(name = host, %error, "an upstream name cannot be reached");
+            Halt::Status(status)
         })
     }
 
-    fn pick(&self, resolved: &[SocketAddr], tried: &[SocketAddr]) -> Option<SocketAddr> {
-        let backend = self.exchange.backend.as_ref()?;
+    /// Also sets the affinity cookie for the endpoint, in place of that for an earlier one.
+    fn pick(&mut self, resolved: &[SocketAddr], tried: &[SocketAddr]) -> Option<SocketAddr> {
+        let exchange = &*self.exchange;
+        let Some(backend) = exchange.target_backend() else {
+            return balance::in_turn(resolved, fastrand::usize(..), tried);
+        };
         // The request may have waited long for its body or an earlier try, and the pods may be others by now.
         let current = self.worker.shared.snapshot.load();
-        let newer = (!std::sync::Arc::ptr_eq(&current, &self.exchange.snapshot))
-            .then(|| current.backends.get(backend.key.id()));
-        let newer = newer.flatten().filter(|newer| !newer.endpoints.is_empty() && resolved.is_empty());
-        balance::pick(newer.unwrap_or(backend), resolved, tried)
+        let newer = (!Arc::ptr_eq(&current, &exchange.snapshot)).then(|| current.backends.get(backend.key.id()));
+        let backend =
+            newer.flatten().filter(|newer| !newer.endpoints.is_empty() && resolved.is_empty()).unwrap_or(backend);
+        let affinity = exchange.affinity();
+        let choice =
+            Picker { backend, affinity, exchange, resolved, tried, latencies: &self.worker.latencies }.pick()?;
+        if let Some((affinity, cookie)) = affinity.zip(choice.cookie).filter(|_| self.proxying.sets_affinity) {
+            let (line, start) =
+                (header_value(affinity.set_cookie(&cookie, backend, exchange)), format!("{}=", affinity.name));
+            let headers = &mut self.exchange.extra_headers;
+            headers
+                .retain(|(name, value)| name != header::SET_COOKIE || !value.as_bytes().starts_with(start.as_bytes()));
+            headers.push((header::SET_COOKIE, line));
+        }
+        Some(choice.address)
+    }
+
+    fn peer(&self, address: SocketAddr) -> Result<Peer, Halt> {
+        let is_secure = self.exchange.url.as_ref().map_or_else(
+            || match self.proxying.security {
+                Security::AsTheClient => self.exchange.connection.tls.is_some(),
+                fixed => fixed == Security::Tls,
+            },
+            |url| url.secure,
+        );
+        let secure =
+            is_secure.then(|| Secure::new(&self.proxying.tls, self.exchange)).transpose().map_err(|error| {
+                tracing::warn!(host = self.exchange.hostname, error, "the TLS settings for an upstream cannot be used");
+                Halt::Status(502)
+            })?;
+        Ok(Peer { address, protocol: self.proxying.protocol, secure, limits: self.proxying.pool.clone() })
     }
 
     async fn try_at(&mut self, address: SocketAddr) -> Result<Result<Answer, Failure>, Halt> {
-        let started = Instant::now();
+        let (peer, started) = (self.peer(address)?, Instant::now());
+        let mut head = super::message::head(self, &peer).ok_or(Halt::Status(500))?;
         self.exchange.tries.push(Try::new(address, started));
-        let mut head =
-            super::message::head(self.exchange, self.headers, self.body, self.spelling).ok_or(Halt::Status(500))?;
         self.worker.recorder.sending(self.exchange, head.headers_mut());
-        let peer = Peer { address };
         let mut outcome = Err(Failure::Unsent);
         let mut unsent = Some(head);
         if let Some(pooled) = self.worker.pool.take(&peer, &self.exchange.snapshot.global.pool, started)
@@ -99,7 +135,7 @@ impl Call<'_> {
             let is_stale = matches!(outcome, Err(Failure::Unsent))
                 || (matches!(outcome, Err(Failure::Broken(_))) && self.is_repeatable());
             if is_stale && self.body.is_whole() {
-                unsent = super::message::head(self.exchange, self.headers, self.body, self.spelling);
+                unsent = super::message::head(self, &peer);
             }
         }
         if let Some(head) = unsent {
@@ -113,6 +149,11 @@ impl Call<'_> {
             record.head_received =
                 outcome.as_ref().ok().map(|answer| answer.connection.last_active().saturating_duration_since(started));
             record.finished = outcome.is_err().then(|| started.elapsed());
+        }
+        if self.exchange.target_backend().is_some_and(|backend| matches!(backend.balancing, Balancing::Ewma)) {
+            self.worker
+                .latencies
+                .note(address, started.elapsed() + outcome.as_ref().map_or(FAILURE_PENALTY, |_| Duration::ZERO));
         }
         Ok(outcome)
     }
@@ -136,7 +177,7 @@ impl Call<'_> {
     }
 
     fn is_repeatable(&self) -> bool {
-        let method = &self.exchange.method;
+        let method = self.proxying.method.as_ref().unwrap_or(&self.exchange.method);
         self.proxying.retries.on.non_idempotent
             || !(method == Method::POST || method == Method::PATCH || method == "LOCK")
     }

@@ -1,9 +1,13 @@
 //! The settings table, one file for each family.
 
+pub mod auth;
+pub mod balancing;
 pub mod clients;
 pub mod controller;
 pub mod responses;
+pub mod routing;
 pub mod telemetry;
+pub mod tls;
 mod unsupported;
 pub mod upstream;
 
@@ -12,8 +16,17 @@ use std::sync::LazyLock;
 
 use super::declaration::{Declaration, Entry};
 
-static FAMILIES: &[&[&dyn Entry]] =
-    &[clients::SETTINGS, controller::SETTINGS, responses::SETTINGS, telemetry::SETTINGS, upstream::SETTINGS];
+static FAMILIES: &[&[&dyn Entry]] = &[
+    auth::SETTINGS,
+    balancing::SETTINGS,
+    clients::SETTINGS,
+    routing::SETTINGS,
+    tls::SETTINGS,
+    controller::SETTINGS,
+    responses::SETTINGS,
+    telemetry::SETTINGS,
+    upstream::SETTINGS,
+];
 
 pub fn settings() -> impl Iterator<Item = &'static dyn Entry> {
     FAMILIES.iter().copied().flatten().copied()
@@ -68,3 +81,7 @@ pub fn nearest(name: &str, known: impl Iterator<Item = &'static str>) -> Option<
 
 /// The characters that ingress-nginx's validation allows (`parser/validators.go`).
 pub const BASIC_CHARS: &str = r"[\w.~/:-]*";
+pub const CAPTURE_CHARS: &str = r"[\w.~/:$-]*";
+pub const REGEX_CHARS: &str = r"[\w.~/:^$\[\](){}*+?|&=\\-]*";
+pub const URL_CHARS: &str = r"[\w.~/:,?&=-]*";
+pub const VARIABLE_CHARS: &str = r"[\w${}-]*";

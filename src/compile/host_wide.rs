@@ -1,0 +1,123 @@
+//! The settings that hold for a whole host. The oldest Ingress that has one supplies it, and the others are told.
+
+use std::sync::Arc;
+
+use super::host::{Claim, Notes, note};
+use super::{Diagnostic, Severity};
+use crate::ingress::Reading;
+use crate::ingress::client_certificates::ClientCertificates;
+use crate::ingress::routes::Inherited;
+use crate::ingress::shared::Shared;
+use crate::model::aliases::Alias;
+use crate::model::route::Route;
+use crate::model::script::Step;
+use crate::model::tls::TlsPolicy;
+use crate::settings::Entry;
+use crate::settings::table::routing::SERVER_ALIAS;
+use crate::settings::table::tls::*;
+
+pub struct HostWide<'a> {
+    pub aliases: Vec<Alias>,
+    pub tls: Arc<TlsPolicy>,
+    pub base: Arc<Route>,
+    pub inherited: Inherited<'a>,
+}
+
+/// The Ingresses of one host, oldest first.
+pub struct Members<'a, 'n> {
+    pub host: &'a str,
+    pub all: &'a [&'a Reading],
+    pub notes: &'n mut Notes,
+}
+
+impl<'a> Members<'a, '_> {
+    /// The oldest Ingress for which `has` holds. Each other one that says something else is told so.
+    fn oldest(&mut self, setting: &dyn Entry, has: impl Fn(&Reading) -> bool) -> Option<&'a Reading> {
+        let mut wishing = self.all.iter().copied().filter(|member| has(member));
+        let winner = wishing.next()?;
+        for other in wishing.filter(|other| other.spelling(setting) != winner.spelling(setting)) {
+            let cause = format!("on host {:?} that of the older Ingress {} counts", self.host, winner.key);
+            note(self.notes, other, Diagnostic::warning(other.subject(setting), cause, "make the two agree"));
+        }
+        Some(winner)
+    }
+
+    fn close_host(&mut self, culprit: &Reading, setting: &dyn Entry) {
+        for other in self.all.iter().filter(|other| other.key != culprit.key) {
+            let cause =
+                format!("host {:?} is closed, since that of Ingress {} cannot be enforced", self.host, culprit.key);
+            note(
+                self.notes,
+                other,
+                Diagnostic::new(Severity::Closes, other.subject(setting), cause, "correct that Ingress")
+                    .about_reference(),
+            );
+        }
+    }
+
+    /// A broken guard closes the host only if its namespace owns the host's oldest Ingress. Otherwise it closes
+    /// its own paths, and is passed over here.
+    fn client_certificates(&mut self) -> Option<Result<&'a ClientCertificates, ()>> {
+        let oldest_namespace = &self.all.first()?.key.namespace;
+        let counts = |member: &Reading| match &member.host.client_certificates {
+            Some(Err(_)) => member.key.namespace == *oldest_namespace,
+            other => other.is_some(),
+        };
+        let winner = self.oldest(&AUTH_TLS_SECRET, counts)?;
+        let found = winner.host.client_certificates.as_ref()?.as_deref().map_err(|_| ());
+        if found.is_err() {
+            self.close_host(winner, &AUTH_TLS_SECRET);
+        }
+        Some(found)
+    }
+
+    pub fn decide(&mut self, claims: &[Claim<'a>], shared: &Shared) -> HostWide<'a> {
+        let certificates = self.client_certificates();
+        let usable = certificates.and_then(Result::ok);
+        let mut script = Vec::from_iter(certificates.is_some_and(|found| found.is_err()).then(|| Step::status(403)));
+        script.extend(usable.and_then(|each| each.match_subject.clone()));
+        script.extend(claims.iter().find_map(|claim| claim.owner.host.app_root.clone()));
+        let mut base = shared.host_base.clone();
+        if !script.is_empty() {
+            Arc::make_mut(&mut base).script.append(&mut script);
+        }
+        if let Some(page) = usable.and_then(|each| each.error_page.clone()) {
+            Arc::make_mut(&mut base).error_pages = vec![page];
+        }
+        let spreads = !shared.profile.settings().value(&PROXY_SSL_LOCATION_ONLY);
+        let backend_tls = self
+            .all
+            .iter()
+            .filter_map(|member| member.host.backend_tls.as_ref())
+            .find(|tls| spreads && tls.trust.is_some());
+        HostWide {
+            aliases: self
+                .oldest(&SERVER_ALIAS, |member| !member.host.aliases.is_empty())
+                .map(|each| each.host.aliases.clone())
+                .unwrap_or_default(),
+            tls: self.tls_policy(usable, shared),
+            base,
+            inherited: Inherited { certificate_headers: usable.map_or(&[], |each| &each.headers), backend_tls },
+        }
+    }
+
+    fn tls_policy(&mut self, certificates: Option<&ClientCertificates>, shared: &Shared) -> Arc<TlsPolicy> {
+        let mut tls = shared.tls.clone();
+        if let Some(member) =
+            self.oldest(&SSL_CIPHERS, |member| member.settings().annotations.get(&SSL_CIPHERS).is_some())
+        {
+            Arc::make_mut(&mut tls).ciphers = member.settings().value(&SSL_CIPHERS);
+        }
+        let prefer = &SSL_PREFER_SERVER_CIPHERS;
+        if let Some(member) = self.oldest(prefer, |member| member.settings().annotations.get(prefer).is_some()) {
+            Arc::make_mut(&mut tls).prefer_server_ciphers = member.settings().value(prefer);
+        }
+        if let Some(auth) = certificates.and_then(|each| each.auth.clone()) {
+            Arc::make_mut(&mut tls).client_auth = Some(auth);
+        }
+        if self.host == crate::model::snapshot::CATCH_ALL && shared.profile.settings().value(&SSL_REJECT_HANDSHAKE) {
+            Arc::make_mut(&mut tls).reject_handshake = true;
+        }
+        tls
+    }
+}

@@ -1,0 +1,236 @@
+//! External auth, with the contract of ingress-nginx's template, which oauth2-proxy and its kin rely on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderName, Method, header};
+
+use super::headers::{add_all, forwarded_for, headers_in};
+use super::reader::Reader;
+use super::references::{Contents, Reference};
+use super::{shared, subrequests};
+use crate::model::access::{AuthCache, ExternalAuth};
+use crate::model::diagnostic::Severity;
+use crate::model::global::PoolLimits;
+use crate::model::headers::{AddedHeader, RequestHeaders};
+use crate::model::proxying::{Destination, Proxying};
+use crate::model::route::{ErrorAnswer, ErrorHandler, ErrorPage, Route};
+use crate::model::script::Step;
+use crate::model::template::Template;
+use crate::model::tls::UpstreamTls;
+use crate::model::url::UrlTemplate;
+use crate::model::variable::{Builtin, Variable};
+use crate::settings::kinds::{Bool, Choice, List, Text, parse_header_name};
+use crate::settings::table::auth::*;
+use crate::settings::{Setting, Settings};
+
+type TextSetting = &'static Setting<Text<String>>;
+
+/// The settings that the annotations and the global fields both have.
+struct Source {
+    url: TextSetting,
+    method: &'static Setting<Choice>,
+    sign_in: TextSetting,
+    sign_in_parameter: TextSetting,
+    request_redirect: TextSetting,
+    always_set_cookie: &'static Setting<Bool>,
+    cache_key: TextSetting,
+    cache_rules: &'static Setting<List<Text<CacheRule>>>,
+}
+
+static OWN: Source = Source {
+    url: &AUTH_URL,
+    method: &AUTH_METHOD,
+    sign_in: &AUTH_SIGNIN,
+    sign_in_parameter: &AUTH_SIGNIN_REDIRECT_PARAM,
+    request_redirect: &AUTH_REQUEST_REDIRECT,
+    always_set_cookie: &AUTH_ALWAYS_SET_COOKIE,
+    cache_key: &AUTH_CACHE_KEY,
+    cache_rules: &AUTH_CACHE_DURATION,
+};
+static GLOBAL: Source = Source {
+    url: &GLOBAL_AUTH_URL,
+    method: &GLOBAL_AUTH_METHOD,
+    sign_in: &GLOBAL_AUTH_SIGNIN,
+    sign_in_parameter: &GLOBAL_AUTH_SIGNIN_REDIRECT_PARAM,
+    request_redirect: &GLOBAL_AUTH_REQUEST_REDIRECT,
+    always_set_cookie: &GLOBAL_AUTH_ALWAYS_SET_COOKIE,
+    cache_key: &GLOBAL_AUTH_CACHE_KEY,
+    cache_rules: &GLOBAL_AUTH_CACHE_DURATION,
+};
+
+/// What external auth adds to a route, except one that `noAuthLocations` exempts.
+pub struct Contract {
+    /// The auth request.
+    pub request: Route,
+    cache: Option<AuthCache>,
+    response_headers: Vec<HeaderName>,
+    always_set_cookie: bool,
+    sign_in: Option<Route>,
+}
+
+fn cookie() -> Variable {
+    Variable::Custom("auth_cookie".into())
+}
+
+/// `cors` are the route's steps for it, which the redirect to sign in has too.
+pub fn read(reader: &mut Reader<'_>, cors: &[Step]) -> Option<Contract> {
+    let settings = reader.settings;
+    let is_global = settings.get(&AUTH_URL).is_none();
+    if is_global {
+        for start in [
+            "auth-method",
+            "auth-signin",
+            "auth-response-",
+            "auth-proxy-",
+            "auth-request-",
+            "auth-always-",
+            "auth-cache-",
+            "auth-keepalive",
+        ] {
+            reader.warn_unread("auth-url is set", start);
+        }
+    }
+    let source = if is_global { &GLOBAL } else { &OWN };
+    let url = settings.get(source.url).filter(|_| !is_global || settings.value(&ENABLE_GLOBAL_AUTH))?;
+    let parsed = UrlTemplate::check(url)
+        .and_then(|()| Ok((reader.parse_template(url)?, reader.parse_template(subrequests::host_of(url))?)));
+    let (target, host) =
+        parsed.map_err(|cause| reader.report(Severity::Closes, source.url, cause, "correct the URL")).ok()?;
+    let mut headers = request_headers(reader, source, host);
+    for (name, value) in (!is_global).then(|| configured_headers(reader)).flatten().into_iter().flatten() {
+        headers.add(name, value);
+    }
+    let proxying = Proxying {
+        method: Some(settings.get(source.method).and_then(|method| method.parse().ok()).unwrap_or(Method::GET)),
+        without_body: true,
+        tls: Arc::new(UpstreamTls { send_name: true, ..UpstreamTls::default() }),
+        pool: pool(settings).filter(|_| !is_global),
+        ..subrequests::nginx_proxying(reader.profile, Destination::Url(UrlTemplate::new(target)), headers)
+    };
+    let cache = reader.template(source.cache_key).map(|key| AuthCache {
+        scope: format!("{} {url}", reader.key),
+        key,
+        lifetimes: settings.value(source.cache_rules),
+    });
+    Some(Contract {
+        request: Route { proxying: Some(proxying), ..shared::bare_route(reader.profile) },
+        cache,
+        response_headers: if is_global {
+            settings.value(&GLOBAL_AUTH_RESPONSE_HEADERS)
+        } else {
+            response_headers(reader)
+        },
+        always_set_cookie: settings.value(source.always_set_cookie),
+        sign_in: sign_in(reader, source, cors),
+    })
+}
+
+fn request_headers(reader: &mut Reader<'_>, source: &Source, host: Template) -> RequestHeaders {
+    let original_url =
+        Template::from(Builtin::Scheme).then("://").then(Variable::header(header::HOST)).then(Builtin::RequestUri);
+    let mut headers = RequestHeaders::default();
+    add_all(
+        &mut headers,
+        [
+            ("host", host),
+            ("x-forwarded-proto", Template::default()),
+            ("x-request-id", Builtin::ReqId.into()),
+            ("x-original-url", original_url),
+            ("x-original-method", Builtin::RequestMethod.into()),
+            ("x-sent-from", Template::literal("nginx-ingress-controller")),
+            ("x-real-ip", Builtin::RemoteAddr.into()),
+            ("x-forwarded-for", forwarded_for(reader.settings)),
+            ("x-auth-request-redirect", reader.template(source.request_redirect).unwrap_or(Builtin::RequestUri.into())),
+        ],
+    );
+    if reader.settings.get(source.method).is_some() {
+        add_all(
+            &mut headers,
+            [("x-original-uri", Builtin::RequestUri.into()), ("x-scheme", Builtin::PassAccessScheme.into())],
+        );
+    }
+    headers
+}
+
+fn configured_headers(reader: &mut Reader<'_>) -> Option<Vec<(HeaderName, Template)>> {
+    let (name, declared) = (reader.settings.get(&AUTH_PROXY_SET_HEADERS)?, reader.declared.clone());
+    reader.fetch_named(&AUTH_PROXY_SET_HEADERS, name, Reference::ConfigMap, |contents: &Arc<Contents>| {
+        // The value is left out of the error, since such maps hold tokens.
+        let header = |(name, value): (&String, &Vec<u8>)| {
+            let value = declared.template(&String::from_utf8_lossy(value));
+            Ok((parse_header_name(name)?, value.map_err(|_| format!("the value of {name} has an unknown variable"))?))
+        };
+        headers_in(contents)?.map(header).collect()
+    })
+}
+
+fn response_headers(reader: &mut Reader<'_>) -> Vec<HeaderName> {
+    let list = reader.settings.value(&AUTH_RESPONSE_HEADERS);
+    let names =
+        list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(parse_header_name).collect::<Result<_, _>>();
+    names
+        .map_err(|cause| reader.report(Severity::Closes, &AUTH_RESPONSE_HEADERS, cause, "put commas between the names"))
+        .unwrap_or_default()
+}
+
+fn pool(settings: Settings<'_>) -> Option<Box<PoolLimits>> {
+    let idle_connections = Some(settings.value(&AUTH_KEEPALIVE) as usize).filter(|count| *count > 0)?;
+    let idle_timeout = Duration::from_secs(settings.value(&AUTH_KEEPALIVE_TIMEOUT));
+    Some(Box::new(PoolLimits {
+        idle_connections,
+        idle_timeout,
+        lifetime: Duration::from_secs(3600),
+        requests: settings.value(&AUTH_KEEPALIVE_REQUESTS),
+    }))
+}
+
+fn sign_in(reader: &mut Reader<'_>, source: &Source, cors: &[Step]) -> Option<Route> {
+    let (url, parameter) = (reader.settings.get(source.sign_in)?, reader.settings.value(source.sign_in_parameter));
+    let query = url.split_once('?').map_or("", |(_, query)| query);
+    let has_it = query
+        .split('&')
+        .any(|pair| pair.split_once('=').is_some_and(|(name, value)| name == parameter && !value.is_empty()));
+    let separator = if query.is_empty() { '?' } else { '&' };
+    let full = format!("{url}{separator}{parameter}=$pass_access_scheme://$http_host$escaped_request_uri");
+    let location = reader.parse_template(if has_it { url } else { &full });
+    let mut route = shared::bare_route(reader.profile);
+    route.script =
+        [cors, &[Step::Return { status: 302, text: Some(reader.or_refuse(source.sign_in, location)?) }]].concat();
+    route.response_headers.added.push(AddedHeader { name: header::SET_COOKIE, value: cookie().into(), always: false });
+    Some(route)
+}
+
+impl Contract {
+    /// The names that only the auth server may send upstream, on an exempt path too.
+    pub fn reserved_headers(&self) -> Vec<HeaderName> {
+        self.response_headers.clone()
+    }
+
+    pub fn has_sign_in(&self) -> bool {
+        self.sign_in.is_some()
+    }
+
+    pub fn apply(&self, route: &mut Route, host_headers: &[(HeaderName, Template)]) {
+        let mut request = self.request.clone();
+        for (name, value) in host_headers {
+            request.proxying.iter_mut().for_each(|proxying| proxying.headers.add(name.clone(), value.clone()));
+        }
+        route.access.external = Some(Arc::new(ExternalAuth { route: Arc::new(request), cache: self.cache.clone() }));
+        route.access.from_auth.push((cookie(), Variable::named("upstream_http_set_cookie").into()));
+        route.response_headers.added.push(AddedHeader {
+            name: header::SET_COOKIE,
+            value: cookie().into(),
+            always: self.always_set_cookie,
+        });
+        for (index, name) in self.response_headers.iter().enumerate() {
+            let held = Variable::Custom(format!("authheader{index}").into());
+            route.access.from_auth.push((held.clone(), Variable::named(&format!("upstream_http_{name}")).into()));
+            route.proxying.iter_mut().for_each(|proxying| proxying.headers.add(name.clone(), held.clone().into()));
+        }
+        if let Some(sign_in) = &self.sign_in {
+            let handler = ErrorHandler::Route(Arc::new(sign_in.clone()));
+            route.error_pages.insert(0, ErrorPage { statuses: vec![401], handler, answer: ErrorAnswer::OfThePage });
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Requests of the proxy's own, whose bodies nobody wants: to auth servers and to mirrors.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Extensions;
+use http_body_util::{BodyExt, Limited};
+
+use super::Job;
+use crate::model::exchange::Exchange;
+use crate::model::proxying::Protocol;
+use crate::model::route::Route;
+use crate::model::script::Halt;
+use crate::proxy::bodies::download::Download;
+use crate::proxy::bodies::request::RequestBody;
+use crate::proxy::state::auth_cache::AuthAnswer;
+use crate::proxy::upstream::tries::{Answer, Call};
+use crate::proxy::worker::Worker;
+
+/// A body that is larger or slower than this is not worth its connection.
+const DISCARD_BYTES: usize = 64 << 10;
+const DISCARD_TIME: Duration = Duration::from_secs(1);
+
+/// `routed` is how the subrequest's script ended.
+pub(super) async fn run(
+    worker: &Rc<Worker>,
+    exchange: &mut Exchange,
+    routed: Result<(), Halt>,
+    body: &RequestBody,
+    spelling: &Extensions,
+) -> Result<AuthAnswer, Halt> {
+    routed?;
+    let route = exchange.route.clone();
+    let proxying = route.proxying.as_ref().ok_or(Halt::Status(404))?;
+    let headers = exchange.choose_backend(proxying)?;
+    let Answer { response, connection } = Call { worker, exchange, proxying, headers, body, spelling }.run().await?;
+    exchange.end_try();
+    let (head, incoming) = response.into_parts();
+    let mut download = Limited::new(Download::new(incoming, connection, worker.clone(), DISCARD_TIME), DISCARD_BYTES);
+    tokio::task::spawn_local(tokio::time::timeout(DISCARD_TIME, async move {
+        while let Some(Ok(_)) = download.frame().await {}
+    }));
+    Ok(AuthAnswer { status: head.status.as_u16(), headers: head.headers })
+}
+
+/// Whether the request's body has to be taken whole for a mirror. A gRPC stream may never end.
+pub(super) fn mirrors_body(route: &Route) -> bool {
+    let wants_body = |mirror: &Arc<Route>| mirror.proxying.as_ref().is_some_and(|proxying| !proxying.without_body);
+    route.mirrors.iter().any(wants_body)
+        && route.proxying.as_ref().is_some_and(|proxying| proxying.protocol != Protocol::Grpc)
+}
+
+/// Each copy goes its own way, so it can neither slow nor fail the request. Past the worker's limit none is sent.
+pub(super) fn mirror(job: &Job, route: &Route) {
+    let worker = &job.flight.link.worker;
+    for mirror in &route.mirrors {
+        let Ok(place) = worker.mirrors.clone().try_acquire_owned() else {
+            return tracing::warn!(
+                host = job.flight.exchange.hostname,
+                "too many mirrored requests are in flight; one is left out"
+            );
+        };
+        let mut copy = Box::new(job.flight.exchange.subrequest(mirror));
+        copy.set_path(b"/_mirror".into());
+        let body = if mirrors_body(route) { job.body.clone() } else { RequestBody::default() };
+        let (worker, spelling) = (worker.clone(), job.spelling.clone());
+        tokio::task::spawn_local(async move {
+            drop(run(&worker, &mut copy, Ok(()), &body, &spelling).await);
+            drop(place);
+        });
+    }
+}
