@@ -9,6 +9,7 @@ mod migrate;
 mod model;
 mod operator;
 mod proxy;
+mod report;
 mod settings;
 mod sources;
 mod telemetry;

@@ -105,15 +105,20 @@ impl CompileFlags {
         })
     }
 
-    fn settings(&self) -> anyhow::Result<Values> {
+    /// The flags that stand for settings, where they are given.
+    pub fn setting_texts(&self) -> Vec<(&'static dyn Entry, String)> {
         let flags: [(&dyn Entry, _); _] = [
             (&responses::DEFAULT_BACKEND_SERVICE, given(&self.default_backend_service)),
             (&controller::DEFAULT_SSL_CERTIFICATE, given(&self.default_ssl_certificate)),
             (&upstream::DISABLE_SVC_EXTERNAL_NAME, self.disable_svc_external_name.then_some("true")),
         ];
+        flags.into_iter().filter_map(|(entry, text)| Some((entry, text?.into()))).collect()
+    }
+
+    fn settings(&self) -> anyhow::Result<Values> {
         let mut values = Values::default();
-        for (entry, text) in flags.into_iter().filter_map(|(entry, text)| Some((entry, text?))) {
-            values.set_text(entry, text).map_err(|cause| anyhow!("--{}: {cause}", entry.declaration().key))?;
+        for (entry, text) in self.setting_texts() {
+            values.set_text(entry, &text).map_err(|cause| anyhow!("--{}: {cause}", entry.declaration().key))?;
         }
         Ok(values)
     }

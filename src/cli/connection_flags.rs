@@ -12,6 +12,9 @@ pub struct ConnectionFlags {
     /// names, --apiserver-host.
     #[arg(long, env = "TIDEGATE_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<String>,
+    /// The context of the kubeconfig, in place of its current one.
+    #[arg(long, env = "TIDEGATE_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
     /// The API server's URL. With --kubeconfig or in a pod, it replaces only the address.
     #[arg(long, env = "TIDEGATE_APISERVER_HOST", value_name = "URL")]
     apiserver_host: Option<String>,
@@ -24,10 +27,16 @@ pub struct ConnectionFlags {
 }
 
 impl ConnectionFlags {
+    pub fn for_user(&self) -> Connection {
+        Connection { is_for_user: true, ..self.connection() }
+    }
+
     pub fn connection(&self) -> Connection {
         Connection {
             kubeconfig: given(&self.kubeconfig).map(Into::into),
-            host: given(&self.apiserver_host).map(Into::into),
+            context: given(&self.context).map(Into::into),
+            is_for_user: false,
+ host: given(&self.apiserver_host).map(Into::into),
             token: given(&self.token).map(Into::into),
             authority: given(&self.certificate_authority).map(Into::into),
         }

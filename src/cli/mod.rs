@@ -1,12 +1,17 @@
 //! The command line. This is the only module that joins the control plane to the proxy.
 
+mod check;
 mod compile_flags;
+mod completions;
 mod connection_flags;
 mod crd;
+mod explain;
+mod input_flags;
 mod listen_flags;
 mod migrate;
 mod nginx_flags;
 mod operator_flags;
+mod progress;
 mod reference;
 mod run;
 mod run_flags;
@@ -21,9 +26,16 @@ use clap::{Parser, Subcommand};
 /// The status of a command that could not do its work. 1 is for one that did, and found faults.
 const TROUBLE: u8 = 2;
 
+const EXAMPLES: &str = "\
+Examples:
+  tidegate migrate > proxyconfig.yaml
+  tidegate check --cluster proxyconfig.yaml
+  tidegate explain https://shop.example.com/cart
+  tidegate run --files examples/";
+
 /// A Kubernetes Ingress controller and proxy that serves ingress-nginx's Ingresses unchanged.
 #[derive(Parser)]
-#[command(name = "tidegate", version)]
+#[command(name = "tidegate", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -36,8 +48,14 @@ enum Command {
     /// Print the CustomResourceDefinition of ProxyConfig.
     #[command(after_help = "Example:\n  tidegate crd | kubectl apply -f -")]
     Crd,
-    /// Make a ProxyConfig from the settings of ingress-nginx.
-    Migrate(migrate::Flags),
+    /// Say what would become of each Ingress, in files or in a cluster.
+    Check(Box<check::Flags>),
+    /// Say what would become of one request, without sending it.
+    Explain(Box<explain::Flags>),
+    /// Make a ProxyConfig from the settings of ingress-nginx or Traefik.
+    Migrate(Box<migrate::Flags>),
+    /// Print the completions for a shell.
+    Completions(completions::Flags),
     /// Print a reference page, in Markdown.
     Reference(reference::Flags),
 }
@@ -47,11 +65,14 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(flags) => run::run(&flags),
         Command::Crd => crd::run(),
+        Command::Check(flags) => check::run(&flags),
+        Command::Explain(flags) => explain::run(&flags),
+        Command::Completions(flags) => completions::run(&flags),
         Command::Migrate(flags) => migrate::run(&flags),
         Command::Reference(flags) => reference::run(&flags),
     };
     result.unwrap_or_else(|error| {
-        say(format_args!("error: {error:#}"));
+        say(crate::report::printable(&format!("error: {error:#}")));
         ExitCode::from(TROUBLE)
     })
 }

@@ -1,47 +1,35 @@
-//! Makes a `ProxyConfig` from the settings of another controller.
+//! Makes a `ProxyConfig`, and flags, from the settings of ingress-nginx or Traefik.
 
-mod config_map;
+pub mod cluster;
+mod input;
+mod migration;
+mod nginx;
 pub mod nginx_flags;
+mod traefik;
+mod workload;
 
-use serde::Serialize;
-use serde_json::{Map, Value as Json, json};
+use input::Input;
+pub use migration::{Loss, Migration};
 
-pub use config_map::from_config_maps;
+use crate::model::key::Key;
+use crate::sources::manifest::Document;
 
+/// Which controller is meant, where the input has several.
 #[derive(Default)]
-pub struct Migration {
-    spec: Map<String, Json>,
-    pub notes: Vec<Note>,
+pub struct Choice {
+    pub workload: Option<Key>,
+    pub config_map: Option<Key>,
 }
 
-/// A setting, or a part of one, that was not carried over.
-pub struct Note {
-    pub setting: String,
-    pub reason: String,
-    /// Its loss would let someone in.
-    pub guard: bool,
-}
-
-impl Migration {
-    pub fn yaml(&self) -> anyhow::Result<String> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct ProxyConfig<'a> {
-            api_version: &'a str,
-            kind: &'a str,
-            metadata: Json,
-            spec: &'a Map<String, Json>,
+pub fn migrate(documents: &[Document], arguments: &[String], choice: &Choice) -> Result<Migration, String> {
+    let input = Input::gather(documents, arguments, choice)?;
+    let traefik = traefik::Settings::read(&input);
+    match (traefik.has_provider(), nginx::has_own_settings(&input)) {
+        (true, true) => Err("the input has settings of both ingress-nginx and Traefik; give one at a time".into()),
+        (true, false) => Ok(traefik.migrate()),
+        (false, false) if traefik.is_recognised() => {
+            Err("these settings of Traefik do not turn on providers.kubernetesIngressNGINX".into())
         }
-        let metadata = json!({"name": "default"});
-        let config = ProxyConfig { api_version: "tidegate.dev/v1", kind: "ProxyConfig", metadata, spec: &self.spec };
-        Ok(serde_saphyr::to_string(&config)?)
-    }
-
-    pub fn lost_a_guard(&self) -> bool {
-        self.notes.iter().any(|note| note.guard)
-    }
-
-    fn leave(&mut self, setting: &str, reason: impl Into<String>, guard: bool) {
-        self.notes.push(Note { setting: setting.into(), reason: reason.into(), guard });
+        (false, _) => nginx::migrate(&input, choice.config_map.as_ref()),
     }
 }

@@ -82,3 +82,11 @@ pub fn all() -> impl Iterator<Item = Flag> {
         flags(group.switches, true).chain(flags(group.others, false))
     })
 }
+
+pub fn find(name: &str) -> Option<Flag> {
+    all().find(|flag| flag.name == name)
+}
+
+pub fn is_switch(name: &str) -> bool {
+    find(name).is_some_and(|flag| flag.is_switch)
+}

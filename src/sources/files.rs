@@ -90,8 +90,7 @@ impl Files {
         let mut merged = Documents::new();
         for (id, document) in self.files.values().flat_map(|file| &file.documents) {
             if let Some(first) = merged.insert(id.clone(), document.clone()) {
-                let cause = format!("{} {} is replaced by the one in {}", first.kind(), id.1, document.file);
-                tracing::warn!("{}", first.problem(&[], cause));
+                tracing::warn!("{}", first.replaced_by(document));
             }
         }
         merged
@@ -125,15 +124,12 @@ impl File {
             metadata = path.metadata().unwrap_or(metadata);
         }
         self.stamp = Some(stamp(&metadata));
-        let Contents { documents, mut problems } = match manifest::read_file(path) {
-            Ok(text) => Contents::parse(&path.to_string_lossy(), &text),
-            Err(problem) => Contents { documents: Vec::new(), problems: vec![problem] },
-        };
+        let Contents { documents, mut problems } = Contents::read(path);
         let mut read = Documents::new();
         for document in documents {
             match document.object() {
                 Ok(object) => read.extend(object.map(|object| ((object.kind(), object.key()), Arc::new(document)))),
-                Err(problem) => problems.push(problem),
+                Err(fault) => problems.push(document.problem(fault)),
             }
         }
         if problems.is_empty() {

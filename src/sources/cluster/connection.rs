@@ -16,10 +16,13 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub struct Connection {
     pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
     pub host: Option<String>,
     /// The token itself, or a file that holds it.
     pub token: Option<String>,
     pub authority: Option<PathBuf>,
+    /// Where nothing else leads to a cluster, `~/.kube/config` does, as for kubectl.
+    pub is_for_user: bool,
 }
 
 impl Connection {
@@ -34,15 +37,21 @@ impl Connection {
     fn config(&self) -> anyhow::Result<Config> {
         let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
         let host = self.host.as_deref().map(parse_host).transpose()?;
+        let in_context = |file: Kubeconfig| {
+            Config::try_from(Kubeconfig { current_context: self.context.clone().or(file.current_context), ..file })
+        };
         let mut config = if let Some(path) = &self.kubeconfig {
-            let config = Kubeconfig::read_from(path).and_then(Config::try_from);
+            let config = Kubeconfig::read_from(path).and_then(in_context);
             config.with_context(|| format!("cannot use the kubeconfig {}", path.display()))?
         } else if is_set("KUBERNETES_SERVICE_HOST") && is_set("KUBERNETES_SERVICE_PORT") {
             Config::incluster_env().context("cannot use the pod's service account")?
         } else if is_set("KUBECONFIG") {
-            return Kubeconfig::read().and_then(Config::try_from).context("cannot use the file that KUBECONFIG names");
+            return Kubeconfig::read().and_then(in_context).context("cannot use the file that KUBECONFIG names");
         } else if let Some(host) = host {
             return self.direct(host);
+        } else if self.is_for_user {
+            let config = Kubeconfig::read().and_then(in_context);
+            return config.context("no files are given, and there is no way to a cluster: give --kubeconfig");
         } else {
             bail!("there is no way to a cluster: give --kubeconfig, set KUBECONFIG or give --apiserver-host");
         };

@@ -2,6 +2,7 @@
 
 mod connection;
 mod mirror;
+mod once;
 mod references;
 mod watch;
 mod zone;
@@ -17,12 +18,15 @@ use tokio::sync::watch::{Receiver, Sender, channel};
 
 pub use connection::Connection;
 use mirror::Mirror;
+pub use once::Reader;
+pub use watch::Failure;
 use watch::{Step, Watch};
 pub use zone::own_zone;
 
 use super::Feed;
 use crate::compile::{Kind, Object, Wants};
 use crate::model::key::Key;
+use crate::settings::crd::{GROUP, KIND};
 
 /// The namespaces to watch.
 #[derive(Clone, Default)]
@@ -120,8 +124,7 @@ async fn follow_ingresses(
 }
 
 async fn follow_configs(client: Client, mut mirror: Mirror) {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("tidegate.dev", "v1", "ProxyConfig"));
-    let mut watch = Watch::new("ProxyConfigs", Api::all_with(client, &resource), Config::default());
+    let mut watch = Watch::new("ProxyConfigs", Api::all_with(client, &proxy_configs()), Config::default());
     loop {
         let step = watch.next().await;
         // The CRD is not installed.
@@ -130,6 +133,15 @@ async fn follow_configs(client: Client, mut mirror: Mirror) {
         }
         mirror.take(step, |config: DynamicObject| Object::Config(serde_json::to_value(config).unwrap_or_default()));
     }
+}
+
+pub fn proxy_configs() -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v1", KIND))
+}
+
+/// An annotation can name anything, and only a real name may become part of a URL.
+fn is_name(key: &Key) -> bool {
+    Key::parse(&key.to_string()).is_ok() && !key.namespace.starts_with('.') && !key.name.starts_with('.')
 }
 
 fn key_of(object: &impl Resource) -> Key {

@@ -4,8 +4,6 @@
 //! event came meanwhile, so an old answer never has the last word.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::time::Duration;
-
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -15,15 +13,14 @@ use kube::api::{ListParams, PartialObjectMeta};
 use kube::runtime::watcher::Config;
 use kube::{Api, Client, Resource, ResourceExt};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::watch::{Failure, Step, Watch, Watched, describe_request, retry_delay};
-use super::{Scope, key_of};
+use super::watch::{Failure, LONGEST_REQUEST, Step, Watch, Watched, request, retry_delay};
+use super::{Scope, is_name, key_of};
 use crate::compile::{Event, Kind, Object, Reference, Wants};
 use crate::model::key::Key;
 
 const FETCHES_AT_ONCE: usize = 8;
-const LONGEST_FETCH: Duration = Duration::from_secs(15);
 /// Each of these objects may have a megabyte.
 const PAGE: u32 = 100;
 /// Errors from the API server after which an object that was never read counts as unreadable.
@@ -175,7 +172,7 @@ impl<K: Referenced> Holder<K> {
     async fn page_through(&mut self) {
         let api: Api<K> = self.scope.api(&self.client);
         let mut params = ListParams::default().fields(K::FIELDS).limit(PAGE);
-        while let Ok(Ok(page)) = timeout(LONGEST_FETCH, api.list(&params)).await {
+        while let Ok(page) = request(api.list(&params), LONGEST_REQUEST).await {
             for object in page.items {
                 let key = key_of(&object);
                 if let Some(wanted) = self.wanted.get_mut(&key) {
@@ -271,13 +268,7 @@ impl<K: Referenced> Holder<K> {
 }
 
 async fn fetch<K: Referenced>(client: Client, key: Key) -> Fetched<K> {
-    // An annotation can name anything, and only a real name may become part of a URL.
-    if Key::parse(&key.to_string()).is_err() || [&key.namespace, &key.name].iter().any(|part| part.starts_with('.')) {
-        return (key, Ok(None));
-    }
-    let result = match timeout(LONGEST_FETCH, Api::<K>::namespaced(client, &key.namespace).get_opt(&key.name)).await {
-        Ok(result) => result.map_err(|error| describe_request(&error)),
-        Err(_) => Err((None, "the request timed out".into())),
-    };
-    (key, result.map_err(|(status, message)| Failure { status, message }))
+    let api = Api::<K>::namespaced(client, &key.namespace);
+    let result = if is_name(&key) { request(api.get_opt(&key.name), LONGEST_REQUEST).await } else { Ok(None) };
+    (key, result)
 }

@@ -1,6 +1,6 @@
 //! A watch that outlasts outages.
 
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -14,6 +14,7 @@ const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
 /// A connection that died in silence is noticed when its watch should have ended.
 const WATCH_SECONDS: u32 = 60;
+pub const LONGEST_REQUEST: Duration = Duration::from_secs(15);
 const LONGEST_PAGE: Duration = Duration::from_secs(90);
 
 pub trait Watched: Resource + Clone + DeserializeOwned + Debug + Send + 'static {}
@@ -28,10 +29,18 @@ pub enum Step<K> {
     Failed(Failure),
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Failure {
     /// `None` when the API server gave no answer.
     pub status: Option<u16>,
     pub message: String,
+}
+
+impl Failure {
+    pub fn within(self, context: impl Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
 }
 
 impl<K> Step<K> {
@@ -114,6 +123,15 @@ impl<K: Watched> Watch<K> {
         (self.failures, self.last_status) = (self.failures.saturating_add(1), status);
         Step::Failed(Failure { status, message })
     }
+}
+
+pub async fn request<T>(call: impl Future<Output = kube::Result<T>>, limit: Duration) -> Result<T, Failure> {
+    let (status, message) = match timeout(limit, call).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(error)) => describe_request(&error),
+        Err(_) => (None, "the request timed out".into()),
+    };
+    Err(Failure { status, message })
 }
 
 pub fn retry_delay(failures: u32) -> Duration {

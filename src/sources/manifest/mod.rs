@@ -6,10 +6,12 @@ mod tree;
 mod yaml;
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value as Json;
 
+pub use objects::Fault;
 pub use paths::{find, read_file};
 use tree::Lines;
 
@@ -37,6 +39,11 @@ pub struct Contents {
 }
 
 impl Document {
+    /// The file is empty for an object of a cluster.
+    pub fn without_lines(file: &str, json: Json) -> Self {
+        Self { file: file.into(), json, lines: Lines::default() }
+    }
+
     pub fn kind(&self) -> &str {
         self.json["kind"].as_str().unwrap_or_default()
     }
@@ -47,13 +54,17 @@ impl Document {
         Key::new(field("namespace").unwrap_or("default"), field("name").unwrap_or_default())
     }
 
-    /// The line of the field at `path`, or else of the nearest one above it. An index is written in digits.
-    pub fn line(&self, path: &[&str]) -> u64 {
-        self.lines.find(path)
+    pub fn annotations(&self) -> impl Iterator<Item = (&String, &Json)> {
+        entries(&self.json["metadata"]["annotations"])
     }
 
-    pub fn problem(&self, path: &[&str], cause: impl Into<String>) -> Problem {
-        Problem { file: self.file.clone(), line: Some(self.line(path)), cause: cause.into() }
+    /// The line of an annotation, or of a field such as `spec.rules[0].host`, or else of the nearest field above it.
+    pub fn line(&self, subject: &str) -> Option<u64> {
+        let path = match self.json["metadata"]["annotations"].get(subject) {
+            Some(_) => vec!["metadata", "annotations", subject],
+            None => subject.split(['.', '[', ']']).filter(|part| !part.is_empty()).collect(),
+        };
+        Some(self.lines.find(&path)).filter(|line| *line > 0)
     }
 }
 
@@ -77,4 +88,24 @@ impl Contents {
     pub fn parse(file: &str, text: &str) -> Self {
         yaml::parse(file.into(), text)
     }
+
+    pub fn read(path: &Path) -> Self {
+        read_file(path).map_or_else(Self::from, |text| Self::parse(&path.to_string_lossy(), &text))
+    }
+}
+
+impl From<Problem> for Contents {
+    fn from(problem: Problem) -> Self {
+        Self { documents: Vec::new(), problems: vec![problem] }
+    }
+}
+
+/// Nothing, unless it is a list.
+pub fn items(list: &Json) -> &[Json] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Nothing, unless it is a map.
+pub fn entries(map: &Json) -> impl Iterator<Item = (&String, &Json)> {
+    map.as_object().into_iter().flatten()
 }

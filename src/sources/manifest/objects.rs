@@ -2,16 +2,32 @@
 
 use kube::Resource;
 use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
 
 use super::{Document, Problem};
 use crate::compile::Object;
 
 const INGRESS_API: &str = "networking.k8s.io/v1";
 
+/// Why Kubernetes would not take a document.
+pub struct Fault {
+    /// An annotation, or a field such as `spec.rules[0].host`.
+    pub subject: String,
+    pub cause: String,
+    pub fix: String,
+}
+
+impl Fault {
+    pub fn new(subject: impl Into<String>, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { subject: subject.into(), cause: cause.into(), fix: fix.into() }
+    }
+}
+
 impl Document {
     /// `None` for a kind that has no bearing on routes.
-    pub fn object(&self) -> Result<Option<Object>, Problem> {
+    pub fn object(&self) -> Result<Option<Object>, Fault> {
         let api = self.json["apiVersion"].as_str().unwrap_or_default();
+        let wrong_api = |right| Fault::new("apiVersion", format!("{api:?} has no such kind"), format!("write {right}"));
         Ok(Some(match (api, self.kind()) {
             (INGRESS_API, "Ingress") => Object::Ingress(self.namespaced()?),
             (INGRESS_API, "IngressClass") => Object::Class(self.typed()?),
@@ -24,45 +40,76 @@ impl Document {
                 Object::Config(self.json.clone())
             }
             ("extensions/v1beta1" | "networking.k8s.io/v1beta1", "Ingress" | "IngressClass") => {
-                let cause = format!("{api} was removed in Kubernetes 1.22; convert it to {INGRESS_API}");
-                return Err(self.fault(&["apiVersion"], &cause));
+                let cause = format!("{api} was removed in Kubernetes 1.22");
+                return Err(Fault::new("apiVersion", cause, format!("convert it to {INGRESS_API}")));
             }
-            ("" | "v1" | "networking.k8s.io", "Ingress") => {
-                return Err(self.fault(&["apiVersion"], &format!("its apiVersion must be {INGRESS_API}")));
-            }
-            (_, "ProxyConfig") if api.is_empty() || api.starts_with("tidegate.dev") => {
-                return Err(self.fault(&["apiVersion"], "its apiVersion must be tidegate.dev/v1"));
-            }
+            (_, "Ingress") if is_group_among(api, &["networking.k8s.io", "extensions"]) => return Err(wrong_api(INGRESS_API)),
+            (_, "ProxyConfig") if is_group_among(api, &["tidegate.dev"]) => return Err(wrong_api("tidegate.dev/v1")),
             _ => return Ok(None),
         }))
     }
 
-    fn namespaced<K: Resource + DeserializeOwned>(&self) -> Result<Box<K>, Problem> {
+    /// Makes text of each annotation that is not, and returns what Kubernetes would have said of it.
+    pub fn quote_annotations(&mut self) -> Vec<Fault> {
+        let faults: Vec<_> = self.unquoted_annotations().collect();
+        for fault in &faults {
+            let value = &mut self.json["metadata"]["annotations"][&fault.subject];
+            *value = Json::String(value.to_string());
+        }
+        faults
+    }
+
+    pub fn problem(&self, Fault { subject, cause, fix }: Fault) -> Problem {
+        let separator = if fix.is_empty() { "" } else { "; " };
+        let cause = format!("{} {}: {subject}: {cause}{separator}{fix}", self.kind(), self.key().name);
+        Problem { file: self.file.clone(), line: self.line(&subject), cause }
+    }
+
+    pub fn replaced_by(&self, later: &Self) -> Problem {
+        let place = format!("{}:{}", later.file, later.line("").unwrap_or(1));
+        self.problem(Fault::new("metadata.name", format!("the one at {place} has the same name, and replaces it"), ""))
+    }
+
+    fn namespaced<K: Resource + DeserializeOwned>(&self) -> Result<Box<K>, Fault> {
         let mut object = self.typed::<K>()?;
         object.meta_mut().namespace = Some(self.key().namespace);
         Ok(object)
     }
 
-    fn typed<K: DeserializeOwned>(&self) -> Result<Box<K>, Problem> {
+    fn typed<K: DeserializeOwned>(&self) -> Result<Box<K>, Fault> {
         self.check_metadata()?;
-        K::deserialize(&self.json).map(Box::new).map_err(|error| self.fault(&[], &error.to_string()))
+        serde_path_to_error::deserialize(&self.json).map_err(|error| {
+            let subject = error.path().to_string();
+            // serde quotes the value.
+            let cause = match self.kind() {
+                "Secret" if subject.starts_with("data") => "it is not text in base64".into(),
+                "Secret" if subject.starts_with("stringData") => "it is not text".into(),
+                _ => error.inner().to_string(),
+            };
+            Fault::new(subject, cause, "")
+        })
     }
 
-    fn check_metadata(&self) -> Result<(), Problem> {
+    fn check_metadata(&self) -> Result<(), Fault> {
         if self.key().name.is_empty() {
-            return Err(self.problem(&["metadata"], format!("this {} has no metadata.name", self.kind())));
+            return Err(Fault::new("metadata.name", "it is missing, or is not text", ""));
         }
-        let mut annotations = self.json["metadata"]["annotations"].as_object().into_iter().flatten();
-        match annotations.find(|(_, value)| !value.is_string()) {
-            Some((name, value)) => {
-                let cause = format!("{name}: {value} is not a string, so Kubernetes refuses it; put it in quotes");
-                Err(self.fault(&["metadata", "annotations", name], &cause))
-            }
-            None => Ok(()),
-        }
+        self.unquoted_annotations().next().map_or(Ok(()), Err)
     }
 
-    fn fault(&self, path: &[&str], cause: &str) -> Problem {
-        self.problem(path, format!("{} {}: {cause}", self.kind(), self.key().name))
+    fn unquoted_annotations(&self) -> impl Iterator<Item = Fault> {
+        self.annotations().filter(|(_, value)| !value.is_string()).map(|(name, value)| {
+            let what = match value {
+                Json::Number(number) => format!("the number {number}"),
+                Json::Bool(_) => "a boolean".into(),
+                _ => "a list or a map".into(),
+            };
+            Fault::new(name, format!("YAML reads it as {what}, and Kubernetes takes only text"), "put it in quotes")
+        })
     }
+}
+
+/// Other projects have kinds of the same names, in groups of their own.
+fn is_group_among(api: &str, groups: &[&str]) -> bool {
+    api.split_once('/').is_none_or(|(group, _)| groups.contains(&group))
 }

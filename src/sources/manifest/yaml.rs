@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value as Json;
-use serde_saphyr::{MessageFormatter, Options, Spanned, UserMessageFormatter};
+use serde_saphyr::{Error,MessageFormatter, Options, Spanned, UserMessageFormatter};
 
 use super::tree::{Lines, Tree};
 use super::{Contents, Document, Problem};
@@ -29,14 +29,21 @@ pub fn parse(file: Arc<str>, text: &str) -> Contents {
                     unpack(Document { file: file.clone(), json: value.json, lines }, &mut contents.documents);
                 }
             }
-            Err(error) => contents.problems.push(Problem {
-                file: file.clone(),
-                line: Some(lines_before + error.location().map_or(1, |location| location.line())),
-                cause: UserMessageFormatter.format_message(&error).into_owned(),
-            }),
+            Err(error) => {
+                let line = error.location().map_or(1, |location| location.line().max(1));
+                let cause = cause(&error, part.lines().nth(line as usize - 1).unwrap_or_default());
+                contents.problems.push(Problem { file: file.clone(), line: Some(lines_before + line), cause });
+            }
         }
     }
     contents
+}
+
+fn cause(error: &Error, line: &str) -> String {
+    if line.contains("{{") {
+        return "this is a template; give the output of `helm template` instead".into();
+    }
+    UserMessageFormatter.format_message(error).into_owned()
 }
 
 /// Cuts before each `---`, as kubectl does, so that a fault stays in its document. Counts the lines before each part.
@@ -81,6 +88,10 @@ fn options(size: usize) -> Options {
 
 /// The items of an `IngressList` and its kin leave their kind to the list.
 fn unpack(mut document: Document, documents: &mut Vec<Document>) {
+    // kubectl takes an annotation without a value as an empty one.
+    if let Some(Json::Object(annotations)) = document.json.pointer_mut("/metadata/annotations") {
+        annotations.values_mut().filter(|value| value.is_null()).for_each(|value| *value = "".into());
+    }
     let item_kind = document.kind().strip_suffix("List").map(str::to_owned);
     let (Some(item_kind), Some(Json::Array(items))) = (item_kind, document.json.get_mut("items")) else {
         return documents.extend(Some(document).filter(|document| !document.json.is_null()));

@@ -1,0 +1,75 @@
+//! `tidegate explain`. The replay of the recorded cases compares it with the live proxy.
+
+use serde_json::{Value, json};
+
+use super::{Ran, run, yaml};
+use crate::support::*;
+
+fn explain(arguments: &[&str], objects: impl IntoIterator<Item = Value>) -> Ran {
+    run(&[&["explain"], arguments, &["all.yaml"]].concat(), &[("all.yaml", yaml(objects))])
+}
+
+#[test]
+fn it_names_the_winner_and_the_upstream_request() {
+    let on_host = |name, path| Ingress::new(name).host("*.example.com").paths(&[(path, "Prefix", name)]);
+    let objects = [on_host("root", "/"), on_host("api", "/api").created(1), on_host("late", "/api").created(2)];
+    let ran = explain(&["shop.example.com/x/../api/a%20b?q=1", "-XPUT", "-H", "X-Mine: 1"], objects.map(Value::from));
+    ran.says(&["host", "*.example.com, since no Ingress serves shop.example.com"]);
+    ran.says(&["routed as /api/a b"]);
+    ran.says(&["Ingress app/api, Prefix path /api (all.yaml:", "longest prefix"]);
+    ran.says(&["app/late", "not the older"]);
+    ran.says(&["Service app/api:80", "not in the input"]);
+    for line in ["PUT /x/../api/a%20b?q=1", "x-mine: 1", "x-forwarded-for: 203.0.113.10", "host: shop.example.com"] {
+        ran.says(&[line]);
+    }
+}
+
+#[test]
+fn it_tests_the_guards_and_sends_nothing() {
+    let pod = Backend::named("web");
+    let ingress = Ingress::new("app").annotation("allowlist-source-range", "10.0.0.0/8");
+    let objects = || objects::service("web", &[&pod]).into_iter().chain([ingress.clone().into()]);
+    let refused = explain(&[APP], objects());
+    refused.says(&["guard", "allowlist-source-range is 10.0.0.0/8"]);
+    refused.says(&["answer", "403"]);
+    let admitted = explain(&[APP, "--from=10.1.2.3", "--output=json"], objects()).parsed();
+    assert_eq!(admitted["upstream"]["endpoints"], json!([pod.address]));
+    assert_eq!(pod.requests(), 0);
+}
+
+#[test]
+fn a_closed_route_says_why() {
+    let ran = explain(&[APP], [Ingress::new("app").annotation("allowlist-source-range", "office").into()]);
+    ran.says(&["answer", "503"]);
+    ran.says(&["closes", "allowlist-source-range", "office"]);
+}
+
+#[test]
+fn each_setting_says_where_it_comes_from() {
+    let mut class = objects::ingress_class("nginx", "k8s.io/ingress-nginx");
+    class["spec"]["parameters"] = json!({"apiGroup": "tidegate.dev", "kind": "ProxyConfig", "name": "team"});
+    let objects = [
+        class,
+        objects::proxy_config("default", json!({"proxyReadTimeout": 1, "proxySendTimeout": 1, "proxyBodySize": "1k"})),
+        objects::proxy_config("team", json!({"proxyReadTimeout": 2, "proxySendTimeout": 2})),
+        Ingress::new("app").annotation("proxy-read-timeout", "3").annotation("proxy-send-timeout", "soon").into(),
+    ];
+    let explained = explain(&[APP, "-ojson", "--default-backend-service=app/errors"], objects).parsed();
+    for (name, value, source) in [
+        ("proxy-read-timeout", "3", "annotation"),
+        ("proxySendTimeout", "2", "class"),
+        ("proxyBodySize", "1k", "config"),
+        ("defaultBackendService", "app/errors", "flag"),
+        ("proxyConnectTimeout", "60", "default"),
+    ] {
+        let setting = explained["settings"].as_array().unwrap().iter().find(|each| each["name"] == name).unwrap();
+        assert_eq!([&setting["value"], &setting["source"]], [value, source], "{name}");
+    }
+}
+
+#[test]
+fn a_request_that_cannot_be_made_is_an_error() {
+    for arguments in [&["ftp://example.com/"][..], &["http://example.com/a b"], &[APP, "-H", "no colon"], &[APP, "--from=me"]] {
+        assert_eq!(explain(arguments, [Ingress::new("app").into()]).code, 2, "{arguments:?}");
+    }
+}

@@ -1,0 +1,74 @@
+//! `tidegate explain`
+
+use std::net::IpAddr;
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use http::{HeaderName, HeaderValue, Method, Uri};
+
+use super::input_flags::InputFlags;
+use super::progress;
+use crate::report::explain::{self, Request};
+use crate::report::printable;
+
+const EXAMPLES: &str = "\
+Examples:
+  tidegate explain https://shop.example.com/cart             in the current cluster
+  tidegate explain http://hello.example.com/ examples/
+  tidegate explain https://shop.example.com/admin -X POST -H 'Cookie: beta=always' --from 10.1.2.3";
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES, args_override_self = true)]
+pub struct Flags {
+    /// The URL that is asked for. Without a scheme, it is http.
+    #[arg(value_parser = url)]
+    url: Uri,
+    /// The request's method.
+    #[arg(short = 'X', long, visible_alias = "request", default_value = "GET")]
+    method: Method,
+    /// A header of the request. It may be given several times.
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = header)]
+    headers: Vec<(HeaderName, HeaderValue)>,
+    /// The address that the connection comes from.
+    #[arg(long, value_name = "IP", default_value = "203.0.113.10")]
+    from: IpAddr,
+    /// The form of the answer.
+    #[arg(short, long, value_name = "FORM", default_value = "text", ignore_case = true)]
+    output: Output,
+    #[command(flatten)]
+    input: InputFlags,
+}
+
+pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
+    let mut world = progress::show(|stage| flags.input.world(stage))?;
+    for problem in world.left_out() {
+        super::say(printable(&format!("left out: {problem}")));
+    }
+    let headers = flags.headers.iter().cloned().collect();
+    let request = Request { method: flags.method.clone(), url: flags.url.clone(), headers, from: flags.from };
+    let explanation = explain::explain(&mut world, request).map_err(anyhow::Error::msg)?;
+    super::print(&match flags.output {
+        Output::Text => explanation.to_string(),
+        Output::Json => serde_json::to_string_pretty(&explanation)? + "\n",
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn url(text: &str) -> Result<Uri, String> {
+    let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?']));
+    let url = if has_scheme { text.parse() } else { format!("http://{text}").parse::<Uri>() };
+    let url = url.map_err(|cause| format!("{cause}; write it as it is sent, such as https://example.com/a%20b"))?;
+    if matches!(url.scheme_str(), Some("http" | "https")) { Ok(url) } else { Err("the scheme must be http or https".into()) }
+}
+
+fn header(text: &str) -> Result<(HeaderName, HeaderValue), String> {
+    let (name, value) = text.split_once(':').ok_or("write NAME: VALUE")?;
+    let name = name.parse().map_err(|_| format!("{name:?} is not a header name"))?;
+    Ok((name, value.trim().parse().map_err(|_| "the value has a control character")?))
+}

@@ -1,0 +1,113 @@
+//! The result of a migration, and the one way in which a value gets into it.
+
+use serde::Serialize;
+use serde_json::{Map, Value as Json, json};
+
+use crate::settings::Entry;
+use crate::settings::declaration::scalar_text;
+use crate::settings::table::Row;
+
+#[derive(Default)]
+pub struct Migration {
+    pub(super) spec: Map<String, Json>,
+    /// For `tidegate run`.
+    pub flags: Vec<String>,
+    pub notes: Vec<Note>,
+}
+
+pub struct Note {
+    pub loss: Loss,
+    pub setting: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    /// It is carried over, and does not mean quite the same.
+    Nuance,
+    Setting,
+    /// Its loss would let someone in.
+    Guard,
+}
+
+impl Migration {
+    pub fn yaml(&self) -> anyhow::Result<String> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct ProxyConfig<'a> {
+            api_version: &'a str,
+            kind: &'a str,
+            metadata: Json,
+            spec: &'a Map<String, Json>,
+        }
+        let metadata = json!({"name": "default"});
+        let config = ProxyConfig { api_version: "tidegate.dev/v1", kind: "ProxyConfig", metadata, spec: &self.spec };
+        Ok(serde_saphyr::to_string(&config)?)
+    }
+
+    pub fn lost_a_guard(&self) -> bool {
+        self.notes.iter().any(|note| note.loss == Loss::Guard)
+    }
+
+    pub(super) fn note(&mut self, loss: Loss, setting: &str, reason: impl Into<String>) {
+        self.notes.push(Note { loss, setting: setting.into(), reason: reason.into() });
+    }
+
+    pub(super) fn leave(&mut self, setting: &str, reason: impl Into<String>) {
+        self.note(Loss::Setting, setting, reason);
+    }
+
+    /// A later flag replaces an earlier one of its name.
+    pub(super) fn flag(&mut self, name: &str, value: &str) {
+        let start = format!("--{name}=");
+        self.flags.retain(|flag| !flag.starts_with(&start));
+        self.flags.push(start + value);
+    }
+
+    /// `name` is what the user called the setting, and `value` is in ingress-nginx's spelling.
+    pub(super) fn carry(&mut self, name: &str, row: Row, value: &Json) {
+        let text = scalar_text(value);
+        let is_blank = value.is_null() || text.as_ref().is_ok_and(|text| text.trim().is_empty());
+        match row {
+            Row::Honoured(entry) => match text.and_then(|text| self.field_value(name, entry, &text, value)) {
+                Err(_) if is_blank => self.leave(name, "it is empty"),
+                converted => self.set(name, entry, converted),
+            },
+            Row::Unsupported(declaration) => {
+                let is_off = is_blank || matches!(text.as_deref(), Ok("false" | "0"));
+                self.note(Loss::of(declaration.guard && !is_off), name, declaration.unsupported.unwrap_or_default());
+            }
+        }
+    }
+
+    /// Takes a value in a `ProxyConfig`'s spelling, if the spec will be accepted with it.
+    pub(super) fn set(&mut self, name: &str, entry: &dyn Entry, value: Result<Json, String>) {
+        let declaration = entry.declaration();
+        match (value.and_then(|value| entry.parse_field(&value).map(|_| value)), declaration.field) {
+            (Ok(value), Some(field)) => drop(self.spec.insert(field.into(), value)),
+            (Ok(_), None) => self.note(Loss::of(declaration.guard), name, "a ProxyConfig has no field for it"),
+            (Err(cause), _) => self.note(Loss::of(declaration.guard), name, cause),
+        }
+    }
+
+    fn field_value(&mut self, name: &str, entry: &dyn Entry, text: &str, value: &Json) -> Result<Json, String> {
+        entry.to_field(text).or_else(|cause| {
+            if entry.schema().get("items").is_some() && !entry.declaration().guard {
+                let mut skip = |cause: &String| self.leave(name, format!("one entry: {cause}"));
+                let good = text.split(',').filter(|item| entry.to_field(item).inspect_err(&mut skip).is_ok());
+                entry.to_field(&good.collect::<Vec<_>>().join(","))
+            } else if value.is_boolean() && entry.parse_field(value).is_ok() {
+                // YAML reads an unquoted `on` or `off` as a boolean.
+                Ok(value.clone())
+            } else {
+                Err(cause)
+            }
+        })
+    }
+}
+
+impl Loss {
+    pub(super) fn of(is_guard: bool) -> Self {
+        if is_guard { Self::Guard } else { Self::Setting }
+    }
+}

@@ -1,0 +1,108 @@
+//! The values of ingress-nginx's chart, read as its `_params.tpl` and `controller-configmap.yaml` read them.
+
+use serde_json::Value as Json;
+
+use super::arguments::carry_flag;
+use super::config_map;
+use crate::migrate::{Loss, Migration};
+use crate::settings::declaration::scalar_text;
+use crate::settings::table::{self, Row, controller, responses, upstream};
+use crate::sources::manifest::{Document, entries};
+
+/// Values under `controller` that become the flag beside them.
+const FLAGS: [(&str, &str); 12] = [
+    ("enableAnnotationValidations", "enable-annotation-validation"),
+    ("ingressClass", "ingress-class"),
+    ("ingressClassByName", "ingress-class-by-name"),
+    ("watchIngressWithoutClass", "watch-ingress-without-class"),
+    ("reportNodeInternalIp", "report-node-internal-ip-address"),
+    ("maxmindLicenseKey", "maxmind-license-key"),
+    ("healthCheckHost", "healthz-host"),
+    ("healthCheckPath", "health-check-path"),
+    ("enableTopologyAwareRouting", "enable-topology-aware-routing"),
+    ("disableLeaderElection", "disable-leader-election"),
+    ("electionID", "election-id"),
+    ("electionTTL", "election-ttl"),
+];
+const OF_THE_INSTALL: &str = "these describe the install, and tidegate's chart has its own values";
+
+pub fn is_recognised(values: &Json) -> bool {
+    ["controller", "tcp", "udp", "defaultBackend"].iter().any(|key| values.get(key).is_some())
+}
+
+pub fn carry(migration: &mut Migration, values: &Json, maps: &[&Document]) {
+    let mut install = Vec::new();
+    // Sorted by key, `config` follows and overrides the values that stand for its keys.
+    for (key, value) in entries(&values["controller"]).filter(|(_, value)| !is_empty(value)) {
+        let name = format!("controller.{key}");
+        match (key.as_str(), FLAGS.iter().find(|(each, _)| each == key)) {
+            (_, Some((_, flag))) => carry_flag(migration, &name, flag, &scalar_text(value).unwrap_or_default()),
+            ("allowSnippetAnnotations", _) => {
+                migration.carry(&name, Row::Honoured(&controller::ALLOW_SNIPPET_ANNOTATIONS), value);
+            }
+            ("addHeaders", _) => config_map::carry_headers(migration, &name, &responses::ADD_HEADERS, value),
+            ("proxySetHeaders", _) => config_map::carry_headers(migration, &name, &upstream::PROXY_SET_HEADERS, value),
+            ("config", _) => carry_config(migration, value, maps),
+            ("scope", _) => carry_scope(migration, value),
+            ("ingressClassResource", _) => {
+                carry_flag(migration, &name, "controller-class", value["controllerValue"].as_str().unwrap_or_default());
+            }
+            ("customTemplate", _) if !is_empty(&value["configMapName"]) => migration.leave(&name, super::TEMPLATE),
+            ("extraModules", _) => migration.leave(&name, "no module of nginx is loaded"),
+            ("extraArgs" | "customTemplate", _) => {}
+            _ => install.push(name),
+        }
+    }
+    for (flag, value) in entries(&values["controller"]["extraArgs"]) {
+        let value = scalar_text(value).ok().filter(|value| !value.is_empty());
+        carry_flag(migration, &format!("controller.extraArgs.{flag}"), flag, value.as_deref().unwrap_or("true"));
+    }
+    for (key, value) in entries(values).filter(|(key, value)| *key != "controller" && !is_empty(value)) {
+        match key.as_str() {
+            "tcp" | "udp" => migration.leave(key, "this version of tidegate has no TCP or UDP services"),
+            "dhParam" => migration.leave(key, "TLS here has no DHE suites"),
+            "defaultBackend" if value["enabled"] == true => {
+                migration.leave(key, "its Service goes with the chart; keep one, and name it in defaultBackendService");
+            }
+            _ => install.push(key.clone()),
+        }
+    }
+    if !install.is_empty() {
+        migration.leave(&install.join(", "), OF_THE_INSTALL);
+    }
+}
+
+/// The chart renders each value as a template, which needs a release.
+fn carry_config(migration: &mut Migration, config: &Json, maps: &[&Document]) {
+    let (templates, plain) = entries(config)
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .partition::<serde_json::Map<_, _>, _>(|(_, value)| value.as_str().is_some_and(|text| text.contains("{{")));
+    for key in templates.keys() {
+        let is_guard = table::config_map_key(key).is_some_and(|row| row.declaration().guard);
+        let reason = "it is a Helm template; give the output of `helm template` instead";
+        migration.note(Loss::of(is_guard), &format!("controller.config.{key}"), reason);
+    }
+    config_map::carry(migration, &plain.into(), "controller.config.", maps);
+}
+
+fn carry_scope(migration: &mut Migration, scope: &Json) {
+    let text = |key| scope[key].as_str().filter(|text| !text.is_empty());
+    if scope["enabled"] != true {
+        text("namespaceSelector").inspect(|selector| migration.flag("watch-namespace-selector", selector));
+    } else if let Some(namespace) = text("namespace") {
+        migration.flag("watch-namespace", namespace);
+    } else {
+        let reason = "the values do not say which namespace the release is in; give it to --watch-namespace";
+        migration.note(Loss::Guard, "controller.scope", reason);
+    }
+}
+
+fn is_empty(value: &Json) -> bool {
+    match value {
+        Json::Null => true,
+        Json::String(text) => text.is_empty(),
+        Json::Array(items) => items.is_empty(),
+        Json::Object(entries) => entries.is_empty(),
+        Json::Bool(_) | Json::Number(_) => false,
+    }
+}

@@ -1,0 +1,61 @@
+//! From ingress-nginx: its ConfigMap, its arguments and its chart's values.
+
+mod arguments;
+mod config_map;
+mod helm;
+
+pub use config_map::named_config_maps;
+
+use super::input::Input;
+use super::{Loss, Migration};
+use crate::model::key::Key;
+use crate::settings::table::{self, Row};
+
+const TEMPLATE: &str = "a custom nginx template is not carried over; compare it with the stock one, and write \
+                        what it changes as fields or snippets";
+
+/// Whether the input has more of ingress-nginx than a ConfigMap, which could be anyone's.
+pub fn has_own_settings(input: &Input) -> bool {
+    input.workload.as_ref().is_some_and(|workload| workload.is_nginx) || helm::is_recognised(&input.values)
+}
+
+pub fn migrate(input: &Input, named: Option<&Key>) -> Result<Migration, String> {
+    let mut migration = Migration::default();
+    for entry in table::settings() {
+        if let Some(default) = entry.declaration().nginx_default {
+            migration.carry(entry.declaration().key, Row::Honoured(entry), &default.into());
+        }
+    }
+    let has_values = helm::is_recognised(&input.values);
+    if has_values {
+        helm::carry(&mut migration, &input.values, &input.config_maps);
+    }
+    let of_arguments = arguments::carry(&mut migration, &input.arguments);
+    let mounts = input.workload.iter().flat_map(|workload| &workload.mounts);
+    for mount in mounts.filter(|mount| mount.starts_with("/etc/nginx/")) {
+        let reason = if mount.starts_with("/etc/nginx/template") { TEMPLATE } else { "no file of nginx is read" };
+        migration.leave(&format!("the mount {mount}"), reason);
+    }
+
+    let stands_alone = has_values || input.workload.is_some() || !input.arguments.is_empty();
+    let controller = match (named, of_arguments) {
+        (Some(key), _) => {
+            Some(config_map::find(&input.config_maps, key).ok_or_else(|| format!("the input has no ConfigMap {key}"))?)
+        }
+        (None, Some(name)) => {
+            let found = config_map::find_by_argument(&input.config_maps, &name);
+            if found.is_none() {
+                let reason = format!("the ConfigMap {name} is not in the input, and may hold guards; add it");
+                migration.note(Loss::Guard, "--configmap", reason);
+            }
+            found
+        }
+        (None, None) => config_map::guess(&input.config_maps, stands_alone)?,
+    };
+    match controller {
+        Some(controller) => config_map::carry(&mut migration, &controller.json["data"], "", &input.config_maps),
+        None if stands_alone => {}
+        None => return Err("the input has no ConfigMap, workload, Helm values or flags of a controller".into()),
+    }
+    Ok(migration)
+}

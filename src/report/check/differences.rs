@@ -1,0 +1,169 @@
+//! The places where tidegate differs from ingress-nginx on purpose.
+
+use super::findings::{Finding, Level};
+use crate::compile::{Diagnostic, Key, Kind, Severity};
+use crate::model::ranges::parse_range;
+use crate::report::world::{World, paths};
+use crate::settings::Entry;
+use crate::settings::table::{self, clients};
+use crate::sources::manifest::Document;
+
+/// A setting, as an annotation or as a field, whose mere value shows that a difference applies.
+struct Rule {
+    keys: &'static [&'static str],
+    applies: fn(&str) -> bool,
+    difference: &'static str,
+}
+
+const SNIPPETS: &[&str] = &["configuration-snippet", "server-snippet", "auth-snippet"];
+const ALWAYS: fn(&str) -> bool = |value| !value.is_empty() && value != "[]";
+const HTTP_1_1: &str = "the requests that this makes use HTTP/1.1, where ingress-nginx used HTTP/1.0";
+
+const RULES: &[Rule] = &[
+    Rule {
+        keys: &["canary"],
+        applies: |value| value.starts_with(['t', 'T', '1']),
+        difference: "the canary also answers while the main Service has no pods, and its Service can serve other Ingresses",
+    },
+    Rule {
+        keys: &["affinity"],
+        applies: |value| value == "cookie",
+        difference: "a terminating pod that still serves keeps its sticky clients",
+    },
+    Rule {
+        keys: &["proxy-next-upstream", "proxy-next-upstream-tries"],
+        applies: |value| !matches!(value, "off" | "false" | "1"),
+        difference: "a retry goes to an endpoint that the request has not tried, and a stale pooled connection is no try",
+    },
+    Rule { keys: &["custom-http-errors", "mirror-target"], applies: ALWAYS, difference: HTTP_1_1 },
+    Rule { keys: SNIPPETS, applies: |value| value.contains("proxy_pass"), difference: HTTP_1_1 },
+    Rule {
+        keys: SNIPPETS,
+        applies: |value| value.contains("$uri") || value.contains("$document_uri"),
+        difference: "a CR or LF that is decoded from the path is escaped again before it reaches a header",
+    },
+    Rule {
+        keys: &["proxy-buffer-size"],
+        applies: |value| value != "4k",
+        difference: "a response header that is larger than this is no error, where ingress-nginx answered 502",
+    },
+    Rule {
+        keys: &["ssl-protocols", "proxy-ssl-protocols"],
+        applies: |value| value.split_whitespace().any(|version| !matches!(version, "TLSv1.2" | "TLSv1.3")),
+        difference: "only TLS 1.2 and 1.3 are spoken",
+    },
+    Rule {
+        keys: &["ssl-ciphers", "proxy-ssl-ciphers"],
+        applies: ALWAYS,
+        difference: "of these, only the AEAD suites with ECDHE are offered",
+    },
+    Rule {
+        keys: &["use-forwarded-headers"],
+        applies: |value| value == "true",
+        difference: "X-Forwarded-Proto, -Host and -Port are believed only from a peer in proxyRealIPCIDR",
+    },
+];
+
+/// With a bad value of one of these, ingress-nginx served the route without its guard.
+const FAILED_OPEN: [&str; 13] = [
+    "auth-type", "auth-secret", "auth-url", "auth-request-redirect", "auth-always-set-cookie", "auth-cache-duration",
+    "auth-tls-secret", "proxy-ssl-verify", "enable-modsecurity", "allowlist-source-range", "whitelist-source-range",
+    "denylist-source-range", "cors-allow-origin",
+];
+
+fn differs(subject: impl Into<String>, difference: impl Into<String>) -> Finding {
+    Finding::new(Level::Differs, subject, difference, "")
+}
+
+pub fn of_ingress(world: &World, ingress: &Document, diagnostics: &[Diagnostic]) -> Vec<Finding> {
+    let mut findings: Vec<_> = diagnostics.iter().filter_map(|diagnostic| of_diagnostic(world, ingress, diagnostic)).collect();
+    if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Refuses) {
+        return findings;
+    }
+    for rule in RULES {
+        let annotations = rule.keys.iter().filter(|key| matches!(table::annotation(key), Some(table::Row::Honoured(_))));
+        let found = annotations.filter_map(|key| world.annotation(ingress, key)).find(|(_, value)| (rule.applies)(value));
+        findings.extend(found.map(|(subject, _)| differs(subject, rule.difference)));
+    }
+    for each in paths(ingress) {
+        if each.json["pathType"] == "Exact" && each.path.len() > 1 && each.path.ends_with('/') {
+            findings.push(differs(each.subject(), "the path without its final slash does not match, where ingress-nginx redirected it"));
+        }
+        let service = Key::new(ingress.key().namespace, each.json["backend"]["service"]["name"].as_str().unwrap_or_default());
+        let external = world.document(Kind::Service, &service).and_then(|service| service.json["spec"]["externalName"].as_str());
+        if let Some(name) = external.filter(|name| is_denied_by_default(name)) {
+            let difference = format!("Service {service} leads to {name}, which deniedUpstreamCIDRs refuses by default");
+            findings.push(differs(each.subject() + ".backend", difference));
+        }
+    }
+    for (subject, url) in ["auth-url", "mirror-target"].iter().filter_map(|key| world.annotation(ingress, key)) {
+        let host = url.split(['/', '$']).nth(2).and_then(|authority| authority.parse::<http::uri::Authority>().ok());
+        if host.is_some_and(|authority| is_denied_by_default(authority.host())) {
+            findings.push(differs(subject, "deniedUpstreamCIDRs refuses this address by default"));
+        }
+    }
+    findings.extend(blocks_beside_lists(world, ingress));
+    findings
+}
+
+fn of_diagnostic(world: &World, ingress: &Document, diagnostic: &Diagnostic) -> Option<Finding> {
+    let key = diagnostic.subject.rsplit('/').next().unwrap_or_default();
+    let is_honoured = matches!(table::annotation(key), Some(table::Row::Honoured(_)));
+    let is_empty = world.annotation(ingress, key).is_some_and(|(_, value)| value.is_empty());
+    let difference = match (diagnostic.severity, key) {
+        (Severity::Refuses, _) if diagnostic.fix.contains("strictValidatePathType") => {
+            "ingress-nginx refused this only in its webhook, and served an Ingress that got in another way"
+        }
+        (Severity::Closes, "custom-headers") if diagnostic.fix.contains("allowCrossNamespaceResources") => {
+            "ingress-nginx read this ConfigMap from any namespace"
+        }
+        _ if !is_honoured || !FAILED_OPEN.contains(&key) || world.unseen(diagnostic).is_some() => return None,
+        (_, "cors-allow-origin") if !is_empty => "where ingress-nginx found no valid origin, it allowed every origin",
+        (Severity::Closes, "auth-tls-secret") if !diagnostic.cause.contains("ca.crt") => return None,
+        (Severity::Closes, "auth-secret") if world.annotation(ingress, "auth-type").is_some() => return None,
+        (Severity::Closes, _) if (key.ends_with("-range") || key == "auth-url") && !is_empty => return None,
+        (Severity::Closes, _) => "ingress-nginx dropped this guard without a word, and served the route unguarded",
+        _ => return None,
+    };
+    Some(differs(&diagnostic.subject, difference))
+}
+
+fn blocks_beside_lists(world: &World, ingress: &Document) -> Option<Finding> {
+    let given = |entry: &dyn Entry| world.effective(entry, Some(ingress)).filter(|setting| ALWAYS(&setting.value));
+    given(&clients::BLOCK_CIDRS)?;
+    let lists = [&clients::ALLOWLIST_SOURCE_RANGE, &clients::WHITELIST_SOURCE_RANGE, &clients::DENYLIST_SOURCE_RANGE];
+    let list = lists.into_iter().find_map(|list| given(list))?;
+    let subject = world.annotation(ingress, list.name).map_or(list.name, |(subject, _)| subject);
+    Some(differs(subject, "blockCIDRs holds beside this list, where ingress-nginx dropped it"))
+}
+
+fn is_denied_by_default(host: &str) -> bool {
+    let denied = ["127.0.0.0/8", "169.254.0.0/16", "0.0.0.0/8", "::/127", "fe80::/10"].map(parse_range);
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host.trim_end_matches('.') == "localhost" || address.is_ok_and(|address| denied.iter().flatten().any(|range| range.contains(&address)))
+}
+
+pub fn of_config(world: &World, config: Option<&Document>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut other_defaults = Vec::new();
+    for entry in table::settings() {
+        let declaration = entry.declaration();
+        match (world.effective(entry, None), declaration.nginx_default) {
+            (Some(setting), _) if setting.is_set() => {
+                let rules = RULES.iter().filter(|rule| rule.keys.contains(&declaration.key) && (rule.applies)(&setting.value));
+                findings.extend(rules.map(|rule| differs(format!("spec.{}", setting.name), rule.difference)));
+            }
+            (Some(setting), Some(theirs)) => other_defaults.push(format!("{} is {}, not {theirs}", setting.name, setting.value)),
+            _ => {}
+        }
+    }
+    if config.is_none() {
+        let cause = if world.unknown.kinds.contains(&Kind::Config) { "it may not be read" } else { "there is none" };
+        let fix = "add the one that `tidegate migrate` prints to the input";
+        findings.push(Finding::new(Level::Note, "spec", format!("{cause}, so the defaults are used"), fix));
+    }
+    if !other_defaults.is_empty() {
+        findings.push(differs("spec", format!("these defaults are not ingress-nginx's: {}", other_defaults.join("; "))));
+    }
+    findings
+}

@@ -1,0 +1,189 @@
+//! What `check` finds. This is also the form of its JSON.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::sources::manifest::Document;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub totals: Totals,
+    pub ingresses: Vec<Checked>,
+    pub configs: Vec<Checked>,
+    /// Files and documents that could not be used.
+    pub problems: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+pub struct Totals {
+    pub ingresses: usize,
+    #[serde(flatten)]
+    pub by_verdict: BTreeMap<Outcome, usize>,
+    pub problems: usize,
+}
+
+#[derive(Serialize)]
+pub struct Checked {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+    pub verdict: Outcome,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
+    #[serde(flatten)]
+    pub place: Place,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub level: Level,
+    pub subject: String,
+    pub cause: String,
+    pub fix: String,
+    #[serde(flatten)]
+    pub place: Place,
+}
+
+/// An object from a cluster has neither.
+#[derive(Clone, Default, Serialize)]
+pub struct Place {
+    #[serde(serialize_with = "as_text")]
+    pub file: Option<Arc<str>>,
+    pub line: Option<u64>,
+}
+
+/// A verdict, worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Refused,
+    Closed,
+    Warned,
+    Served,
+    /// It is not this controller's.
+    Ignored,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Level {
+    Refuses,
+    Closes,
+    Warning,
+    /// It is the same in ingress-nginx, but cannot be seen in this object alone.
+    Note,
+    /// One of the differences on purpose.
+    Differs,
+    /// It depends on an object that the files lack.
+    NotChecked,
+}
+
+impl Report {
+    pub fn new(mut ingresses: Vec<Checked>, configs: Vec<Checked>, problems: Vec<Finding>) -> Self {
+        ingresses.sort_by(|a, b| (a.verdict, &a.namespace, &a.name).cmp(&(b.verdict, &b.namespace, &b.name)));
+        let count = |verdict| (verdict, ingresses.iter().filter(|each| each.verdict == verdict).count());
+        let by_verdict = Outcome::ALL.map(count).into();
+        Self { totals: Totals { ingresses: ingresses.len(), by_verdict, problems: problems.len() }, ingresses, configs, problems }
+    }
+
+    /// Whether anything is as bad as `verdict`. What cannot be read counts as refused.
+    pub fn reaches(&self, verdict: Outcome) -> bool {
+        let reaches = |each: &Checked| Outcome::of(&each.findings) <= verdict;
+        !self.problems.is_empty() || self.ingresses.iter().chain(&self.configs).any(reaches)
+    }
+}
+
+impl fmt::Display for Totals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counts: Vec<_> = self.by_verdict.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
+        write!(f, "{} Ingress{}: {}", self.ingresses, if self.ingresses == 1 { "" } else { "es" }, counts.join(", "))?;
+        match self.problems {
+            0 => Ok(()),
+            1 => f.write_str("; 1 problem in the input"),
+            count => write!(f, "; {count} problems in the input"),
+        }
+    }
+}
+
+impl Checked {
+    pub fn label(&self) -> String {
+        if self.namespace.is_empty() { format!("ProxyConfig {}", self.name) } else { format!("{}/{}", self.namespace, self.name) }
+    }
+}
+
+impl Finding {
+    pub fn new(level: Level, subject: impl Into<String>, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { level, subject: subject.into(), cause: cause.into(), fix: fix.into(), place: Place::default() }
+    }
+}
+
+impl From<&Diagnostic> for Finding {
+    fn from(diagnostic: &Diagnostic) -> Self {
+        let level = match diagnostic.severity {
+            Severity::Refuses => Level::Refuses,
+            Severity::Closes => Level::Closes,
+            Severity::Warning => Level::Warning,
+        };
+        Self::new(level, &diagnostic.subject, &diagnostic.cause, &diagnostic.fix)
+    }
+}
+
+impl Place {
+    pub fn of(document: &Document, subject: &str) -> Self {
+        Self { file: Some(document.file.clone()).filter(|file| !file.is_empty()), line: document.line(subject) }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.file.as_deref().unwrap_or_default())?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+    }
+}
+
+impl Outcome {
+    pub const ALL: [Self; 5] = [Self::Refused, Self::Closed, Self::Warned, Self::Served, Self::Ignored];
+
+    pub fn of(findings: &[Finding]) -> Self {
+        match findings.iter().map(|finding| finding.level).min() {
+            Some(Level::Refuses) => Self::Refused,
+            Some(Level::Closes) => Self::Closed,
+            Some(Level::Warning) => Self::Warned,
+            _ => Self::Served,
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Refused => "refused",
+            Self::Closed => "closed",
+            Self::Warned => "warned",
+            Self::Served => "served",
+            Self::Ignored => "ignored",
+        })
+    }
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Refuses => "refuses",
+            Self::Closes => "closes",
+            Self::Warning => "warning",
+            Self::Note => "note",
+            Self::Differs => "differs",
+            Self::NotChecked => "not checked",
+        })
+    }
+}
+
+fn as_text<S: serde::Serializer>(file: &Option<Arc<str>>, serializer: S) -> Result<S::Ok, S::Error> {
+    file.as_deref().serialize(serializer)
+}

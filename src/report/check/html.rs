@@ -1,0 +1,90 @@
+//! The report as one page that loads nothing else. It is filtered by style rules alone, so it needs no script.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Write};
+
+use super::findings::{Checked, Finding, Outcome, Report};
+
+const HEAD: &str = r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>tidegate check</title>
+"#;
+
+pub struct Html<'a>(pub &'a Report);
+
+/// Text that stays text.
+struct Text<T>(T);
+
+impl<T: Display> Display for Text<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        crate::report::printable(&self.0.to_string()).chars().try_for_each(|c| match c {
+            '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", u32::from(c)),
+            _ => f.write_char(c),
+        })
+    }
+}
+
+impl Display for Html<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Report { totals, ingresses, configs, problems } = self.0;
+        // Rules know a namespace by its number, so no name gets into the style sheet.
+        let mut namespaces: BTreeMap<&str, usize> = ingresses.iter().map(|each| (&*each.namespace, 0)).collect();
+        namespaces.values_mut().zip(0..).for_each(|(number, index)| *number = index);
+
+        write!(f, "{HEAD}<style>\n{}", include_str!("page.css"))?;
+        for verdict in Outcome::ALL {
+            writeln!(f, "form:has(#{verdict}:not(:checked)) ~ main {{ --{verdict}: none }}")?;
+            writeln!(f, "main > .{verdict} > div {{ display: var(--{verdict}, block) }}")?;
+        }
+        for number in namespaces.values() {
+            writeln!(f, "form:has(#n{number}:checked) ~ main > :not(.n{number}) {{ display: none }}")?;
+        }
+        writeln!(f, "</style>\n<h1>tidegate check</h1>\n<p>{totals}</p>")?;
+        if !problems.is_empty() {
+            writeln!(f, "<h2>Problems in the input</h2>\n<ul>")?;
+            for problem in problems {
+                writeln!(f, "<li><code>{}</code> {}", Text(&problem.place), Text(&problem.cause))?;
+            }
+            writeln!(f, "</ul>")?;
+        }
+        if !configs.is_empty() {
+            writeln!(f, "<h2>Settings</h2>")?;
+            configs.iter().try_for_each(|config| article(f, config, ""))?;
+        }
+        writeln!(f, "<h2>Ingresses</h2>\n<form>\n<label>Namespace <select><option>all namespaces")?;
+        for (name, number) in &namespaces {
+            writeln!(f, r#"<option id="n{number}">{}"#, Text(name))?;
+        }
+        writeln!(f, "</select></label>")?;
+        for (verdict, count) in &totals.by_verdict {
+            let input = format_args!(r#"<input type="checkbox" id="{verdict}" checked>"#);
+            writeln!(f, r#"<label class="{verdict}">{input} <b>{verdict}</b> {count}</label>"#)?;
+        }
+        writeln!(f, "</form>\n<main>")?;
+        for ingress in ingresses {
+            article(f, ingress, &format!(" n{}", namespaces.get(&*ingress.namespace).unwrap_or(&0)))?;
+        }
+        writeln!(f, "</main>\n</html>")
+    }
+}
+
+fn article(f: &mut fmt::Formatter<'_>, checked: &Checked, class: &str) -> fmt::Result {
+    let Checked { verdict, hosts, place, findings, .. } = checked;
+    write!(f, r#"<article class="{verdict}{class}"><div><h3><b>{verdict}</b> {}"#, Text(checked.label()))?;
+    writeln!(f, " <small>{}</small> <code>{}</code></h3>", Text(hosts.join(", ")), Text(place))?;
+    if !findings.is_empty() {
+        f.write_str("<dl>")?;
+        findings.iter().try_for_each(|each| finding(f, each))?;
+        f.write_str("</dl>")?;
+    }
+    writeln!(f, "</div></article>")
+}
+
+fn finding(f: &mut fmt::Formatter<'_>, Finding { level, subject, cause, fix, place }: &Finding) -> fmt::Result {
+    write!(f, r#"<dt class="{level}">{level}<dd><samp>{}</samp> <code>{}</code>"#, Text(subject), Text(place))?;
+    write!(f, "<p>{}", Text(cause))?;
+    if fix.is_empty() { writeln!(f) } else { writeln!(f, "<p><i>Fix:</i> {}", Text(fix)) }
+}

@@ -1,0 +1,137 @@
+//! A verdict on each Ingress, from the compiler that the proxy uses.
+
+mod differences;
+mod findings;
+mod hosts;
+mod html;
+mod schema;
+mod terminal;
+
+use std::collections::BTreeSet;
+
+pub use findings::{Checked, Finding, Level, Outcome, Place, Report};
+pub use html::Html;
+pub use terminal::Terminal;
+
+use super::world::{LEGACY_CLASS, World, paths};
+use crate::compile::{Diagnostic, Key, Kind};
+use crate::sources::manifest::{Document, Fault, items};
+
+pub fn check(world: &World) -> Report {
+    let hosts = hosts::Effects::new(world);
+    let ingresses = world.documents(Kind::Ingress).map(|ingress| check_ingress(world, ingress, &hosts));
+    let ingresses = if world.snapshot.is_some() { ingresses.collect() } else { Vec::new() };
+    let problems = world.problems.iter().map(|problem| Finding {
+        place: Place { file: Some(problem.file.clone()), line: problem.line },
+        ..Finding::new(Level::Refuses, "", &problem.cause, "")
+    });
+    Report::new(ingresses, check_configs(world), problems.collect())
+}
+
+fn check_ingress(world: &World, ingress: &Document, effects: &hosts::Effects) -> Checked {
+    let key = ingress.key();
+    let refusal = |Fault { subject, cause, fix }: &Fault| Finding::new(Level::Refuses, subject, cause, fix);
+    let mut findings: Vec<_> = world.faults.get(&key).into_iter().flatten().map(refusal).collect();
+    if !ingress.file.is_empty() {
+        findings.extend(schema::faults(ingress).iter().map(refusal));
+    }
+    let report = world.compiler.ingress(&key);
+    let is_ignored = report.is_none() && findings.is_empty();
+    if let Some(report) = report {
+        findings.extend(diagnosed(world, ingress, &report.diagnostics));
+        findings.extend(effects.on(world, ingress, &report.diagnostics));
+        findings.extend(differences::of_ingress(world, ingress, &report.diagnostics));
+    } else if is_ignored {
+        findings.push(why_ignored(world, ingress));
+    }
+    let hosts = items(&ingress.json["spec"]["rules"]).iter().filter_map(|rule| Some(rule["host"].as_str()?.to_owned()));
+    let checked = located(key, Some(ingress), findings);
+    let verdict = if is_ignored { Outcome::Ignored } else { checked.verdict };
+    Checked { hosts: Vec::from_iter(hosts.collect::<BTreeSet<_>>()), verdict, ..checked }
+}
+
+fn check_configs(world: &World) -> Vec<Checked> {
+    let check = |name: String| {
+        let (key, is_own) = (Key::new("", &name), name == world.own_config());
+        let document = world.document(Kind::Config, &key);
+        let mut findings = Vec::new();
+        if let Some(report) = world.compiler.config(&name) {
+            let diagnostics = report.problems.iter().chain(&report.unresolved).chain(&report.warnings);
+            findings.extend(diagnostics.map(|diagnostic| finding(world, diagnostic)));
+        }
+        match world.compiler.readiness() {
+            _ if !is_own => drop(document?),
+            Ok(()) => findings.extend(differences::of_config(world, document)),
+            Err(reason) => findings.push(Finding::new(Level::Refuses, "spec", format!("no Ingress is checked: {reason}"), "")),
+        }
+        Some(located(key, document, findings))
+    };
+    world.compiler.configs().into_iter().filter_map(check).collect()
+}
+
+/// The compiler's diagnostics, with the more exact subjects that the document allows.
+pub(super) fn diagnosed(world: &World, ingress: &Document, diagnostics: &[Diagnostic]) -> Vec<Finding> {
+    let narrow = |diagnostic: &Diagnostic| {
+        let (namespace, cause) = (ingress.key().namespace, &diagnostic.cause);
+        let subject = match diagnostic.subject.as_str() {
+            "backend" => paths(ingress).find_map(|each| {
+                let named = format!("Service {namespace}/{} ", each.json["backend"]["service"]["name"].as_str()?);
+                cause.starts_with(&named).then(|| each.subject() + ".backend")
+            }),
+            "spec.rules" => paths(ingress).find_map(|each| {
+                let is_on_host = each.host.is_empty() || cause.contains(&format!("{:?}", each.host));
+                (is_on_host && cause.contains(&format!("{:?}", each.path))).then(|| each.subject())
+            }),
+            _ => None,
+        };
+        let subject = subject.unwrap_or_else(|| diagnostic.subject.clone());
+        Finding { place: Place::of(ingress, &subject), subject, ..finding(world, diagnostic) }
+    };
+    diagnostics.iter().map(narrow).collect()
+}
+
+fn finding(world: &World, diagnostic: &Diagnostic) -> Finding {
+    let Some((kind, key)) = world.unseen(diagnostic) else { return diagnostic.into() };
+    let why = if world.options.from_files { "is not in the input" } else { "may not be read with these credentials" };
+    Finding::new(Level::NotChecked, &diagnostic.subject, format!("{kind:?} {key} {why}"), "")
+}
+
+fn located(key: Key, document: Option<&Document>, mut findings: Vec<Finding>) -> Checked {
+    let place = |subject: &str| document.map(|document| Place::of(document, subject)).unwrap_or_default();
+    findings.iter_mut().for_each(|finding| finding.place = place(&finding.subject));
+    findings.sort_by_key(|finding| finding.level);
+    let Key { namespace, name } = key;
+    Checked { namespace, name, verdict: Outcome::of(&findings), hosts: Vec::new(), place: place(""), findings }
+}
+
+fn why_ignored(world: &World, ingress: &Document) -> Finding {
+    let (options, spec) = (&world.options, &ingress.json["spec"]);
+    let note = |subject: &str, cause: String, fix: &str| Finding::new(Level::Note, subject, cause, fix);
+    if options.disable_catch_all && !spec["defaultBackend"].is_null() {
+        return note("spec.defaultBackend", "--disable-catch-all leaves it out".into(), "");
+    }
+    if !world.is_watched(&ingress.key().namespace) {
+        return note("metadata.namespace", "its namespace is not watched".into(), "");
+    }
+    match (spec["ingressClassName"].as_str(), ingress.json["metadata"]["annotations"][LEGACY_CLASS].as_str()) {
+        (Some(name), _) => match world.document(Kind::Class, &Key::new("", name)) {
+            Some(class) => {
+                let cause = format!("the class {name} is for the controller {}", class.json["spec"]["controller"]);
+                note("spec.ingressClassName", cause, "to serve it, give that to --controller-class")
+            }
+            None if options.from_files => {
+                let cause = format!("the class {name} is not {}, and is not in the input", options.ingress_class);
+                note("spec.ingressClassName", cause, "to check it, add the IngressClass or give its name to --ingress-class")
+            }
+            None => note("spec.ingressClassName", format!("the class {name} does not exist"), "create it"),
+        },
+        (None, Some(name)) => {
+            let cause = format!("its class is {name:?}, not {}", options.ingress_class);
+            note(LEGACY_CLASS, cause, "to serve it, give that to --ingress-class")
+        }
+        (None, None) => {
+            let fix = "set spec.ingressClassName, or run with --watch-ingress-without-class";
+            Finding::new(Level::Warning, "spec.ingressClassName", "it has no class, so it is not served", fix)
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The report as text. The worst comes last, beside the totals, where a terminal leaves it in view.
+
+use std::fmt::{self, Write};
+
+use clap::builder::styling::{AnsiColor, Style};
+
+use super::findings::{Checked, Finding, Level, Outcome, Report};
+use crate::report::printable;
+
+const INDENT: &str = "               ";
+
+pub struct Terminal<'a> {
+    pub report: &'a Report,
+    pub colour: bool,
+}
+
+impl fmt::Display for Terminal<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let by_verdict = self.report.ingresses.chunk_by(|a, b| a.verdict == b.verdict).rev();
+        let mut follows_findings = false;
+        for checked in by_verdict.flatten().chain(&self.report.configs) {
+            let has_findings = !checked.findings.is_empty();
+            if std::mem::replace(&mut follows_findings, has_findings) {
+                f.write_char('\n')?;
+            }
+            self.checked(f, checked)?;
+        }
+        f.write_char('\n')?;
+        for problem in &self.report.problems {
+            let style = self.style(AnsiColor::Red.on_default().bold());
+            writeln!(f, "{style}problem{style:#}  {}: {}", printable(&problem.place.to_string()), printable(&problem.cause))?;
+        }
+        let style = self.style(Style::new().bold());
+        writeln!(f, "{style}{}{style:#}", self.report.totals)
+    }
+}
+
+impl Terminal<'_> {
+    fn checked(&self, f: &mut fmt::Formatter<'_>, checked: &Checked) -> fmt::Result {
+        let style = self.style(match checked.verdict {
+            Outcome::Refused | Outcome::Closed => AnsiColor::Red.on_default().bold(),
+            Outcome::Warned => AnsiColor::Yellow.on_default().bold(),
+            Outcome::Served => AnsiColor::Green.on_default(),
+            Outcome::Ignored => Style::new().dimmed(),
+        });
+        let line = format!("{}  {}", checked.label(), checked.place);
+        writeln!(f, "{style}{:8}{style:#} {}", checked.verdict, printable(line.trim_end()))?;
+        checked.findings.iter().try_for_each(|finding| self.finding(f, finding))
+    }
+
+    fn finding(&self, f: &mut fmt::Formatter<'_>, finding: &Finding) -> fmt::Result {
+        let style = self.style(match finding.level {
+            Level::Refuses | Level::Closes => AnsiColor::Red.on_default(),
+            Level::Warning => AnsiColor::Yellow.on_default(),
+            Level::Note | Level::Differs => AnsiColor::Cyan.on_default(),
+            Level::NotChecked => Style::new().dimmed(),
+        });
+        let line = format!("{}  {}", finding.subject, finding.place);
+        writeln!(f, "  {style}{:12}{style:#} {}", finding.level, printable(line.trim_end()))?;
+        writeln!(f, "{INDENT}{}", printable(&finding.cause))?;
+        if finding.fix.is_empty() { Ok(()) } else { writeln!(f, "{INDENT}fix: {}", printable(&finding.fix)) }
+    }
+
+    fn style(&self, style: Style) -> Style {
+        if self.colour { style } else { Style::new() }
+    }
+}

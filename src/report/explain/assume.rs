@@ -1,0 +1,52 @@
+//! Files rarely hold endpoints, and without any every answer would be 503. So a Service that was not seen to lack
+//! pods is given one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use crate::compile::{Key, Kind};
+use crate::model::snapshot::Snapshot;
+use crate::report::world::World;
+use crate::sources::manifest::{Document, items};
+
+/// Reserved for documentation, and a network's own address, so no real pod has it.
+pub const ASSUMED_POD: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 0);
+const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+
+pub fn with_pods(world: &mut World) -> Option<Arc<Snapshot>> {
+    let snapshot = world.snapshot.clone()?;
+    let mut ports = BTreeMap::<Key, Vec<Json>>::new();
+    for (_, backend) in snapshot.backends.iter().filter(|(_, backend)| backend.endpoints.is_empty()) {
+        let (port, number) = backend.key.port().map_or(("", Some(80)), |port| (port, port.parse::<u16>().ok()));
+        let name = if number.is_some() { format!("port-{port}") } else { port.to_owned() };
+        ports.entry(backend.key.service()).or_default().push(json!({"name": name, "port": number.unwrap_or(80)}));
+    }
+    let owner = |slice: &Document| Some(Key::new(slice.key().namespace, slice.json["metadata"]["labels"][SERVICE_LABEL].as_str()?));
+    let with_slices: BTreeSet<_> = world.documents(Kind::Slice).filter_map(owner).collect();
+
+    for (key, mut ports) in ports.into_iter().filter(|(key, _)| !with_slices.contains(key)) {
+        let metadata = json!({"namespace": key.namespace, "name": key.name, "labels": {SERVICE_LABEL: key.name}});
+        match world.document(Kind::Service, &key) {
+            Some(service) if world.unknown.kinds.contains(&Kind::Slice) || !service.file.is_empty() => {
+                let port = |each: &Json| json!({"name": each["name"], "port": each["port"]});
+                ports = items(&service.json["spec"]["ports"]).iter().map(port).collect();
+            }
+            None if world.unknown.kinds.contains(&Kind::Service) => {
+                let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": ports}});
+                world.add(Document::without_lines("", service));
+            }
+            _ => continue,
+        }
+        let slice = json!({
+            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "metadata": metadata,
+            "addressType": "IPv4", "ports": ports, "endpoints": [{"addresses": [ASSUMED_POD]}],
+        });
+        world.add(Document::without_lines("", slice));
+    }
+    world.compiler.compile();
+    world.publish();
+    world.snapshot.clone()
+}

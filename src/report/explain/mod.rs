@@ -1,0 +1,40 @@
+//! What the proxy would do with one request, found by its own router.
+
+mod assume;
+mod explanation;
+mod walk;
+
+use std::net::IpAddr;
+
+use http::{HeaderMap, Method, Uri};
+
+pub use explanation::Explanation;
+
+use super::check::diagnosed;
+use super::world::World;
+use crate::compile::{Key, Kind};
+use crate::settings::table;
+
+pub struct Request {
+    pub method: Method,
+    pub url: Uri,
+    pub headers: HeaderMap,
+    pub from: IpAddr,
+}
+
+pub fn explain(world: &mut World, request: Request) -> Result<Explanation, String> {
+    let snapshot = assume::with_pods(world).ok_or_else(|| world.compiler.readiness().err().unwrap_or_default())?;
+    let (mut explanation, winner): (_, Option<Key>) = walk::walk(world, snapshot, request)?;
+    let ingress = winner.as_ref().and_then(|key| world.document(Kind::Ingress, key));
+    for entry in table::settings() {
+        let declaration = entry.declaration();
+        let is_of_routes = declaration.per_route || declaration.annotation.is_some();
+        let setting = world.effective(entry, ingress);
+        explanation.settings.extend(setting.filter(|setting| is_of_routes || setting.is_set()));
+    }
+    explanation.settings.sort_by_key(|setting| (setting.source, setting.name.to_lowercase()));
+    if let Some((ingress, report)) = ingress.zip(winner.and_then(|key| world.compiler.ingress(&key))) {
+        explanation.findings = diagnosed(world, ingress, &report.diagnostics);
+    }
+    Ok(explanation)
+}

@@ -1,0 +1,20 @@
+//! Says what the compiler would make of a set of objects, or the router of one request. Nothing is served or sent.
+
+pub mod check;
+pub mod explain;
+mod inputs;
+mod provenance;
+mod world;
+
+use std::borrow::Cow;
+
+pub use inputs::Inputs;
+pub use world::World;
+
+/// Escapes control characters, so that users' text can neither start a line nor drive a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+}

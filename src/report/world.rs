@@ -1,0 +1,150 @@
+//! A set of objects, where each came from, and what the compiler made of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use crate::compile::{Compiler, Diagnostic, Event, Key, Kind, Options};
+use crate::model::snapshot::Snapshot;
+use crate::settings::Entry;
+use crate::sources::manifest::{Document, Fault, Problem, items};
+
+pub const LEGACY_CLASS: &str = "kubernetes.io/ingress.class";
+
+pub struct World {
+    pub(super) options: Options,
+    /// The flags that stand for settings.
+    pub(super) flags: Vec<(&'static dyn Entry, String)>,
+    pub(super) compiler: Compiler,
+    /// Without one, `compiler.readiness()` says why.
+    pub(super) snapshot: Option<Arc<Snapshot>>,
+    /// Why Kubernetes would refuse each of these Ingresses.
+    pub(super) faults: BTreeMap<Key, Vec<Fault>>,
+    pub(super) problems: Vec<Problem>,
+    pub(super) unknown: Unknown,
+    pub(super) accepted_configs: BTreeSet<String>,
+    pub(super) selected_namespaces: Option<BTreeSet<String>>,
+    documents: BTreeMap<(Kind, Key), Document>,
+}
+
+/// What may exist although it was not seen: files are rarely all there is, and a user may not read everything.
+pub struct Unknown {
+    pub kinds: BTreeSet<Kind>,
+    pub objects: BTreeSet<(Kind, Key)>,
+}
+
+impl World {
+    pub(super) fn new(options: Options, flags: Vec<(&'static dyn Entry, String)>) -> Self {
+        let kinds = [Kind::Service, Kind::Slice, Kind::Secret, Kind::ConfigMap].into();
+        Self {
+            compiler: Compiler::new(options.clone()),
+            options,
+            flags,
+            snapshot: None,
+            faults: BTreeMap::new(),
+            problems: Vec::new(),
+            unknown: Unknown { kinds, objects: BTreeSet::new() },
+            accepted_configs: BTreeSet::new(), selected_namespaces: None,
+ documents: BTreeMap::new(),
+        }
+    }
+
+    /// An Ingress whose only faults are unquoted annotations is compiled as if they were quoted.
+    pub(super) fn add(&mut self, mut document: Document) {
+        let is_ingress = document.kind() == "Ingress" && !document.key().name.is_empty();
+        let mut faults = if is_ingress { document.quote_annotations() } else { Vec::new() };
+        let id = match document.object() {
+            Ok(None) => return,
+            Ok(Some(object)) => {
+                let id = (object.kind(), object.key());
+                self.compiler.apply(Event::Applied(object));
+                id
+            }
+            Err(fault) if is_ingress => {
+                faults.push(fault);
+                self.compiler.apply(Event::Deleted(Kind::Ingress, document.key()));
+                (Kind::Ingress, document.key())
+            }
+            Err(fault) => return self.problems.push(document.problem(fault)),
+        };
+        if is_ingress {
+            self.faults.insert(id.1.clone(), faults);
+        }
+        let earlier = self.documents.get(&id).filter(|earlier| !earlier.file.is_empty() && earlier.json != document.json);
+        if let (Some(earlier), Kind::Ingress | Kind::Config) = (earlier, id.0) {
+            self.problems.push(earlier.replaced_by(&document));
+        }
+        self.documents.insert(id, document);
+    }
+
+    pub(super) fn publish(&mut self) {
+        self.snapshot = self.compiler.publish().snapshot.or(self.snapshot.take());
+        let is_accepted = |name: &String| self.compiler.config(name).is_some_and(|report| report.problems.is_empty());
+        self.accepted_configs = self.compiler.configs().into_iter().filter(is_accepted).collect();
+    }
+
+    pub(super) fn document(&self, kind: Kind, key: &Key) -> Option<&Document> {
+        self.documents.get(&(kind, key.clone()))
+    }
+
+    pub(super) fn documents(&self, kind: Kind) -> impl Iterator<Item = &Document> {
+        self.documents.range((kind, Key::default())..).take_while(move |(id, _)| id.0 == kind).map(|(_, each)| each)
+    }
+
+    pub(super) fn is_watched(&self, namespace: &str) -> bool {
+        self.options.watch_namespace.as_ref().is_none_or(|watched| watched == namespace)
+            && self.selected_namespaces.as_ref().is_none_or(|selected| selected.contains(namespace))
+    }
+
+    pub(super) fn own_config(&self) -> &str {
+        self.options.config.as_deref().unwrap_or("default")
+    }
+
+    /// The files, documents and Ingresses that took no part.
+    pub fn left_out(&self) -> impl Iterator<Item = Problem> {
+        let faulty = self.documents(Kind::Ingress).filter_map(|each| Some(each.problem(each.object().err()?)));
+        self.problems.iter().cloned().chain(faulty)
+    }
+
+    /// The object that a diagnostic misses, if it may exist all the same.
+    pub(super) fn unseen(&self, diagnostic: &Diagnostic) -> Option<(Kind, Key)> {
+        let named = diagnostic.cause.strip_suffix(" does not exist").filter(|_| diagnostic.missing_reference)?;
+        let (kind, key) = named.split_once(' ')?;
+        let kind = [Kind::Service, Kind::Secret, Kind::ConfigMap].into_iter().find(|each| format!("{each:?}") == kind)?;
+        let id = (kind, Key::parse(key).ok()?);
+        (self.unknown.kinds.contains(&kind) || self.unknown.objects.contains(&id)).then_some(id)
+    }
+
+    /// An annotation under the prefix in use, by the rest of its name: its whole name, and its value.
+    pub(super) fn annotation<'a>(&self, ingress: &'a Document, name: &str) -> Option<(&'a str, &'a str)> {
+        let is_it = |whole: &str| whole.strip_suffix(name).and_then(|rest| rest.strip_suffix('/')) == Some(&self.options.reading.annotations_prefix);
+        ingress.annotations().find(|(whole, _)| is_it(whole)).and_then(|(whole, value)| Some((whole.as_str(), value.as_str()?)))
+    }
+}
+
+/// An entry of `http.paths`.
+pub struct IngressPath<'a> {
+    /// Empty in a rule without one.
+    pub host: &'a str,
+    pub path: &'a str,
+    pub json: &'a Json,
+    place: (usize, usize),
+}
+
+impl IngressPath<'_> {
+    pub fn subject(&self) -> String {
+        format!("spec.rules[{}].http.paths[{}]", self.place.0, self.place.1)
+    }
+}
+
+pub fn paths(ingress: &Document) -> impl Iterator<Item = IngressPath<'_>> {
+    items(&ingress.json["spec"]["rules"]).iter().enumerate().flat_map(|(rule_index, rule)| {
+        items(&rule["http"]["paths"]).iter().enumerate().map(move |(index, json)| IngressPath {
+            host: rule["host"].as_str().unwrap_or_default(),
+            path: json["path"].as_str().filter(|path| !path.is_empty()).unwrap_or("/"),
+            json,
+            place: (rule_index, index),
+        })
+    })
+}
