@@ -26,4 +26,5 @@ mod streaming;
 mod telemetry;
 mod timeouts;
 mod tls;
+mod tools;
 mod verdicts;

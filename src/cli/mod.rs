@@ -5,6 +5,7 @@ mod compile_flags;
 mod completions;
 mod connection_flags;
 mod crd;
+mod dump;
 mod explain;
 mod input_flags;
 mod listen_flags;
@@ -54,6 +55,8 @@ enum Command {
     Explain(Box<explain::Flags>),
     /// Make a ProxyConfig from the settings of ingress-nginx or Traefik.
     Migrate(Box<migrate::Flags>),
+    /// Print the routes and endpoints that a running replica serves.
+    Dump(dump::Dump),
     /// Print the completions for a shell.
     Completions(completions::Flags),
     /// Print a reference page, in Markdown.
@@ -64,7 +67,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(flags) => run::run(&flags),
-        Command::Crd => crd::run(),
+        Command::Dump(flags) => dump::run(flags).map(|()| ExitCode::SUCCESS),
+Command::Crd => crd::run(),
         Command::Check(flags) => check::run(&flags),
         Command::Explain(flags) => explain::run(&flags),
         Command::Completions(flags) => completions::run(&flags),

@@ -12,9 +12,10 @@ use super::assume::ASSUMED_POD;
 use super::explanation::{Answer, Explanation, Upstream};
 use crate::compile::{Key, Kind, Verdict};
 use crate::model::backend::Endpoints;
-use crate::model::exchange::{Connection, Exchange, Handshake, Mark};
+use crate::model::exchange::{Connection, Exchange, Handshake};
 use crate::model::host::HostCertificate;
-use crate::model::router::{Location, Matcher};
+use crate::model::route::ErrorHandler;
+use crate::model::router::{Found, Location, Matcher};
 use crate::model::script::Halt;
 use crate::model::snapshot::{CATCH_ALL, Snapshot};
 use crate::report::world::{World, paths};
@@ -23,7 +24,7 @@ use crate::settings::table;
 /// Also returns the Ingress whose route the request ends on.
 pub fn walk(world: &World, snapshot: Arc<Snapshot>, request: Request) -> Result<(Explanation, Option<Key>), String> {
     let mut walk = Walk { world, exchange: exchange(snapshot, request)?, said: Explanation::default() };
-    if let Err(halt) = walk.run() {
+    if let Err(halt) = walk.run().or_else(|halt| walk.error_page(halt)) {
         walk.answer(halt);
     }
     let winner = walk.winner();
@@ -43,8 +44,7 @@ fn exchange(snapshot: Arc<Snapshot>, Request { method, url, mut headers, from }:
     headers.entry(header::HOST).or_insert(HeaderValue::from_str(host).map_err(|error| error.to_string())?);
     let target = url.query().map_or_else(|| url.path().to_owned(), |query| format!("{}?{query}", url.path()));
     let target = PathAndQuery::try_from(target).map_err(|error| error.to_string())?;
-    let mut exchange = Exchange::new(snapshot, Rc::new(connection), method, Version::HTTP_11, target, headers);
-    exchange.trail = Some(Vec::new());
+    let exchange = Exchange::new(snapshot, Rc::new(connection), method, Version::HTTP_11, target, headers);
     Ok(exchange)
 }
 
@@ -59,21 +59,34 @@ impl Walk<'_> {
         self.describe_client();
         self.exchange.admit(None).inspect_err(|_| self.said.step("request", "it is refused as it is read"))?;
         self.describe_host();
-        let mut path = text(self.exchange.path());
+        let path = text(self.exchange.path());
         if path != self.exchange.target.path() {
             self.said.step("path", format!("{} is routed as {path}", self.exchange.target.path()));
         }
+        let (host, asked) = (self.exchange.host.clone(), self.exchange.upstream_target());
         let routed = self.exchange.route_from_host();
-        for Mark { location, path: now, query } in self.exchange.trail.take().unwrap_or_default() {
-            let before = std::mem::replace(&mut path, text(&now));
-            match location {
-                Some(location) => self.describe_route(&location, &now),
-                None if query.is_empty() => self.said.step("rewrite", format!("{before} becomes {path}")),
-                None => self.said.step("rewrite", format!("{before} becomes {path}?{}", text(&query))),
-            }
+        if let Ok(Some(Found::Location(location) | Found::AddSlash(location))) = host.router.find(path.as_bytes())
+            && !Arc::ptr_eq(&self.exchange.route, &host.base)
+        {
+            self.describe_route(location, path.as_bytes());
+        }
+        if let Some(target) = self.exchange.upstream_target().filter(|target| Some(target) != asked.as_ref()) {
+            self.said.step("rewrite", format!("{path} becomes {target}"));
         }
         routed.inspect_err(|halt| self.describe_halt(halt))?;
-        self.guard()?;
+        self.proxy()
+    }
+
+    fn error_page(&mut self, halt: Halt) -> Result<(), Halt> {
+        let (Halt::Status(status) | Halt::Redirect(status, _)) = halt else { return Err(halt) };
+        let route = self.exchange.route.clone();
+        let page = route.error_page(status).ok_or(halt)?;
+        self.said.step("error page", format!("it takes the status {status}"));
+        self.exchange.error_status = Some(status);
+        match &page.handler {
+            ErrorHandler::Route(handler) => self.exchange.enter(handler),
+        }
+        self.exchange.run_route()?;
         self.proxy()
     }
 
@@ -161,6 +174,9 @@ impl Walk<'_> {
     }
 
     fn guard(&mut self) -> Result<(), Halt> {
+        if self.exchange.error_status.is_some() && !self.exchange.route.access.blocks(&self.exchange) {
+            return Ok(());
+        }
         let ingress = self.winner().and_then(|key| self.world.document(Kind::Ingress, &key));
         let guards = table::settings().filter(|entry| entry.declaration().guard && entry.declaration().annotation.is_some());
         for setting in guards.filter_map(|entry| self.world.effective(entry, ingress)).filter(|setting| setting.is_set()) {
@@ -179,10 +195,11 @@ impl Walk<'_> {
 
     fn proxy(&mut self) -> Result<(), Halt> {
         let route = self.exchange.route.clone();
-        let proxying = route.proxying.as_ref().ok_or(Halt::Status(404))?;
+        let Some(proxying) = &route.proxying else { return self.guard().and(Err(Halt::Status(404))) };
         let chosen = self.exchange.choose_backend(proxying);
         let headers = chosen.inspect_err(|_| self.said.step("backend", "its Service is missing or has no endpoints"))?;
-        let Some(backend) = self.exchange.backend.clone() else {
+        self.guard()?;
+ let Some(backend) = self.exchange.backend.clone() else {
             self.said.step("backend", "there is no default backend with endpoints");
             return Err(Halt::Status(404));
         };
@@ -210,9 +227,6 @@ impl Walk<'_> {
             Halt::Redirect(status, location) => (status, Some(text(&location)), None),
             Halt::Text(status, body) => (status, None, Some(text(&body))),
         };
-        if body.is_none() && self.exchange.route.error_pages.iter().any(|page| page.statuses.contains(&status)) {
-            self.said.conditions.push(format!("the error page for {status} keeps that status"));
-        }
         self.said.answer = Some(Answer { status, location, body });
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 use serde_saphyr::{Error,MessageFormatter, Options, Spanned, UserMessageFormatter};
 
@@ -15,7 +16,7 @@ const EXPANSION: usize = 4;
 
 pub fn parse(file: Arc<str>, text: &str) -> Contents {
     let mut contents = Contents::default();
-    for (lines_before, part) in split(text) {
+    for (lines_before, part) in split_json(text).unwrap_or_else(|| split(text)) {
         if contents.problems.len() == MOST_PROBLEMS {
             let cause = format!("the rest is not read, after {MOST_PROBLEMS} faults");
             contents.problems.push(Problem { file, line: Some(lines_before + 1), cause });
@@ -64,6 +65,18 @@ fn split(text: &str) -> Vec<(u64, &str)> {
     }
     parts.push((lines_before, &text[start..]));
     parts
+}
+
+/// `jq` and `kubectl --watch` print JSON values one after another, which is not YAML.
+fn split_json(text: &str) -> Option<Vec<(u64, &str)>> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let (mut parts, mut start, mut lines_before) = (Vec::new(), 0, 0);
+    while let Some(value) = values.next() {
+        let part = value.ok().and(text.get(start..values.byte_offset()))?;
+        parts.push((lines_before, part));
+        (start, lines_before) = (values.byte_offset(), lines_before + part.matches('\n').count() as u64);
+    }
+    Some(parts)
 }
 
 fn options(size: usize) -> Options {
