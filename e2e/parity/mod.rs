@@ -18,6 +18,7 @@ use self::case::{Case, Probe};
 use self::probe::Cookies;
 use self::world::World;
 use crate::support::{Cluster, Ingress, PATIENCE, Proxy, holds_within, in_private_network, network, objects, tidegate};
+use crate::tools::agreement;
 
 const SYSTEM: &str = "ingress-system";
 
@@ -62,7 +63,7 @@ impl Replay<'_> {
         let problems = match self.world.build(case).and_then(|()| self.settle(case)) {
             Ok(()) => {
                 let mut cookies = Cookies::default();
-                case.probes.iter().flat_map(|probe| self.check(probe, &mut cookies)).collect()
+                case.probes.iter().flat_map(|probe| self.check(case, probe, &mut cookies)).collect()
             }
             Err(problem) => vec![problem, self.proxy.take().map(|proxy| proxy.stderr()).unwrap_or_default()],
         };
@@ -70,11 +71,13 @@ impl Replay<'_> {
         problems
     }
 
-    fn check(&self, probe: &Probe, cookies: &mut Cookies) -> Vec<String> {
+    fn check(&self, case: &Case, probe: &Probe, cookies: &mut Cookies) -> Vec<String> {
         let got = probe::run(probe, &self.world.pods, cookies);
         let label = probe.raw.as_ref().map_or(format!("{} {}", probe.method(), probe.url()), |raw| format!("{raw:?}"));
         let reason = probe.differs.as_ref().map(|reason| format!(" (not a recording: {reason})")).unwrap_or_default();
-        compare::differences(probe, &got).iter().map(|line| format!("{label:.100}: {line:.400}{reason}")).collect()
+        let mut lines = compare::differences(probe, &got);
+        lines.extend(agreement::disagreements(self.cluster, case, probe, &got));
+        lines.iter().map(|line| format!("{label:.100}: {line:.400}{reason}")).collect()
     }
 
     /// Adds one more Ingress, Service and Secret, last, and waits until they are served.

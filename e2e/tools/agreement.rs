@@ -9,7 +9,8 @@ use crate::support::{Cluster, tidegate};
 pub fn disagreements(cluster: &Cluster, case: &Case, probe: &Probe, seen: &Value) -> Vec<String> {
     // These are more than a URL, a method, headers and an address can say.
     let is_beyond = probe.raw.is_some() || probe.repeat.is_some() || !probe.preamble.is_empty() || probe.chunked;
-    if is_beyond || probe.send_cookies || probe.sni.is_some() || probe.client_cert.is_some() || !seen["status"].is_u64() {
+    if is_beyond || probe.send_cookies || probe.sni.is_some() || probe.client_cert.is_some() || !seen["status"].is_u64()
+    {
         return Vec::new();
     }
     let mut command = tidegate();
@@ -42,7 +43,8 @@ fn agrees(said: &Value, seen: &Value) -> bool {
     let service = upstream["backend"].as_str().unwrap().split(['/', ':']).nth(1).unwrap();
     let is_service = |name: &str| name == "outside" || name.trim_end_matches("@cluster-ip") == service;
     let is_it = |request: &&Value| {
-        request["request"].as_str().unwrap().trim_end_matches(" HTTP/1.1") == line && is_service(request["service"].as_str().unwrap())
+        request["request"].as_str().unwrap().trim_end_matches(" HTTP/1.1") == line
+            && is_service(request["service"].as_str().unwrap())
     };
     match received.iter().find(is_it) {
         Some(request) => has_headers(upstream, request),

@@ -29,7 +29,8 @@ fn each_ingress_gets_a_verdict_and_each_finding_its_line() {
     let (text, report) = (yaml(one_of_each()), report(one_of_each()));
     let verdicts = ["plain", "sloppy", "locked", "odd", "foreign"].map(|name| entry(&report, name)["verdict"].clone());
     assert_eq!(verdicts, ["served", "warned", "closed", "refused", "ignored"]);
-    let totals = json!({"ingresses": 5, "served": 1, "warned": 1, "closed": 1, "refused": 1, "ignored": 1, "problems": 0});
+    let totals =
+        json!({"ingresses": 5, "served": 1, "warned": 1, "closed": 1, "refused": 1, "ignored": 1, "problems": 0});
     assert_eq!(report["totals"], totals);
 
     let warning = finding(entry(&report, "sloppy"), "warning", "60s");
@@ -125,13 +126,18 @@ fn a_config_that_is_not_accepted_fails_the_check() {
 fn the_text_ends_with_the_worst_and_the_totals() {
     let text = check(&[], one_of_each()).stdout;
     let place = |words: &str| text.find(words).unwrap_or_else(|| panic!("{words:?} is not in {text}"));
-    assert!(["served   app/plain", "warned   app/sloppy", "closed   shop/locked", "refused  shop/odd"].map(place).is_sorted());
+    assert!(
+        ["served   app/plain", "warned   app/sloppy", "closed   shop/locked", "refused  shop/odd"]
+            .map(place)
+            .is_sorted()
+    );
     assert!(text.ends_with("5 Ingresses: 1 refused, 1 closed, 1 warned, 1 served, 1 ignored\n"), "{text}");
 }
 
 #[test]
 fn users_text_stays_text() {
-    let ingress = Ingress::new("<i>/<u>").annotation("proxy-body-size", "<img src=x>").annotation("\u{1b}[2J\n<s>", "1");
+    let ingress =
+        Ingress::new("<i>/<u>").annotation("proxy-body-size", "<img src=x>").annotation("\u{1b}[2J\n<s>", "1");
     let page = check(&["--output=html"], [ingress.clone().into()]).stdout;
     assert!(page.contains("&#60;img src=x&#62;") && page.contains("&#60;i&#62;/&#60;u&#62;"), "{page}");
     for absent in ["<img", "<u>", "<s>", "<script", "<link", "url("] {

@@ -40,13 +40,17 @@ fn grant(cluster: &Cluster, name: &str, resources: &[&str]) {
     let subjects = json!([{"kind": "ServiceAccount", "namespace": "app", "name": name}]);
     cluster.apply(objects::object("v1", "ServiceAccount", name, json!({})));
     cluster.apply(object("ClusterRole", json!({"rules": rules})));
-    cluster.apply(object("ClusterRoleBinding", json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": subjects})));
+    cluster.apply(object(
+        "ClusterRoleBinding",
+        json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": subjects}),
+    ));
 }
 
 fn migrate_finds_the_controller(cluster: &Cluster) -> Value {
     against(&cluster.kubeconfig(), &["migrate"], "").says(&["error", "no Deployment"]);
     cluster.apply(deployment("unrelated", &["--configmap=app/headers"]));
-    cluster.apply(deployment("edge", &["/nginx-ingress-controller", "--configmap=app/settings", "--ingress-class=nginx"]));
+    cluster
+        .apply(deployment("edge", &["/nginx-ingress-controller", "--configmap=app/settings", "--ingress-class=nginx"]));
     let data = json!({"global-allowed-response-headers": "X-A", "proxy-set-headers": "app/headers"});
     cluster.apply(objects::config_map("settings", data));
     let ran = against(&cluster.kubeconfig(), &["migrate"], "");
@@ -79,7 +83,9 @@ fn hidden_classes_leave_the_annotation(cluster: &Cluster) {
     let most = ["ingresses", "services", "endpointslices", "secrets", "configmaps", "proxyconfigs"];
     grant(cluster, "limited", &most);
     cluster.apply(Ingress::new("named"));
-    cluster.apply(Ingress::new("legacy").spec("ingressClassName", Value::Null).annotation("kubernetes.io/ingress.class", "nginx"));
+    cluster.apply(
+        Ingress::new("legacy").spec("ingressClassName", Value::Null).annotation("kubernetes.io/ingress.class", "nginx"),
+    );
     let proxy = cluster.launch_as("app/limited").flag("--disable-leader-election").start();
     assert_eq!(["legacy", "named"].map(|name| proxy.status(&format!("http://{name}.example.com/"))), [200, 404]);
     grant(cluster, "limited", &[&most[..], &["ingressclasses"]].concat());

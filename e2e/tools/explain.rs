@@ -69,7 +69,9 @@ fn each_setting_says_where_it_comes_from() {
 
 #[test]
 fn a_request_that_cannot_be_made_is_an_error() {
-    for arguments in [&["ftp://example.com/"][..], &["http://example.com/a b"], &[APP, "-H", "no colon"], &[APP, "--from=me"]] {
+    for arguments in
+        [&["ftp://example.com/"][..], &["http://example.com/a b"], &[APP, "-H", "no colon"], &[APP, "--from=me"]]
+    {
         assert_eq!(explain(arguments, [Ingress::new("app").into()]).code, 2, "{arguments:?}");
     }
 }

@@ -58,8 +58,12 @@ fn the_examples_give_one_report_however_they_are_saved() {
     assert_eq!([&original["totals"]["served"], &original["totals"]["warned"]], [1, 1]);
 
     let utf16 = |encode: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(encode).collect();
-    let encoded: [Vec<u8>; 4] =
-        [text.replace('\n', "\r\n").into(), format!("\u{feff}{text}").into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)];
+    let encoded: [Vec<u8>; 4] = [
+        text.replace('\n', "\r\n").into(),
+        format!("\u{feff}{text}").into(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+    ];
     for (index, bytes) in encoded.iter().enumerate() {
         assert_eq!(check(&[("all.yaml", bytes)]).parsed(), original, "encoding {index}");
     }
@@ -128,7 +132,8 @@ fn a_bad_file_gets_its_line_and_the_rest_are_checked() {
     let report = ran.parsed();
     assert_eq!((ran.code, &report["totals"]["served"]), (1, &json!(2)));
     let problems = report["problems"].as_array().unwrap();
-    let expected = [("a", 4, "name"), ("b", 2, "UTF-8"), ("c", 2, "helm template"), ("d", 2, "e.yaml"), ("f", 5, "base64")];
+    let expected =
+        [("a", 4, "name"), ("b", 2, "UTF-8"), ("c", 2, "helm template"), ("d", 2, "e.yaml"), ("f", 5, "base64")];
     for (name, line, words) in expected {
         let problem = problems.iter().find(|each| each["file"] == format!("./{name}.yaml")).unwrap();
         assert!(problem["line"] == line && problem["cause"].as_str().unwrap().contains(words), "{problem}");
@@ -154,6 +159,7 @@ fn input_past_a_limit_is_refused() {
 
 #[test]
 fn a_dump_of_many_documents_is_read_whole() {
-    let text: String = (0..1100).map(|n| format!("---\n{}\n", Value::from(Ingress::new(&format!("app-{n}"))))).collect();
+    let text: String =
+        (0..1100).map(|n| format!("---\n{}\n", Value::from(Ingress::new(&format!("app-{n}"))))).collect();
     run(&["check", "a.yaml"], &[("a.yaml", text)]).says(&["1100 Ingresses", "1100 served"]);
 }

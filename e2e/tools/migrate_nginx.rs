@@ -30,13 +30,19 @@ pub fn deployment(name: &str, arguments: &[&str]) -> Value {
     let labels = json!({"app": "edge"});
     let container = json!({"name": "controller", "image": "controller", "args": arguments});
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
-    objects::object("apps/v1", "Deployment", name, json!({"spec": {"selector": {"matchLabels": labels}, "template": template}}))
+    objects::object(
+        "apps/v1",
+        "Deployment",
+        name,
+        json!({"spec": {"selector": {"matchLabels": labels}, "template": template}}),
+    )
 }
 
 #[test]
 fn helm_values_become_fields_and_flags() {
     let values: Value = serde_saphyr::from_str(VALUES).unwrap();
-    let release = objects::object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "edge", json!({"spec": {"values": values}}));
+    let release =
+        objects::object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "edge", json!({"spec": {"values": values}}));
     for text in [VALUES.into(), yaml([json!({"ingress-nginx": values})]), yaml([release])] {
         let ran = run(&["migrate", "values.yaml"], &[("values.yaml", text)]);
         assert_eq!(ran.code, 0, "{}", ran.stderr);
@@ -57,10 +63,14 @@ fn helm_values_become_fields_and_flags() {
 
 #[test]
 fn later_values_win_as_in_helm() {
-    let production = "controller: {config: {proxy-body-size: 1g, keep-alive: null, block-cidrs: '{{ .Values.blocked }}'}}";
+    let production =
+        "controller: {config: {proxy-body-size: 1g, keep-alive: null, block-cidrs: '{{ .Values.blocked }}'}}";
     let ran = run(&["migrate", "a.yaml", "b.yaml"], &[("a.yaml", VALUES), ("b.yaml", production)]);
     let spec = &ran.parsed()["spec"];
-    assert_eq!([&spec["proxyBodySize"], &spec["keepAlive"], &spec["proxyBuffering"]], [&json!("1g"), &json!(null), &json!(true)]);
+    assert_eq!(
+        [&spec["proxyBodySize"], &spec["keepAlive"], &spec["proxyBuffering"]],
+        [&json!("1g"), &json!(null), &json!(true)]
+    );
     assert_eq!(ran.code, 1);
     ran.says(&["GUARD", "block-cidrs", "helm template"]);
 }
@@ -68,16 +78,27 @@ fn later_values_win_as_in_helm() {
 #[test]
 fn a_workload_gives_flags_and_names_its_config_map() {
     let arguments = [
-        "/nginx-ingress-controller", "--configmap=$(POD_NAMESPACE)/real", "--default-backend-service", "$(POD_NAMESPACE)/errors",
-        "--election-id=leader", "--ingress-class-by-name", "-v=2",
+        "/nginx-ingress-controller",
+        "--configmap=$(POD_NAMESPACE)/real",
+        "--default-backend-service",
+        "$(POD_NAMESPACE)/errors",
+        "--election-id=leader",
+        "--ingress-class-by-name",
+        "-v=2",
     ];
     let mut workload = deployment("edge/controller", &arguments);
-    workload["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = json!([{"mountPath": "/etc/nginx/template"}]);
-    let maps = [("edge/decoy", "1k"), ("edge/real", "2k")].map(|(name, size)| objects::config_map(name, json!({"proxy-body-size": size})));
+    workload["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] =
+        json!([{"mountPath": "/etc/nginx/template"}]);
+    let maps = [("edge/decoy", "1k"), ("edge/real", "2k")]
+        .map(|(name, size)| objects::config_map(name, json!({"proxy-body-size": size})));
     let ran = run(&["migrate", "-"], &[("-", yaml([workload.clone()].into_iter().chain(maps)))]);
     let spec = &ran.parsed()["spec"];
     assert_eq!([&spec["proxyBodySize"], &spec["defaultBackendService"]], ["2k", "edge/errors"]);
-    assert!(ran.code == 0 && ran.stderr.starts_with("flags to use: --ingress-class-by-name=true --v=2\n"), "{}", ran.stderr);
+    assert!(
+        ran.code == 0 && ran.stderr.starts_with("flags to use: --ingress-class-by-name=true --v=2\n"),
+        "{}",
+        ran.stderr
+    );
     ran.says(&["not carried over", "--election-id"]);
     ran.says(&["not carried over", "custom nginx template"]);
 
@@ -88,7 +109,9 @@ fn a_workload_gives_flags_and_names_its_config_map() {
 
 #[test]
 fn several_controllers_need_a_choice() {
-    let both = yaml(["a", "b"].map(|name| deployment(name, &["/nginx-ingress-controller", &format!("--ingress-class={name}")])));
+    let both = yaml(
+        ["a", "b"].map(|name| deployment(name, &["/nginx-ingress-controller", &format!("--ingress-class={name}")])),
+    );
     let ran = run(&["migrate", "-"], &[("-", &both)]);
     assert!(ran.code == 2 && ran.stdout.is_empty());
     ran.says(&["--controller", "app/a, app/b"]);
@@ -102,7 +125,10 @@ fn every_key_and_flag_is_carried_over_or_named() {
     let flags = || names(include_str!("../../src/migrate/testdata/flags.txt")).filter(|flag| *flag != "--configmap");
     let data = keys().map(|key| (key.to_owned(), json!("7"))).collect();
     let given: String = flags().map(|flag| format!("{flag}=7\n")).collect();
-    let ran = run(&["migrate", "a.yaml", "flags"], &[("a.yaml", yaml([objects::config_map("c", Value::Object(data))])), ("flags", given)]);
+    let ran = run(
+        &["migrate", "a.yaml", "flags"],
+        &[("a.yaml", yaml([objects::config_map("c", Value::Object(data))])), ("flags", given)],
+    );
 
     let fields = ran.parsed()["spec"].as_object().unwrap().keys().map(|field| field.to_lowercase()).collect::<Vec<_>>();
     for name in keys().chain(flags()) {

@@ -92,7 +92,8 @@ fn every_form_gives_the_same() {
             "useForwardedHeaders": true, "proxyRealIPCIDR": ["10.0.0.0/8"],
         });
         assert_eq!((ran.code, &ran.parsed()["spec"]), (0, &expected), "{arguments:?}");
-        let flags = "flags to use: --throttle-duration=3s --watch-namespace=shop --http-listen=:8000 --https-listen=:8443\n";
+        let flags =
+            "flags to use: --throttle-duration=3s --watch-namespace=shop --http-listen=:8000 --https-listen=:8443\n";
         assert_eq!(ran.stderr, flags, "{arguments:?}");
     }
 }

@@ -36,7 +36,7 @@ impl ConnectionFlags {
             kubeconfig: given(&self.kubeconfig).map(Into::into),
             context: given(&self.context).map(Into::into),
             is_for_user: false,
- host: given(&self.apiserver_host).map(Into::into),
+            host: given(&self.apiserver_host).map(Into::into),
             token: given(&self.token).map(Into::into),
             authority: given(&self.certificate_authority).map(Into::into),
         }

@@ -64,7 +64,11 @@ fn url(text: &str) -> Result<Uri, String> {
     let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?']));
     let url = if has_scheme { text.parse() } else { format!("http://{text}").parse::<Uri>() };
     let url = url.map_err(|cause| format!("{cause}; write it as it is sent, such as https://example.com/a%20b"))?;
-    if matches!(url.scheme_str(), Some("http" | "https")) { Ok(url) } else { Err("the scheme must be http or https".into()) }
+    if matches!(url.scheme_str(), Some("http" | "https")) {
+        Ok(url)
+    } else {
+        Err("the scheme must be http or https".into())
+    }
 }
 
 fn header(text: &str) -> Result<(HeaderName, HeaderValue), String> {

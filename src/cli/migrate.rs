@@ -46,7 +46,8 @@ pub struct Flags {
 pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     let choice = Choice { workload: flags.controller.clone(), config_map: flags.configmap.clone() };
     let documents = if flags.paths.is_empty() && flags.arguments.is_empty() {
-        super::runtime()?.block_on(async { migrate::cluster::fetch(&flags.connection.for_user().client()?, &choice).await })?
+        super::runtime()?
+            .block_on(async { migrate::cluster::fetch(&flags.connection.for_user().client()?, &choice).await })?
     } else {
         read(&flags.paths)?
     };

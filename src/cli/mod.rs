@@ -68,7 +68,7 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(flags) => run::run(&flags),
         Command::Dump(flags) => dump::run(flags).map(|()| ExitCode::SUCCESS),
-Command::Crd => crd::run(),
+        Command::Crd => crd::run(),
         Command::Check(flags) => check::run(&flags),
         Command::Explain(flags) => explain::run(&flags),
         Command::Completions(flags) => completions::run(&flags),

@@ -23,7 +23,12 @@ pub fn show<T>(work: impl FnOnce(&dyn Fn(String)) -> T) -> T {
             let (period, start, end) = if is_terminal { (ON_A_TERMINAL, CLEAR_LINE, "") } else { (IN_A_LOG, "", "\n") };
             let mut erase = "";
             while finished.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
-                let _ = write!(io::stderr(), "{start}{:.70} ({} s){end}", printable(&stage.lock()), began.elapsed().as_secs());
+                let _ = write!(
+                    io::stderr(),
+                    "{start}{:.70} ({} s){end}",
+                    printable(&stage.lock()),
+                    began.elapsed().as_secs()
+                );
                 erase = start;
             }
             let _ = write!(io::stderr(), "{erase}");

@@ -55,7 +55,7 @@ struct Replica<'a> {
 
 async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
     let telemetry = flags.telemetry.options(&flags.compile.controller_class).map_err(Error::msg)?;
-    telemetry::init_logging(&telemetry, flags.verbosity, flags.log_format == LogFormat::Json);
+    let _log = telemetry::init_logging(&telemetry, flags.verbosity, flags.log_format == LogFormat::Json);
     flags.unhonoured.report()?;
     let mut signals =
         Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };

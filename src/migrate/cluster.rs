@@ -19,7 +19,9 @@ pub async fn fetch(client: &Client, choice: &Choice) -> anyhow::Result<Vec<Docum
     documents.extend(Reader::of::<DaemonSet>(client).list(namespace, None).await?);
     let workload = Workload::choose(&documents, choice).map_err(Error::msg)?;
     let Some(key) = choice.config_map.clone().or_else(|| workload.as_ref()?.config_map()) else {
-        return workload.map(|_| documents).context("no Deployment or DaemonSet runs ingress-nginx or Traefik's provider");
+        return workload
+            .map(|_| documents)
+            .context("no Deployment or DaemonSet runs ingress-nginx or Traefik's provider");
     };
 
     let config_maps = Reader::of::<ConfigMap>(client);

@@ -20,7 +20,9 @@ impl Workload {
         let mut all: Vec<_> = documents.iter().filter_map(Self::read).collect();
         if let Some(key) = &choice.workload {
             let named = all.into_iter().find(|workload| workload.key == *key);
-            return named.map(Some).ok_or_else(|| format!("no workload {key} runs ingress-nginx or Traefik's provider"));
+            return named
+                .map(Some)
+                .ok_or_else(|| format!("no workload {key} runs ingress-nginx or Traefik's provider"));
         }
         if all.len() > 1 && choice.config_map.is_some() {
             all.retain(|workload| workload.config_map() == choice.config_map);
@@ -47,7 +49,8 @@ impl Workload {
     }
 
     fn of_container(key: Key, container: &Json) -> Option<Self> {
-        let mut arguments: Vec<_> = strings(items(&container["command"])).chain(strings(items(&container["args"]))).collect();
+        let mut arguments: Vec<_> =
+            strings(items(&container["command"])).chain(strings(items(&container["args"]))).collect();
         for variable in items(&container["env"]) {
             let is_namespace = variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace";
             let value = variable["value"].as_str().or(is_namespace.then_some(&key.namespace));
@@ -62,7 +65,8 @@ impl Workload {
         let is_nginx = image.contains("ingress-nginx/controller")
             || arguments.iter().any(|word| word.ends_with("/nginx-ingress-controller"));
         let is_traefik = arguments.iter().any(|word| word.to_lowercase().contains("providers.kubernetesingressnginx"));
-        let mounts = items(&container["volumeMounts"]).iter().filter_map(|mount| Some(mount["mountPath"].as_str()?.into()));
+        let mounts =
+            items(&container["volumeMounts"]).iter().filter_map(|mount| Some(mount["mountPath"].as_str()?.into()));
         (is_nginx || is_traefik).then(|| Self { key, is_nginx, arguments, mounts: mounts.collect() })
     }
 }

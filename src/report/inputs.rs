@@ -64,7 +64,12 @@ impl Inputs {
         self.world
     }
 
-    pub async fn compile_with_cluster(mut self, client: &Client, scope: &Scope, stage: &dyn Fn(String)) -> anyhow::Result<World> {
+    pub async fn compile_with_cluster(
+        mut self,
+        client: &Client,
+        scope: &Scope,
+        stage: &dyn Fn(String),
+    ) -> anyhow::Result<World> {
         self.list(client, scope, stage).await?;
         self.add_files(stage);
         loop {
@@ -75,7 +80,8 @@ impl Inputs {
             }
             let (mut count, total) = (0, wanted.len());
             let mut answers = Vec::new();
-            let mut fetches = stream::iter(wanted).map(|each| self.fetch(client, scope, each)).buffered(FETCHES_AT_ONCE);
+            let mut fetches =
+                stream::iter(wanted).map(|each| self.fetch(client, scope, each)).buffered(FETCHES_AT_ONCE);
             while let Some(answer) = fetches.next().await {
                 count += 1;
                 stage(format!("reading Secret or ConfigMap {count} of {total}"));
@@ -107,7 +113,9 @@ impl Inputs {
                 (Ok(documents), _) => documents.into_iter().for_each(|document| self.world.add(document)),
                 // tidegate is not installed yet.
                 (Err(Failure { status: Some(404), .. }), Kind::Config) => {}
-                (Err(Failure { status: Some(403), .. }), Kind::Config | Kind::Service | Kind::Slice) => drop(unknown.insert(kind)),
+                (Err(Failure { status: Some(403), .. }), Kind::Config | Kind::Service | Kind::Slice) => {
+                    drop(unknown.insert(kind))
+                }
                 (Err(failure), _) => return Err(failure),
             }
         }
@@ -145,7 +153,8 @@ impl Inputs {
 
     fn add_files(&mut self, stage: &dyn Fn(String)) {
         stage("compiling".into());
-        let (ingresses, others) = self.of_files.drain(..).partition::<Vec<_>, _>(|document| document.kind() == "Ingress");
+        let (ingresses, others) =
+            self.of_files.drain(..).partition::<Vec<_>, _>(|document| document.kind() == "Ingress");
         others.into_iter().for_each(|document| self.world.add(document));
         let is_default = |class: &&Document| class.json["metadata"]["annotations"][DEFAULT_CLASS] == "true";
         let default_class = self.world.documents(Kind::Class).find(is_default).map(|class| class.key().name);

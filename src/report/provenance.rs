@@ -41,10 +41,12 @@ impl World {
         let declaration = entry.declaration();
         let found = |name, value: &str, source, place| Effective { name, value: value.into(), source, place };
         let of_annotation = || {
-            let (subject, text) = self.annotation(ingress?, declaration.key).filter(|_| declaration.annotation.is_some())?;
+            let (subject, text) =
+                self.annotation(ingress?, declaration.key).filter(|_| declaration.annotation.is_some())?;
             let passes = !self.options.reading.validate_annotations || entry.passes_check(text) != Some(false);
             let place = place(format!("annotation of {}", ingress?.key()), ingress?, subject);
-            (!text.is_empty() && passes && entry.parse(text).is_ok()).then(|| found(declaration.key, text, Source::Annotation, place))
+            (!text.is_empty() && passes && entry.parse(text).is_ok())
+                .then(|| found(declaration.key, text, Source::Annotation, place))
         };
         let of_config = |name: &str, source| {
             let (config, field) = (self.document(Kind::Config, &Key::new("", name))?, declaration.field?);

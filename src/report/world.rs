@@ -45,8 +45,9 @@ impl World {
             faults: BTreeMap::new(),
             problems: Vec::new(),
             unknown: Unknown { kinds, objects: BTreeSet::new() },
-            accepted_configs: BTreeSet::new(), selected_namespaces: None,
- documents: BTreeMap::new(),
+            accepted_configs: BTreeSet::new(),
+            selected_namespaces: None,
+            documents: BTreeMap::new(),
         }
     }
 
@@ -71,7 +72,8 @@ impl World {
         if is_ingress {
             self.faults.insert(id.1.clone(), faults);
         }
-        let earlier = self.documents.get(&id).filter(|earlier| !earlier.file.is_empty() && earlier.json != document.json);
+        let earlier =
+            self.documents.get(&id).filter(|earlier| !earlier.file.is_empty() && earlier.json != document.json);
         if let (Some(earlier), Kind::Ingress | Kind::Config) = (earlier, id.0) {
             self.problems.push(earlier.replaced_by(&document));
         }
@@ -111,15 +113,22 @@ impl World {
     pub(super) fn unseen(&self, diagnostic: &Diagnostic) -> Option<(Kind, Key)> {
         let named = diagnostic.cause.strip_suffix(" does not exist").filter(|_| diagnostic.missing_reference)?;
         let (kind, key) = named.split_once(' ')?;
-        let kind = [Kind::Service, Kind::Secret, Kind::ConfigMap].into_iter().find(|each| format!("{each:?}") == kind)?;
+        let kind =
+            [Kind::Service, Kind::Secret, Kind::ConfigMap].into_iter().find(|each| format!("{each:?}") == kind)?;
         let id = (kind, Key::parse(key).ok()?);
         (self.unknown.kinds.contains(&kind) || self.unknown.objects.contains(&id)).then_some(id)
     }
 
     /// An annotation under the prefix in use, by the rest of its name: its whole name, and its value.
     pub(super) fn annotation<'a>(&self, ingress: &'a Document, name: &str) -> Option<(&'a str, &'a str)> {
-        let is_it = |whole: &str| whole.strip_suffix(name).and_then(|rest| rest.strip_suffix('/')) == Some(&self.options.reading.annotations_prefix);
-        ingress.annotations().find(|(whole, _)| is_it(whole)).and_then(|(whole, value)| Some((whole.as_str(), value.as_str()?)))
+        let is_it = |whole: &str| {
+            whole.strip_suffix(name).and_then(|rest| rest.strip_suffix('/'))
+                == Some(&self.options.reading.annotations_prefix)
+        };
+        ingress
+            .annotations()
+            .find(|(whole, _)| is_it(whole))
+            .and_then(|(whole, value)| Some((whole.as_str(), value.as_str()?)))
     }
 }
 

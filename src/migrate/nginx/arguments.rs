@@ -36,7 +36,9 @@ pub fn carry_flag(migration: &mut Migration, setting: &str, name: &str, value: &
     };
     let field = table::settings().find(|entry| entry.declaration().key == name && !entry.declaration().in_config_map);
     match (flag.fate, OF_THE_INSTALL.iter().find(|(each, _)| *each == name), field) {
-        (Fate::Ignored(reason) | Fate::Refused(reason), ..) | (_, Some(&(_, reason)), _) => migration.leave(setting, reason),
+        (Fate::Ignored(reason) | Fate::Refused(reason), ..) | (_, Some(&(_, reason)), _) => {
+            migration.leave(setting, reason)
+        }
         _ if value.is_empty() => {}
         (.., Some(entry)) => migration.carry(setting, Row::Honoured(entry), &value.into()),
         _ => migration.flag(name, value),

@@ -19,7 +19,8 @@ pub fn find<'a>(maps: &[&'a Document], key: &Key) -> Option<&'a Document> {
 pub fn find_by_argument<'a>(maps: &[&'a Document], value: &str) -> Option<&'a Document> {
     let (namespace, name) = value.rsplit_once('/')?;
     let is_vague = namespace.starts_with('$') || namespace == "default";
-    find(maps, &Key::new(namespace, name)).or_else(|| maps.iter().find(|map| is_vague && map.key().name == name).copied())
+    find(maps, &Key::new(namespace, name))
+        .or_else(|| maps.iter().find(|map| is_vague && map.key().name == name).copied())
 }
 
 pub fn guess<'a>(maps: &[&'a Document], is_optional: bool) -> Result<Option<&'a Document>, String> {
@@ -54,7 +55,8 @@ pub fn carry(migration: &mut Migration, data: &Json, prefix: &str, maps: &[&Docu
         match (table::config_map_key(key), header_setting(key), value.as_str().map(str::trim)) {
             (_, Some(entry), Some(named)) if !named.is_empty() => match find_by_argument(maps, named) {
                 Some(map) => carry_headers(migration, &name, entry, &map.json["data"]),
-                None => migration.leave(&name, format!("its headers are in the ConfigMap {named}, which is not in the input")),
+                None => migration
+                    .leave(&name, format!("its headers are in the ConfigMap {named}, which is not in the input")),
             },
             (Some(row), ..) => migration.carry(&name, row, value),
             (None, ..) => {

@@ -39,11 +39,14 @@ pub fn carry(migration: &mut Migration, settings: &mut Settings, named: [Option<
 
 fn listening_on(settings: &Settings, port: &str) -> Option<String> {
     let addresses = settings.0.iter().filter(|(_, setting)| setting.value.trim_end_matches("/tcp").ends_with(port));
-    addresses.map(|(key, _)| key).find_map(|key| Some(key.strip_prefix("entrypoints.")?.strip_suffix(".address")?.into()))
+    addresses
+        .map(|(key, _)| key)
+        .find_map(|key| Some(key.strip_prefix("entrypoints.")?.strip_suffix(".address")?.into()))
 }
 
 fn trusted(options: &mut BTreeMap<String, Setting>, feature: &str) -> Ranges {
-    let mut take = |option| options.remove(&format!("{feature}.{option}")).map(|setting| setting.value).unwrap_or_default();
+    let mut take =
+        |option| options.remove(&format!("{feature}.{option}")).map(|setting| setting.value).unwrap_or_default();
     let (ranges, is_insecure) = (take("trustedips"), take("insecure") == "true");
     list(if is_insecure { EVERYONE } else { &ranges }).map(Into::into).collect()
 }
@@ -53,9 +56,15 @@ fn leave_rest(migration: &mut Migration, options: BTreeMap<String, Setting>) {
         match option.as_str() {
             "http.tls" | "tls.enabled" | "http.tls.enabled" => {}
             "http.middlewares" | "middlewares" | "http.tls.options" | "tls.options" => {
-                migration.note(Loss::Guard, &name, "Traefik's middlewares and TLS options are not read, and may guard every route");
+                migration.note(
+                    Loss::Guard,
+                    &name,
+                    "Traefik's middlewares and TLS options are not read, and may guard every route",
+                );
             }
-            _ if option.contains("redirect") => migration.leave(&name, "forceSSLRedirect redirects every route to HTTPS"),
+            _ if option.contains("redirect") => {
+                migration.leave(&name, "forceSSLRedirect redirects every route to HTTPS")
+            }
             _ => migration.leave(&name, "of an entry point, only the address and the trusted ranges are read"),
         }
     }

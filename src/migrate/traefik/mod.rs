@@ -57,7 +57,8 @@ impl Settings {
             migration.note(Loss::Guard, &file.name, format!("the settings are in {}; add that file", file.value));
         }
         let section = |name: &str| {
-            let has_parts = ["providers", "entrypoints", "ports"].iter().any(|each| is_under(&name.to_lowercase(), each));
+            let has_parts =
+                ["providers", "entrypoints", "ports"].iter().any(|each| is_under(&name.to_lowercase(), each));
             name.split('.').take(1 + usize::from(has_parts)).collect::<Vec<_>>().join(".")
         };
         let rest: BTreeSet<_> = self.0.values().map(|setting| section(&setting.name)).collect();
@@ -94,7 +95,8 @@ impl Settings {
 
     /// The settings of a section that have a value, by the rest of their keys.
     fn take_under(&mut self, section: &str) -> BTreeMap<String, Setting> {
-        let taken = self.0.extract_if(.., |key, _| is_under(key, section)).filter(|(_, setting)| !setting.value.is_empty());
+        let taken =
+            self.0.extract_if(.., |key, _| is_under(key, section)).filter(|(_, setting)| !setting.value.is_empty());
         taken.map(|(key, setting)| (key[section.len()..].trim_start_matches('.').into(), setting)).collect()
     }
 }

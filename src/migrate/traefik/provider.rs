@@ -46,7 +46,9 @@ pub fn carry(migration: &mut Migration, settings: &mut Settings) {
             _ => carry_field(migration, name, option, value),
         }
     }
-    let buffers = ["proxyBuffering", "proxyRequestBuffering"].iter().any(|field| migration.spec.get(*field) == Some(&true.into()));
+    let buffers = ["proxyBuffering", "proxyRequestBuffering"]
+        .iter()
+        .any(|field| migration.spec.get(*field) == Some(&true.into()));
     if !buffers && migration.spec.get("proxyBodySize") != Some(&0.into()) {
         let reason = "Traefik limits a body only with buffering on, and tidegate always does; 0 is no limit";
         migration.note(Loss::Nuance, "proxyBodySize", reason);
@@ -70,14 +72,18 @@ fn carry_namespaces(migration: &mut Migration, namespaces: &str) {
     match list(namespaces).collect::<Vec<_>>()[..] {
         [] => {}
         [only] => migration.flag("watch-namespace", only),
-        ref all => migration.flag("watch-namespace-selector", &format!("kubernetes.io/metadata.name in ({})", all.join(","))),
+        ref all => {
+            migration.flag("watch-namespace-selector", &format!("kubernetes.io/metadata.name in ({})", all.join(",")))
+        }
     }
 }
 
 /// Traefik applies two limits, one after the other. The longer stands for both.
 fn carry_throttle(migration: &mut Migration, settings: &mut Settings) {
     let mut longest = Duration::ZERO;
-    for key in [&format!("{PROVIDER}.throttleduration"), "providers.throttleduration", "providers.providersthrottleduration"] {
+    for key in
+        [&format!("{PROVIDER}.throttleduration"), "providers.throttleduration", "providers.providersthrottleduration"]
+    {
         let Some(Setting { name, value }) = settings.take(key) else { continue };
         match value.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&value)) {
             Ok(duration) => longest = longest.max(duration),

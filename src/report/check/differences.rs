@@ -66,9 +66,19 @@ const RULES: &[Rule] = &[
 
 /// With a bad value of one of these, ingress-nginx served the route without its guard.
 const FAILED_OPEN: [&str; 13] = [
-    "auth-type", "auth-secret", "auth-url", "auth-request-redirect", "auth-always-set-cookie", "auth-cache-duration",
-    "auth-tls-secret", "proxy-ssl-verify", "enable-modsecurity", "allowlist-source-range", "whitelist-source-range",
-    "denylist-source-range", "cors-allow-origin",
+    "auth-type",
+    "auth-secret",
+    "auth-url",
+    "auth-request-redirect",
+    "auth-always-set-cookie",
+    "auth-cache-duration",
+    "auth-tls-secret",
+    "proxy-ssl-verify",
+    "enable-modsecurity",
+    "allowlist-source-range",
+    "whitelist-source-range",
+    "denylist-source-range",
+    "cors-allow-origin",
 ];
 
 fn differs(subject: impl Into<String>, difference: impl Into<String>) -> Finding {
@@ -76,21 +86,29 @@ fn differs(subject: impl Into<String>, difference: impl Into<String>) -> Finding
 }
 
 pub fn of_ingress(world: &World, ingress: &Document, diagnostics: &[Diagnostic]) -> Vec<Finding> {
-    let mut findings: Vec<_> = diagnostics.iter().filter_map(|diagnostic| of_diagnostic(world, ingress, diagnostic)).collect();
+    let mut findings: Vec<_> =
+        diagnostics.iter().filter_map(|diagnostic| of_diagnostic(world, ingress, diagnostic)).collect();
     if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Refuses) {
         return findings;
     }
     for rule in RULES {
-        let annotations = rule.keys.iter().filter(|key| matches!(table::annotation(key), Some(table::Row::Honoured(_))));
-        let found = annotations.filter_map(|key| world.annotation(ingress, key)).find(|(_, value)| (rule.applies)(value));
+        let annotations =
+            rule.keys.iter().filter(|key| matches!(table::annotation(key), Some(table::Row::Honoured(_))));
+        let found =
+            annotations.filter_map(|key| world.annotation(ingress, key)).find(|(_, value)| (rule.applies)(value));
         findings.extend(found.map(|(subject, _)| differs(subject, rule.difference)));
     }
     for each in paths(ingress) {
         if each.json["pathType"] == "Exact" && each.path.len() > 1 && each.path.ends_with('/') {
-            findings.push(differs(each.subject(), "the path without its final slash does not match, where ingress-nginx redirected it"));
+            findings.push(differs(
+                each.subject(),
+                "the path without its final slash does not match, where ingress-nginx redirected it",
+            ));
         }
-        let service = Key::new(ingress.key().namespace, each.json["backend"]["service"]["name"].as_str().unwrap_or_default());
-        let external = world.document(Kind::Service, &service).and_then(|service| service.json["spec"]["externalName"].as_str());
+        let service =
+            Key::new(ingress.key().namespace, each.json["backend"]["service"]["name"].as_str().unwrap_or_default());
+        let external =
+            world.document(Kind::Service, &service).and_then(|service| service.json["spec"]["externalName"].as_str());
         if let Some(name) = external.filter(|name| is_denied_by_default(name)) {
             let difference = format!("Service {service} leads to {name}, which deniedUpstreamCIDRs refuses by default");
             findings.push(differs(each.subject() + ".backend", difference));
@@ -140,7 +158,8 @@ fn blocks_beside_lists(world: &World, ingress: &Document) -> Option<Finding> {
 fn is_denied_by_default(host: &str) -> bool {
     let denied = ["127.0.0.0/8", "169.254.0.0/16", "0.0.0.0/8", "::/127", "fe80::/10"].map(parse_range);
     let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
-    host.trim_end_matches('.') == "localhost" || address.is_ok_and(|address| denied.iter().flatten().any(|range| range.contains(&address)))
+    host.trim_end_matches('.') == "localhost"
+        || address.is_ok_and(|address| denied.iter().flatten().any(|range| range.contains(&address)))
 }
 
 pub fn of_config(world: &World, config: Option<&Document>) -> Vec<Finding> {
@@ -150,10 +169,13 @@ pub fn of_config(world: &World, config: Option<&Document>) -> Vec<Finding> {
         let declaration = entry.declaration();
         match (world.effective(entry, None), declaration.nginx_default) {
             (Some(setting), _) if setting.is_set() => {
-                let rules = RULES.iter().filter(|rule| rule.keys.contains(&declaration.key) && (rule.applies)(&setting.value));
+                let rules =
+                    RULES.iter().filter(|rule| rule.keys.contains(&declaration.key) && (rule.applies)(&setting.value));
                 findings.extend(rules.map(|rule| differs(format!("spec.{}", setting.name), rule.difference)));
             }
-            (Some(setting), Some(theirs)) => other_defaults.push(format!("{} is {}, not {theirs}", setting.name, setting.value)),
+            (Some(setting), Some(theirs)) => {
+                other_defaults.push(format!("{} is {}, not {theirs}", setting.name, setting.value))
+            }
             _ => {}
         }
     }
@@ -163,7 +185,8 @@ pub fn of_config(world: &World, config: Option<&Document>) -> Vec<Finding> {
         findings.push(Finding::new(Level::Note, "spec", format!("{cause}, so the defaults are used"), fix));
     }
     if !other_defaults.is_empty() {
-        findings.push(differs("spec", format!("these defaults are not ingress-nginx's: {}", other_defaults.join("; "))));
+        findings
+            .push(differs("spec", format!("these defaults are not ingress-nginx's: {}", other_defaults.join("; "))));
     }
     findings
 }

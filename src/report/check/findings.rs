@@ -88,7 +88,12 @@ impl Report {
         ingresses.sort_by(|a, b| (a.verdict, &a.namespace, &a.name).cmp(&(b.verdict, &b.namespace, &b.name)));
         let count = |verdict| (verdict, ingresses.iter().filter(|each| each.verdict == verdict).count());
         let by_verdict = Outcome::ALL.map(count).into();
-        Self { totals: Totals { ingresses: ingresses.len(), by_verdict, problems: problems.len() }, ingresses, configs, problems }
+        Self {
+            totals: Totals { ingresses: ingresses.len(), by_verdict, problems: problems.len() },
+            ingresses,
+            configs,
+            problems,
+        }
     }
 
     /// Whether anything is as bad as `verdict`. What cannot be read counts as refused.
@@ -112,7 +117,11 @@ impl fmt::Display for Totals {
 
 impl Checked {
     pub fn label(&self) -> String {
-        if self.namespace.is_empty() { format!("ProxyConfig {}", self.name) } else { format!("{}/{}", self.namespace, self.name) }
+        if self.namespace.is_empty() {
+            format!("ProxyConfig {}", self.name)
+        } else {
+            format!("{}/{}", self.namespace, self.name)
+        }
     }
 }
 

@@ -62,7 +62,9 @@ fn check_configs(world: &World) -> Vec<Checked> {
         match world.compiler.readiness() {
             _ if !is_own => drop(document?),
             Ok(()) => findings.extend(differences::of_config(world, document)),
-            Err(reason) => findings.push(Finding::new(Level::Refuses, "spec", format!("no Ingress is checked: {reason}"), "")),
+            Err(reason) => {
+                findings.push(Finding::new(Level::Refuses, "spec", format!("no Ingress is checked: {reason}"), ""))
+            }
         }
         Some(located(key, document, findings))
     };
@@ -121,7 +123,11 @@ fn why_ignored(world: &World, ingress: &Document) -> Finding {
             }
             None if options.from_files => {
                 let cause = format!("the class {name} is not {}, and is not in the input", options.ingress_class);
-                note("spec.ingressClassName", cause, "to check it, add the IngressClass or give its name to --ingress-class")
+                note(
+                    "spec.ingressClassName",
+                    cause,
+                    "to check it, add the IngressClass or give its name to --ingress-class",
+                )
             }
             None => note("spec.ingressClassName", format!("the class {name} does not exist"), "create it"),
         },

@@ -11,24 +11,37 @@ use crate::sources::manifest::{Document, Fault, entries, items};
 
 pub fn faults(ingress: &Document) -> Vec<Fault> {
     let spec = &ingress.json["spec"];
-    let typed = Option::<IngressSpec>::deserialize(spec).ok().filter(|_| ingress.json["apiVersion"] == "networking.k8s.io/v1");
+    let typed =
+        Option::<IngressSpec>::deserialize(spec).ok().filter(|_| ingress.json["apiVersion"] == "networking.k8s.io/v1");
     // What cannot be read at all has been reported already.
     let Some(known) = typed.and_then(|typed| serde_json::to_value(typed).ok()) else { return Vec::new() };
     let mut faults = Vec::new();
     unknown_fields(spec, &known, &mut "spec".to_owned(), &mut faults);
     if items(&spec["rules"]).is_empty() && spec["defaultBackend"].is_null() {
-        faults.push(Fault::new("spec", "Kubernetes refuses an Ingress with neither rules nor a defaultBackend", "add one"));
+        faults.push(Fault::new(
+            "spec",
+            "Kubernetes refuses an Ingress with neither rules nor a defaultBackend",
+            "add one",
+        ));
     }
     for (index, rule) in items(&spec["rules"]).iter().enumerate() {
         if let Some(host) = rule["host"].as_str().filter(|host| !host.is_empty() && !is_host(host)) {
             let fix = "write a DNS name in lower case, with no port, and with * only as its first label";
-            faults.push(Fault::new(format!("spec.rules[{index}].host"), format!("Kubernetes refuses the host {host:?}"), fix));
+            faults.push(Fault::new(
+                format!("spec.rules[{index}].host"),
+                format!("Kubernetes refuses the host {host:?}"),
+                fix,
+            ));
         }
     }
     for each in paths(ingress) {
         if !matches!(each.json["pathType"].as_str(), Some("Prefix" | "Exact" | "ImplementationSpecific")) {
             let fix = "write Prefix, Exact or ImplementationSpecific";
-            faults.push(Fault::new(each.subject() + ".pathType", "Kubernetes refuses a path without a known type", fix));
+            faults.push(Fault::new(
+                each.subject() + ".pathType",
+                "Kubernetes refuses a path without a known type",
+                fix,
+            ));
         }
         if !each.path.starts_with('/') {
             let cause = format!("Kubernetes refuses the path {:?}", each.path);
@@ -47,7 +60,11 @@ fn unknown_fields(given: &Json, known: &Json, subject: &mut String, faults: &mut
             Some(known) => unknown_fields(value, known, subject, faults),
             None => {
                 let is_old = matches!(name.as_str(), "serviceName" | "servicePort");
-                let fix = if is_old { "it is from v1beta1; write service.name and service.port" } else { "correct or remove it" };
+                let fix = if is_old {
+                    "it is from v1beta1; write service.name and service.port"
+                } else {
+                    "correct or remove it"
+                };
                 faults.push(Fault::new(&*subject, "an Ingress has no such field, so kubectl refuses it", fix));
             }
         }
@@ -65,5 +82,7 @@ fn is_host(host: &str) -> bool {
         let is_plain = label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         is_plain && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
     };
-    host.len() <= 253 && host.parse::<IpAddr>().is_err() && host.strip_prefix("*.").unwrap_or(host).split('.').all(is_label)
+    host.len() <= 253
+        && host.parse::<IpAddr>().is_err()
+        && host.strip_prefix("*.").unwrap_or(host).split('.').all(is_label)
 }

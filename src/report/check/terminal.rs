@@ -28,7 +28,12 @@ impl fmt::Display for Terminal<'_> {
         f.write_char('\n')?;
         for problem in &self.report.problems {
             let style = self.style(AnsiColor::Red.on_default().bold());
-            writeln!(f, "{style}problem{style:#}  {}: {}", printable(&problem.place.to_string()), printable(&problem.cause))?;
+            writeln!(
+                f,
+                "{style}problem{style:#}  {}: {}",
+                printable(&problem.place.to_string()),
+                printable(&problem.cause)
+            )?;
         }
         let style = self.style(Style::new().bold());
         writeln!(f, "{style}{}{style:#}", self.report.totals)

@@ -24,7 +24,9 @@ pub fn with_pods(world: &mut World) -> Option<Arc<Snapshot>> {
         let name = if number.is_some() { format!("port-{port}") } else { port.to_owned() };
         ports.entry(backend.key.service()).or_default().push(json!({"name": name, "port": number.unwrap_or(80)}));
     }
-    let owner = |slice: &Document| Some(Key::new(slice.key().namespace, slice.json["metadata"]["labels"][SERVICE_LABEL].as_str()?));
+    let owner = |slice: &Document| {
+        Some(Key::new(slice.key().namespace, slice.json["metadata"]["labels"][SERVICE_LABEL].as_str()?))
+    };
     let with_slices: BTreeSet<_> = world.documents(Kind::Slice).filter_map(owner).collect();
 
     for (key, mut ports) in ports.into_iter().filter(|(key, _)| !with_slices.contains(key)) {
@@ -35,7 +37,8 @@ pub fn with_pods(world: &mut World) -> Option<Arc<Snapshot>> {
                 ports = items(&service.json["spec"]["ports"]).iter().map(port).collect();
             }
             None if world.unknown.kinds.contains(&Kind::Service) => {
-                let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": ports}});
+                let service =
+                    json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": ports}});
                 world.add(Document::without_lines("", service));
             }
             _ => continue,

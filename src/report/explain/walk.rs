@@ -113,7 +113,9 @@ impl Walk<'_> {
         if let Some(server_name) = self.exchange.connection.tls.as_ref().and_then(|tls| tls.server_name.as_ref()) {
             let certificate = match self.exchange.snapshot.certificate(server_name) {
                 Some(HostCertificate::Own(certificate)) => format!("the certificate of Secret {}", certificate.secret),
-                Some(HostCertificate::Default) => "the default certificate, since no usable Secret was seen for the host".into(),
+                Some(HostCertificate::Default) => {
+                    "the default certificate, since no usable Secret was seen for the host".into()
+                }
                 None => "the default certificate".into(),
             };
             self.said.step("tls", certificate);
@@ -123,7 +125,9 @@ impl Walk<'_> {
     fn describe_route(&mut self, location: &Location, path: &[u8]) {
         let why = match &location.matcher {
             Matcher::Exact(_) => "it is the whole path, which beats any prefix or regex".into(),
-            Matcher::Regex(pattern) => format!("{pattern:?} is the first regex that matches; longer paths are tried first"),
+            Matcher::Regex(pattern) => {
+                format!("{pattern:?} is the first regex that matches; longer paths are tried first")
+            }
             Matcher::Prefix(prefix) if prefix.len() > path.len() => "only a final slash is missing".into(),
             Matcher::Prefix(prefix) => format!("{prefix} is the longest prefix that matches"),
         };
@@ -135,7 +139,9 @@ impl Walk<'_> {
         let claim = |ingress| paths(ingress).find(|each| each.host == host && each.path == origin.path);
         let winner = self.world.document(Kind::Ingress, &key).and_then(|ingress| Some((ingress, claim(ingress)?)));
         let Some((ingress, own)) = winner else {
-            return self.said.step("route", format!("no path matches, so Ingress {key} sends it to the default backend"));
+            return self
+                .said
+                .step("route", format!("no path matches, so Ingress {key} sends it to the default backend"));
         };
         let kind = own.json["pathType"].as_str().unwrap_or_default();
         let place = ingress.line(&own.subject()).map(|line| format!(" ({}:{line})", ingress.file)).unwrap_or_default();
@@ -146,7 +152,9 @@ impl Walk<'_> {
                 None => "is not this controller's",
                 Some(Verdict::Refused) => "is refused",
                 _ if self.world.annotation(other, "canary").is_some() => "is a canary",
-                _ if claim(other).is_some_and(|each| (each.json["pathType"] == "Exact") != (kind == "Exact")) => "with another type",
+                _ if claim(other).is_some_and(|each| (each.json["pathType"] == "Exact") != (kind == "Exact")) => {
+                    "with another type"
+                }
                 _ => "is not the older",
             };
             self.said.step("", format!("Ingress {} has the path too, but {why}", other.key()));
@@ -162,12 +170,15 @@ impl Walk<'_> {
                 ("guard", "the route is closed, for the reasons below".into())
             }
             Halt::Redirect(status, location)
-                if route.https_redirect.is_some_and(|redirect| redirect.status == *status) && location.starts_with(b"https://") =>
+                if route.https_redirect.is_some_and(|redirect| redirect.status == *status)
+                    && location.starts_with(b"https://") =>
             {
                 ("redirect", "to HTTPS".into())
             }
             Halt::Redirect(..) => ("redirect", "the route answers with a redirect".into()),
-            _ if Arc::ptr_eq(route, &self.exchange.host.base) => ("rewrite", "the host answers before a route is chosen".into()),
+            _ if Arc::ptr_eq(route, &self.exchange.host.base) => {
+                ("rewrite", "the host answers before a route is chosen".into())
+            }
             _ => ("rewrite", "the route answers by itself".into()),
         };
         self.said.step(phase, why);
@@ -178,8 +189,11 @@ impl Walk<'_> {
             return Ok(());
         }
         let ingress = self.winner().and_then(|key| self.world.document(Kind::Ingress, &key));
-        let guards = table::settings().filter(|entry| entry.declaration().guard && entry.declaration().annotation.is_some());
-        for setting in guards.filter_map(|entry| self.world.effective(entry, ingress)).filter(|setting| setting.is_set()) {
+        let guards =
+            table::settings().filter(|entry| entry.declaration().guard && entry.declaration().annotation.is_some());
+        for setting in
+            guards.filter_map(|entry| self.world.effective(entry, ingress)).filter(|setting| setting.is_set())
+        {
             self.said.step("guard", format!("{} is {} ({})", setting.name, setting.value, setting.place));
         }
         let access = &self.exchange.route.access;
@@ -197,9 +211,10 @@ impl Walk<'_> {
         let route = self.exchange.route.clone();
         let Some(proxying) = &route.proxying else { return self.guard().and(Err(Halt::Status(404))) };
         let chosen = self.exchange.choose_backend(proxying);
-        let headers = chosen.inspect_err(|_| self.said.step("backend", "its Service is missing or has no endpoints"))?;
+        let headers =
+            chosen.inspect_err(|_| self.said.step("backend", "its Service is missing or has no endpoints"))?;
         self.guard()?;
- let Some(backend) = self.exchange.backend.clone() else {
+        let Some(backend) = self.exchange.backend.clone() else {
             self.said.step("backend", "there is no default backend with endpoints");
             return Err(Halt::Status(404));
         };

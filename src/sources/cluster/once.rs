@@ -40,7 +40,8 @@ impl Reader {
             return Ok(None);
         }
         let found = request(self.api(Some(&key.namespace)).get_opt(&key.name), LONGEST_REQUEST).await;
-        let found = found.map_err(|failure| failure.within(format_args!("cannot read {} {key}", self.resource.kind)))?;
+        let found =
+            found.map_err(|failure| failure.within(format_args!("cannot read {} {key}", self.resource.kind)))?;
         Ok(found.map(|object| self.document(object)))
     }
 

@@ -3,7 +3,6 @@
 //! A watch on metadata only says when to fetch. Each object has one fetch at a time, and another follows whenever an
 //! event came meanwhile, so an old answer never has the last word.
 
-use std::collections::{HashMap, HashSet, VecDeque};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -12,6 +11,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{ListParams, PartialObjectMeta};
 use kube::runtime::watcher::Config;
 use kube::{Api, Client, Resource, ResourceExt};
+use std::collections::{HashMap, HashSet, VecDeque};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::sleep;
 

@@ -43,7 +43,9 @@ impl Document {
                 let cause = format!("{api} was removed in Kubernetes 1.22");
                 return Err(Fault::new("apiVersion", cause, format!("convert it to {INGRESS_API}")));
             }
-            (_, "Ingress") if is_group_among(api, &["networking.k8s.io", "extensions"]) => return Err(wrong_api(INGRESS_API)),
+            (_, "Ingress") if is_group_among(api, &["networking.k8s.io", "extensions"]) => {
+                return Err(wrong_api(INGRESS_API));
+            }
             (_, "ProxyConfig") if is_group_among(api, &["tidegate.dev"]) => return Err(wrong_api("tidegate.dev/v1")),
             _ => return Ok(None),
         }))

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
-use serde_saphyr::{Error,MessageFormatter, Options, Spanned, UserMessageFormatter};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{Error, MessageFormatter, Options, Spanned, UserMessageFormatter};
 
 use super::tree::{Lines, Tree};
 use super::{Contents, Document, Problem};
@@ -41,10 +42,17 @@ pub fn parse(file: Arc<str>, text: &str) -> Contents {
 }
 
 fn cause(error: &Error, line: &str) -> String {
-    if line.contains("{{") {
-        return "this is a template; give the output of `helm template` instead".into();
+    match error {
+        Error::AliasError { error, .. } => cause(error, line),
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+            format!("it is nested deeper than the limit of {DEEPEST}")
+        }
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
+            "its aliases expand to many times its size, which is past the limit".into()
+        }
+        _ if line.contains("{{") => "this is a template; give the output of `helm template` instead".into(),
+        _ => UserMessageFormatter.format_message(error).into_owned(),
     }
-    UserMessageFormatter.format_message(error).into_owned()
 }
 
 /// Cuts before each `---`, as kubectl does, so that a fault stays in its document. Counts the lines before each part.
