@@ -62,7 +62,7 @@ fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
     let (files, mut problems) = manifest::find(paths);
     let mut documents = Vec::new();
     for file in files {
-        let is_toml = file.extension().is_some_and(|extension| extension == "toml");
+        let is_toml = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
         let contents = if is_toml { read_toml(&file) } else { Contents::read(&file) };
         documents.extend(contents.documents);
         problems.extend(contents.problems);

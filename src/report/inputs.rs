@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use kube::Client;
+use serde_json::Value as Json;
 
 use super::world::{LEGACY_CLASS, Unknown, World};
 use crate::compile::{self, Event, Key, Kind, Object, Reference};
@@ -40,15 +41,14 @@ impl Inputs {
             self.of_files.extend(contents.documents);
             self.world.problems.extend(contents.problems);
         }
-        self.of_files.retain(|document| !document.kind().is_empty());
+        self.of_files.retain(|document| !document.kind().is_empty() || document.json.get("metadata").is_some());
         if self.of_files.is_empty() && !paths.is_empty() {
             match self.world.problems.first() {
                 Some(problem) => bail!("{problem}"),
                 None => bail!("the input has no Kubernetes object"),
             }
         }
-        for document in &mut self.of_files {
-            if let Some(metadata) = document.json["metadata"].as_object_mut()
+        for document in &mut self.of_files { if let Some(Json::Object(metadata)) = document.json.get_mut("metadata")
                 && metadata.get("namespace").is_none_or(|given| given.is_null() || given == "")
             {
                 metadata.insert("namespace".into(), namespace.into());
@@ -114,7 +114,7 @@ impl Inputs {
                 // tidegate is not installed yet.
                 (Err(Failure { status: Some(404), .. }), Kind::Config) => {}
                 (Err(Failure { status: Some(403), .. }), Kind::Config | Kind::Service | Kind::Slice) => {
-                    drop(unknown.insert(kind))
+                    unknown.extend([kind])
                 }
                 (Err(failure), _) => return Err(failure),
             }

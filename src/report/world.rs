@@ -115,7 +115,7 @@ impl World {
         let (kind, key) = named.split_once(' ')?;
         let kind =
             [Kind::Service, Kind::Secret, Kind::ConfigMap].into_iter().find(|each| format!("{each:?}") == kind)?;
-        let id = (kind, Key::parse(key).ok()?);
+        let id = (kind, key.split_once('/').map(|(namespace, name)| Key::new(namespace, name))?);
         (self.unknown.kinds.contains(&kind) || self.unknown.objects.contains(&id)).then_some(id)
     }
 

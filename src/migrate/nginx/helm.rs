@@ -67,6 +67,9 @@ pub fn carry(migration: &mut Migration, values: &Json, maps: &[&Document]) {
             _ => install.push(key.clone()),
         }
     }
+    if !is_empty(&values["controller"]["service"]["loadBalancerSourceRanges"]) {
+        migration.note(Loss::Guard, "controller.service.loadBalancerSourceRanges", "put them on tidegate's Service too");
+    }
     if !install.is_empty() {
         migration.leave(&install.join(", "), OF_THE_INSTALL);
     }

@@ -17,6 +17,11 @@ pub fn faults(ingress: &Document) -> Vec<Fault> {
     let Some(known) = typed.and_then(|typed| serde_json::to_value(typed).ok()) else { return Vec::new() };
     let mut faults = Vec::new();
     unknown_fields(spec, &known, &mut "spec".to_owned(), &mut faults);
+    let key = ingress.key();
+    for (field, name) in [("namespace", &key.namespace), ("name", &key.name)].into_iter().filter(|(_, name)| !is_dns_name(name)) {
+        let fix = "write lower-case letters, digits and hyphens";
+        faults.push(Fault::new(format!("metadata.{field}"), format!("Kubernetes refuses the name {name:?}"), fix));
+    }
     if items(&spec["rules"]).is_empty() && spec["defaultBackend"].is_null() {
         faults.push(Fault::new(
             "spec",
@@ -78,11 +83,13 @@ fn unknown_fields(given: &Json, known: &Json, subject: &mut String, faults: &mut
 }
 
 fn is_host(host: &str) -> bool {
+    host.parse::<IpAddr>().is_err() && is_dns_name(host.strip_prefix("*.").unwrap_or(host))
+}
+
+fn is_dns_name(name: &str) -> bool {
     let is_label = |label: &str| {
         let is_plain = label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         is_plain && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
     };
-    host.len() <= 253
-        && host.parse::<IpAddr>().is_err()
-        && host.strip_prefix("*.").unwrap_or(host).split('.').all(is_label)
+    name.len() <= 253 && name.split('.').all(is_label)
 }

@@ -60,9 +60,11 @@ impl Terminal<'_> {
             Level::Note | Level::Differs => AnsiColor::Cyan.on_default(),
             Level::NotChecked => Style::new().dimmed(),
         });
-        let line = format!("{}  {}", finding.subject, finding.place);
+        // Nearly every Ingress of a file has one of these, so it gets one line.
+        let is_brief = finding.level == Level::NotChecked && finding.fix.is_empty();
+        let line = format!("{}  {}", if is_brief { &finding.cause } else { &finding.subject }, finding.place);
         writeln!(f, "  {style}{:12}{style:#} {}", finding.level, printable(line.trim_end()))?;
-        writeln!(f, "{INDENT}{}", printable(&finding.cause))?;
+        if !is_brief { writeln!(f, "{INDENT}{}", printable(&finding.cause))?; }
         if finding.fix.is_empty() { Ok(()) } else { writeln!(f, "{INDENT}fix: {}", printable(&finding.fix)) }
     }
 

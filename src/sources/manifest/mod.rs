@@ -90,7 +90,7 @@ impl Contents {
     }
 
     pub fn read(path: &Path) -> Self {
-        read_file(path).map_or_else(Self::from, |text| Self::parse(&path.to_string_lossy(), &text))
+        read_file(path).map_or_else(Self::from, |text| Self::parse(&paths::name(path), &text))
     }
 }
 

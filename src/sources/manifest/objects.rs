@@ -47,6 +47,9 @@ impl Document {
                 return Err(wrong_api(INGRESS_API));
             }
             (_, "ProxyConfig") if is_group_among(api, &["tidegate.dev"]) => return Err(wrong_api("tidegate.dev/v1")),
+            (_, kind) if !kind.ends_with("List") && self.is_like_ours(api) => {
+                return Err(Fault::new("kind", format!("{api:?} has no kind {kind:?}"), "correct its spelling"));
+            }
             _ => return Ok(None),
         }))
     }
@@ -90,6 +93,12 @@ impl Document {
             };
             Fault::new(subject, cause, "")
         })
+    }
+
+    /// An Ingress or a `ProxyConfig` whose kind is mistyped must not pass for someone else's object.
+    fn is_like_ours(&self, api: &str) -> bool {
+        let has_rules = self.json["spec"].get("rules").is_some() || self.json["spec"].get("defaultBackend").is_some();
+        api.starts_with("tidegate.dev/") || (has_rules && is_group_among(api, &["networking.k8s.io"]))
     }
 
     fn check_metadata(&self) -> Result<(), Fault> {

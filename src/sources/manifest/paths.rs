@@ -45,15 +45,19 @@ fn is_wanted(entry: &DirEntry) -> bool {
     entry.file_type().is_file() && EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
+pub fn name(path: &Path) -> String {
+    if path == Path::new("-") { "stdin".into() } else { path.display().to_string() }
+}
+
 /// `-` is standard input.
 pub fn read_file(path: &Path) -> Result<String, Problem> {
     let bytes = if path == Path::new("-") { read_limited(io::stdin(), 0) } else { read_path(path) };
-    let bytes = bytes.map_err(|cause| Problem::of_file(path.display(), cause))?;
+    let bytes = bytes.map_err(|cause| Problem::of_file(name(path), cause))?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
         (text, _, true) => {
             let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
-            let problem = Problem::of_file(path.display(), "this is neither UTF-8 nor UTF-16 with a byte order mark");
+            let problem = Problem::of_file(name(path), "this is neither UTF-8 nor UTF-16 with a byte order mark");
             Err(Problem { line: line.map(|index| index as u64 + 1), ..problem })
         }
     }

@@ -73,8 +73,9 @@ impl<'de> Visitor<'de> for TreeVisitor {
         Ok(value.into())
     }
 
+    /// kubectl sends `80.0` as 80.
     fn visit_f64<E>(self, value: f64) -> Result<Tree, E> {
-        Ok(value.into())
+        Ok(if (value as i64) as f64 == value { (value as i64).into() } else { value.into() })
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Tree, E> {

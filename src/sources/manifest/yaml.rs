@@ -42,32 +42,31 @@ pub fn parse(file: Arc<str>, text: &str) -> Contents {
 }
 
 fn cause(error: &Error, line: &str) -> String {
+    let message = UserMessageFormatter.format_message(error);
+    let too_deep = || format!("it is nested deeper than the limit of {DEEPEST}");
     match error {
         Error::AliasError { error, .. } => cause(error, line),
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
-            format!("it is nested deeper than the limit of {DEEPEST}")
-        }
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
             "its aliases expand to many times its size, which is past the limit".into()
         }
+        _ if message.contains("recursion limit") => too_deep(),
         _ if line.contains("{{") => "this is a template; give the output of `helm template` instead".into(),
-        _ => UserMessageFormatter.format_message(error).into_owned(),
+        _ => message.into_owned(),
     }
 }
 
 /// Cuts before each `---`, as kubectl does, so that a fault stays in its document. Counts the lines before each part.
 fn split(text: &str) -> Vec<(u64, &str)> {
     let (mut parts, mut start, mut lines_before, mut offset) = (Vec::new(), 0, 0, 0);
+    // Directives belong to the document that the next `---` starts.
+    let mut in_directives = false;
     for (index, line) in (0..).zip(text.split_inclusive('\n')) {
-        if line.strip_prefix("---").is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace)) {
-            let part = &text[start..offset];
-            // A directive belongs to the document that follows it.
-            if !part.starts_with('%') || part.contains("\n---") {
-                if !matches!(part.trim(), "" | "---") {
-                    parts.push((lines_before, part));
-                }
-                (start, lines_before) = (offset, index);
-            }
+        let is_directive = line.starts_with("%YAML") || line.starts_with("%TAG");
+        let is_start = line.strip_prefix("---").is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace));
+        if (is_start || is_directive) && !std::mem::replace(&mut in_directives, is_directive) {
+            parts.extend(Some((lines_before, &text[start..offset])).filter(|(_, part)| !matches!(part.trim(), "" | "---")));
+            (start, lines_before) = (offset, index);
         }
         offset += line.len();
     }
