@@ -83,7 +83,7 @@ fn the_examples_give_one_report_however_they_are_saved() {
         ("helm template", one("-", rendered + "\n---\n")),
         ("ends and directives", one("all.yaml", text.replace("---\n", "...\n%YAML 1.1\n--- # next\n"))),
         ("whole numbers with a point", one("all.yaml", text.replace("number: 80", "number: 80.0"))),
-("other kinds", one("all.yaml", format!("{others}{text}"))),
+        ("other kinds", one("all.yaml", format!("{others}{text}"))),
         ("folders", apart.chain([("README.md".into(), "# [".into()), (".git/a.yaml".into(), "[".into())]).collect()),
     ] {
         let files: Vec<_> = files.iter().map(|(name, text)| (name.as_str(), text)).collect();
@@ -108,7 +108,7 @@ fn what_kubernetes_would_refuse_is_named_at_its_line() {
         ("networking.k8s.io/v1", "extensions/v1beta1", "removed in Kubernetes 1.22", 1),
         ("networking.k8s.io/v1", "networking.k8s.io/v1beta1", "v1beta1", 1),
         ("name: hello", "name: hello\n  namespace: Shop", "the name", 5),
-("host: hello", "host: Hello", "lower case", 10),
+        ("host: hello", "host: Hello", "lower case", 10),
         ("pathType: Prefix", "pathType: prefix", "Prefix, Exact", 14),
         ("ingressClassName", "ingressClass", "no such field", 8),
         ("        name: http", "        number: http", "port.number", 19),
@@ -130,13 +130,19 @@ fn a_bad_file_gets_its_line_and_the_rest_are_checked() {
         ("d.yaml", good("twice").into()),
         ("e.yaml", yaml([Ingress::new("twice").to("other").into()]).into()),
         ("g.yaml", good("mistyped").replace("kind: Ingress", "kind: ingress").into()),
-("f.yaml", b"apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata:\n  password: hunter2!\n".into()),
+        ("f.yaml", b"apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata:\n  password: hunter2!\n".into()),
     ]);
     let report = ran.parsed();
     assert_eq!((ran.code, &report["totals"]["served"]), (1, &json!(2)));
     let problems = report["problems"].as_array().unwrap();
-    let expected =
-        [("a", 4, "name"), ("b", 2, "UTF-8"), ("c", 2, "helm template"), ("d", 5, "e.yaml:2"), ("f", 5, "base64"), ("g", 3, "no kind")];
+    let expected = [
+        ("a", 4, "name"),
+        ("b", 2, "UTF-8"),
+        ("c", 2, "helm template"),
+        ("d", 5, "e.yaml:2"),
+        ("f", 5, "base64"),
+        ("g", 3, "no kind"),
+    ];
     for (name, line, words) in expected {
         let problem = problems.iter().find(|each| each["file"] == format!("./{name}.yaml")).unwrap();
         assert!(problem["line"] == line && problem["cause"].as_str().unwrap().contains(words), "{problem}");

@@ -48,7 +48,8 @@ impl Inputs {
                 None => bail!("the input has no Kubernetes object"),
             }
         }
-        for document in &mut self.of_files { if let Some(Json::Object(metadata)) = document.json.get_mut("metadata")
+        for document in &mut self.of_files {
+            if let Some(Json::Object(metadata)) = document.json.get_mut("metadata")
                 && metadata.get("namespace").is_none_or(|given| given.is_null() || given == "")
             {
                 metadata.insert("namespace".into(), namespace.into());

@@ -68,7 +68,11 @@ pub fn carry(migration: &mut Migration, values: &Json, maps: &[&Document]) {
         }
     }
     if !is_empty(&values["controller"]["service"]["loadBalancerSourceRanges"]) {
-        migration.note(Loss::Guard, "controller.service.loadBalancerSourceRanges", "put them on tidegate's Service too");
+        migration.note(
+            Loss::Guard,
+            "controller.service.loadBalancerSourceRanges",
+            "put them on tidegate's Service too",
+        );
     }
     if !install.is_empty() {
         migration.leave(&install.join(", "), OF_THE_INSTALL);

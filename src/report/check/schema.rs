@@ -18,7 +18,9 @@ pub fn faults(ingress: &Document) -> Vec<Fault> {
     let mut faults = Vec::new();
     unknown_fields(spec, &known, &mut "spec".to_owned(), &mut faults);
     let key = ingress.key();
-    for (field, name) in [("namespace", &key.namespace), ("name", &key.name)].into_iter().filter(|(_, name)| !is_dns_name(name)) {
+    for (field, name) in
+        [("namespace", &key.namespace), ("name", &key.name)].into_iter().filter(|(_, name)| !is_dns_name(name))
+    {
         let fix = "write lower-case letters, digits and hyphens";
         faults.push(Fault::new(format!("metadata.{field}"), format!("Kubernetes refuses the name {name:?}"), fix));
     }

@@ -64,7 +64,9 @@ impl Terminal<'_> {
         let is_brief = finding.level == Level::NotChecked && finding.fix.is_empty();
         let line = format!("{}  {}", if is_brief { &finding.cause } else { &finding.subject }, finding.place);
         writeln!(f, "  {style}{:12}{style:#} {}", finding.level, printable(line.trim_end()))?;
-        if !is_brief { writeln!(f, "{INDENT}{}", printable(&finding.cause))?; }
+        if !is_brief {
+            writeln!(f, "{INDENT}{}", printable(&finding.cause))?;
+        }
         if finding.fix.is_empty() { Ok(()) } else { writeln!(f, "{INDENT}fix: {}", printable(&finding.fix)) }
     }
 

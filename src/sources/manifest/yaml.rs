@@ -65,7 +65,9 @@ fn split(text: &str) -> Vec<(u64, &str)> {
         let is_directive = line.starts_with("%YAML") || line.starts_with("%TAG");
         let is_start = line.strip_prefix("---").is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace));
         if (is_start || is_directive) && !std::mem::replace(&mut in_directives, is_directive) {
-            parts.extend(Some((lines_before, &text[start..offset])).filter(|(_, part)| !matches!(part.trim(), "" | "---")));
+            parts.extend(
+                Some((lines_before, &text[start..offset])).filter(|(_, part)| !matches!(part.trim(), "" | "---")),
+            );
             (start, lines_before) = (offset, index);
         }
         offset += line.len();
