@@ -63,7 +63,9 @@ impl Replay<'_> {
         let problems = match self.world.build(case).and_then(|()| self.settle(case)) {
             Ok(()) => {
                 let mut cookies = Cookies::default();
-                case.probes.iter().flat_map(|probe| self.check(case, probe, &mut cookies)).collect()
+                let seen: Vec<_> =
+                    case.probes.iter().map(|each| probe::run(each, &self.world.pods, &mut cookies)).collect();
+                case.probes.iter().zip(&seen).flat_map(|(probe, got)| self.check(case, probe, got)).collect()
             }
             Err(problem) => vec![problem, self.proxy.take().map(|proxy| proxy.stderr()).unwrap_or_default()],
         };
@@ -71,12 +73,11 @@ impl Replay<'_> {
         problems
     }
 
-    fn check(&self, case: &Case, probe: &Probe, cookies: &mut Cookies) -> Vec<String> {
-        let got = probe::run(probe, &self.world.pods, cookies);
+    fn check(&self, case: &Case, probe: &Probe, got: &Value) -> Vec<String> {
         let label = probe.raw.as_ref().map_or(format!("{} {}", probe.method(), probe.url()), |raw| format!("{raw:?}"));
         let reason = probe.differs.as_ref().map(|reason| format!(" (not a recording: {reason})")).unwrap_or_default();
-        let mut lines = compare::differences(probe, &got);
-        lines.extend(agreement::disagreements(self.cluster, case, probe, &got));
+        let mut lines = compare::differences(probe, got);
+        lines.extend(agreement::disagreements(self.cluster, case, probe, got));
         lines.iter().map(|line| format!("{label:.100}: {line:.400}{reason}")).collect()
     }
 

@@ -22,7 +22,8 @@ pub fn disagreements(cluster: &Cluster, case: &Case, probe: &Probe, seen: &Value
     command.args((length > 0).then(|| format!("--header=Content-Length: {length}")));
     let output = command.output().unwrap();
     let error = String::from_utf8_lossy(&output.stderr);
-    match serde_json::from_slice::<Value>(&output.stdout) {
+    // The pods write down each byte as a character.
+    match serde_json::from_str::<Value>(&output.stdout.iter().copied().map(char::from).collect::<String>()) {
         Ok(said) if agrees(&said, seen) => Vec::new(),
         Ok(said) => vec![format!("explain says {} {}", said["answer"], said["upstream"])],
         // What is no URL cannot be explained, and the proxy refuses it too.

@@ -36,7 +36,8 @@ pub fn walk(world: &World, snapshot: Arc<Snapshot>, request: Request) -> Result<
 fn exchange(snapshot: Arc<Snapshot>, Request { method, url, mut headers, from }: Request) -> Result<Exchange, String> {
     let authority = url.authority().ok_or("the URL has no host")?;
     let is_secure = url.scheme_str() == Some("https");
-    let local = SocketAddr::from((Ipv4Addr::UNSPECIFIED, url.port_u16().unwrap_or(if is_secure { 443 } else { 80 })));
+    // The port of a URL is that of a load balancer or a node, not the listener's.
+    let local = SocketAddr::from((Ipv4Addr::UNSPECIFIED, if is_secure { 443 } else { 80 }));
     let mut connection = Connection::new(0, SocketAddr::new(from, 0), local);
     let server_name = Some(authority.host().to_ascii_lowercase());
     connection.tls = is_secure.then(|| Handshake { server_name, protocol: "TLSv1.3", ..Handshake::default() });
