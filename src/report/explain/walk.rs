@@ -86,6 +86,7 @@ impl Walk<'_> {
         self.exchange.error_status = Some(status);
         match &page.handler {
             ErrorHandler::Route(handler) => self.exchange.enter(handler),
+            ErrorHandler::Uri(_) => return Err(Halt::Status(status)),
         }
         self.exchange.run_route()?;
         self.proxy()
