@@ -34,23 +34,26 @@ pub fn disagreements(cluster: &Cluster, case: &Case, probe: &Probe, seen: &Value
 
 fn agrees(said: &Value, seen: &Value) -> bool {
     let (answer, upstream, received) = (&said["answer"], &said["upstream"], items(&seen["upstream"]));
-    let is_conditional = !items(&said["conditions"]).is_empty();
+    let conditions = said["conditions"].to_string();
+    let was_turned_away = conditions != "[]" && seen["status"].as_u64() >= Some(300);
     if upstream.is_null() {
-        let location = answer["location"].as_str().unwrap_or_default();
-        let is_location = seen["headers"]["location"].as_str().unwrap_or_default().ends_with(location);
-        return is_conditional || (answer["status"] == seen["status"] && is_location && received.is_empty());
+        // A recording masks the parts of a header that change.
+        let location = seen["headers"]["location"].as_str().unwrap_or_default();
+        let is_location = location.contains('<') || location.ends_with(answer["location"].as_str().unwrap_or_default());
+        return was_turned_away || (answer["status"] == seen["status"] && is_location && received.is_empty());
     }
     let line = format!("{} {}", upstream["method"].as_str().unwrap(), upstream["target"].as_str().unwrap());
-    let service = upstream["backend"].as_str().unwrap().split(['/', ':']).nth(1).unwrap();
-    let is_service = |name: &str| name == "outside" || name.trim_end_matches("@cluster-ip") == service;
+    let service = upstream["backend"].as_str().and_then(|backend| backend.split(['/', ':']).nth(1));
+    let is_service =
+        |name: &str| name == "outside" || service.is_none_or(|it| name.trim_end_matches("@cluster-ip") == it);
     let is_it = |request: &&Value| {
-        request["request"].as_str().unwrap().trim_end_matches(" HTTP/1.1") == line
+        request["request"].as_str().unwrap().split(" HTTP/").next() == Some(&line)
             && is_service(request["service"].as_str().unwrap())
     };
     match received.iter().find(is_it) {
-        Some(request) => has_headers(upstream, request),
-        // Otherwise no pod could be reached, or something that only sending can tell decided.
-        None => matches!(seen["status"].as_u64(), Some(502 | 504)) || is_conditional,
+        // An auth server's answer adds headers.
+        Some(request) => conditions.contains("auth server") || has_headers(upstream, request),
+        None => matches!(seen["status"].as_u64(), Some(502 | 504)) || was_turned_away || conditions.contains("chance"),
     }
 }
 

@@ -101,6 +101,9 @@ fn differences_on_purpose_are_shown_where_they_apply() {
         (Ingress::new("listed").annotation("denylist-source-range", "192.0.2.1"), "blockCIDRs"),
         (Ingress::new("empty").annotation("allowlist-source-range", ""), "unguarded"),
         (Ingress::new("borrowing").annotation("custom-headers", "other/headers"), "any namespace"),
+        (Ingress::new("unchecked").annotation("auth-url", ""), "unguarded"),
+        (Ingress::new("sticky").annotation("affinity", "cookie"), "terminating"),
+        (Ingress::new("local").annotation("auth-url", "http://127.0.0.1:4180/"), "deniedUpstreamCIDRs"),
         (Ingress::new("retrying").annotation("proxy-next-upstream-tries", "5"), "not tried"),
     ];
     let ingresses = cases.iter().map(|(ingress, _)| ingress.clone().into());
@@ -145,4 +148,18 @@ fn users_text_stays_text() {
     }
     let text = check(&[], [ingress.into()]).stdout;
     assert!(text.contains(r"\u{1b}[2J\n<s>") && !text.contains('\u{1b}'), "{text}");
+}
+
+#[test]
+fn what_ingresses_do_to_each_other_on_a_host_is_found() {
+    let on_host =
+        |name, path| Ingress::new(name).host("app.example.com").paths(&[(path, "ImplementationSpecific", name)]);
+    let ingresses = [
+        on_host("regex", "/a(.*)").annotation("use-regex", "true"),
+        on_host("plain", "/docs"),
+        on_host("stray", "/other").annotation("canary", "true").annotation("canary-weight", "5"),
+    ];
+    let report = report(ingresses.map(Value::from));
+    assert_eq!(finding(entry(&report, "plain"), "warning", "app/regex")["subject"], "spec.rules[0].http.paths[0]");
+    finding(entry(&report, "stray"), "warning", "no main Ingress");
 }

@@ -75,3 +75,30 @@ fn a_request_that_cannot_be_made_is_an_error() {
         assert_eq!(explain(arguments, [Ingress::new("app").into()]).code, 2, "{arguments:?}");
     }
 }
+
+#[test]
+fn it_shows_the_regex_and_the_rewrite() {
+    let ingress = Ingress::new("app").paths(&[("/api(/|$)(.*)", "ImplementationSpecific", "web")]);
+    let ran = explain(&["app.example.com/API/users?page=2"], [ingress.annotation("rewrite-target", "/v2/$2").into()]);
+    ran.says(&["route", "first regex"]);
+    ran.says(&["rewrite", "becomes /v2/users?page=2"]);
+    ran.says(&["GET /v2/users?page=2 HTTP/1.1"]);
+}
+
+#[test]
+fn what_only_a_real_request_could_tell_is_a_condition() {
+    let main = Ingress::new("app")
+        .annotation("auth-url", "https://sso.example.com/check?host=$host")
+        .annotation("limit-rps", "5");
+    let canary = Ingress::new("next").host("app.example.com").to("next").annotation("canary", "true");
+    let canary = canary.annotation("canary-weight", "99").annotation("canary-by-header", "X-Next");
+    let objects = || [main.clone().into(), canary.clone().into()];
+    let by_chance = explain(&[APP], objects());
+    for words in ["99 of 100", "https://sso.example.com/check?host=app.example.com", "limits"] {
+        by_chance.says(&["provided", words]);
+    }
+    by_chance.says(&["upstream", "Service app/web:80"]);
+    let by_header = explain(&[APP, "-H", "X-Next: always"], objects());
+    by_header.says(&["upstream", "Service app/next:80"]);
+    assert!(!by_header.stdout.contains("chance"));
+}

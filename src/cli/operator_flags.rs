@@ -8,8 +8,8 @@ use clap::Args;
 
 use super::values::{Switch, duration, given, listen_address};
 use crate::operator::{AddressSource, Certificate, Election, Options, Webhook};
+use crate::sources::manifest::is_dns_name;
 
-const LONGEST_NAME: usize = 253;
 const ELECTION_TTLS: std::ops::RangeInclusive<Duration> = Duration::from_secs(3)..=Duration::from_secs(3600);
 
 #[derive(Debug, Args)]
@@ -142,13 +142,4 @@ fn default_election_id(controller_class: &str) -> String {
 fn object_name(flag: &str, name: &str) -> Result<String, String> {
     let rule = "use lower-case letters, digits, '-' and '.'";
     is_dns_name(name).then(|| name.to_owned()).ok_or_else(|| format!("{flag}: {name:?} is not a valid name; {rule}"))
-}
-
-fn is_dns_name(name: &str) -> bool {
-    let is_label = |label: &str| {
-        label.trim_matches('-') == label
-            && !label.is_empty()
-            && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-    };
-    name.len() <= LONGEST_NAME && name.split('.').all(is_label)
 }

@@ -2,6 +2,7 @@
 
 use super::findings::{Finding, Level};
 use crate::compile::{Diagnostic, Key, Kind, Severity};
+use crate::model::global::DENIED_UPSTREAMS;
 use crate::model::ranges::parse_range;
 use crate::report::world::{World, paths};
 use crate::settings::Entry;
@@ -136,7 +137,10 @@ fn of_diagnostic(world: &World, ingress: &Document, diagnostic: &Diagnostic) -> 
             "ingress-nginx read this ConfigMap from any namespace"
         }
         _ if !is_honoured || !FAILED_OPEN.contains(&key) || world.unseen(diagnostic).is_some() => return None,
-        (_, "cors-allow-origin") if !is_empty => "where ingress-nginx found no valid origin, it allowed every origin",
+        (_, "cors-allow-origin") if diagnostic.cause.contains("no origin is allowed") => {
+            "with this value, ingress-nginx allowed every origin"
+        }
+        (Severity::Closes, "auth-type") if !is_empty => return None,
         (Severity::Closes, "auth-tls-secret") if !diagnostic.cause.contains("ca.crt") => return None,
         (Severity::Closes, "auth-secret") if world.annotation(ingress, "auth-type").is_some() => return None,
         (Severity::Closes, _) if (key.ends_with("-range") || key == "auth-url") && !is_empty => return None,
@@ -156,10 +160,10 @@ fn blocks_beside_lists(world: &World, ingress: &Document) -> Option<Finding> {
 }
 
 fn is_denied_by_default(host: &str) -> bool {
-    let denied = ["127.0.0.0/8", "169.254.0.0/16", "0.0.0.0/8", "::/127", "fe80::/10"].map(parse_range);
+    let mut denied = DENIED_UPSTREAMS.split(',').filter_map(|range| parse_range(range.trim()).ok());
     let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
     host.trim_end_matches('.') == "localhost"
-        || address.is_ok_and(|address| denied.iter().flatten().any(|range| range.contains(&address)))
+        || address.is_ok_and(|address| denied.any(|range| range.contains(&address)))
 }
 
 pub fn of_config(world: &World, config: Option<&Document>) -> Vec<Finding> {

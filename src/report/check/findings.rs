@@ -75,7 +75,7 @@ pub enum Level {
     Refuses,
     Closes,
     Warning,
-    /// It is the same in ingress-nginx, but cannot be seen in this object alone.
+    /// Nothing is wrong.
     Note,
     /// One of the differences on purpose.
     Differs,

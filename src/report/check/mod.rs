@@ -2,7 +2,6 @@
 
 mod differences;
 mod findings;
-mod hosts;
 mod html;
 mod schema;
 mod terminal;
@@ -18,8 +17,7 @@ use crate::compile::{Diagnostic, Key, Kind};
 use crate::sources::manifest::{Document, Fault, items};
 
 pub fn check(world: &World) -> Report {
-    let hosts = hosts::Effects::new(world);
-    let ingresses = world.documents(Kind::Ingress).map(|ingress| check_ingress(world, ingress, &hosts));
+    let ingresses = world.documents(Kind::Ingress).map(|ingress| check_ingress(world, ingress));
     let ingresses = if world.snapshot.is_some() { ingresses.collect() } else { Vec::new() };
     let problems = world.problems.iter().map(|problem| Finding {
         place: Place { file: Some(problem.file.clone()), line: problem.line },
@@ -28,7 +26,7 @@ pub fn check(world: &World) -> Report {
     Report::new(ingresses, check_configs(world), problems.collect())
 }
 
-fn check_ingress(world: &World, ingress: &Document, effects: &hosts::Effects) -> Checked {
+fn check_ingress(world: &World, ingress: &Document) -> Checked {
     let key = ingress.key();
     let refusal = |Fault { subject, cause, fix }: &Fault| Finding::new(Level::Refuses, subject, cause, fix);
     let mut findings: Vec<_> = world.faults.get(&key).into_iter().flatten().map(refusal).collect();
@@ -39,7 +37,7 @@ fn check_ingress(world: &World, ingress: &Document, effects: &hosts::Effects) ->
     let is_ignored = report.is_none() && findings.is_empty();
     if let Some(report) = report {
         findings.extend(diagnosed(world, ingress, &report.diagnostics));
-        findings.extend(effects.on(world, ingress, &report.diagnostics));
+        findings.extend(unknown_age(world, ingress, &report.diagnostics));
         findings.extend(differences::of_ingress(world, ingress, &report.diagnostics));
     } else if is_ignored {
         findings.push(why_ignored(world, ingress));
@@ -96,6 +94,16 @@ fn finding(world: &World, diagnostic: &Diagnostic) -> Finding {
     let Some((kind, key)) = world.unseen(diagnostic) else { return diagnostic.into() };
     let why = if world.options.from_files { "is not in the input" } else { "may not be read with these credentials" };
     Finding::new(Level::NotChecked, &diagnostic.subject, format!("{kind:?} {key} {why}"), "")
+}
+
+fn unknown_age(world: &World, ingress: &Document, diagnostics: &[Diagnostic]) -> Option<Finding> {
+    let has_lost = |each: &Diagnostic| {
+        ["already belong", "older Ingress", "oldest Ingress"].iter().any(|words| each.cause.contains(words))
+    };
+    let is_unknown = world.options.from_files && ingress.json["metadata"]["creationTimestamp"].is_null();
+    let cause = "the older Ingress wins, and the files do not say which that is";
+    (is_unknown && diagnostics.iter().any(has_lost))
+        .then(|| Finding::new(Level::NotChecked, "metadata.creationTimestamp", cause, "check with --cluster"))
 }
 
 fn located(key: Key, document: Option<&Document>, mut findings: Vec<Finding>) -> Checked {

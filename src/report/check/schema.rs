@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::report::world::paths;
-use crate::sources::manifest::{Document, Fault, entries, items};
+use crate::sources::manifest::{Document, Fault, entries, is_dns_name, items};
 
 pub fn faults(ingress: &Document) -> Vec<Fault> {
     let spec = &ingress.json["spec"];
@@ -86,12 +86,4 @@ fn unknown_fields(given: &Json, known: &Json, subject: &mut String, faults: &mut
 
 fn is_host(host: &str) -> bool {
     host.parse::<IpAddr>().is_err() && is_dns_name(host.strip_prefix("*.").unwrap_or(host))
-}
-
-fn is_dns_name(name: &str) -> bool {
-    let is_label = |label: &str| {
-        let is_plain = label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-        is_plain && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
-    };
-    name.len() <= 253 && name.split('.').all(is_label)
 }

@@ -39,9 +39,11 @@ pub struct Answer {
 
 #[derive(Serialize)]
 pub struct Upstream {
-    pub backend: String,
+    /// A Service and its port. `None` is a URL.
+    pub backend: Option<String>,
     /// `None` when the input does not have them.
     pub endpoints: Option<Vec<String>>,
+    pub protocol: String,
     pub method: String,
     pub target: String,
     pub headers: Vec<(String, String)>,
@@ -66,14 +68,15 @@ impl fmt::Display for Explanation {
             location.iter().try_for_each(|location| row("", &format!("location: {location}")))?;
             body.iter().try_for_each(|body| row("", body))?;
         }
-        if let Some(Upstream { backend, endpoints, method, target, headers }) = &self.upstream {
+        if let Some(Upstream { backend, endpoints, protocol, method, target, headers }) = &self.upstream {
             let endpoints = match endpoints.as_deref().map(|all| all.split_at(all.len().min(MOST_ENDPOINTS))) {
                 None => "its endpoints are not in the input".into(),
                 Some((all, [])) => format!("at {}", all.join(", ")),
                 Some((first, rest)) => format!("at {} and {} more", first.join(", "), rest.len()),
             };
-            row("upstream", &format!("Service {backend}, {endpoints}"))?;
-            row("", &format!("{method} {target}"))?;
+            let service = backend.as_ref().map(|name| format!("Service {name}, ")).unwrap_or_default();
+            row("upstream", &format!("{service}{endpoints}"))?;
+            row("", &format!("{method} {target} {protocol}"))?;
             headers.iter().try_for_each(|(name, value)| row("", &format!("{name}: {value}")))?;
         }
         for (index, Finding { level, subject, cause, .. }) in self.findings.iter().enumerate() {

@@ -1,7 +1,10 @@
 //! What the proxy would do with one request, found by its own router.
 
 mod assume;
+mod choice;
 mod explanation;
+mod guards;
+mod upstream;
 mod walk;
 
 use std::net::IpAddr;

@@ -24,6 +24,7 @@ use watch::{Step, Watch};
 pub use zone::own_zone;
 
 use super::Feed;
+use super::manifest::is_dns_name;
 use crate::compile::{Kind, Object, Wants};
 use crate::model::key::Key;
 use crate::settings::crd::{GROUP, KIND};
@@ -141,7 +142,7 @@ pub fn proxy_configs() -> ApiResource {
 
 /// An annotation can name anything, and only a real name may become part of a URL.
 fn is_name(key: &Key) -> bool {
-    Key::parse(&key.to_string()).is_ok() && !key.namespace.starts_with('.') && !key.name.starts_with('.')
+    is_dns_name(&key.namespace) && is_dns_name(&key.name)
 }
 
 fn key_of(object: &impl Resource) -> Key {
