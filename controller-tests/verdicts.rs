@@ -127,5 +127,6 @@ fn a_neighbour_cannot_close_a_route(install: &Install, replica: &Proxy) {
 
     assert_eq!(replica.get("http://shop.example.com/").text(), "from web");
     assert_eq!(replica.get("https://shop.example.com/").text(), "from web");
-    assert_eq!((replica.status("http://shop.example.com/own"), theirs.requests()), (503, 0));
+    // 403 is ingress-nginx's answer when the client authority is missing.
+    assert_eq!((replica.status("http://shop.example.com/own"), theirs.requests()), (403, 0));
 }
