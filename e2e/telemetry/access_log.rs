@@ -16,7 +16,7 @@ fn line_for(proxy: &Proxy, bytes: impl AsRef<[u8]>) -> String {
     wait_for("a line in the access log", || proxy.stdout()[before..].strip_suffix('\n').map(Into::into))
 }
 
-/// The targets among `urls` that are logged, by a format of `$request_uri`.
+/// The lines that requests for `urls` leave, sorted.
 fn logged(mut site: Site, urls: &[&str]) -> Vec<String> {
     urls.iter().for_each(|url| drop(site.get(&format!("http://{url}"))));
     stop(&mut site);
@@ -79,6 +79,16 @@ fn a_clients_quotes_line_breaks_and_control_bytes_stay_text() {
 
     site.configure(json!({"logFormatUpstream": "$uri", "logFormatEscapeJSON": true, "logFormatEscapeNone": true}));
     assert_eq!(line_for(&site, request), "/\\x0D\\x0A\"\u{1b}\u{7f}\\");
+}
+
+#[test]
+fn auth_subrequests_are_logged_on_request() {
+    let (pod, auth) = (Backend::named("web"), Backend::always(Reply::status(204)));
+    for (wanted, lines) in [(false, &["200"][..]), (true, &["200", "204"])] {
+        let guarded = Ingress::new("app").annotation("auth-url", &format!("http://{}/check", auth.address));
+        let spec = json!({"logFormatUpstream": "$status", "enableAuthAccessLog": wanted});
+        assert_eq!(logged(Site::serving(&[&pod]).with(guarded).spec(spec).start(), &["app.example.com/"]), lines);
+    }
 }
 
 #[test]

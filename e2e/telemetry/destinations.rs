@@ -90,6 +90,19 @@ fn a_clients_text_stays_inside_its_message() {
     }
 }
 
+#[test]
+fn rewrites_are_logged_for_the_ingress_that_asks() {
+    let pod = Backend::named("web");
+    let rewriting = |name| Ingress::new(name).annotation("rewrite-target", "/new");
+    let site = Site::serving(&[&pod]).with(rewriting("quiet"));
+    let mut site = site.with(rewriting("app").annotation("enable-rewrite-log", "true")).start();
+    site.get("http://quiet.example.com/unmentioned");
+    site.get("http://app.example.com/old");
+    stop(&mut site);
+    site.wait_for_log(&["rewritten", "/old", "/new"]);
+    assert!(!site.stderr().contains("unmentioned"));
+}
+
 struct Killed(Child);
 
 impl Drop for Killed {

@@ -83,6 +83,20 @@ fn series_outlive_a_recompile_and_go_with_their_route() {
 }
 
 #[test]
+fn a_canary_has_series_for_as_long_as_it_exists() {
+    let pod = Backend::named("web");
+    let canary = Ingress::new("trial").host("app.example.com").to("next").annotation("canary", "true");
+    let site = Site::serving(&[&pod]).service("next", &[&pod]);
+    let mut site = site.with(canary.annotation("canary-by-header", "X-Trial")).start();
+    site.get(APP);
+    site.request(APP).header("X-Trial", "always").send();
+    wait_for_count(&site, REQUESTS, &[r#"canary="app-next-80""#, r#"ingress="app""#], 1);
+    site.delete("Ingress", "trial");
+    wait_for_count(&site, REQUESTS, &[], 1);
+    assert!(!page(&site).contains("app-next-80"));
+}
+
+#[test]
 fn flags_shape_the_request_metrics() {
     let pod = Backend::named("web");
     let flags = [

@@ -113,6 +113,22 @@ fn a_span_name_is_validated_only_where_it_is_read() {
 }
 
 #[test]
+fn the_auth_server_is_part_of_the_trace() {
+    let (collector, pod, auth) = (Collector::start(), Backend::named("web"), Backend::always(Reply::status(204)));
+    let guarded = Ingress::new("app").annotation("auth-url", &format!("http://{}/check", auth.address));
+    let site = Site::serving(&[&pod]).with(guarded).spec(collector.spec(json!({"enableOpentelemetry": true}))).start();
+    send(&site, "app.example.com/shop", Some(true));
+    let check = collector.wait_for("the auth span", |each| each.span.name == "auth");
+    assert_eq!(check.span.parent_span_id, collector.request("/shop").span.span_id);
+    let attempt = collector.wait_for("its try", |each| each.span.parent_span_id == check.span.span_id);
+    assert_eq!(attempt.attribute("http.response.status_code").unwrap(), "204");
+    assert_eq!(
+        auth.last().header_values("traceparent"),
+        [format!("00-{TRACE}-{}-01", hex::encode(attempt.span.span_id))]
+    );
+}
+
+#[test]
 fn samplers_choose_the_traces() {
     let pod = Backend::named("web");
     let kept = |mut spec: Value| {

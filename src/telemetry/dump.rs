@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use crate::model::backend::{BackendKey, Endpoints};
+use crate::model::backend::{Backend, BackendKey, Endpoints};
 use crate::model::host::{Host, HostCertificate};
 use crate::model::proxying::{Destination, Proxying};
 use crate::model::route::Route;
@@ -50,7 +50,7 @@ pub fn write(snapshot: &Snapshot, name: Option<&str>, out: &mut dyn io::Write) -
         Some(_) => routes.filter_map(|route| route.proxying.as_ref()).flat_map(backend_names).collect(),
         None => snapshot.backends.iter().map(|(key, _)| &**key).collect(),
     };
-    let described = |key| Some((key, endpoints(&snapshot.backends.get(key)?.endpoints)));
+    let described = |key| Some((key, backend(snapshot.backends.get(key)?)));
     let backends = keys.into_iter().filter_map(described).collect();
     serde_json::to_writer_pretty(&mut *out, &Dump { hosts, backends })?;
     out.write_all(b"\n")
@@ -69,6 +69,8 @@ fn location(Location { matcher, route }: &Location) -> Json {
         "ingress": origin.map(|origin| format!("{}/{}", origin.namespace, origin.ingress)),
         "answers": answer(route),
         "backends": proxying.map(backend_names),
+        // The URL itself may hold a token.
+        "toURL": proxying.and_then(|each| matches!(each.destination, Destination::Url(_)).then_some(true)),
         "timeouts": proxying.map(|Proxying { timeouts, .. }| {
             json!({"connect": time(timeouts.connect), "read": time(timeouts.read), "send": time(timeouts.send)})
         }),
@@ -76,6 +78,8 @@ fn location(Location { matcher, route }: &Location) -> Json {
         "buffering": proxying.map(|each| json!({"request": each.buffer_request, "response": each.response_buffering.enabled})),
         "maxBodyBytes": route.body.max_size,
         "httpsRedirect": route.https_redirect.map(|redirect| json!({"status": redirect.status, "forced": redirect.forced})),
+        "passwordAuth": route.access.password.is_some(),
+        "externalAuth": route.access.external.is_some(),
         "addressRules": route.access.addresses.len(),
         "customErrors": route.error_pages.iter().flat_map(|page| &page.statuses).collect::<Vec<_>>(),
         "logged": !route.observation.unlogged,
@@ -100,11 +104,13 @@ fn backend_names(proxying: &Proxying) -> Vec<&str> {
     keys.into_iter().map(|key| &**key.id()).collect()
 }
 
-fn endpoints(endpoints: &Endpoints) -> Json {
-    match endpoints {
+fn backend(backend: &Backend) -> Json {
+    let mut shown = match &backend.endpoints {
         Endpoints::Pods { ready, draining } => json!({"ready": ready, "draining": draining}),
         Endpoints::External { host, port } => json!({"externalName": format!("{host}:{port}")}),
-    }
+    };
+    shown["canary"] = json!(backend.canary.as_ref().map(|canary| &**canary.backend.id()));
+    without_nulls(shown)
 }
 
 fn without_nulls(mut object: Json) -> Json {
