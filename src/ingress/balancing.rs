@@ -34,7 +34,11 @@ pub fn read(reader: &mut Reader<'_>) -> BackendWishes {
     if canary.is_none() {
         reader.warn_unread("canary is true", "canary-");
     }
-    BackendWishes { balancing: balancing(reader), affinity, cluster_ip: settings.value(&SERVICE_UPSTREAM), canary }
+    // ingress-nginx reads an invalid value as false, and not as the global one.
+    let is_invalid =
+        reader.has_annotation(&SERVICE_UPSTREAM) && !settings.annotations.has(SERVICE_UPSTREAM.declaration.key);
+    let cluster_ip = settings.value(&SERVICE_UPSTREAM) && !is_invalid;
+    BackendWishes { balancing: balancing(reader), affinity, cluster_ip, canary }
 }
 
 fn balancing(reader: &mut Reader<'_>) -> Balancing {

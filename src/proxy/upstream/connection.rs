@@ -28,7 +28,10 @@ use crate::proxy::worker::LocalExecutor;
 
 /// Bounds a response's header, and what is read at a time.
 const LARGEST_READ: usize = 256 << 10;
-const HTTP2_WINDOW: u32 = 512 << 10;
+const HTTP2_WINDOW: u32 = 256 << 10;
+/// h2 ends a connection whose unread small frames, at 256 bytes each, fill half of this. A stream's window of the
+/// smallest gRPC messages must fit.
+const HTTP2_CONNECTION_WINDOW: u32 = 128 * HTTP2_WINDOW;
 const SHORTEST_WAIT: Duration = Duration::from_millis(1);
 
 /// Connections are shared only by requests that agree in all of this.
@@ -127,6 +130,7 @@ impl Connection {
             builder
                 .max_header_list_size(LARGEST_READ as u32)
                 .initial_stream_window_size(HTTP2_WINDOW)
+                .initial_connection_window_size(HTTP2_CONNECTION_WINDOW)
                 .max_send_buf_size(LARGEST_READ);
             let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(Failure::Broken)?;
             (Sender::Http2(sender), spawn_local(async { connection.await.ok().and(None) }))

@@ -34,7 +34,7 @@ settings! {
     UPSTREAM_HASH_BY_SUBSET_SIZE: Count = ANY_COUNT, key("upstream-hash-by-subset-size").default("3").annotation(Low, Refuse);
 
     /// Keeps a client on one endpoint with a cookie. It beats upstream-hash-by and load-balance.
-    AFFINITY: Choice = Choice::any_case(&["cookie"]), key("affinity").annotation(Low, Ignore);
+    AFFINITY: Choice = Choice::exactly(&["cookie"]), key("affinity").annotation(Low, Ignore);
     /// balanced moves some clients when endpoints are added; persistent moves none.
     AFFINITY_MODE: Choice = Choice::exactly(&["balanced", "persistent"]), key("affinity-mode").default("balanced").annotation(Medium, Ignore);
     /// On a canary: legacy leaves its clients without affinity.
@@ -51,8 +51,8 @@ settings! {
     SESSION_COOKIE_EXPIRES: Text<i64> = INTEGER, key("session-cookie-expires").annotation(Medium, Ignore);
     /// The affinity cookie's Max-Age.
     SESSION_COOKIE_MAX_AGE: Text<i64> = INTEGER, key("session-cookie-max-age").annotation(Medium, Ignore);
-    /// The affinity cookie's SameSite.
-    SESSION_COOKIE_SAMESITE: Choice = Choice::any_case(&["None", "Lax", "Strict"]), key("session-cookie-samesite").annotation(Low, Ignore);
+    /// The affinity cookie's SameSite. As in ingress-nginx, another letter case sets none.
+    SESSION_COOKIE_SAMESITE: Choice = Choice::exactly(&["None", "Lax", "Strict"]), key("session-cookie-samesite").annotation(Low, Ignore);
     /// Leaves SameSite=None out for the browsers that mishandle it.
     SESSION_COOKIE_CONDITIONAL_SAMESITE_NONE: Bool = Bool,
         key("session-cookie-conditional-samesite-none").default("false").annotation(Low, Ignore);
