@@ -27,4 +27,5 @@ mod telemetry;
 mod timeouts;
 mod tls;
 mod tools;
+mod traffic;
 mod verdicts;
