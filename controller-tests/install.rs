@@ -105,16 +105,17 @@ impl Install {
             .sum()
     }
 
-    /// Waits for the writes to stop, which they must, and then for two more renewals with none.
+    /// Waits for the writes to stop, which they must, and then for one more renewal with none.
     #[track_caller]
     pub fn assert_idle(&self) {
         let settled = wait_for("the writes to stop", || {
             let before = self.writes();
-            self.wait_for_renewals(1);
+            // The first may come at once, so it takes two to span a period.
+            self.wait_for_renewals(2);
             (self.writes() == before).then_some(before)
         });
         assert!(settled > 0, "the API server's metrics count no write at all");
-        self.wait_for_renewals(2);
+        self.wait_for_renewals(1);
         assert_eq!(self.writes(), settled, "an idle controller wrote");
     }
 
