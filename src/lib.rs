@@ -5,12 +5,15 @@
 mod cli;
 mod compile;
 mod ingress;
+#[cfg(test)]
+mod layers;
 mod migrate;
 mod model;
 mod operator;
 mod proxy;
 mod report;
 mod settings;
+mod snippet;
 mod sources;
 mod telemetry;
 

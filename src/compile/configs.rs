@@ -45,7 +45,13 @@ struct Accepted {
 impl Accepted {
     fn new(generation: &Json, json: &Json) -> Result<Self, Vec<Diagnostic>> {
         let json = if json.is_null() { Json::Object(Default::default()) } else { json.clone() };
-        Ok(Self { generation: generation.as_i64().unwrap_or(1), spec: spec::parse(&json)?, json })
+        let spec = spec::parse(&json)?;
+        let problems = crate::ingress::snippets::problems(&spec.values);
+        if problems.is_empty() {
+            Ok(Self { generation: generation.as_i64().unwrap_or(1), spec, json })
+        } else {
+            Err(problems)
+        }
     }
 }
 

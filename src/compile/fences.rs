@@ -36,6 +36,9 @@ pub fn fence(route: &mut Route, claim: Option<&Claim<'_>>, host: &str, readings:
             .map(|pattern| Step::when(Condition::Matches(Variable::Builtin(Builtin::Uri), pattern), Step::status(503)));
         route.script.splice(0..0, steps);
     }
+    if let Some((_, other)) = &mut route.except {
+        fence(Arc::make_mut(other), claim, host, readings);
+    }
 }
 
 fn pattern(reading: &Reading, rule: &PathRule) -> Option<Pattern> {

@@ -50,16 +50,20 @@ pub fn build(name: &str, readings: &[Arc<Reading>], shared: &Shared) -> Built {
     let HostWide { aliases, tls, base, inherited } =
         Members { host: name, all: &members, notes: &mut notes }.decide(&claims, shared);
     let regex_owner = claims.iter().find(|claim| claim.owner.wants_regex(claim.path)).map(|claim| claim.owner);
-    let mut locations = Vec::new();
+    let mut locations = inherited.server.locations(&base);
     for claim in &claims {
-        let mut route = claim.owner.route(claim.path, claim.backend, &inherited);
+        let (mut route, nested) = claim.owner.route(claim.path, claim.backend, &inherited);
         fences::fence(&mut route, Some(claim), name, readings);
-        let route = Arc::new(route);
+        let (route, nested) = (Arc::new(route), (!nested.is_empty()).then(|| Arc::new(Router::new(nested))));
         let matchers = match regex_owner {
             Some(regex_owner) => regex_matchers(name, claim, &claims, regex_owner, &mut notes),
             None => matchers(claim, &claims),
         };
-        locations.extend(matchers.into_iter().map(|matcher| Location::new(matcher, route.clone())));
+        locations.extend(
+            matchers
+                .into_iter()
+                .map(|matcher| Location { nested: nested.clone(), ..Location::new(matcher, route.clone()) }),
+        );
     }
     if name == CATCH_ALL {
         locations.extend([
@@ -73,8 +77,8 @@ pub fn build(name: &str, readings: &[Arc<Reading>], shared: &Shared) -> Built {
         name != CATCH_ALL && !name.starts_with('*') && claims.iter().any(|claim| claim.owner.host.www_redirect);
     let www = wants_www.then(|| www_host(name, certificate.as_ref(), shared));
     let pairings = canaries::pair(name, readings, &claims, &mut notes);
-    let host =
-        Host { name: name.into(), aliases, certificate, tls, base, router: Router::new(locations), named: Vec::new() };
+    let named = inherited.server.named_locations(&base);
+    let host = Host { name: name.into(), aliases, certificate, tls, base, router: Router::new(locations), named };
     Built { host, notes, pairings, www }
 }
 

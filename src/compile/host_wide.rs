@@ -14,7 +14,9 @@ use crate::model::script::Step;
 use crate::model::tls::TlsPolicy;
 use crate::settings::Entry;
 use crate::settings::table::routing::SERVER_ALIAS;
+use crate::settings::table::snippets::SERVER_SNIPPET;
 use crate::settings::table::tls::*;
+use crate::snippet::{Block, Group};
 
 pub struct HostWide<'a> {
     pub aliases: Vec<Alias>,
@@ -71,19 +73,47 @@ impl<'a> Members<'a, '_> {
         Some(found)
     }
 
+    /// `Err` when the one in effect does not compile.
+    fn server_snippet(&mut self) -> Option<Result<&'a Block, ()>> {
+        let oldest_namespace = &self.all.first()?.key.namespace;
+        let counts = |member: &Reading| {
+            member
+                .host
+                .server_snippet
+                .as_ref()
+                .is_some_and(|each| each.is_ok() || member.key.namespace == *oldest_namespace)
+        };
+        let winner = self.oldest(&SERVER_SNIPPET, counts)?;
+        Some(winner.host.server_snippet.as_ref()?.as_deref().map_err(|()| self.close_host(winner, &SERVER_SNIPPET)))
+    }
+
     pub fn decide(&mut self, claims: &[Claim<'a>], shared: &Shared) -> HostWide<'a> {
         let certificates = self.client_certificates();
         let usable = certificates.and_then(Result::ok);
         let mut script = Vec::from_iter(certificates.is_some_and(|found| found.is_err()).then(|| Step::status(403)));
         script.extend(usable.and_then(|each| each.match_subject.clone()));
+        let global = &shared.profile.snippets;
+        let own = self.server_snippet();
+        script.extend(own.is_some_and(|found| found.is_err()).then(|| Step::status(503)));
+        let own = own.and_then(Result::ok);
+        let server = own.map_or_else(|| global.server.clone(), |own| own.followed_by(&global.server));
+        script.extend(own.iter().flat_map(|own| own.script()).cloned());
         script.extend(claims.iter().find_map(|claim| claim.owner.host.app_root.clone()));
+        script.extend_from_slice(global.server.script());
         let mut base = shared.host_base.clone();
         if !script.is_empty() {
             Arc::make_mut(&mut base).script.append(&mut script);
         }
-        if let Some(page) = usable.and_then(|each| each.error_page.clone()) {
+        let page = usable.and_then(|each| each.error_page.clone());
+        if let Some(page) = page.clone() {
             Arc::make_mut(&mut base).error_pages = vec![page];
         }
+        if !server.is_empty() {
+            server.apply(Arc::make_mut(&mut base), page.map(|_| Group::ErrorPages).as_slice());
+        }
+        let mut tls = self.tls_policy(usable, shared);
+        global.http.edit_tls(&mut tls);
+        server.edit_tls(&mut tls);
         let spreads = !shared.profile.settings().value(&PROXY_SSL_LOCATION_ONLY);
         let backend_tls = self
             .all
@@ -95,9 +125,9 @@ impl<'a> Members<'a, '_> {
                 .oldest(&SERVER_ALIAS, |member| !member.host.aliases.is_empty())
                 .map(|each| each.host.aliases.clone())
                 .unwrap_or_default(),
-            tls: self.tls_policy(usable, shared),
+            tls,
             base,
-            inherited: Inherited { certificate_headers: usable.map_or(&[], |each| &each.headers), backend_tls },
+            inherited: Inherited { certificate_headers: usable.map_or(&[], |each| &each.headers), backend_tls, server },
         }
     }
 

@@ -1,1 +1,81 @@
+mod order;
+mod paths;
+mod verdicts;
 
+use std::rc::Rc;
+use std::sync::Arc;
+
+use http::{HeaderMap, Method, Version, header};
+use serde_json::{Value as Json, json};
+
+use super::{Compiler, Event, Key, Object, Options};
+use crate::model::exchange::{Connection, Exchange};
+use crate::model::snapshot::Snapshot;
+
+fn typed<T: serde::de::DeserializeOwned>(json: Json) -> Box<T> {
+    serde_json::from_value(json).unwrap()
+}
+
+/// `paths` are a host, a path, its type and a Service. A lower `age` is older.
+fn ingress(key: &str, age: u32, paths: &[[&str; 4]], annotations: &[(&str, &str)]) -> Json {
+    let key = Key::parse(key).unwrap();
+    let rule = |[host, path, kind, service]: &[&str; 4]| {
+        let backend = json!({"service": {"name": service, "port": {"number": 80}}});
+        json!({"host": host, "http": {"paths": [{"path": path, "pathType": kind, "backend": backend}]}})
+    };
+    let annotations =
+        annotations.iter().map(|(name, value)| (format!("nginx.ingress.kubernetes.io/{name}"), json!(value)));
+    json!({
+        "metadata": {
+            "namespace": key.namespace, "name": key.name, "annotations": annotations.collect::<serde_json::Map<_, _>>(),
+            "creationTimestamp": format!("2026-01-01T00:00:{age:02}Z"),
+        },
+        "spec": {"ingressClassName": "nginx", "rules": paths.iter().map(rule).collect::<Vec<_>>()},
+    })
+}
+
+fn service(namespace: &str, name: &str, pods: &[u8]) -> [Object; 2] {
+    let metadata = json!({"namespace": namespace, "name": name, "labels": {"kubernetes.io/service-name": name}});
+    let endpoints: Vec<_> = pods.iter().map(|pod| json!({"addresses": [format!("192.0.2.{pod}")]})).collect();
+    [
+        Object::Service(typed(json!({"metadata": metadata, "spec": {"ports": [{"port": 80}]}}))),
+        Object::Slice(typed(
+            json!({"metadata": metadata, "addressType": "IPv4", "ports": [{"port": 8080}], "endpoints": endpoints}),
+        )),
+    ]
+}
+
+fn config(spec: Json) -> Object {
+    Object::Config(json!({"metadata": {"name": "default"}, "spec": spec}))
+}
+
+/// A compiler that is given every object, with the Services `web` and `admin` in the namespaces `a` and `b`.
+fn compiled(ingresses: &[Json], spec: Json) -> Compiler {
+    let mut compiler = Compiler::new(Options { from_files: true, ..Options::default() });
+    let services =
+        ["a", "b"].into_iter().flat_map(|namespace| ["web", "admin"].map(|name| service(namespace, name, &[1])));
+    let ingresses = ingresses.iter().map(|each| Object::Ingress(typed(each.clone())));
+    services.flatten().chain(ingresses).chain([config(spec)]).for_each(|object| compiler.apply(Event::Applied(object)));
+    compiler.compile();
+    compiler
+}
+
+/// The backend that a request from 203.0.113.1 reaches with no credentials, or the status that it gets instead.
+fn outcome(snapshot: &Arc<Snapshot>, host: &str, target: &str) -> Result<String, u16> {
+    let connection =
+        Rc::new(Connection::new(1, "203.0.113.1:4711".parse().unwrap(), "192.0.2.200:80".parse().unwrap()));
+    let headers = HeaderMap::from_iter([(header::HOST, host.parse().unwrap())]);
+    let target = target.parse().map_err(|_| 400_u16)?;
+    let mut exchange = Exchange::new(snapshot.clone(), connection, Method::GET, Version::HTTP_11, target, headers);
+    exchange.admit(None).and_then(|()| exchange.route_from_host()).map_err(|halt| halt.status())?;
+    let route = exchange.route.clone();
+    exchange.choose_backend(route.proxying.as_ref().ok_or(404_u16)?).map_err(|halt| halt.status())?;
+    if route.access.admits_address(&exchange) == Some(false) {
+        return Err(403);
+    }
+    Ok(exchange.target_backend().ok_or(404_u16)?.upstream_name.clone())
+}
+
+fn snapshot(compiler: &Compiler) -> Arc<Snapshot> {
+    Arc::new(compiler.draft.clone())
+}

@@ -9,7 +9,7 @@ use super::headers::{add_all, forwarded_for, headers_in};
 use super::reader::Reader;
 use super::references::{Contents, Reference};
 use super::{shared, subrequests};
-use crate::model::access::{AuthCache, ExternalAuth};
+use crate::model::access::{AuthCache, AuthTarget, ExternalAuth};
 use crate::model::diagnostic::Severity;
 use crate::model::global::PoolLimits;
 use crate::model::headers::{AddedHeader, RequestHeaders};
@@ -216,7 +216,8 @@ impl Contract {
         for (name, value) in host_headers {
             request.proxying.iter_mut().for_each(|proxying| proxying.headers.add(name.clone(), value.clone()));
         }
-        route.access.external = Some(Arc::new(ExternalAuth { route: Arc::new(request), cache: self.cache.clone() }));
+        route.access.external =
+            Some(Arc::new(ExternalAuth { target: AuthTarget::Route(Arc::new(request)), cache: self.cache.clone() }));
         route.access.from_auth.push((cookie(), Variable::named("upstream_http_set_cookie").into()));
         route.response_headers.added.push(AddedHeader {
             name: header::SET_COOKIE,

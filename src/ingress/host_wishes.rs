@@ -16,6 +16,8 @@ pub struct HostWishes {
     pub aliases: Vec<Alias>,
     pub app_root: Option<Step>,
     pub www_redirect: bool,
+    /// `Err` when it does not compile.
+    pub server_snippet: Option<Result<Arc<crate::snippet::Block>, ()>>,
     pub client_certificates: Option<Result<Box<ClientCertificates>, Broken>>,
     pub backend_tls: Option<Arc<UpstreamTls>>,
 }
@@ -26,6 +28,7 @@ pub fn read(reader: &mut Reader<'_>) -> HostWishes {
     HostWishes {
         aliases: reader.or_refuse(&SERVER_ALIAS, aliases).unwrap_or_default(),
         app_root: redirects::app_root(reader),
+        server_snippet: None,
         www_redirect: redirects::wants_www(reader.settings),
         client_certificates: client_certificates::read(reader).map(|read| read.map(Box::new)),
         backend_tls: backend_tls::read(reader),

@@ -23,6 +23,7 @@ pub mod rewrites;
 pub mod routes;
 pub mod rules;
 pub mod shared;
+pub mod snippets;
 mod subrequests;
 mod telemetry;
 mod upstream;

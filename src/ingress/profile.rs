@@ -17,6 +17,7 @@ pub struct Profile {
     pub(super) hidden_headers: Arc<[HeaderName]>,
     pub(super) compression: crate::model::responses::BodyFilters,
     pub(super) backend_tls: Arc<crate::model::tls::UpstreamTls>,
+    pub snippets: super::snippets::GlobalSnippets,
     pub(super) lists: addresses::GlobalLists,
 }
 
@@ -29,6 +30,7 @@ impl Profile {
             hidden_headers: headers::hidden(settings),
             compression: super::responses::compression(settings),
             backend_tls: Arc::default(),
+            snippets: super::snippets::GlobalSnippets::new(&fields),
             lists: addresses::GlobalLists::new(settings),
             is_of_class: false,
             fields,

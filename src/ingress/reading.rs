@@ -68,21 +68,23 @@ pub fn read(
         &mut findings,
     );
     let settings = Settings { annotations: &annotations.values, fields: &profile.fields };
-    let declared = Default::default();
+    let declared = profile.snippets.declared.clone();
     let mut reader =
         Reader { key: &key, options, profile, settings, library, present: &annotations.present, declared, findings };
     let rules = rules::read(spec, &mut reader);
+    let is_canary = settings.value(&crate::settings::table::balancing::CANARY);
+    let mut snippets = if is_canary { Default::default() } else { super::snippets::read(&rules, &mut reader) };
     let backend = balancing::read(&mut reader);
     let (mut certificates, mut custom_backend, mut host, mut parts) = Default::default();
-    if backend.canary.is_none() {
+    if !is_canary {
         certificates = certificates::read(spec.tls.as_deref().unwrap_or_default(), &rules, &mut reader);
         custom_backend = error_pages::custom_backend(settings, &key.namespace);
-        parts = Box::new(routes::parts(&rules, &mut reader, custom_backend.clone()));
-        host = host_wishes::read(&mut reader);
+        host = HostWishes { server_snippet: snippets.server.take(), ..host_wishes::read(&mut reader) };
+        parts = Box::new(routes::parts(&rules, &mut reader, custom_backend.clone(), snippets));
     }
     let Findings { mut diagnostics, references, waiting, unreadable } = reader.findings;
     // A canary has no route of its own to close. Its main Ingress's guards hold for it.
-    for each in diagnostics.iter_mut().filter(|each| backend.canary.is_some() && each.severity == Severity::Closes) {
+    for each in diagnostics.iter_mut().filter(|each| is_canary && each.severity == Severity::Closes) {
         each.severity = Severity::Warning;
     }
     let listed = |list| settings.fields.get(list).is_some_and(|ranges: &Vec<_>| !ranges.is_empty());

@@ -40,6 +40,7 @@ pub fn rewrites(reader: &mut Reader<'_>) -> Option<Arc<ResponseRewrites>> {
 
 pub fn gzip(settings: Settings<'_>) -> Compression {
     Compression {
+        enabled: settings.value(&USE_GZIP),
         level: settings.value(&GZIP_LEVEL) as u32,
         min_length: settings.value(&GZIP_MIN_LENGTH),
         types: MediaTypes(settings.value(&GZIP_TYPES)),
@@ -50,6 +51,7 @@ pub fn gzip(settings: Settings<'_>) -> Compression {
 
 pub fn brotli(settings: Settings<'_>) -> Compression {
     Compression {
+        enabled: settings.value(&ENABLE_BROTLI),
         level: settings.value(&BROTLI_LEVEL) as u32,
         min_length: settings.value(&BROTLI_MIN_LENGTH),
         types: MediaTypes(settings.value(&BROTLI_TYPES)),

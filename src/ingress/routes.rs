@@ -18,6 +18,7 @@ use crate::model::backend::BackendKey;
 use crate::model::diagnostic::Verdict;
 use crate::model::proxying::{Destination, Protocol, Proxying, Security};
 use crate::model::route::{Origin, Route};
+use crate::model::router::Location;
 use crate::model::script::Step;
 use crate::model::template::Template;
 use crate::model::tls::UpstreamTls;
@@ -25,6 +26,7 @@ use crate::settings::table::auth::{NO_AUTH_LOCATIONS, SATISFY};
 use crate::settings::table::balancing::{AFFINITY, CONNECTION_PROXY_HEADER};
 use crate::settings::table::responses::{CUSTOM_HTTP_ERRORS, NO_TLS_REDIRECT_LOCATIONS};
 use crate::settings::table::routing::UPSTREAM_VHOST;
+use crate::snippet::{Block, Group};
 
 /// The parts that every route of an Ingress is put together from.
 #[derive(Default)]
@@ -32,6 +34,8 @@ pub struct Parts {
     common: Route,
     password: Option<Arc<Password>>,
     auth: Option<Box<Contract>>,
+    snippet: Block,
+    custom_headers: Vec<crate::model::headers::HeaderEdit>,
     redirect: Option<Step>,
     pub rewrites: Rewrites,
 }
@@ -41,9 +45,16 @@ pub struct Parts {
 pub struct Inherited<'a> {
     pub certificate_headers: &'a [(HeaderName, Template)],
     pub backend_tls: Option<&'a Arc<UpstreamTls>>,
+    /// The Ingress's server snippet and the global one.
+    pub server: Block,
 }
 
-pub fn parts(rules: &Rules, reader: &mut Reader<'_>, custom_backend: Option<BackendKey>) -> Parts {
+pub fn parts(
+    rules: &Rules,
+    reader: &mut Reader<'_>,
+    custom_backend: Option<BackendKey>,
+    snippets: super::snippets::Snippets,
+) -> Parts {
     let (settings, profile) = (reader.settings, reader.profile);
     telemetry::check(reader);
     let mut common = Route {
@@ -62,9 +73,19 @@ pub fn parts(rules: &Rules, reader: &mut Reader<'_>, custom_backend: Option<Back
         ..Route::default()
     };
     common.access.satisfy_any = settings.value(&SATISFY) == "any";
-    headers::custom(reader).into_iter().for_each(|edit| common.response_headers.edit(edit));
-    let auth = external_auth::read(reader, &common.script).map(Box::new);
-    let mut parts = Parts { common, password: passwords::read(reader), auth, ..Parts::default() };
+    let auth = external_auth::read(reader, &common.script).map(|mut auth| {
+        auth.request.script.extend_from_slice(snippets.auth.script());
+        snippets.auth.apply(&mut auth.request, &Group::IN_TEMPLATE);
+        Box::new(auth)
+    });
+    let mut parts = Parts {
+        common,
+        password: passwords::read(reader),
+        auth,
+        snippet: snippets.location,
+        custom_headers: headers::custom(reader),
+        ..Parts::default()
+    };
     // ingress-nginx leaves redirects and rewrites out of the default backend for all hosts.
     if rules.catch_all_backend().is_some() {
         parts.common.https_redirect = None;
@@ -95,8 +116,9 @@ fn proxying(reader: &mut Reader<'_>) -> Proxying {
 }
 
 impl Reading {
-    /// The route for one path. Without a backend, it leads to the global default backend.
-    pub fn route(&self, path: &str, backend: Option<&BackendKey>, host: &Inherited<'_>) -> Route {
+    /// The route for one path, and the locations that a snippet nests in it. Without a backend, it leads to the
+    /// global default backend.
+    pub fn route(&self, path: &str, backend: Option<&BackendKey>, host: &Inherited<'_>) -> (Route, Vec<Location>) {
         let (settings, parts) = (self.settings(), &*self.parts);
         let mut route = parts.common.clone();
         route.origin = Some(Arc::new(Origin {
@@ -108,7 +130,7 @@ impl Reading {
             ..Origin::default()
         }));
         if self.verdict >= Verdict::Closed {
-            return self.closed(route);
+            return (self.closed(route), Vec::new());
         }
         if is_listed(settings.get(&NO_TLS_REDIRECT_LOCATIONS), path) {
             route.https_redirect = None;
@@ -117,12 +139,43 @@ impl Reading {
         if !is_listed(settings.get(&NO_AUTH_LOCATIONS), path) {
             self.add_auth(&mut route, host);
         }
-        route.script.extend(parts.redirect.clone());
+        self.aim(route.proxying_mut(), backend, host);
+        let own = self.own_groups(&route);
+        self.profile.snippets.http.hand_down(&mut route, &own);
+        host.server.hand_down(&mut route, &own);
+        parts.snippet.apply(&mut route, &own);
+        parts.custom_headers.iter().for_each(|edit| route.response_headers.edit(edit.clone()));
+        route.script.extend(parts.snippet.script().iter().chain(&parts.redirect).cloned());
         parts.rewrites.apply(path, &mut route);
-        if let Some(proxying) = &mut route.proxying {
-            self.aim(proxying, backend, host);
+        if let Some(key) = self.custom_backend.clone() {
+            let proxying = route.proxying_mut();
+            let made = error_pages::standby(key, proxying);
+            if let Destination::Backend { standby, .. } = &mut proxying.destination {
+                *standby = Some(made);
+            }
         }
-        route
+        let nested = parts.snippet.locations(&route);
+        parts.snippet.finish(&mut route);
+        (route, nested)
+    }
+
+    /// The groups of directives that ingress-nginx's template has in this location, so that it inherits none of them.
+    fn own_groups(&self, route: &Route) -> Vec<Group> {
+        let access = &route.access;
+        let has_pages = self.settings().annotations.get(&CUSTOM_HTTP_ERRORS).is_some()
+            || (access.external.is_some() && self.parts.auth.as_ref().is_some_and(|auth| auth.has_sign_in()));
+        let conditional = [
+            (Group::Addresses, !access.addresses.is_empty()),
+            (Group::Auth, access.password.is_some() || access.external.is_some()),
+            (Group::AddedHeaders, !route.response_headers.added.is_empty()),
+            (Group::ErrorPages, has_pages),
+            (Group::RequestLimits, !route.limits.requests.is_empty()),
+            (Group::ConnectionLimits, !route.limits.connections.is_empty()),
+        ];
+        Group::IN_TEMPLATE
+            .into_iter()
+            .chain(conditional.into_iter().filter_map(|(group, has)| has.then_some(group)))
+            .collect()
     }
 
     fn add_auth(&self, route: &mut Route, host: &Inherited<'_>) {
@@ -152,8 +205,7 @@ impl Reading {
             (proxying.protocol, proxying.security) = (Protocol::Http11, Security::Plain);
             return;
         };
-        let standby = self.custom_backend.clone().map(|key| error_pages::standby(key, proxying));
-        proxying.destination = Destination::Backend { key: key.clone(), standby };
+        proxying.destination = Destination::Backend { key: key.clone(), standby: None };
     }
 
     /// Nothing of the Ingress runs, not even its own error pages, which may be on the guarded backend.

@@ -18,6 +18,7 @@ use crate::settings::table::controller::WORKER_SHUTDOWN_TIMEOUT;
 use crate::settings::table::tls::*;
 use crate::settings::table::upstream::*;
 use crate::settings::{Settings, Values};
+use crate::snippet::Group;
 
 /// What nginx reckons for one TLS session.
 const SESSION_SIZE: u64 = 256;
@@ -42,23 +43,39 @@ impl Shared {
         let settings = profile.settings();
         let mut warnings = Vec::new();
         headers::check_allowed_names(settings, &mut warnings);
+        warnings.extend(profile.snippets.diagnostics.iter().cloned());
         let default_backend = error_pages::global_backend(settings);
-        let base = Route { error_pages: error_pages::pages(settings, &profile, None), ..bare_route(&profile) };
-        let default_route = Route {
+        let mut base = Route { error_pages: error_pages::pages(settings, &profile, None), ..bare_route(&profile) };
+        // A host's base is never proxied. This is what the locations of its snippets start from.
+        let mut proxying =
+            super::subrequests::nginx_proxying(&profile, Destination::default(), Proxying::as_nginx().headers);
+        proxying.intercept_errors = error_pages::intercepts(settings);
+        base.proxying = Some(proxying);
+        profile.snippets.http.apply(&mut base, &[]);
+        let mut default_route = Route {
             origin: Some(Arc::new(Origin { path: "/".into(), ..Origin::default() })),
             proxying: Some(Proxying {
                 destination: Destination::DefaultBackend(default_backend.iter().cloned().collect()),
                 intercept_errors: error_pages::intercepts(settings),
                 ..upstream::proxying(settings, &profile)
             }),
-            response_headers: profile.response_headers.clone(),
+            response_headers: ResponseHeaders {
+                hsts: profile.response_headers.hsts.clone(),
+                ..base.response_headers.clone()
+            },
             observation: telemetry::route(&settings, true),
             ..base.clone()
         };
-        let mut health_check = Route { script: vec![Step::status(200)], ..base.clone() };
+        profile.snippets.server.hand_down(&mut default_route, &Group::IN_TEMPLATE);
+        profile.snippets.location.apply(&mut default_route, &Group::IN_TEMPLATE);
+        default_route.script.extend_from_slice(profile.snippets.location.script());
+        let mut health_check = Route { script: vec![Step::status(200)], proxying: None, ..base.clone() };
         health_check.observation.without_access_log();
         Self {
-            global: Arc::new(global(settings, &mut warnings)),
+            global: Arc::new(Global {
+                maps: profile.snippets.definitions.maps.clone(),
+                ..global(settings, &mut warnings)
+            }),
             tls: Arc::new(TlsPolicy {
                 versions: settings.value(&SSL_PROTOCOLS),
                 http2: settings.value(&USE_HTTP2),
@@ -113,6 +130,7 @@ fn global(settings: Settings<'_>, warnings: &mut Vec<Diagnostic>) -> Global {
             drop_invalid_headers: settings.value(&IGNORE_INVALID_HEADERS),
             underscores_are_valid: settings.value(&ENABLE_UNDERSCORES_IN_HEADERS),
         },
+        maps: Default::default(),
         trust: addresses::trust(settings, warnings),
         pool: PoolLimits {
             idle_connections: settings.value(&UPSTREAM_KEEPALIVE_CONNECTIONS) as usize,

@@ -1,7 +1,6 @@
 //! Routes that lead to a URL, and the mirror, which is one.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::header;
 
@@ -10,24 +9,15 @@ use super::reader::Reader;
 use super::{shared, upstream};
 use crate::model::diagnostic::Severity;
 use crate::model::headers::RequestHeaders;
-use crate::model::proxying::{Destination, Proxying, Retries, RetryConditions, Timeouts};
+use crate::model::proxying::{Destination, Proxying};
 use crate::model::route::Route;
 use crate::model::url::UrlTemplate;
 use crate::settings::table::balancing::*;
 
 /// How nginx proxies where ingress-nginx's template says nothing, whatever the global settings are.
 pub fn nginx_proxying(profile: &Profile, destination: Destination, headers: RequestHeaders) -> Proxying {
-    let minute = Duration::from_secs(60);
-    Proxying {
-        destination,
-        headers,
-        timeouts: Timeouts { connect: minute, read: minute, send: minute },
-        retries: Retries {
-            on: RetryConditions { error: true, timeout: true, ..RetryConditions::default() },
-            ..Retries::default()
-        },
-        ..upstream::proxying(profile.settings(), profile)
-    }
+    let Proxying { timeouts, retries, .. } = Proxying::as_nginx();
+    Proxying { destination, headers, timeouts, retries, ..upstream::proxying(profile.settings(), profile) }
 }
 
 /// The host of a URL that may have variables, without its port.

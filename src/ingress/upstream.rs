@@ -1,14 +1,11 @@
 //! Timeouts, buffers and retries.
 
 use super::profile::Profile;
-use crate::model::proxying::{Proxying, ResponseBuffering, Retries, Timeouts};
+use crate::model::proxying::{MOST_IN_MEMORY, Proxying, ResponseBuffering, Retries, Timeouts};
 use crate::model::route::BodyLimits;
 use crate::settings::Settings;
 use crate::settings::table::clients::CLIENT_BODY_TIMEOUT;
 use crate::settings::table::upstream::*;
-
-/// However much is asked for, one request holds no more than this in memory in each direction.
-const MOST_IN_MEMORY: u64 = 64 << 20;
 
 pub fn body_limits(settings: Settings<'_>) -> BodyLimits {
     BodyLimits {

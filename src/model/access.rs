@@ -28,6 +28,7 @@ pub struct Access {
 
 #[derive(Clone, Debug)]
 pub enum AddressRule {
+    Allow(Ranges),
     Deny(Ranges),
     /// An allow list, which `ipAllowListStrategy` governs.
     AllowListed(Ranges),
@@ -45,9 +46,16 @@ pub struct Password {
 
 #[derive(Debug)]
 pub struct ExternalAuth {
-    /// Run as a subrequest.
-    pub route: Arc<Route>,
+    pub target: AuthTarget,
     pub cache: Option<AuthCache>,
+}
+
+/// What runs as the auth subrequest.
+#[derive(Debug)]
+pub enum AuthTarget {
+    Route(Arc<Route>),
+    /// Whichever location of the host has this path.
+    Path(String),
 }
 
 #[derive(Clone, Debug)]
@@ -106,6 +114,7 @@ impl Access {
     pub fn admits_address(&self, exchange: &Exchange) -> Option<bool> {
         let client = exchange.client.address.ip();
         self.addresses.iter().find_map(|rule| match rule {
+            AddressRule::Allow(ranges) => ranges.contains(client).then_some(true),
             AddressRule::Deny(ranges) => ranges.contains(client).then_some(false),
             AddressRule::AllowListed(ranges) => {
                 let trust = &exchange.snapshot.global.trust;

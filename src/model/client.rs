@@ -62,7 +62,8 @@ impl Trust {
             client.port = port.into();
         }
         if let Some(name) = self.address_header.as_ref().filter(|_| self.proxies.contains(client.address.ip())) {
-            client.address = self.first_untrusted(headers, name).unwrap_or(client.address);
+            client.address =
+                first_untrusted(headers, name, |address| self.proxies.contains(address)).unwrap_or(client.address);
             if self.forwarded_headers {
                 client.scheme = headers.get("x-forwarded-proto").cloned().unwrap_or(client.scheme);
                 client.port = headers.get("x-forwarded-port").cloned().unwrap_or(client.port);
@@ -76,19 +77,52 @@ impl Trust {
         }
         client
     }
+}
 
-    /// nginx's `real_ip_recursive`: walks from the right, and stops before text that is no address.
-    fn first_untrusted(&self, headers: &HeaderMap, name: &HeaderName) -> Option<SocketAddr> {
-        let lines = headers.get_all(name).into_iter().rev();
-        let entries = lines.flat_map(|line| line.as_bytes().rsplit(|b| matches!(b, b',' | b' ')));
-        let mut found = None;
-        for address in entries.filter(|entry| !entry.is_empty()).map_while(parse_entry) {
-            found = Some(address);
-            if !self.proxies.contains(address.ip()) {
-                break;
+/// nginx's `real_ip_recursive`: walks from the right, and stops before text that is no address.
+fn first_untrusted(headers: &HeaderMap, name: &HeaderName, is_trusted: impl Fn(IpAddr) -> bool) -> Option<SocketAddr> {
+    let lines = headers.get_all(name).into_iter().rev();
+    let entries = lines.flat_map(|line| line.as_bytes().rsplit(|b| matches!(b, b',' | b' ')));
+    let mut found = None;
+    for address in entries.filter(|entry| !entry.is_empty()).map_while(parse_entry) {
+        found = Some(address);
+        if !is_trusted(address.ip()) {
+            break;
+        }
+    }
+    found
+}
+
+/// A snippet's real-IP directives. What they leave unsaid is as the global settings have it.
+#[derive(Clone, Debug, Default)]
+pub struct RealIp {
+    pub proxies: Option<Vec<IpNet>>,
+    pub source: Option<AddressSource>,
+    pub recursive: Option<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub enum AddressSource {
+    Header(HeaderName),
+    ProxyProtocol,
+}
+
+impl RealIp {
+    pub fn address(&self, global: &Trust, connection: &Connection, headers: &HeaderMap) -> Option<SocketAddr> {
+        let is_global_on = global.address_header.is_some() || global.proxy_protocol.is_some();
+        let is_trusted = |address: IpAddr| match &self.proxies {
+            Some(ranges) => ranges.iter().any(|range| range.contains(&address)),
+            None => is_global_on && global.proxies.contains(address),
+        };
+        let usual =
+            AddressSource::Header(global.address_header.clone().unwrap_or(HeaderName::from_static("x-real-ip")));
+        match self.source.as_ref().unwrap_or(&usual) {
+            _ if !is_trusted(connection.peer.ip()) => None,
+            AddressSource::ProxyProtocol => connection.proxied.map(|(source, _)| source),
+            AddressSource::Header(name) => {
+                first_untrusted(headers, name, |address| self.recursive.unwrap_or(is_global_on) && is_trusted(address))
             }
         }
-        found
     }
 }
 

@@ -104,12 +104,14 @@ pub struct Exchange {
     /// The normalised or rewritten path and query, where they are not the target's own.
     pub(super) path: Option<Vec<u8>>,
     pub(super) query: Option<Vec<u8>>,
-    /// The target no longer says what is asked for.
+    /// The path is not the client's, so it may reach an internal route.
     pub(super) rewritten: bool,
     /// A `break` after a rewrite: the path need no longer start with the route's.
     pub(super) left_location: bool,
     pub(super) assigned: Vec<(Variable, Vec<u8>)>,
     pub(super) captures: Vec<Vec<u8>>,
+    pub(super) map_depth: Cell<u8>,
+    pub(super) gave_up: Cell<bool>,
     pub(super) request_id: OnceCell<[u8; 32]>,
 
     pub host: Arc<Host>,
@@ -173,6 +175,8 @@ impl Exchange {
             assigned: Vec::new(),
             captures: Vec::new(),
             request_id: OnceCell::new(),
+            map_depth: Cell::new(0),
+            gave_up: Cell::new(false),
             origin: None,
             rounds: 0,
             error_status: None,
@@ -238,12 +242,11 @@ impl Exchange {
 
     pub fn set_query(&mut self, query: Vec<u8>) {
         self.query = Some(query);
-        self.rewritten = true;
     }
 
     /// The target as the client typed it, unless a rewrite changed it.
     pub fn upstream_target(&self) -> Option<PathAndQuery> {
-        if !self.rewritten {
+        if !self.rewritten && self.query.is_none() {
             return Some(self.target.clone());
         }
         let mut target = Vec::new();

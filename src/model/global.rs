@@ -14,6 +14,8 @@ pub const DENIED_UPSTREAMS_FOR_FILES: &str = "169.254.0.0/16, fe80::/10, 0.0.0.0
 pub struct Global {
     pub downstream: Downstream,
     pub trust: Trust,
+    /// The `map` and `geo` variables.
+    pub maps: std::collections::BTreeMap<std::sync::Arc<str>, super::map::Map>,
     pub pool: PoolLimits,
     pub generate_request_id: bool,
     pub resolve_ipv6: bool,

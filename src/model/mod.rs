@@ -15,6 +15,7 @@ pub mod global;
 pub mod headers;
 pub mod host;
 pub mod key;
+pub mod map;
 pub mod observe;
 pub mod passwords;
 pub mod path;

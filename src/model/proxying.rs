@@ -34,6 +34,28 @@ pub struct Proxying {
     pub hidden_headers: Arc<[HeaderName]>,
 }
 
+/// However much is asked for, one request holds no more than this in memory in each direction.
+pub const MOST_IN_MEMORY: u64 = 64 << 20;
+
+impl Proxying {
+    /// How nginx proxies where nothing is said.
+    pub fn as_nginx() -> Self {
+        let minute = Duration::from_secs(60);
+        let mut headers = RequestHeaders::default();
+        headers.add(http::header::HOST, super::variable::Builtin::ProxyHost.into());
+        Self {
+            headers,
+            timeouts: Timeouts { connect: minute, read: minute, send: minute },
+            retries: Retries {
+                on: RetryConditions { error: true, timeout: true, ..Default::default() },
+                ..Default::default()
+            },
+            hidden_headers: [http::header::DATE, http::header::SERVER].into(),
+            ..Self::default()
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Protocol {
     Http10,

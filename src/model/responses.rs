@@ -179,6 +179,8 @@ pub struct BodyFilters {
 
 #[derive(Clone, Debug)]
 pub struct Compression {
+    /// A snippet can set the options and turn it on in any order.
+    pub enabled: bool,
     pub level: u32,
     pub min_length: u64,
     pub types: MediaTypes,

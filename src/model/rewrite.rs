@@ -21,6 +21,8 @@ pub struct Rewrite {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flag {
+    Continue,
+    Last,
     Break,
     Redirect(u16),
 }
@@ -62,7 +64,7 @@ impl Rewrite {
             return Err(Halt::Redirect(status, location));
         }
         let path = self.path.render(exchange).into_owned();
-        if path.is_empty() {
+        if path.is_empty() || path.len() + query.len() > super::script::LONGEST_VALUE {
             return Err(Halt::Status(500));
         }
         if exchange.route.observation.log_rewrites {
@@ -71,8 +73,8 @@ impl Rewrite {
         }
         exchange.set_path(path);
         exchange.set_query(query);
-        exchange.left_location = true;
-        *progress = Progress { stopped: true, reroute: false };
+        exchange.left_location |= self.flag == Flag::Break;
+        *progress = Progress { stopped: self.flag != Flag::Continue, reroute: self.flag != Flag::Break };
         Ok(())
     }
 }

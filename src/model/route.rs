@@ -16,8 +16,17 @@ use super::script::Step;
 pub struct Route {
     /// A route without one, such as an error page, leaves the request's as it was.
     pub origin: Option<Arc<Origin>>,
+    /// Only a rewrite, an error page or a subrequest reaches it.
+    pub internal: bool,
+    /// `limit_except`: methods, and the route for all others.
+    pub except: Option<(Vec<http::Method>, Arc<Route>)>,
+    /// Of a host's base, in place of the global ones.
+    pub header_limits: Option<super::global::HeaderLimits>,
     pub body: BodyLimits,
     pub script: Vec<Step>,
+    /// `more_set_input_headers`.
+    pub request_edits: Vec<super::headers::HeaderEdit>,
+    pub real_ip: Option<Box<super::client::RealIp>>,
     pub https_redirect: Option<HttpsRedirect>,
     pub limits: Limits,
     pub access: Access,
@@ -32,7 +41,39 @@ pub struct Route {
     pub observation: RouteObservation,
 }
 
+/// What a directive does to a route.
+#[derive(Clone)]
+pub struct RouteEdit(Arc<dyn Fn(&mut Route) + Send + Sync>);
+
+impl RouteEdit {
+    pub fn new(edit: impl Fn(&mut Route) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(edit))
+    }
+
+    pub fn apply(&self, route: &mut Route) {
+        (self.0)(route);
+    }
+}
+
+impl std::fmt::Debug for RouteEdit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("RouteEdit")
+    }
+}
+
 impl Route {
+    pub fn proxying_mut(&mut self) -> &mut Proxying {
+        self.proxying.get_or_insert_with(Proxying::as_nginx)
+    }
+
+    pub fn rewrites_mut(&mut self) -> &mut super::responses::ResponseRewrites {
+        Arc::make_mut(self.proxying_mut().rewrites.get_or_insert_default())
+    }
+
+    pub fn substitution_mut(&mut self) -> &mut super::responses::Substitution {
+        Arc::make_mut(self.filters.substitution.get_or_insert_default())
+    }
+
     pub fn error_page(&self, status: u16) -> Option<&ErrorPage> {
         self.error_pages.iter().find(|page| page.statuses.contains(&status))
     }
@@ -92,6 +133,7 @@ pub enum ErrorHandler {
 /// The status that an error page goes out with.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ErrorAnswer {
+    OfTheError,
     OfThePage,
     Fixed(u16),
 }

@@ -16,6 +16,9 @@ pub enum Matcher {
 pub struct Location {
     pub matcher: Matcher,
     pub route: Arc<Route>,
+    /// nginx's `^~`.
+    pub stops_regexes: bool,
+    pub nested: Option<Arc<Router>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -36,7 +39,12 @@ pub enum Found<'a> {
 
 impl Location {
     pub fn new(matcher: Matcher, route: Arc<Route>) -> Self {
-        Self { matcher, route }
+        Self { matcher, route, stops_regexes: false, nested: None }
+    }
+
+    fn descend(&self, path: &[u8]) -> Result<(Found<'_>, bool), TooComplex> {
+        let inner = self.nested.as_ref().map(|nested| nested.search(path)).transpose()?;
+        Ok(inner.flatten().unwrap_or((Found::Location(self), false)))
     }
 
     fn path(&self) -> &[u8] {
@@ -73,23 +81,32 @@ impl Router {
         self.exact.iter().chain(&self.prefixes).chain(&self.regexes)
     }
 
-    /// An exact match, else the first regex, else the longest prefix.
+    /// An exact match, else the first regex, else the longest prefix; and the same again among those nested in it.
     pub fn find(&self, path: &[u8]) -> Result<Option<Found<'_>>, TooComplex> {
+        Ok(self.search(path)?.map(|(found, _)| found))
+    }
+
+    /// Also says whether the choice is final, or a prefix that an outer regex can still beat.
+    fn search(&self, path: &[u8]) -> Result<Option<(Found<'_>, bool)>, TooComplex> {
         if let Some(exact) = lookup(&self.exact, path) {
-            return Ok(Some(Found::Location(exact)));
+            return Ok(Some((Found::Location(exact), true)));
         }
         let prefix = self.prefix_lengths.iter().find_map(|length| lookup(&self.prefixes, path.get(..*length)?));
         if prefix.is_none_or(|prefix| prefix.path().len() < path.len())
             && let Some(folder) = self.folder_named(path)
         {
-            return Ok(Some(Found::AddSlash(folder)));
+            return Ok(Some((Found::AddSlash(folder), true)));
+        }
+        let within = prefix.map(|prefix| prefix.descend(path)).transpose()?;
+        if matches!(within, Some((_, true))) || prefix.is_some_and(|prefix| prefix.stops_regexes) {
+            return Ok(within);
         }
         for location in &self.regexes {
             if matches!(&location.matcher, Matcher::Regex(pattern) if pattern.is_match(path)?) {
-                return Ok(Some(Found::Location(location)));
+                return Ok(Some((location.descend(path)?.0, true)));
             }
         }
-        Ok(prefix.map(Found::Location))
+        Ok(within)
     }
 
     fn folder_named(&self, path: &[u8]) -> Option<&Location> {

@@ -1,6 +1,7 @@
 //! The phases that need no I/O: reading the request, server rewrites, the choice of a route, and its rewrites.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use http::uri::Authority;
 use http::{HeaderName, HeaderValue, Method, Version, header};
@@ -24,8 +25,8 @@ impl Exchange {
     /// target or of HTTP/2.
     pub fn admit(&mut self, authority: Option<&Authority>) -> Result<(), Halt> {
         let downstream = self.snapshot.global.downstream;
-        self.check_head(&downstream)?;
         self.find_host(authority)?;
+        self.check_head(&downstream)?;
         if self.connection.lacks_tls {
             return Err(Halt::Status(497));
         }
@@ -55,7 +56,7 @@ impl Exchange {
     }
 
     fn check_head(&mut self, downstream: &Downstream) -> Result<(), Halt> {
-        let limits = downstream.header_limits;
+        let limits = self.route.header_limits.unwrap_or(downstream.header_limits);
         let mut size = self.method.as_str().len() + self.target.as_str().len() + "  HTTP/1.1\r\n".len();
         if size > limits.line {
             return Err(Halt::Status(414));
@@ -123,6 +124,8 @@ impl Exchange {
     /// Runs the host's script, then chooses a route and runs that one's.
     pub fn route_from_host(&mut self) -> Result<(), Halt> {
         self.route = self.host.base.clone();
+        self.branch = None;
+        self.find_real_address();
         self.run_script()?;
         self.choose_route()?;
         self.run_route()
@@ -134,7 +137,27 @@ impl Exchange {
             self.count_round()?;
             self.choose_route()?;
         }
-        self.redirect_to_https()
+        self.redirect_to_https()?;
+        if !self.route.request_edits.is_empty() {
+            for edit in &self.route.clone().request_edits {
+                edit.apply(edit.value.render(self).into_owned(), 0, &mut self.headers);
+            }
+        }
+        self.find_real_address();
+        Ok(())
+    }
+
+    /// As in nginx, an address that has been replaced once stays. A blocked peer cannot talk its way out.
+    fn find_real_address(&mut self) {
+        if let Some(real_ip) = self
+            .route
+            .real_ip
+            .as_ref()
+            .filter(|_| self.client.address == self.connection.peer && !self.route.access.blocks(self))
+        {
+            let found = real_ip.address(&self.snapshot.global.trust, &self.connection, &self.headers);
+            self.client.address = found.unwrap_or(self.client.address);
+        }
     }
 
     /// An internal redirect to a path, with an optional query, of the same host.
@@ -167,7 +190,19 @@ impl Exchange {
     fn run_script(&mut self) -> Result<Progress, Halt> {
         let mut progress = Progress::default();
         if !self.route.script.is_empty() {
-            script::run(&self.route.clone().script, self, &mut progress)?;
+            let outcome = script::run(&self.route.clone().script, self, &mut progress);
+            if let Some(edit) = self
+                .branch
+                .as_ref()
+                .and_then(|branch| branch.edit.as_ref())
+                .filter(|_| !progress.reroute || outcome.is_err())
+            {
+                edit.apply(Arc::make_mut(&mut self.route));
+            }
+            if self.gave_up.take() {
+                return Err(super::pattern::TooComplex.into());
+            }
+            outcome?;
         }
         Ok(progress)
     }
@@ -176,7 +211,11 @@ impl Exchange {
         let host = self.host.clone();
         let found = host.router.find(self.path())?.ok_or(Halt::Status(404))?;
         let (Found::Location(location) | Found::AddSlash(location)) = found;
-        self.enter(&location.route);
+        let except = location.route.except.as_ref().filter(|(methods, _)| !methods.contains(&self.method));
+        self.enter(except.map_or(&location.route, |(_, other)| other));
+        if self.route.internal && !self.rewritten {
+            return Err(Halt::Status(404));
+        }
         if let Matcher::Regex(pattern) = &location.matcher
             && pattern.has_groups()
         {

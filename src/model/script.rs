@@ -10,7 +10,8 @@ use super::variable::Variable;
 
 #[derive(Clone, Debug)]
 pub enum Step {
-    Set(Variable, Template),
+    Set(Variable, Template, Option<Conversion>),
+    Break,
     /// In a route, nginx makes each `if` a location of its own, so the last one that holds supplies the branch.
     If {
         condition: Condition,
@@ -27,6 +28,8 @@ pub enum Step {
 
 #[derive(Clone, Debug)]
 pub enum Condition {
+    /// It is neither empty nor `0`.
+    IsSet(Variable),
     Always,
     Equals(Variable, Template),
     Matches(Variable, Pattern),
@@ -38,6 +41,40 @@ pub enum Condition {
 #[derive(Clone, Debug, Default)]
 pub struct Branch {
     pub response_headers: super::headers::ResponseHeaders,
+    /// Everything else, made on a copy of the route for the one request.
+    pub edit: Option<super::route::RouteEdit>,
+}
+
+/// `set_escape_uri` and `set_unescape_uri`.
+#[derive(Clone, Copy, Debug)]
+pub enum Conversion {
+    Escape,
+    Unescape,
+}
+
+/// A script can double a value with each step.
+pub const LONGEST_VALUE: usize = 128 << 10;
+
+fn assign(
+    variable: &Variable,
+    value: &Template,
+    conversion: Option<Conversion>,
+    exchange: &mut Exchange,
+) -> Result<(), Halt> {
+    let value = value.render(exchange);
+    let value = match conversion {
+        _ if value.len() > LONGEST_VALUE => return Err(Halt::Status(500)),
+        None => value.into_owned(),
+        Some(Conversion::Escape) => {
+            percent_encoding::percent_encode(&value, super::values::IN_COMPONENT).to_string().into()
+        }
+        Some(Conversion::Unescape) => {
+            let spaced: Vec<u8> = value.iter().map(|byte| if *byte == b'+' { b' ' } else { *byte }).collect();
+            percent_encoding::percent_decode(&spaced).collect()
+        }
+    };
+    exchange.assign(variable, value);
+    Ok(())
 }
 
 /// An answer of the proxy's own, which ends the phases.
@@ -88,6 +125,7 @@ impl Condition {
                 let value = exchange.value(variable).into_owned();
                 exchange.capture(pattern, &value)
             }
+            Self::IsSet(variable) => Ok(!matches!(&*exchange.value(variable), b"" | b"0")),
             Self::Always => Ok(true),
             Self::Equals(variable, text) => Ok(exchange.value(variable) == text.render(exchange)),
             Self::Not(condition) => condition.holds(exchange).map(|holds| !holds),
@@ -99,7 +137,11 @@ impl Condition {
 pub fn run(steps: &[Step], exchange: &mut Exchange, progress: &mut Progress) -> Result<(), Halt> {
     for step in steps {
         match step {
-            Step::Set(variable, value) => exchange.assign(variable, value.render(exchange).into_owned()),
+            Step::Set(variable, value, conversion) => assign(variable, value, *conversion, exchange)?,
+            Step::Break => {
+                exchange.left_location |= progress.reroute;
+                *progress = Progress { stopped: true, reroute: false };
+            }
             Step::If { condition, then, branch } => {
                 if condition.holds(exchange)? {
                     if branch.is_some() {

@@ -1,7 +1,7 @@
 //! Text with variables in it.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::exchange::Exchange;
@@ -23,19 +23,19 @@ impl Template {
 
     /// Knows only the built-in variables.
     pub fn parse(text: &str) -> Result<Self, String> {
-        Self::parse_with(text, &|_| None)
+        Self::parse_with(text, &|_| false)
     }
 
-    /// `declared` resolves the names that are not built in. An unknown name is an error, never literal text.
-    pub fn parse_with(text: &str, declared: &dyn Fn(&str) -> Option<Variable>) -> Result<Self, String> {
+    /// `declared` knows the names that are not built in. An unknown name is an error, never literal text.
+    pub fn parse_with(text: &str, declared: &dyn Fn(&str) -> bool) -> Result<Self, String> {
         let mut template = Self::default();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once('$') {
             let (name, after) = split_name(after).ok_or_else(|| format!("{text:?} has a $ without a variable name"))?;
             let variable = match (name.parse(), Variable::named(name)) {
                 (Ok(group @ 1..=9), _) => Variable::Capture(group),
-                (_, Variable::Custom(name)) => {
-                    declared(&name).ok_or_else(|| format!("${name} is not a known variable"))?
+                (_, Variable::Custom(name)) if !declared(&name) => {
+                    return Err(format!("${name} is not a known variable"));
                 }
                 (_, variable) => variable,
             };
@@ -78,11 +78,21 @@ impl Template {
 
 /// The variables that snippets have declared, by their names in lower case.
 #[derive(Clone, Debug, Default)]
-pub struct Declared(Arc<BTreeMap<Arc<str>, Variable>>);
+pub struct Declared(Arc<BTreeSet<String>>);
 
 impl Declared {
     pub fn template(&self, text: &str) -> Result<Template, String> {
-        Template::parse_with(text, &|name| self.0.get(name).cloned())
+        Template::parse_with(text, &|name| self.has(name))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains(name)
+    }
+
+    pub fn add(&mut self, name: &str) {
+        if !self.has(name) {
+            Arc::make_mut(&mut self.0).insert(name.to_ascii_lowercase());
+        }
     }
 }
 

@@ -20,9 +20,11 @@ use super::variable::{Builtin, HeaderVariable, Variable};
 
 type Value<'a> = Cow<'a, [u8]>;
 
+/// How many maps may read each other in a row. It also ends a cycle.
+const DEEPEST_MAPS: u8 = 16;
 const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// nginx's `NGX_ESCAPE_URI_COMPONENT`.
-const IN_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(super) const IN_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 static HOSTNAME: LazyLock<String> =
     LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().to_ascii_lowercase());
@@ -63,8 +65,19 @@ impl Exchange {
                 let pairs = lines.filter_map(|line| line.as_bytes().split(|b| *b == b';').next());
                 pair_named(pairs, name).unwrap_or_default().into()
             }
-            Variable::Custom(_) => Value::default(),
+            Variable::Custom(name) => {
+                self.snapshot.global.maps.get(name).map(|map| self.mapped(map)).unwrap_or_default()
+            }
         }
+    }
+
+    /// A map that cannot be worked out fails the request, once the script that read it has ended.
+    fn mapped(&self, map: &super::map::Map) -> Value<'_> {
+        let depth = self.map_depth.replace(self.map_depth.get() + 1);
+        let value = (depth < DEEPEST_MAPS && !self.gave_up.get()).then(|| map.value(self).ok()).flatten();
+        self.map_depth.set(depth);
+        self.gave_up.set(self.gave_up.get() || value.is_none());
+        value.unwrap_or_default().into()
     }
 
     pub fn cookie(&self, name: &str) -> Option<&[u8]> {

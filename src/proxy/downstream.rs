@@ -108,9 +108,9 @@ async fn serve_http1(link: Rc<Link>, mut stream: Stream) {
     }
 }
 
-/// hyper's own limit answers 431, so it is set above the one that answers as nginx does.
+/// hyper's own limit answers 431, so it is set above the one that answers as nginx does, with room for a host's own.
 fn hyper_head_limit(limits: &Downstream) -> usize {
-    (limits.header_limits.total * 2).max(64 << 10)
+    (limits.header_limits.total * 2).max(256 << 10)
 }
 
 async fn serve_until_quiet(link: &Rc<Link>, stream: Stream) -> Option<Stream> {
@@ -122,7 +122,7 @@ async fn serve_until_quiet(link: &Rc<Link>, stream: Stream) -> Option<Stream> {
         .title_case_headers(true)
         .max_headers(MOST_HEADERS)
         .max_header_size(head_limit)
-        .max_buf_size(head_limit.max(256 << 10))
+        .max_buf_size(head_limit)
         .serve_connection(TokioIo::new(stream), service);
     let ended = tokio::select! {
         biased;

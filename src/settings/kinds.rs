@@ -207,6 +207,8 @@ pub const TEXT: Text<String> = Text::new("text", |text| Ok(text.into()));
 pub const INTEGER: Text<i64> =
     Text::new("a whole number", |text| text.parse().map_err(|_| format!("{text:?} is not a whole number")));
 pub const TEMPLATE: Text<Template> = Text::new("text, in which $name is a variable", Template::parse);
+/// It may use the variables of the global snippets, which is checked once the whole spec is read.
+pub const OPEN_TEMPLATE: Text<Template> = Text::new(TEMPLATE.expects, |text| Template::parse_with(text, &|_| true));
 pub const RANGE: Text<IpNet> = Text::new("an IP address or CIDR", parse_range).matching("^[0-9a-fA-F:.]+(/[0-9]+)?$");
 pub const OBJECT: Text<Key> = Text::new("namespace/name", Key::parse).matching("^[a-z0-9.-]+/[a-z0-9.-]+$");
 pub const HEADER_NAME: Text<HeaderName> = Text::new("a header name", parse_header_name).matching("^[A-Za-z0-9_-]+$");
@@ -246,6 +248,29 @@ impl<T: Clone + Send + Sync + 'static> Kind for Text<T> {
 
     fn parse_field(&self, json: &Json) -> Result<T, String> {
         if self.takes_off && *json == false { self.parse("off") } else { self.parse(&scalar_text(json)?) }
+    }
+}
+
+/// Text in nginx's language. It keeps its white space, so that an error can give the line and column.
+pub struct Snippet;
+
+impl Kind for Snippet {
+    type Value = String;
+
+    fn expects(&self) -> String {
+        "nginx directives".into()
+    }
+
+    fn parse(&self, text: &str) -> Result<String, String> {
+        Ok(text.into())
+    }
+
+    fn schema(&self) -> Schema {
+        json_schema!({"type": "string", "maxLength": 256 * 1024})
+    }
+
+    fn to_field(&self, text: &str) -> Result<Json, String> {
+        Ok(text.into())
     }
 }
 
@@ -309,7 +334,10 @@ impl Kind for HeaderMap {
         let map = json.as_object().filter(|map| map.len() <= MOST_HEADERS);
         let map = map.ok_or_else(|| format!("it is not a map of {MOST_HEADERS} headers at most"))?;
         let header = |(name, value): (&String, _)| {
-            Ok((parse_header_name(name)?, TEMPLATE.parse_field(value).map_err(|cause| format!("{name}: {cause}"))?))
+            Ok((
+                parse_header_name(name)?,
+                OPEN_TEMPLATE.parse_field(value).map_err(|cause| format!("{name}: {cause}"))?,
+            ))
         };
         map.iter().map(header).collect()
     }

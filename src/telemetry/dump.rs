@@ -56,7 +56,7 @@ pub fn write(snapshot: &Snapshot, name: Option<&str>, out: &mut dyn io::Write) -
     out.write_all(b"\n")
 }
 
-fn location(Location { matcher, route }: &Location) -> Json {
+fn location(Location { matcher, route, .. }: &Location) -> Json {
     let (origin, proxying) =
         (route.origin.as_ref().filter(|origin| !origin.ingress.is_empty()), route.proxying.as_ref());
     let time = |time: Duration| humantime::format_duration(time).to_string();

@@ -40,8 +40,9 @@ pub(super) fn compress(exchange: &Exchange, head: &mut Parts, payload: Payload) 
         return payload;
     }
     let length = number(headers, &header::CONTENT_LENGTH);
-    let suits =
-        |each: &&Compression| length.is_none_or(|length| length >= each.min_length) && each.types.cover(headers);
+    let suits = |each: &&Compression| {
+        each.enabled && length.is_none_or(|length| length >= each.min_length) && each.types.cover(headers)
+    };
     let (brotli, gzip) = (filters.brotli.as_deref().filter(suits), filters.gzip.as_deref().filter(suits));
     if brotli.iter().chain(&gzip).any(|each| each.vary) {
         headers.append(header::VARY, HeaderValue::from_static("Accept-Encoding"));

@@ -39,6 +39,7 @@ pub(super) async fn proxy(
     }
     subrequest::mirror(job, route);
     let Job { flight, body, spelling, .. } = job;
+    let body = if proxying.without_body { &Default::default() } else { &*body };
     let (worker, exchange) = (&flight.link.worker, &mut *flight.exchange);
     let Answer { response, connection } = Call { worker, exchange, proxying, headers, body, spelling }.run().await?;
     let (mut head, incoming) = response.into_parts();

@@ -152,7 +152,11 @@ impl Job {
         if !self.body.is_whole() || matches!(status, 400 | 408 | 413) {
             self.body = RequestBody::default();
         }
-        self.status = if let ErrorAnswer::Fixed(status) = page.answer { Some(status) } else { None };
+        self.status = match page.answer {
+            ErrorAnswer::OfTheError => Some(if (494..=497).contains(status) { 400 } else { *status }),
+            ErrorAnswer::OfThePage => None,
+            ErrorAnswer::Fixed(status) => Some(status).filter(|status| *status >= 200),
+        };
         Some(match &page.handler {
             ErrorHandler::Route(handler) => {
                 exchange.enter(handler);

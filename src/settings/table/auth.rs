@@ -11,7 +11,9 @@ use crate::model::url::UrlTemplate;
 use crate::settings::declaration::OnInvalid::{Close, Ignore, Refuse};
 use crate::settings::declaration::Risk::{High, Low, Medium};
 use crate::settings::declaration::{key, settings};
-use crate::settings::kinds::{ANY_COUNT, Bool, Choice, Count, HEADER_NAME, List, RANGE, Status, TEMPLATE, TEXT, Text};
+use crate::settings::kinds::{
+    ANY_COUNT, Bool, Choice, Count, HEADER_NAME, List, OPEN_TEMPLATE, RANGE, Status, TEXT, Text,
+};
 use crate::settings::units::parse_time;
 
 const URL_WITH_VARIABLES: &str = r"[\w.~/:,?&=$-]*";
@@ -137,6 +139,6 @@ settings! {
     /// The answer to a request over limit-connections.
     LIMIT_CONN_STATUS_CODE: Status = REFUSAL, key("limit-conn-status-code").default("503").route_field("limitConnStatusCode");
     /// What tells clients apart for the three limits. A request for which it is empty is not limited.
-    LIMIT_CONN_ZONE_VARIABLE: Text<Template> = TEMPLATE,
+    LIMIT_CONN_ZONE_VARIABLE: Text<Template> = OPEN_TEMPLATE,
         key("limit-conn-zone-variable").default("$binary_remote_addr").field("limitConnZoneVariable").guard();
 }

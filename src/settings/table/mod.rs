@@ -6,6 +6,7 @@ pub mod clients;
 pub mod controller;
 pub mod responses;
 pub mod routing;
+pub mod snippets;
 pub mod telemetry;
 pub mod tls;
 mod unsupported;
@@ -22,6 +23,7 @@ static FAMILIES: &[&[&dyn Entry]] = &[
     clients::SETTINGS,
     routing::SETTINGS,
     tls::SETTINGS,
+    snippets::SETTINGS,
     controller::SETTINGS,
     responses::SETTINGS,
     telemetry::SETTINGS,

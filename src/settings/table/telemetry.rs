@@ -9,7 +9,6 @@ use tracing::Level;
 use crate::model::observe::{LogDestination, SPAN_ID, TRACE_ID, TRACEPARENT};
 use crate::model::pattern::TextMatcher;
 use crate::model::template::Template;
-use crate::model::variable::Variable;
 use crate::settings::declaration::OnInvalid::Ignore;
 use crate::settings::declaration::Risk::{Low, Medium};
 use crate::settings::declaration::{Declaration, Kind, key, settings};
@@ -160,7 +159,7 @@ fn parse_format(text: &str) -> Result<Template, String> {
     // There is no cache, so its status is never set, just as in ingress-nginx.
     let declared = [TRACE_ID, SPAN_ID, TRACEPARENT, "upstream_cache_status"];
     let text = text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\");
-    Template::parse_with(&text, &|name| declared.contains(&name).then(|| Variable::named(name)))
+    Template::parse_with(&text, &|name| declared.contains(&name))
 }
 
 /// An IPv6 address gains brackets, so that a port can follow.

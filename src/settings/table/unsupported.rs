@@ -21,9 +21,6 @@ pub static KEYS: &[Declaration] = &[
     key("auth-keepalive-share-vars")
         .annotation(Low, Ignore)
         .unsupported("An auth request always shares its variables with the request"),
-    key("auth-snippet").annotation(Critical, Ignore).guard().unsupported(NOT_BUILT),
-    key("configuration-snippet").annotation(Critical, Ignore).guard().unsupported(NOT_BUILT),
-    key("server-snippet").annotation(Critical, Ignore).guard().unsupported(NOT_BUILT),
     key("enable-modsecurity").annotation(Low, Ignore).guard().unsupported(NOT_BUILT),
     key("enable-owasp-core-rules").annotation(Low, Ignore).guard().unsupported(NOT_BUILT),
     key("modsecurity-snippet").annotation(Critical, Ignore).guard().unsupported(NOT_BUILT),
@@ -56,10 +53,6 @@ pub static KEYS: &[Declaration] = &[
     key("ssl-session-ticket-key")
         .config_map()
         .unsupported("A ProxyConfig holds no secret value, so each replica makes its own ticket keys"),
-    key("global-auth-snippet").config_map().guard().unsupported(NOT_BUILT),
-    key("http-snippet").config_map().guard().unsupported(NOT_BUILT),
-    key("location-snippet").config_map().guard().unsupported(NOT_BUILT),
-    key("server-snippet").config_map().guard().unsupported(NOT_BUILT),
     key("disable-stream-access-log").config_map().unsupported(NOT_BUILT),
     key("enable-modsecurity").config_map().guard().unsupported(NOT_BUILT),
     key("enable-owasp-modsecurity-crs").config_map().guard().unsupported(NOT_BUILT),

@@ -1,0 +1,201 @@
+//! A compiled snippet, and nginx's inheritance: a level that has any directive of a group inherits none of it.
+
+use std::sync::Arc;
+
+use http::{Method, header};
+
+use crate::model::proxying::{Destination, Proxying};
+use crate::model::route::{Route, RouteEdit};
+use crate::model::router::{Location, Matcher, Router};
+use crate::model::script::Step;
+use crate::model::tls::TlsPolicy;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Group {
+    /// A single value, which an inner level simply overwrites.
+    Value,
+    /// A value that ingress-nginx's template sets in each of its locations, so these never inherit it.
+    Templated,
+    /// headers-more adds an inner level's edits to the outer's.
+    HeaderEdits,
+    AddedHeaders,
+    Addresses,
+    Auth,
+    ErrorPages,
+    RequestHeaders,
+    HiddenHeaders,
+    Redirects,
+    CookieDomains,
+    CookiePaths,
+    CookieFlags,
+    Substitutions,
+    RequestLimits,
+    ConnectionLimits,
+    TrustedProxies,
+}
+
+impl Group {
+    /// The groups that every location of ingress-nginx's template has directives of.
+    pub const IN_TEMPLATE: [Self; 5] =
+        [Self::Templated, Self::RequestHeaders, Self::Redirects, Self::CookieDomains, Self::CookiePaths];
+
+    fn reset(self, route: &mut Route) {
+        match self {
+            Self::AddedHeaders => route.response_headers.added.clear(),
+            Self::Addresses => route.access.addresses.clear(),
+            Self::ErrorPages => route.error_pages.clear(),
+            Self::RequestHeaders => route.proxying_mut().headers = Proxying::as_nginx().headers,
+            Self::HiddenHeaders => {
+                let proxying = route.proxying_mut();
+                let is_built_in = |name: &&http::HeaderName| **name == header::DATE || **name == header::SERVER;
+                proxying.hidden_headers = proxying.hidden_headers.iter().filter(is_built_in).cloned().collect();
+            }
+            Self::Redirects => route.rewrites_mut().redirects.clear(),
+            Self::CookieDomains => route.rewrites_mut().cookie_domains.clear(),
+            Self::CookiePaths => route.rewrites_mut().cookie_paths.clear(),
+            Self::CookieFlags => route.rewrites_mut().cookie_flags.clear(),
+            Self::Substitutions => route.substitution_mut().pairs.clear(),
+            Self::RequestLimits => route.limits.requests.clear(),
+            Self::ConnectionLimits => route.limits.connections.clear(),
+            Self::TrustedProxies => route.real_ip.get_or_insert_default().proxies = Some(Default::default()),
+            Self::Value | Self::Templated | Self::HeaderEdits | Self::Auth => {}
+        }
+    }
+}
+
+pub type TlsEdit = Arc<dyn Fn(&mut TlsPolicy) + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub struct Block {
+    pub(super) script: Vec<Step>,
+    pub(super) edits: Vec<(Group, RouteEdit)>,
+    pub(super) tls_edits: Vec<TlsEdit>,
+    pub(super) pass: Option<Pass>,
+    /// The literal of `set $proxy_upstream_name`.
+    pub(super) upstream_name: Option<String>,
+    pub(super) internal: bool,
+    pub(super) except: Option<(Vec<Method>, Box<Block>)>,
+    pub(super) locations: Vec<LocationBlock>,
+    pub(super) named: Vec<(String, Block)>,
+}
+
+#[derive(Clone)]
+pub(super) enum Pass {
+    /// With nginx's `proxy_redirect default` for it.
+    To(Destination, Option<crate::model::responses::Replacement>),
+    /// `upstream_balancer`: wherever the enclosing location goes.
+    Balancer,
+}
+
+#[derive(Clone)]
+pub(super) struct LocationBlock {
+    pub matcher: Matcher,
+    pub stops_regexes: bool,
+    pub block: Block,
+}
+
+impl Block {
+    /// Two snippets that ingress-nginx writes into the same block.
+    pub fn followed_by(&self, next: &Self) -> Self {
+        let mut both = self.clone();
+        both.script.extend_from_slice(&next.script);
+        both.edits.extend_from_slice(&next.edits);
+        both.tls_edits.extend_from_slice(&next.tls_edits);
+        both.locations.extend_from_slice(&next.locations);
+        both.named.extend_from_slice(&next.named);
+        both.except = both.except.or_else(|| next.except.clone());
+        both.internal |= next.internal;
+        both
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.script.is_empty() && self.edits.is_empty() && self.locations.is_empty() && self.named.is_empty()
+    }
+
+    pub fn script(&self) -> &[Step] {
+        &self.script
+    }
+
+    /// The edits of an outer level, for a route that has directives of the groups in `own` itself.
+    pub fn hand_down(&self, route: &mut Route, own: &[Group]) {
+        self.edit(route, |group| !own.contains(&group), &[]);
+    }
+
+    /// The edits of the route's own level. They go beside what it has of the groups in `own`.
+    pub fn apply(&self, route: &mut Route, own: &[Group]) {
+        self.edit(route, |_| true, own);
+        route.internal |= self.internal;
+    }
+
+    fn edit(&self, route: &mut Route, wanted: impl Fn(Group) -> bool, begun: &[Group]) {
+        let mut begun = begun.to_vec();
+        for (group, edit) in self.edits.iter().filter(|(group, _)| wanted(*group)) {
+            if !begun.contains(group) {
+                group.reset(route);
+                begun.push(*group);
+            }
+            edit.apply(route);
+        }
+    }
+
+    /// One edit that does all of this block's.
+    pub(super) fn into_edit(self) -> RouteEdit {
+        RouteEdit::new(move |route| {
+            self.apply(route, &[]);
+            if let Some(Pass::To(destination, _)) = &self.pass {
+                route.proxying_mut().destination = destination.clone();
+            }
+        })
+    }
+
+    pub fn edit_tls(&self, policy: &mut Arc<TlsPolicy>) {
+        self.tls_edits.iter().for_each(|edit| edit(Arc::make_mut(policy)));
+    }
+
+    /// Adds the route for the methods that `limit_except` does not list, once the rest of `route` is done.
+    pub fn finish(&self, route: &mut Route) {
+        if let Some((methods, block)) = &self.except {
+            let mut other = route.clone();
+            block.clone().into_edit().apply(&mut other);
+            route.except = Some((methods.clone(), Arc::new(other)));
+        }
+    }
+
+    /// The block's locations, which inherit from `outer` all but its script and its destination.
+    pub fn locations(&self, outer: &Route) -> Vec<Location> {
+        let location = |each: &LocationBlock| {
+            let (route, nested) = each.block.as_location(outer);
+            let nested = (!nested.is_empty()).then(|| Arc::new(Router::new(nested)));
+            Location {
+                stops_regexes: each.stops_regexes,
+                nested,
+                ..Location::new(each.matcher.clone(), Arc::new(route))
+            }
+        };
+        self.locations.iter().map(location).collect()
+    }
+
+    pub fn named_locations(&self, outer: &Route) -> Vec<(String, Arc<Route>)> {
+        self.named.iter().map(|(name, block)| (name.clone(), Arc::new(block.as_location(outer).0))).collect()
+    }
+
+    fn as_location(&self, outer: &Route) -> (Route, Vec<Location>) {
+        let mut route = Route { script: self.script.clone(), except: None, ..outer.clone() };
+        self.apply(&mut route, &[]);
+        let nested = self.locations(&route);
+        match &self.pass {
+            None => route.proxying = None,
+            Some(Pass::Balancer) => {}
+            Some(Pass::To(destination, redirect)) => {
+                route.proxying_mut().destination = destination.clone();
+                if !self.edits.iter().any(|(group, _)| *group == Group::Redirects)
+                    && route.rewrites_mut().redirects.is_empty()
+                {
+                    route.rewrites_mut().redirects.extend(redirect.clone());
+                }
+            }
+        }
+        self.finish(&mut route);
+        (route, nested)
+    }
+}

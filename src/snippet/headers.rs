@@ -1,0 +1,269 @@
+//! Response headers and bodies, and the request's headers.
+
+use std::sync::Arc;
+
+use super::block::Group;
+use super::compiler::{Compiler, Outcome, Problem, header_name, number, switch};
+use super::directives::{LEVELS, LEVELS_AND_IF, MANY, Row, row};
+use super::syntax::Directive;
+use crate::model::headers::{AddedHeader, Expires, HeaderEdit};
+use crate::model::pattern::Pattern;
+use crate::model::proxying::Protocol;
+use crate::model::responses::{Compression, CookieFlags, Find, MediaTypes, Replacement};
+use crate::model::route::Route;
+use crate::model::template::Template;
+use crate::model::variable::Builtin;
+use crate::settings::units::{parse_size, parse_time};
+
+const CHARSET_TYPES: [&str; 5] =
+    ["text/xml", "text/plain", "text/vnd.wap.wml", "application/javascript", "application/rss+xml"];
+
+pub(super) const ROWS: &[Row] = &[
+    row("add_header", LEVELS_AND_IF, 2..=3, add_header),
+    row("expires", LEVELS_AND_IF, 1..=2, expires),
+    row("more_set_headers", LEVELS_AND_IF, 1..=MANY, more_headers),
+    row("more_clear_headers", LEVELS_AND_IF, 1..=MANY, more_headers),
+    row("more_set_input_headers", LEVELS_AND_IF, 1..=MANY, more_headers),
+    row("more_clear_input_headers", LEVELS_AND_IF, 1..=MANY, more_headers),
+    row("proxy_set_header", LEVELS, 2..=2, set_header),
+    row("grpc_set_header", LEVELS, 2..=2, set_header),
+    row("proxy_hide_header", LEVELS, 1..=1, hide_header),
+    row("grpc_hide_header", LEVELS, 1..=1, hide_header),
+    row("proxy_pass_header", LEVELS, 1..=1, |compiler, directive| {
+        // ingress-nginx clears Server after this unless server-tokens is on, so it passes only then.
+        compiler.set(Group::HiddenHeaders, header_name(&directive.args[0])?, |route, name| {
+            let passes = name != http::header::SERVER || route.response_headers.name_server;
+            let proxying = route.proxying_mut();
+            proxying.hidden_headers =
+                proxying.hidden_headers.iter().filter(|hidden| !passes || **hidden != name).cloned().collect();
+        })
+    }),
+    row("proxy_redirect", LEVELS, 1..=2, |compiler, directive| {
+        compiler.set(Group::Redirects, replacement(compiler, directive)?, |route, rule| {
+            route.rewrites_mut().redirects.extend(rule)
+        })
+    }),
+    row("proxy_cookie_domain", LEVELS, 1..=2, |compiler, directive| {
+        compiler.set(Group::CookieDomains, replacement(compiler, directive)?, |route, rule| {
+            route.rewrites_mut().cookie_domains.extend(rule)
+        })
+    }),
+    row("proxy_cookie_path", LEVELS, 1..=2, |compiler, directive| {
+        compiler.set(Group::CookiePaths, replacement(compiler, directive)?, |route, rule| {
+            route.rewrites_mut().cookie_paths.extend(rule)
+        })
+    }),
+    row("proxy_cookie_flags", LEVELS, 1..=4, cookie_flags),
+    row("default_type", LEVELS, 1..=1, |compiler, directive| {
+        let value = crate::model::headers::header_value(directive.args[0].clone());
+        compiler.set(Group::Value, value, |route, value| route.replies.default_type = Some(value))
+    }),
+    row("charset", LEVELS_AND_IF, 1..=1, |compiler, directive| {
+        compiler.set(Group::HeaderEdits, directive.args[0].clone(), |route, name| charset(route).0 = name)
+    }),
+    row("charset_types", LEVELS, 1..=MANY, |compiler, directive| {
+        compiler.set(Group::Value, types(directive), |route, types| charset(route).1 = types)
+    }),
+    row("chunked_transfer_encoding", LEVELS, 1..=1, |compiler, directive| {
+        compiler.set(Group::Value, switch(directive)?, |route, on| route.filters.never_chunked = !on)
+    }),
+    row("sub_filter", LEVELS, 2..=2, |compiler, Directive { args, .. }| {
+        let pair = (compiler.template(&args[0])?, compiler.template(&args[1])?);
+        compiler.set(Group::Substitutions, pair, |route, pair| route.substitution_mut().pairs.push(pair))
+    }),
+    row("sub_filter_once", LEVELS, 1..=1, |compiler, directive| {
+        compiler.set(Group::Value, switch(directive)?, |route, on| route.substitution_mut().every_time = !on)
+    }),
+    row("sub_filter_last_modified", LEVELS, 1..=1, |compiler, directive| {
+        compiler.set(Group::Value, switch(directive)?, |route, on| route.substitution_mut().keep_last_modified = on)
+    }),
+    row("sub_filter_types", LEVELS, 1..=MANY, |compiler, directive| {
+        compiler.set(Group::Value, types(directive), |route, types| route.substitution_mut().types = types)
+    }),
+    row("gzip", LEVELS_AND_IF, 1..=1, compression),
+    row("gzip_comp_level", LEVELS, 1..=1, compression),
+    row("gzip_disable", LEVELS, 1..=1, compression),
+    row("gzip_min_length", LEVELS, 1..=1, compression),
+    row("gzip_types", LEVELS, 1..=MANY, compression),
+    row("gzip_vary", LEVELS, 1..=1, compression),
+    row("brotli", LEVELS_AND_IF, 1..=1, compression),
+    row("brotli_comp_level", LEVELS, 1..=1, compression),
+    row("brotli_min_length", LEVELS, 1..=1, compression),
+    row("brotli_types", LEVELS, 1..=MANY, compression),
+];
+
+fn types(directive: &Directive) -> MediaTypes {
+    MediaTypes(directive.args.iter().map(|each| each.to_ascii_lowercase()).collect())
+}
+
+fn charset(route: &mut Route) -> &mut (String, MediaTypes) {
+    Arc::make_mut(
+        route
+            .response_headers
+            .charset
+            .get_or_insert_with(|| Arc::new(("off".into(), MediaTypes(CHARSET_TYPES.map(Into::into).into())))),
+    )
+}
+
+fn add_header(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -> Outcome {
+    if let Some(odd) = args.get(2).filter(|word| *word != "always") {
+        return Err(format!("{odd:?} is not always").into());
+    }
+    // People write the colon that more_set_headers wants, and nginx then sends two.
+    let added = AddedHeader {
+        name: header_name(args[0].trim_end_matches(':'))?,
+        value: compiler.template(&args[1])?,
+        always: args.len() == 3,
+    };
+    compiler.set(Group::AddedHeaders, added, |route, added| route.response_headers.added.push(added))
+}
+
+fn expires(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -> Outcome {
+    let expires = match args[0].as_str() {
+        "off" => Expires::Off,
+        "epoch" => Expires::Epoch,
+        "max" => Expires::Max,
+        text if args.len() == 2 || text.contains(['$', '@']) => {
+            return Err(Problem::Unavailable(
+                "it takes only off, epoch, max or a time".into(),
+                "use add_header Cache-Control".into(),
+            ));
+        }
+        text => Expires::Seconds(
+            parse_time(text.trim_start_matches(['+', '-']))?.as_secs() as i64
+                * if text.starts_with('-') { -1 } else { 1 },
+        ),
+    };
+    compiler.set(Group::HeaderEdits, expires, |route, expires| route.response_headers.expires = Some(expires))
+}
+
+fn more_headers(compiler: &mut Compiler<'_>, Directive { name, args, .. }: &Directive) -> Outcome {
+    let (mut statuses, mut types, mut edits) = (Vec::new(), Vec::new(), Vec::new());
+    let mut args = args.iter();
+    while let Some(arg) = args.next() {
+        let mut words = || args.next().map(|list| list.split_whitespace()).ok_or(format!("{arg} has no value"));
+        match arg.as_str() {
+            "-s" => statuses.extend(words()?.map(number::<u16>).collect::<Result<Vec<_>, _>>()?),
+            "-t" => types.extend(words()?.map(String::from)),
+            "-a" | "-r" => {
+                return Err(Problem::Unavailable(
+                    format!("the option {arg} is not supported"),
+                    "use add_header, or an if".into(),
+                ));
+            }
+            _ => {
+                let (header, value) = arg.split_once(':').unwrap_or((arg, ""));
+                let value = if name.starts_with("more_clear") {
+                    Template::default()
+                } else {
+                    compiler.template(value.trim_start())?
+                };
+                let prefix = header.trim().strip_suffix('*').filter(|_| value.parts().is_empty());
+                edits.push(HeaderEdit {
+                    is_prefix: prefix.is_some(),
+                    ..HeaderEdit::set(header_name(prefix.unwrap_or(header.trim()))?, value)
+                });
+            }
+        }
+    }
+    edits.into_iter().map(|edit| HeaderEdit { statuses: statuses.clone(), types: types.clone(), ..edit }).try_for_each(
+        |edit| match name.contains("input") {
+            true => compiler.set(Group::Value, edit, |route, edit| route.request_edits.push(edit)),
+            false => compiler.set(Group::HeaderEdits, edit, |route, edit| route.response_headers.edit(edit)),
+        },
+    )
+}
+
+/// A directive of the proxy module does nothing for a gRPC backend, and the other way round.
+fn is_for(route: &mut Route, grpc: bool) -> bool {
+    (route.proxying_mut().protocol == Protocol::Grpc) == grpc
+}
+
+fn set_header(compiler: &mut Compiler<'_>, Directive { name, args, .. }: &Directive) -> Outcome {
+    let (grpc, header, value) = (name.starts_with("grpc"), header_name(&args[0])?, compiler.template(&args[1])?);
+    compiler.edit(Group::RequestHeaders, move |route| {
+        if is_for(route, grpc) {
+            let headers = &mut route.proxying_mut().headers;
+            // It replaces nginx's own Host. Beside ingress-nginx's, nginx would send two, which no backend takes.
+            if header == http::header::HOST {
+                headers.replace(header.clone(), value.clone())
+            } else {
+                headers.add(header.clone(), value.clone())
+            }
+        }
+    })
+}
+
+fn hide_header(compiler: &mut Compiler<'_>, Directive { name, args, .. }: &Directive) -> Outcome {
+    let (grpc, header) = (name.starts_with("grpc"), header_name(&args[0])?);
+    compiler.edit(Group::HiddenHeaders, move |route| {
+        if is_for(route, grpc) {
+            let proxying = route.proxying_mut();
+            proxying.hidden_headers = proxying.hidden_headers.iter().chain([&header]).cloned().collect();
+        }
+    })
+}
+
+fn replacement(
+    compiler: &Compiler<'_>,
+    Directive { name, args, .. }: &Directive,
+) -> Result<Option<Replacement>, String> {
+    match &args[..] {
+        [from, to] => Replacement::parse(from, to, name.ends_with("domain"), &|text| compiler.template(text)).map(Some),
+        [word] if word == "off" => Ok(None),
+        [word] if word == "default" && name == "proxy_redirect" => {
+            let from = Template::literal("http://").then(Builtin::ProxyHost).then("/");
+            Ok(Some(Replacement { from: Find::Text(from), to: Template::literal("/") }))
+        }
+        _ => Err("it takes off, or what to replace and with what".into()),
+    }
+}
+
+fn cookie_flags(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -> Outcome {
+    let attribute = |flag: &String| match flag.to_ascii_lowercase().as_str() {
+        "secure" => Ok(("secure", Some("Secure"))),
+        "httponly" => Ok(("httponly", Some("HttpOnly"))),
+        "samesite=strict" => Ok(("samesite", Some("SameSite=Strict"))),
+        "samesite=lax" => Ok(("samesite", Some("SameSite=Lax"))),
+        "samesite=none" => Ok(("samesite", Some("SameSite=None"))),
+        other => ["secure", "httponly", "samesite"]
+            .into_iter()
+            .find(|name| other.strip_prefix("no") == Some(name))
+            .map(|name| (name, None))
+            .ok_or(format!("{flag:?} is not a flag")),
+    };
+    let mut attributes = args[1..].iter().map(attribute).collect::<Result<Vec<_>, _>>()?;
+    attributes.sort_by_key(|(name, _)| ["secure", "httponly"].iter().position(|each| each == name).unwrap_or(2));
+    let name = match args[0].strip_prefix('~') {
+        Some(source) => Find::Pattern(Pattern::new(source, true)?),
+        None => Find::Text(compiler.template(&args[0])?),
+    };
+    let rule = (!attributes.is_empty()).then_some(CookieFlags { name, attributes });
+    compiler.set(Group::CookieFlags, rule, |route, rule| route.rewrites_mut().cookie_flags.extend(rule))
+}
+
+fn compression(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
+    let (module, option) = directive.name.split_once('_').unwrap_or((&directive.name, ""));
+    let (is_brotli, arg) = (module == "brotli", &directive.args[0]);
+    fn change<T: Clone + Send + Sync + 'static>(
+        value: T,
+        store: fn(&mut Compression, T),
+    ) -> Box<dyn Fn(&mut Compression) + Send + Sync> {
+        Box::new(move |compression| store(compression, value.clone()))
+    }
+    let change = match option {
+        "comp_level" => {
+            change(number::<u32>(arg)?.min(if is_brotli { 11 } else { 9 }), |each, level| each.level = level)
+        }
+        "disable" => change(Pattern::new(arg, true)?, |each, agents| each.unfit_agents = Some(agents)),
+        "min_length" => change(parse_size(arg)?, |each, length| each.min_length = length),
+        "types" => change(types(directive), |each, types| each.types = types),
+        "vary" => change(switch(directive)?, |each, on| each.vary = on),
+        _ => change(switch(directive)?, |each, on| each.enabled = on),
+    };
+    let start = Arc::new(compiler.scope.compression[usize::from(is_brotli)].clone());
+    compiler.edit(Group::Value, move |route| {
+        let held = if is_brotli { &mut route.filters.brotli } else { &mut route.filters.gzip };
+        change(Arc::make_mut(held.get_or_insert_with(|| start.clone())));
+    })
+}

@@ -1,0 +1,76 @@
+//! `map` and `geo`.
+
+use super::compiler::{Compiler, Outcome, Problem};
+use super::control::assignable;
+use super::directives::{HTTP, Row, row};
+use super::syntax::Directive;
+use crate::model::map::{Map, Table};
+use crate::model::pattern::Pattern;
+use crate::model::ranges::parse_range;
+use crate::model::template::Template;
+use crate::model::variable::{Builtin, Variable};
+
+pub(super) const ROWS: &[Row] = &[row("map", HTTP, 2..=2, map).with_block(), row("geo", HTTP, 1..=2, geo).with_block()];
+
+/// Calls `entry` with each key and value of the block, and defines the variable.
+fn define(
+    compiler: &mut Compiler<'_>,
+    directive: &Directive,
+    mut map: Map,
+    mut entry: impl FnMut(&Compiler<'_>, &mut Map, &str, Option<&str>) -> Result<(), String>,
+) -> Outcome {
+    for Directive { name, args, position, .. } in directive.block.iter().flatten() {
+        if name == "include" {
+            return Err(Problem::Unavailable("a snippet reads no file".into(), "put the entries in the block".into()));
+        }
+        let outcome = if args.len() > 1 {
+            Err("an entry is a key and a value".into())
+        } else {
+            entry(compiler, &mut map, name, args.first().map(String::as_str))
+        };
+        outcome.map_err(|cause| Problem::Inner(Box::new(position.error(cause, "correct the entry").into())))?;
+    }
+    let target = &directive.args[directive.args.len() - 1];
+    let Variable::Custom(name) = assignable(target)? else { return Err(format!("{target} is already defined").into()) };
+    compiler.defined.maps.insert(name, map);
+    Ok(())
+}
+
+fn map(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
+    let table = Table::Texts { exact: Default::default(), hostnames: false, patterns: Vec::new() };
+    let map = Map { source: compiler.template(&directive.args[0])?, table, default: Template::default() };
+    define(compiler, directive, map, |compiler, map, key, value| {
+        let Table::Texts { exact, hostnames, patterns } = &mut map.table else { return Ok(()) };
+        match (key, value.map(|value| compiler.template(value)).transpose()?) {
+            ("hostnames", None) => *hostnames = true,
+            ("volatile", None) => {}
+            (_, None) => return Err(format!("{key:?} has no value")),
+            ("default", Some(value)) => map.default = value,
+            (_, Some(value)) => match key.strip_prefix("~*").or(key.strip_prefix('~')) {
+                Some(source) => patterns.push((Pattern::new(source, key.starts_with("~*"))?, value)),
+                None => drop(exact.insert(key.strip_prefix('\\').unwrap_or(key).to_ascii_lowercase().into(), value)),
+            },
+        }
+        Ok(())
+    })
+}
+
+fn geo(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
+    let source =
+        if directive.args.len() == 2 { compiler.template(&directive.args[0])? } else { Builtin::RemoteAddr.into() };
+    let map = Map { source, table: Table::Addresses(Default::default()), default: Template::default() };
+    define(compiler, directive, map, |_, map, key, value| {
+        match (
+            key,
+            Template::literal(
+                value.ok_or_else(|| format!("{key:?} has no value, or is an option that tidegate lacks"))?,
+            ),
+            &mut map.table,
+        ) {
+            ("default", value, _) => map.default = value,
+            (_, value, Table::Addresses(ranges)) => drop(ranges.insert(parse_range(key)?, value)),
+            _ => {}
+        }
+        Ok(())
+    })
+}

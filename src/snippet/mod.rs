@@ -1,0 +1,18 @@
+//! nginx's language to model. A snippet compiles to a [`Block`]: steps for the rewrite phase, edits to a route,
+//! and locations. Nothing in a snippet can read a file or run code.
+
+mod access;
+mod block;
+mod compiler;
+mod control;
+mod directives;
+mod headers;
+mod maps;
+mod proxying;
+pub mod syntax;
+mod tuning;
+mod variables;
+
+pub use block::{Block, Group};
+pub use compiler::{Definitions, Fault, Place, Scope, compile};
+pub use variables::declare;
