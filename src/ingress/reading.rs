@@ -72,6 +72,9 @@ pub fn read(
     let mut reader =
         Reader { key: &key, options, profile, settings, library, present: &annotations.present, declared, findings };
     let rules = rules::read(spec, &mut reader);
+    let aliases = settings.get(&crate::settings::table::routing::SERVER_ALIAS).into_iter().flatten();
+    let regexes = rules.hosts.iter().flat_map(|host| &host.paths).map(|rule| &rule.path).chain(aliases);
+    regexes.for_each(|regex| crate::snippet::declare_groups(regex, &mut reader.declared));
     let is_canary = settings.value(&crate::settings::table::balancing::CANARY);
     let mut snippets = if is_canary { Default::default() } else { super::snippets::read(&rules, &mut reader) };
     let backend = balancing::read(&mut reader);

@@ -64,7 +64,7 @@ fn compression(settings: Settings<'_>) -> [Compression; 2] {
 
 impl GlobalSnippets {
     pub fn new(fields: &Values) -> Self {
-        let mut all = Self::default();
+        let mut all = Self { declared: snippet::predeclared(), ..Self::default() };
         let settings = [&HTTP_SNIPPET, &SERVER_SNIPPET, &LOCATION_SNIPPET, &GLOBAL_AUTH_SNIPPET];
         let parsed = parse_all(fields, settings, &mut all.declared);
         let compression = compression(Settings::global(fields));

@@ -98,6 +98,24 @@ impl Exchange {
         }
         self.host = self.snapshot.host(&self.hostname).clone();
         self.route = self.host.base.clone();
+        if *self.host.name != self.hostname {
+            self.capture_host()?;
+        }
+        Ok(())
+    }
+
+    /// ingress-nginx writes a wildcard host as a regex whose first label is `$subdomain`. An alias may have groups too.
+    fn capture_host(&mut self) -> Result<(), Halt> {
+        let (host, name) = (self.host.clone(), self.hostname.clone());
+        if let Some(label) = host.name.strip_prefix('*').and_then(|parent| name.strip_suffix(parent)) {
+            self.assign(&Variable::Custom("subdomain".into()), label.into());
+            return Ok(());
+        }
+        for alias in &host.aliases {
+            if matches!(alias, super::aliases::Alias::Regex(pattern) if self.capture(pattern, name.as_bytes())?) {
+                break;
+            }
+        }
         Ok(())
     }
 

@@ -22,8 +22,10 @@ use crate::model::global::Downstream;
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
 pub const MOST_HEADERS: usize = 1000;
-/// A stream may hold a quarter of it, so one stalled upload does not block its neighbours.
-const HTTP2_CONNECTION_WINDOW: u32 = 2 << 20;
+/// h2 closes a connection whose small frames pass half of this, so it must dwarf what one chatty stream can queue.
+/// It also keeps one stalled upload from blocking its neighbours.
+const HTTP2_CONNECTION_WINDOW: u32 = 32 << 20;
+const HTTP2_STREAM_WINDOW: u32 = 128 << 10;
 /// nginx's `lingering_timeout` and `lingering_time`.
 const LINGER_SILENCE: Duration = Duration::from_secs(5);
 const LINGER_TOTAL: Duration = Duration::from_secs(30);
@@ -164,7 +166,7 @@ async fn serve_http2(link: Rc<Link>, stream: Stream) {
         .max_concurrent_streams(limits.http2_streams)
         .max_header_list_size(hyper_head_limit(&limits) as u32)
         .initial_connection_window_size(HTTP2_CONNECTION_WINDOW)
-        .initial_stream_window_size(HTTP2_CONNECTION_WINDOW / 4)
+        .initial_stream_window_size(HTTP2_STREAM_WINDOW)
         .max_send_buf_size(128 << 10)
         .serve_connection(TokioIo::new(stream), service);
     let spent = link.spent.notified();

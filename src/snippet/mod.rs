@@ -15,4 +15,4 @@ mod variables;
 
 pub use block::{Block, Group};
 pub use compiler::{Definitions, Fault, Place, Scope, compile};
-pub use variables::declare;
+pub use variables::{declare, declare_groups, predeclared};

@@ -16,8 +16,23 @@ pub(super) const ALWAYS_DECLARED: &[&str] = &[
     "upstream_cache_status",
 ];
 
-pub fn declare(directives: &[Directive], declared: &mut Declared) {
+/// Those that every snippet and annotation may use.
+pub fn predeclared() -> Declared {
+    let mut declared = Declared::default();
     ALWAYS_DECLARED.iter().for_each(|name| declared.add(name));
+    declared
+}
+
+/// A regex's named groups are variables.
+pub fn declare_groups(regex: &str, declared: &mut Declared) {
+    let groups = ["(?<", "(?P<"].into_iter().flat_map(|start| regex.split(start).skip(1));
+    let names = groups.filter_map(|rest| Some(rest.split_once('>')?.0));
+    names
+        .filter(|name| name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_'))
+        .for_each(|name| declared.add(name));
+}
+
+pub fn declare(directives: &[Directive], declared: &mut Declared) {
     for Directive { name, args, block, .. } in directives {
         let target = match name.as_str() {
             "set" | "auth_request_set" | "set_escape_uri" | "set_unescape_uri" => args.first(),
@@ -25,13 +40,7 @@ pub fn declare(directives: &[Directive], declared: &mut Declared) {
             _ => None,
         };
         target.and_then(|target| target.strip_prefix('$')).into_iter().for_each(|name| declared.add(name));
-        for text in args.iter().chain([name]) {
-            let groups = ["(?<", "(?P<"].into_iter().flat_map(|start| text.split(start).skip(1));
-            let names = groups.filter_map(|rest| Some(rest.split_once('>')?.0));
-            names
-                .filter(|name| name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_'))
-                .for_each(|name| declared.add(name));
-        }
+        args.iter().chain([name]).for_each(|text| declare_groups(text, declared));
         block.iter().for_each(|block| declare(block, declared));
     }
 }
