@@ -80,6 +80,17 @@ spec:
               allowSnippetAnnotations:
                 description: "Lets Ingresses have snippet annotations. While false, an Ingress that has one is refused. Default: false."
                 type: boolean
+              allowedSnippetDirectives:
+                description: >-
+                  The only directives that an Ingress's snippets may use; unset, all. A variable
+                  in the host of proxy_pass is allowed only where proxy_pass_variable_host is
+                  listed.
+                items:
+                  maxLength: 8192
+                  type: string
+                maxItems: 20000
+                type: array
+                x-kubernetes-list-type: atomic
               annotationValueWordBlocklist:
                 description: Refuses an Ingress that has one of these in the value of an annotation.
                 items:
@@ -336,6 +347,10 @@ spec:
                 description: "As auth-signin-redirect-param, for globalAuthURL. Default: rd."
                 maxLength: 8192
                 type: string
+              globalAuthSnippet:
+                description: nginx directives for the request to globalAuthURL.
+                maxLength: 262144
+                type: string
               globalAuthURL:
                 description: >-
                   External auth for every Ingress that has no auth-url and does not set
@@ -404,6 +419,10 @@ spec:
                 minimum: 301
                 pattern: ^30[1278]$
                 x-kubernetes-int-or-string: true
+              httpSnippet:
+                description: nginx directives for the http block, such as map, geo and limit_req_zone.
+                maxLength: 262144
+                type: string
               ignoreInvalidHeaders:
                 description: "Drops request headers whose names have more than letters, digits and hyphens. Default: true."
                 type: boolean
@@ -493,6 +512,10 @@ spec:
                 - chashsubset
                 - sticky_balanced
                 - sticky_persistent
+                type: string
+              locationSnippet:
+                description: nginx directives for every path, after its configuration-snippet.
+                maxLength: 262144
                 type: string
               logFormatEscapeJSON:
                 description: "Escapes the values in the access log for use in JSON strings. Default: false."
@@ -747,6 +770,12 @@ spec:
               retryNonIdempotent:
                 description: "Adds non_idempotent to the retry conditions of every route. Default: false."
                 type: boolean
+              serverSnippet:
+                description: >-
+                  nginx directives for the whole host. The oldest Ingress's annotation counts,
+                  and the field's follow it. The annotation server-snippet beats it.
+                maxLength: 262144
+                type: string
               serverTokens:
                 description: "Sends a Server header. Default: false."
                 type: boolean

@@ -7,6 +7,7 @@ use http::header;
 use super::walk::Walk;
 use crate::compile::Kind;
 use crate::model::access::Access;
+use crate::model::access::AuthTarget;
 use crate::model::route::Route;
 use crate::model::script::Halt;
 use crate::settings::table;
@@ -69,7 +70,11 @@ impl Walk<'_> {
             }
         }
         if let Some(external) = access.external.as_ref().filter(|_| goes_on(refusal)) {
-            open.push(format!("the auth server, {}, answers 2xx", self.destination_of(&external.route)));
+            let server = match &external.target {
+                AuthTarget::Route(route) => self.destination_of(route),
+                AuthTarget::Path(path) => format!("the location for {path}"),
+            };
+            open.push(format!("the auth server, {server}, answers 2xx"));
         }
         if !open.is_empty() && goes_on(refusal) {
             self.said.conditions.push(open.join(if access.satisfy_any { ", or " } else { ", and " }));
