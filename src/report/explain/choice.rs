@@ -69,7 +69,7 @@ impl Walk<'_> {
                 Some(Verdict::Refused) => "is refused",
                 _ if self.world.annotation(other, "canary").is_some() => "is a canary",
                 _ if claim(other).is_some_and(|each| (each.json["pathType"] == "Exact") != (kind == "Exact")) => {
-                    "with another type"
+                    "with another pathType"
                 }
                 _ => "is not the older",
             };

@@ -12,7 +12,7 @@ use super::explanation::{Answer, Explanation};
 use crate::compile::Key;
 use crate::model::exchange::{Connection, Exchange, Handshake};
 use crate::model::route::{ErrorAnswer, ErrorHandler};
-use crate::model::router::Found;
+use crate::model::router::{Found, Location};
 use crate::model::script::Halt;
 use crate::model::snapshot::Snapshot;
 use crate::model::tls::Presented;
@@ -73,13 +73,20 @@ impl Walk<'_> {
             self.said.step("path", format!("{} is routed as {}", self.exchange.target.path(), text(&path)));
         }
         let routed = self.exchange.route_from_host();
-        if let Ok(Some(Found::Location(location) | Found::AddSlash(location))) = host.router.find(&path)
-            && !Arc::ptr_eq(&self.exchange.route, &host.base)
-        {
-            self.describe_route(location, &path);
-        }
+        let route = self.exchange.route.clone();
+        let leads_here = |location: &&Location| Arc::ptr_eq(&location.route, &route);
+        let find =
+            |path: &[u8]| host.router.find(path).ok().flatten().map(|(Found::Location(it) | Found::AddSlash(it))| it);
+        // A rewrite comes after the choice of the route, unless it is what led there.
+        let first = find(&path).filter(leads_here);
+        first.inspect(|location| self.describe_route(location, &path));
         if let Some(target) = self.exchange.upstream_target().filter(|target| *target != self.exchange.target) {
             self.said.step("rewrite", format!("{} becomes {target}", self.exchange.target));
+        }
+        if first.is_none() {
+            let path = self.exchange.path().to_vec();
+            let last = find(&path).filter(leads_here).or_else(|| host.router.locations().find(leads_here));
+            last.inspect(|location| self.describe_route(location, &path));
         }
         routed.inspect_err(|halt| self.describe_halt(halt))?;
         self.serve()
