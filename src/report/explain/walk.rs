@@ -62,6 +62,7 @@ impl Walk<'_> {
         self.exchange.admit(None).inspect_err(|halt| {
             let why = match halt.status() {
                 421 => "the host wants a client certificate, and the handshake was for another name",
+                414 | 494 => "a line of it is longer than largeClientHeaderBuffers allows",
                 496 => "the host wants a client certificate, and this request has none",
                 _ => "it is refused as it is read",
             };
@@ -135,8 +136,8 @@ impl Walk<'_> {
 
     fn answer(&mut self, halt: Halt) {
         self.said.answer = Some(match halt {
-            // These are nginx's own codes for a client certificate that is bad or missing.
-            Halt::Status(495 | 496) => Answer { status: 400, location: None, body: None },
+            // nginx's own codes for a header that is too large, and for a bad or missing client certificate.
+            Halt::Status(494..=496) => Answer { status: 400, location: None, body: None },
             Halt::Status(status) => Answer { status, location: None, body: None },
             Halt::Redirect(status, to) => {
                 Answer { status: self.status.unwrap_or(status), location: Some(text(&to)), body: None }
