@@ -57,6 +57,24 @@ fn a_broken_regex_harms_no_neighbour() {
 }
 
 #[test]
+fn targets_and_hosts_may_have_variables() {
+    let pod = Backend::named("web");
+    let annotations = [("rewrite-target", "/$host/$rest"), ("upstream-vhost", "$service_name.$namespace.svc")];
+    let site = Site::serving(&[&pod]).with(at("/files/(?<rest>.*)", annotated("app", &annotations))).start();
+    assert_eq!(site.status(&url("/files/a?b")), 200);
+    assert_eq!((pod.last().target(), pod.last().header("host")), ("/app.example.com/a?b", Some("web.app.svc")));
+}
+
+#[test]
+fn the_label_under_a_wildcard_is_a_variable() {
+    let pod = Backend::named("web");
+    let app = annotated("app", &[("upstream-vhost", "$subdomain.internal")]).host("*.example.com");
+    let site = Site::serving(&[&pod]).with(app).start();
+    assert_eq!(site.status("http://shop.example.com/"), 200);
+    assert_eq!(pod.last().header("host"), Some("shop.internal"));
+}
+
+#[test]
 fn a_rewrite_to_nothing_is_an_error() {
     let pod = Backend::named("web");
     let site = Site::serving(&[&pod]).with(at("/api(.*)", annotated("app", &[("rewrite-target", "$1")]))).start();

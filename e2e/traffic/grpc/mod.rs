@@ -121,6 +121,19 @@ fn a_chatty_server_survives_a_client_that_falls_behind() {
 }
 
 #[test]
+fn a_chatty_client_survives_a_server_that_falls_behind() {
+    let pod = plain_pod();
+    let site = serving(&pod, &[("proxy-body-size", "0")]);
+    with_client(site.https, async |client| {
+        let mut bystander = Chat::open(&client).await;
+        let flood = Note { count: 30_000, ..Note::default() };
+        let late = stream::iter([Note { pause_ms: 2000, ..Note::default() }]).chain(flood.series());
+        assert_eq!(last_count(client.stream("Count", late).await).await.unwrap(), flood.count);
+        assert!(bystander.echoes().await);
+    });
+}
+
+#[test]
 fn a_cancelled_call_ends_at_the_server_and_harms_no_other() {
     let pod = plain_pod();
     let site = serving(&pod, &[("proxy-read-timeout", "600")]);
@@ -176,6 +189,30 @@ fn a_server_that_takes_few_streams_at_once_holds_up_no_call() {
     with_client(site.https, async |client| {
         let mut chats = join_all((0..20).map(|_| Chat::open(&client))).await;
         assert_eq!(join_all(chats.iter_mut().map(Chat::echoes)).await, [true; 20]);
+    });
+}
+
+#[test]
+fn a_call_that_the_server_refuses_unread_is_sent_again() {
+    let pod = plain_pod();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let mut refusing = slice_at(listener.local_addr().unwrap());
+    refusing["metadata"]["name"] = json!("refusing");
+    let mut site = serving(&pod, &[]);
+    site.apply(refusing);
+    with_client(site.https, async |client| {
+        let refusal = tokio::spawn(async move {
+            let socket = tokio::net::TcpListener::from_std(listener).unwrap().accept().await.unwrap().0;
+            let mut connection = h2::server::handshake(socket).await.unwrap();
+            while let Some(Ok((_, mut response))) = connection.accept().await {
+                response.send_reset(h2::Reason::REFUSED_STREAM);
+            }
+        });
+        for _ in 0..4 {
+            client.unary("Echo", Note::saying("hello")).await.unwrap();
+        }
+        refusal.await.unwrap();
     });
 }
 

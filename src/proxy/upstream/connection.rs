@@ -50,7 +50,7 @@ pub enum Failure {
     Connect(std::io::Error),
     #[error("timed out while connecting")]
     ConnectTimeout,
-    #[error("the connection closed before the request was written")]
+    #[error("the connection closed or refused the request before it was taken")]
     Unsent,
     #[error("{0}")]
     Broken(hyper::Error),
@@ -58,6 +58,16 @@ pub enum Failure {
     Invalid(String),
     #[error("timed out")]
     Timeout,
+}
+
+/// An HTTP/2 server promises that it has not begun on a stream that it refuses, or that is past its GOAWAY.
+fn was_turned_away(error: &hyper::Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<h2::Error>());
+    cause.filter(|cause| cause.is_remote()).is_some_and(|cause| match cause.reason() {
+        Some(h2::Reason::REFUSED_STREAM) => cause.is_reset(),
+        Some(h2::Reason::NO_ERROR) => cause.is_go_away(),
+        _ => false,
+    })
 }
 
 /// How far the request's body has come, which decides whose silence it is.
@@ -198,6 +208,7 @@ impl Connection {
             if let Poll::Ready(outcome) = response.as_mut().poll(cx) {
                 return Poll::Ready(outcome.map_err(|mut error| match (error.take_message(), error.into_error()) {
                     (Some(_), _) => Failure::Unsent,
+                    (_, error) if was_turned_away(&error) => Failure::Unsent,
                     (_, error) if error.is_parse() => Failure::Invalid(error.to_string()),
                     (_, error) => Failure::Broken(error),
                 }));
