@@ -246,6 +246,9 @@ spec:
               enableBrotli:
                 description: "Compresses responses with Brotli, which comes before gzip. Default: false."
                 type: boolean
+              enableOCSP:
+                description: "Staples a response from the OCSP responder that a certificate names. tls.crt must hold the issuer too. Default: false."
+                type: boolean
               enableOpentelemetry:
                 description: "Traces requests. The field also traces reconciles. Default: false. The annotation enable-opentelemetry beats it."
                 type: boolean

@@ -4,6 +4,7 @@
 #[path = "../test-support/mod.rs"]
 mod support;
 
+mod access;
 mod access_lists;
 mod admin;
 mod buffering;

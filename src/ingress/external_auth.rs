@@ -8,6 +8,7 @@ use http::{HeaderName, Method, header};
 use super::headers::{add_all, forwarded_for, headers_in};
 use super::reader::Reader;
 use super::references::{Contents, Reference};
+use super::routes::Inherited;
 use super::{shared, subrequests};
 use crate::model::access::{AuthCache, AuthTarget, ExternalAuth};
 use crate::model::diagnostic::Severity;
@@ -211,10 +212,14 @@ impl Contract {
         self.sign_in.is_some()
     }
 
-    pub fn apply(&self, route: &mut Route, host_headers: &[(HeaderName, Template)]) {
+    pub fn apply(&self, route: &mut Route, host: &Inherited<'_>) {
         let mut request = self.request.clone();
-        for (name, value) in host_headers {
-            request.proxying.iter_mut().for_each(|proxying| proxying.headers.add(name.clone(), value.clone()));
+        if let Some(proxying) = &mut request.proxying {
+            host.certificate_headers.iter().for_each(|(name, value)| proxying.headers.add(name.clone(), value.clone()));
+            // In ingress-nginx's template the auth location inherits the server's proxy_ssl directives.
+            if let Some(tls) = host.backend_tls {
+                proxying.tls = Arc::new(UpstreamTls { send_name: true, ..UpstreamTls::clone(tls) });
+            }
         }
         route.access.external =
             Some(Arc::new(ExternalAuth { target: AuthTarget::Route(Arc::new(request)), cache: self.cache.clone() }));

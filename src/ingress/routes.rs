@@ -184,7 +184,7 @@ impl Reading {
             if auth.has_sign_in() && self.settings().annotations.get(&CUSTOM_HTTP_ERRORS).is_none() {
                 route.error_pages.clear();
             }
-            auth.apply(route, host.certificate_headers);
+            auth.apply(route, host);
         }
         route.access.password.clone_from(&self.parts.password);
         if let Some(proxying) = route.proxying.as_mut().filter(|_| self.parts.password.is_some()) {

@@ -81,6 +81,7 @@ impl Shared {
                 http2: settings.value(&USE_HTTP2),
                 ciphers: settings.value(&SSL_CIPHERS),
                 prefer_server_ciphers: true,
+                staple: settings.value(&ENABLE_OCSP),
                 groups: settings.value(&SSL_ECDH_CURVE),
                 sessions: Sessions {
                     cache: if settings.value(&SSL_SESSION_CACHE) {

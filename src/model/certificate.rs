@@ -8,12 +8,15 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use x509_parser::extensions::GeneralName;
 
+use super::attached::Attached;
 use super::key::Key;
 
 pub struct Certificate {
     pub secret: Key,
     pub key: Arc<CertifiedKey>,
     names: Vec<String>,
+    /// Its OCSP response.
+    pub staple: Attached,
 }
 
 impl Certificate {
@@ -30,7 +33,7 @@ impl Certificate {
             return Err("tls.key is not the key of the first certificate in tls.crt".into());
         }
         let names = names_of(&leaf);
-        Ok(Self { secret, key: Arc::new(CertifiedKey::new(chain, key)), names })
+        Ok(Self { secret, key: Arc::new(CertifiedKey::new(chain, key)), names, staple: Attached::default() })
     }
 
     pub fn covers(&self, host: &str) -> bool {
@@ -43,7 +46,8 @@ pub fn read_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Str
     match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
         Ok(chain) if !chain.is_empty() => Ok(chain),
         Ok(_) => Err("holds no PEM certificate".into()),
-        Err(error) => Err(format!("is not PEM: {error}")),
+        // The parser's own error quotes the input, which is a Secret's.
+        Err(_) => Err("has a PEM block that is cut short or is not base64".into()),
     }
 }
 

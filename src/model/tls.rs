@@ -42,6 +42,8 @@ pub struct TlsPolicy {
     pub prefer_server_ciphers: bool,
     pub groups: Vec<&'static dyn SupportedKxGroup>,
     pub sessions: Sessions,
+    /// Whether OCSP responses are stapled.
+    pub staple: bool,
     pub reject_handshake: bool,
     pub client_auth: Option<ClientAuth>,
     pub server_config: Attached,

@@ -77,7 +77,7 @@ fn could_issue(issuer: &X509Certificate<'_>, subject: &X509Certificate<'_>) -> b
         && comparable(issuer.subject()) == comparable(subject.issuer())
 }
 
-fn signed(issuer: &X509Certificate<'_>, subject: &X509Certificate<'_>) -> bool {
+pub fn signed(issuer: &X509Certificate<'_>, subject: &X509Certificate<'_>) -> bool {
     let algorithm = subject.signature_algorithm.algorithm.as_bytes();
     signature::is_by(issuer, algorithm, subject.tbs_certificate.as_ref(), &subject.signature_value.data)
 }

@@ -5,6 +5,7 @@ mod chain;
 mod client;
 mod constraints;
 mod names;
+mod ocsp;
 mod rejection;
 mod revocation;
 mod signature;
@@ -20,6 +21,7 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use x509_parser::certificate::X509Certificate;
 
 pub use self::client::ClientCertificate;
+pub use self::ocsp::OcspQuestion;
 pub use self::rejection::Rejection;
 use self::revocation::RevocationList;
 pub use self::signature::{signature_schemes, verify_handshake_signature};

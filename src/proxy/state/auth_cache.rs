@@ -54,8 +54,10 @@ fn lifetime(cache: &AuthCache, AuthAnswer { status, headers }: &AuthAnswer) -> O
         lines.flat_map(|line| line.split(',')).map(|word| word.trim().to_ascii_lowercase()).collect::<Vec<_>>()
     };
     let control = words(header::CACHE_CONTROL);
-    let is_private =
-        control.iter().any(|word| ["no-cache", "no-store", "private"].iter().any(|start| word.starts_with(start)));
+    // It overrules Cache-Control and Expires.
+    let for_nginx = headers.get("x-accel-expires").and_then(|value| value.to_str().ok()?.parse().ok());
+    let is_private = for_nginx.is_none()
+        && control.iter().any(|word| ["no-cache", "no-store", "private"].iter().any(|start| word.starts_with(start)));
     if is_private
         || headers.contains_key(header::SET_COOKIE)
         || words(header::VARY).iter().any(|name| name != "accept-encoding" && name != "origin")
@@ -67,7 +69,9 @@ fn lifetime(cache: &AuthCache, AuthAnswer { status, headers }: &AuthAnswer) -> O
     let until = |date: &http::HeaderValue| {
         httpdate::parse_http_date(date.to_str().ok()?).ok()?.duration_since(SystemTime::now()).ok()
     };
-    (seconds("s-maxage=").or_else(|| seconds("max-age=")))
+    (for_nginx.map(Duration::from_secs))
+        .or_else(|| seconds("s-maxage="))
+        .or_else(|| seconds("max-age="))
         .or_else(|| headers.get(header::EXPIRES).map(|date| until(date).unwrap_or_default()))
         .or_else(|| cache.lifetimes.iter().find(|(statuses, _)| statuses.contains(status)).map(|(_, time)| *time))
 }

@@ -38,6 +38,8 @@ settings! {
     SSL_ECDH_CURVE: Text<Vec<&'static dyn SupportedKxGroup>> = CURVES, key("ssl-ecdh-curve").default("auto").field("sslECDHCurve");
     /// Refuses the handshake for a name that no Ingress has.
     SSL_REJECT_HANDSHAKE: Bool = Bool, key("ssl-reject-handshake").default("false").field("sslRejectHandshake").guard();
+    /// Staples a response from the OCSP responder that a certificate names. tls.crt must hold the issuer too.
+    ENABLE_OCSP: Bool = Bool, key("enable-ocsp").default("false").field("enableOCSP");
     /// Remembers sessions, so that clients can resume them on the same replica.
     SSL_SESSION_CACHE: Bool = Bool, key("ssl-session-cache").default("true").field("sslSessionCache");
     /// Room for remembered sessions, at about 4,000 to the megabyte.

@@ -44,7 +44,6 @@ pub static KEYS: &[Declaration] = &[
     key("upstream-hash-by").config_map().unsupported(NEVER_USED),
     key("upstream-hash-by-subset").config_map().unsupported(NEVER_USED),
     key("upstream-hash-by-subset-size").config_map().unsupported(NEVER_USED),
-    key("enable-ocsp").config_map().unsupported(NOT_BUILT),
     key("forwarded-for-proxy-protocol-header")
         .config_map()
         .unsupported("The client address is worked out without a scratch header"),

@@ -1,27 +1,25 @@
 //! Downstream handshakes. The certificate is looked up in the current snapshot each time, so it rotates live.
 
+mod client_auth;
+mod stapling;
+
 use std::io;
 use std::sync::{Arc, Weak};
 
-use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::{CryptoProvider, SupportedKxGroup, aws_lc_rs};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
-use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::pki_types::PrivateKeyDer;
 use rustls::server::{Acceptor, ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use rustls::{
-    DigitallySignedStruct, DistinguishedName, HandshakeKind, ProtocolVersion, ServerConfig, SignatureScheme,
-    SupportedCipherSuite,
-};
+use rustls::{HandshakeKind, ProtocolVersion, ServerConfig, SupportedCipherSuite};
 use tokio_rustls::LazyConfigAcceptor;
 
+use self::client_auth::AskForCertificate;
 use super::Shared;
 use super::stream::Stream;
 use crate::model::ciphers::openssl_name;
 use crate::model::exchange::Handshake;
 use crate::model::host::HostCertificate;
 use crate::model::tls::{Presented, TlsPolicy};
-use crate::model::trust_store::{TrustStore, signature_schemes, verify_handshake_signature};
 
 /// The self-signed certificate that is served when there is no other.
 pub struct Fallback(Arc<CertifiedKey>);
@@ -39,7 +37,10 @@ impl Fallback {
 }
 
 #[derive(Debug)]
-struct Certificates(Weak<Shared>);
+struct Certificates {
+    shared: Weak<Shared>,
+    staple: bool,
+}
 
 fn server_name<'a>(hello: &'a ClientHello<'_>) -> &'a str {
     hello.server_name().unwrap_or_default().trim_end_matches('.')
@@ -47,10 +48,13 @@ fn server_name<'a>(hello: &'a ClientHello<'_>) -> &'a str {
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let shared = self.0.upgrade()?;
+        let shared = self.shared.upgrade()?;
         let snapshot = shared.snapshot.load();
         Some(match (snapshot.certificate(server_name(&hello)), &snapshot.default_certificate) {
-            (Some(HostCertificate::Own(certificate)), _) | (_, Some(certificate)) => certificate.key.clone(),
+            (Some(HostCertificate::Own(certificate)), _) | (_, Some(certificate)) => {
+                let stapled = self.staple.then(|| stapling::stapled(certificate, &snapshot.global));
+                stapled.flatten().unwrap_or_else(|| certificate.key.clone())
+            }
             _ => shared.certificates.0.clone(),
         })
     }
@@ -70,52 +74,6 @@ pub fn provider(
     Arc::new(provider)
 }
 
-/// Asks for a certificate and checks that the client holds its key. As in nginx, the chain is judged with each
-/// request, so that a bad one gets an HTTP answer.
-#[derive(Debug)]
-struct AskForCertificate(Arc<TrustStore>);
-
-impl ClientCertVerifier for AskForCertificate {
-    fn client_auth_mandatory(&self) -> bool {
-        false
-    }
-
-    fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        &self.0.subjects
-    }
-
-    fn verify_client_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: UnixTime,
-    ) -> Result<ClientCertVerified, rustls::Error> {
-        Ok(ClientCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_handshake_signature(message, leaf, signed, false)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_handshake_signature(message, leaf, signed, true)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        signature_schemes()
-    }
-}
-
 fn server_config(policy: &TlsPolicy, shared: &Arc<Shared>) -> Result<Arc<ServerConfig>, rustls::Error> {
     let builder = ServerConfig::builder_with_provider(provider(Some(&policy.ciphers), Some(&policy.groups)))
         .with_protocol_versions(&policy.versions.enabled())?;
@@ -123,7 +81,8 @@ fn server_config(policy: &TlsPolicy, shared: &Arc<Shared>) -> Result<Arc<ServerC
         Some(auth) => builder.with_client_cert_verifier(Arc::new(AskForCertificate(auth.trust.clone()))),
         None => builder.with_no_client_auth(),
     };
-    let mut config = builder.with_cert_resolver(Arc::new(Certificates(Arc::downgrade(shared))));
+    let mut config =
+        builder.with_cert_resolver(Arc::new(Certificates { shared: Arc::downgrade(shared), staple: policy.staple }));
     let protocols = ["h2", "http/1.1", "http/1.0"].into_iter().skip(usize::from(!policy.http2));
     config.alpn_protocols = protocols.map(Vec::from).collect();
     config.ignore_client_order = policy.prefer_server_ciphers;
