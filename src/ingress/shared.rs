@@ -127,6 +127,7 @@ fn global(settings: Settings<'_>, warnings: &mut Vec<Diagnostic>) -> Global {
             requests_per_connection: settings.value(&KEEP_ALIVE_REQUESTS),
             header_limits: settings.value(&LARGE_CLIENT_HEADER_BUFFERS),
             http2: settings.value(&USE_HTTP2),
+            preserve_header_case: settings.value(&PRESERVE_HEADER_CASE),
             http2_streams: settings.value(&HTTP2_MAX_CONCURRENT_STREAMS) as u32,
             drop_invalid_headers: settings.value(&IGNORE_INVALID_HEADERS),
             underscores_are_valid: settings.value(&ENABLE_UNDERSCORES_IN_HEADERS),

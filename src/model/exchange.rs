@@ -33,7 +33,7 @@ pub struct Connection {
     pub lacks_tls: bool,
     pub requests: Cell<u64>,
     /// Both are sent with every request, so they are written out once.
-    pub(super) peer_address: String,
+    pub(super) peer_address: HeaderValue,
     pub(super) local_port: HeaderValue,
 }
 
@@ -51,7 +51,9 @@ impl Connection {
     pub fn new(id: u64, peer: SocketAddr, local: SocketAddr) -> Self {
         let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
         let (peer, local) = (canonical(peer), canonical(local));
-        let (peer_address, local_port) = (peer.ip().to_string(), local.port().into());
+        let (peer_address, local_port) = (super::headers::header_value(peer.ip().to_string()), local.port());
+        // A static value is cloned without counting references.
+        let local_port = if local_port == 80 { HeaderValue::from_static("80") } else { local_port.into() };
         Self {
             id,
             peer,

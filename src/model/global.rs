@@ -33,6 +33,7 @@ pub struct Downstream {
     pub idle_timeout: Duration,
     pub requests_per_connection: u64,
     pub header_limits: HeaderLimits,
+    pub preserve_header_case: bool,
     pub http2: bool,
     pub http2_streams: u32,
     pub drop_invalid_headers: bool,

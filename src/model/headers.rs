@@ -6,7 +6,6 @@ use std::time::{Duration, UNIX_EPOCH};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use percent_encoding::{CONTROLS, percent_encode};
-use smallvec::SmallVec;
 
 use super::exchange::Exchange;
 use super::responses::{MediaTypes, media_type};
@@ -38,20 +37,16 @@ impl RequestHeaders {
 
     /// The headers for one try, without those that frame the body.
     pub fn build(&self, exchange: &Exchange) -> HeaderMap {
-        // One allocation backs every value.
-        let mut text = Vec::with_capacity(256);
-        let mut spans = SmallVec::<[_; 16]>::new();
-        for (name, template) in self.0.iter() {
-            let start = text.len();
-            template.append_to(exchange, &mut text);
-            if text.len() > start && !frames_body(name) {
-                spans.push((name, start..text.len()));
-            }
-        }
-        let text = Bytes::from(text);
-        let mut headers = HeaderMap::with_capacity(spans.len() + exchange.headers.len() + 1);
-        for (name, span) in spans {
-            headers.append(name, header_value(text.slice(span)));
+        let mut headers = HeaderMap::with_capacity(self.0.len() + exchange.headers.len());
+        for (name, template) in self.0.iter().filter(|(name, _)| !frames_body(name)) {
+            let value = match exchange.ready_value(template) {
+                Some(ready) => ready.clone(),
+                None => match template.render(exchange) {
+                    text if text.is_empty() => continue,
+                    text => HeaderValue::from_bytes(&text).unwrap_or_else(|_| header_value(text.into_owned())),
+                },
+            };
+            headers.append(name, value);
         }
         for (name, value) in &exchange.headers {
             if !is_for_this_hop(name) && !self.0.iter().any(|(listed, _)| listed == name) {

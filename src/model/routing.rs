@@ -309,5 +309,5 @@ fn hostname(host: &[u8]) -> Option<String> {
         host.iter().all(|b| *b > b' ' && *b != b'/' && *b != 0x7f) && !host.windows(2).any(|two| two == b"..");
     let name = without_port(host);
     let name = name.strip_suffix(b".").unwrap_or(name);
-    (is_valid && !name.is_empty()).then(|| String::from_utf8_lossy(name).to_ascii_lowercase())
+    String::from_utf8(name.to_ascii_lowercase()).ok().filter(|name| is_valid && !name.is_empty())
 }

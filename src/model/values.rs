@@ -15,6 +15,7 @@ use super::client::X_FORWARDED_FOR;
 use super::exchange::{Exchange, Handshake, Try};
 use super::proxying::Destination;
 use super::route::Origin;
+use super::template::{Part, Template};
 use super::trust_store::{ClientCertificate, Rejection};
 use super::variable::{Builtin, HeaderVariable, Variable};
 
@@ -78,6 +79,23 @@ impl Exchange {
         self.map_depth.set(depth);
         self.gave_up.set(self.gave_up.get() || value.is_none());
         value.unwrap_or_default().into()
+    }
+
+    /// The value of a template that is one of the variables sent with every request, where it needs no copy.
+    pub(super) fn ready_value(&self, template: &Template) -> Option<&http::HeaderValue> {
+        let ([Part::Variable(Variable::Builtin(builtin))], []) = (template.parts(), &self.assigned[..]) else {
+            return None;
+        };
+        let value = match builtin {
+            Builtin::BestHttpHost => self.client.host.as_ref().or_else(|| self.headers.get(header::HOST))?,
+            Builtin::PassAccessScheme => &self.client.scheme,
+            Builtin::PassPort => &self.client.port,
+            Builtin::RemoteAddr if self.client.address.ip() == self.connection.peer.ip() => {
+                &self.connection.peer_address
+            }
+            _ => return None,
+        };
+        (!value.is_empty()).then_some(value)
     }
 
     pub fn cookie(&self, name: &str) -> Option<&[u8]> {
@@ -149,9 +167,11 @@ impl Exchange {
             B::ProxyProtocolServerPort => proxied.map(|(_, server)| shown(server.port())).unwrap_or_default(),
             B::ProxyHost => text(self.url.as_ref().map_or_else(|| self.upstream_name(), |url| url.host_header())),
             B::ProxyUpstreamName => text(self.upstream_name()),
-            B::RealipRemoteAddr => text(&connection.peer_address),
+            B::RealipRemoteAddr => connection.peer_address.as_bytes().into(),
             B::RealipRemotePort => shown(connection.peer.port()),
-            B::RemoteAddr if self.client.address.ip() == connection.peer.ip() => text(&connection.peer_address),
+            B::RemoteAddr if self.client.address.ip() == connection.peer.ip() => {
+                connection.peer_address.as_bytes().into()
+            }
             B::RemoteAddr => shown(self.client.address.ip()),
             B::RemotePort => Some(self.client.address.port()).filter(|port| *port != 0).map(shown).unwrap_or_default(),
             B::RemoteUser => self.basic_credentials().map(|(user, _)| user.into()).unwrap_or_default(),

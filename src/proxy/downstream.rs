@@ -21,7 +21,8 @@ use crate::model::exchange::Connection;
 use crate::model::global::Downstream;
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
-pub const MOST_HEADERS: usize = 1000;
+/// hyper allocates room for this many with each message.
+pub const MOST_HEADERS: usize = 256;
 /// h2 closes a connection whose small frames pass half of this, so it must dwarf what one chatty stream can queue.
 /// It also keeps one stalled upload from blocking its neighbours.
 const HTTP2_CONNECTION_WINDOW: u32 = 32 << 20;
@@ -116,11 +117,12 @@ fn hyper_head_limit(limits: &Downstream) -> usize {
 }
 
 async fn serve_until_quiet(link: &Rc<Link>, stream: Stream) -> Option<Stream> {
-    let head_limit = hyper_head_limit(&link.limits());
+    let limits = link.limits();
+    let head_limit = hyper_head_limit(&limits);
     let service = service_fn(|request| Box::pin(phases::handle(link.clone(), request)));
     let mut connection = http1::Builder::new()
         .header_read_timeout(None)
-        .preserve_header_case(true)
+        .preserve_header_case(limits.preserve_header_case)
         .title_case_headers(true)
         .max_headers(MOST_HEADERS)
         .max_header_size(head_limit)

@@ -12,6 +12,8 @@ use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
+const SMALL_MESSAGE: usize = 3072;
+
 /// Timers look at this when they fire, so that no read or write has to reset one.
 pub struct Activity {
     pub last: Cell<Instant>,
@@ -150,9 +152,15 @@ impl AsyncWrite for Watched {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        // `send` takes a shorter way through the kernel than `writev`, which pays for copying a small message.
         if let [only] = slices {
-            // `send` takes a shorter way through the kernel than `writev`.
             return self.poll_write(cx, only);
+        }
+        if slices.iter().map(|slice| slice.len()).sum::<usize>() <= SMALL_MESSAGE {
+            let mut space = [MaybeUninit::uninit(); SMALL_MESSAGE];
+            let mut joined = ReadBuf::uninit(&mut space);
+            slices.iter().for_each(|slice| joined.put_slice(slice));
+            return self.poll_write(cx, joined.filled());
         }
         let written = Pin::new(&mut self.socket).poll_write_vectored(cx, slices);
         self.activity.note_write(written)

@@ -14,7 +14,12 @@ pub(super) fn own(exchange: &Exchange, halt: Halt) -> Reply {
     let (status, location, content_type, body) = match halt {
         Halt::Status(status) => (status, None, html(), page(status)),
         Halt::Redirect(status, location) => (status, Some(location), html(), page(status)),
-        Halt::Text(status, text) => (status, None, exchange.route.replies.default_type.clone(), text.into()),
+        Halt::Text(status, text) => (
+            status,
+            None,
+            type_by_extension(exchange.path()).or_else(|| exchange.route.replies.default_type.clone()),
+            text.into(),
+        ),
     };
     // nginx's own codes for faults of TLS go out as 400.
     let status = StatusCode::from_u16(if (494..=497).contains(&status) { 400 } else { status });
@@ -30,6 +35,32 @@ pub(super) fn own(exchange: &Exchange, halt: Halt) -> Reply {
     ];
     response.headers_mut().extend(headers.into_iter().filter_map(|(name, value)| Some((name, value?))));
     Reply { response, receipt: None, switched: None, is_streamed: false }
+}
+
+/// nginx's `mime.types`, for the kinds of text that `return` is used for. The path's extension beats `default_type`.
+fn type_by_extension(path: &[u8]) -> Option<HeaderValue> {
+    let name = path.rsplit(|b| *b == b'/').next()?;
+    let extension = &name[name.iter().rposition(|b| *b == b'.').filter(|at| *at > 0)? + 1..];
+    Some(HeaderValue::from_static(match &extension.to_ascii_lowercase()[..] {
+        b"html" | b"htm" | b"shtml" => "text/html",
+        b"css" => "text/css",
+        b"xml" => "text/xml",
+        b"txt" => "text/plain",
+        b"js" => "application/javascript",
+        b"json" => "application/json",
+        b"atom" => "application/atom+xml",
+        b"rss" => "application/rss+xml",
+        b"xhtml" => "application/xhtml+xml",
+        b"m3u8" => "application/vnd.apple.mpegurl",
+        b"pdf" => "application/pdf",
+        b"der" | b"pem" | b"crt" => "application/x-x509-ca-cert",
+        b"svg" | b"svgz" => "image/svg+xml",
+        b"ico" => "image/x-icon",
+        b"gif" => "image/gif",
+        b"png" => "image/png",
+        b"jpg" | b"jpeg" => "image/jpeg",
+        _ => return None,
+    }))
 }
 
 /// The page that nginx has for the status, which some clients and monitors look for.

@@ -39,6 +39,7 @@ const SHORTEST_WAIT: Duration = Duration::from_millis(1);
 pub struct Peer {
     pub address: SocketAddr,
     pub protocol: Protocol,
+    pub preserve_header_case: bool,
     pub secure: Option<Secure>,
     /// In place of the global limits.
     pub limits: Option<Box<PoolLimits>>,
@@ -147,7 +148,7 @@ impl Connection {
         } else {
             let mut builder = http1::Builder::new();
             builder
-                .preserve_header_case(true)
+                .preserve_header_case(peer.preserve_header_case)
                 .title_case_headers(true)
                 .max_headers(MOST_HEADERS)
                 .max_buf_size(LARGEST_READ);

@@ -117,7 +117,14 @@ impl Call<'_> {
                 tracing::warn!(host = self.exchange.hostname, error, "the TLS settings for an upstream cannot be used");
                 Halt::Status(502)
             })?;
-        Ok(Peer { address, protocol: self.proxying.protocol, secure, limits: self.proxying.pool.clone() })
+        let preserve_header_case = self.exchange.snapshot.global.downstream.preserve_header_case;
+        Ok(Peer {
+            address,
+            preserve_header_case,
+            protocol: self.proxying.protocol,
+            secure,
+            limits: self.proxying.pool.clone(),
+        })
     }
 
     async fn try_at(&mut self, address: SocketAddr) -> Result<Result<Answer, Failure>, Halt> {

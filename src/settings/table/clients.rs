@@ -39,6 +39,10 @@ settings! {
     /// Counts an underscore as valid in the name of a request header.
     ENABLE_UNDERSCORES_IN_HEADERS: Bool = Bool,
         key("enable-underscores-in-headers").default("false").field("enableUnderscoresInHeaders");
+    /// Passes HTTP/1 header names on in the letter case that they came in, for peers that wrongly depend on it.
+    /// Otherwise each word is capitalised, which costs less CPU. It holds for new connections.
+    PRESERVE_HEADER_CASE: Bool = Bool,
+        key("preserve-header-case").default("false").field("preserveHeaderCase").not_in_config_map();
     /// Offers HTTP/2 to clients.
     USE_HTTP2: Bool = Bool, key("use-http2").default("true").field("useHTTP2");
     /// Streams that one HTTP/2 connection may have open.
