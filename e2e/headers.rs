@@ -145,3 +145,23 @@ fn the_redirect_that_adds_a_slash_can_be_relative() {
     site.annotate(&[("relative-redirects", "true")]);
     assert_eq!(location(&site), "/docs/?a");
 }
+
+#[test]
+fn header_names_are_capitalised_unless_their_case_is_preserved() {
+    fn raw_head(wire: &mut Wire) -> std::io::Result<String> {
+        let mut head = Vec::new();
+        while !head.ends_with(b"\r\n\r\n") {
+            head.extend(wire.read_bytes(1)?);
+        }
+        Ok(String::from_utf8_lossy(&head).into_owned())
+    }
+    let pod = Backend::scripted(|wire| {
+        let spelling = raw_head(wire)?.lines().find_map(|line| line.strip_suffix(": ask").map(String::from));
+        wire.send(format!("HTTP/1.1 204 No Content\r\nETag: {}\r\nConnection: close\r\n\r\n", spelling.unwrap()))
+    });
+    let mut site = Site::serving(&[&pod]).start();
+    let answer = |site: &Site| raw_head(&mut site.request(APP).header("SOAPAction", "ask").begin()).unwrap();
+    assert!(answer(&site).contains("\r\nEtag: Soapaction\r\n"));
+    site.configure(json!({"preserveHeaderCase": true}));
+    assert!(answer(&site).contains("\r\nETag: SOAPAction\r\n"));
+}
