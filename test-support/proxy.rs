@@ -125,7 +125,7 @@ impl Proxy {
     }
 
     pub fn publications(&self) -> u64 {
-        self.metric("tidegate_config_publications", &[]) as u64
+        self.metric("tidegate_config_publications_total", &[]) as u64
     }
 
     /// The JSON lines on stderr.

@@ -17,7 +17,7 @@ const PROMETHEUS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LO
 const DASHBOARD: &str = include_str!("../../manifests/monitoring/dashboard.json");
 const ALERTS: &str = include_str!("../../manifests/monitoring/alerts.yaml");
 /// Dashboards know these counters without `_total`, which is all that promtool may find fault with.
-const WITHOUT_TOTAL: [&str; 4] = ["config_publications", "errors", "requests", "success"];
+const WITHOUT_TOTAL: [&str; 3] = ["errors", "requests", "success"];
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()

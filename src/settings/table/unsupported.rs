@@ -27,7 +27,7 @@ pub static KEYS: &[Declaration] = &[
     key("modsecurity-transaction-id").annotation(High, Ignore).guard().unsupported(NOT_BUILT),
     key("fastcgi-index").annotation(Medium, Ignore).unsupported(NOT_BUILT),
     key("fastcgi-params-configmap").annotation(Medium, Ignore).unsupported(NOT_BUILT),
-    key("ssl-passthrough").annotation(Low, Ignore).guard().unsupported(NOT_BUILT),
+    key("ssl-passthrough").annotation(Low, Ignore).unsupported(NOT_BUILT),
     key("stream-snippet").annotation(Critical, Ignore).unsupported("nginx stream directives are not run"),
     key("bind-address").config_map().unsupported(LISTEN),
     key("bind-address-ipv4").config_map().unsupported(LISTEN),

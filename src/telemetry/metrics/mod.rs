@@ -91,7 +91,7 @@ impl Metrics {
     pub fn write(&self, snapshot: impl FnOnce() -> Option<Arc<Snapshot>>, out: &mut dyn io::Write) -> io::Result<()> {
         let mut page = Exposition::new(&self.options, out);
         let publications = self.publications.load(Ordering::Acquire) as f64;
-        page.single("config_publications", "Configurations published, changed or not.", COUNTER, publications)?;
+        page.single("config_publications_total", "Configurations published, changed or not.", COUNTER, publications)?;
         let (process, registered): (Vec<_>, _) =
             prometheus::gather().into_iter().partition(|family| family.name().starts_with("process_"));
         page.unchanged(&process)?;
