@@ -102,3 +102,17 @@ fn what_only_a_real_request_could_tell_is_a_condition() {
     by_header.says(&["upstream", "Service app/next:80"]);
     assert!(!by_header.stdout.contains("chance"));
 }
+
+#[test]
+fn it_shows_each_rewrite_and_each_route_on_the_way() {
+    let snippet = "rewrite ^/old/(.*) /new/$1; rewrite ^/new/(.*) /api/$1 last;";
+    let objects = [
+        objects::proxy_config("default", serde_json::json!({"allowSnippetAnnotations": true})),
+        Ingress::new("app").annotation("configuration-snippet", snippet).into(),
+        Ingress::new("api").host("app.example.com").paths(&[("/api", "Prefix", "api")]).into(),
+    ];
+    let ran = explain(&["app.example.com/old/x"], objects);
+    ran.says(&["rewrite", "/old/x becomes /new/x"]);
+    ran.says(&["rewrite", "/new/x becomes /api/x"]);
+    ran.says(&["route", "/api/ is the longest prefix"]);
+}

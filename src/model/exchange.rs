@@ -88,6 +88,13 @@ impl Try {
     }
 }
 
+/// A route that was entered, or without one a rewrite, and what was asked for at that point.
+pub struct Mark {
+    pub route: Option<Arc<Route>>,
+    pub path: Vec<u8>,
+    pub target: Option<PathAndQuery>,
+}
+
 pub struct Exchange {
     pub snapshot: Arc<Snapshot>,
     pub connection: Rc<Connection>,
@@ -124,6 +131,12 @@ pub struct Exchange {
     pub rounds: u8,
     /// The status that an error page is being fetched for.
     pub error_status: Option<u16>,
+    /// The status that the error page goes out with, if not its own.
+    pub forced_status: Option<u16>,
+    /// An internal redirect has made the request a GET.
+    pub drops_body: bool,
+    /// Kept only by `explain`.
+    pub trail: Option<Vec<Mark>>,
 
     pub backend: Option<Arc<Backend>>,
     /// Set when a canary takes the request in the backend's place.
@@ -182,6 +195,9 @@ impl Exchange {
             origin: None,
             rounds: 0,
             error_status: None,
+            forced_status: None,
+            drops_body: false,
+            trail: None,
             backend: None,
             canary: None,
             tries: SmallVec::new(),
@@ -244,6 +260,7 @@ impl Exchange {
 
     pub fn set_query(&mut self, query: Vec<u8>) {
         self.query = Some(query);
+        self.mark(None);
     }
 
     /// The target as the client typed it, unless a rewrite changed it.
@@ -346,5 +363,13 @@ impl Exchange {
         self.route = route.clone();
         self.branch = None;
         self.left_location = false;
+        self.mark(Some(route));
+    }
+
+    fn mark(&mut self, route: Option<&Arc<Route>>) {
+        if self.trail.is_some() {
+            let mark = Mark { route: route.cloned(), path: self.path().to_vec(), target: self.upstream_target() };
+            self.trail.get_or_insert_default().push(mark);
+        }
     }
 }

@@ -10,6 +10,7 @@ pub mod certificate;
 pub mod ciphers;
 pub mod client;
 pub mod diagnostic;
+pub mod error_page;
 pub mod exchange;
 pub mod global;
 pub mod headers;

@@ -10,11 +10,13 @@ use crate::proxy::bodies::response::{Outgoing, Payload};
 use crate::proxy::tunnel::Tunnel;
 
 pub(super) fn finish(job: Job, reply: Reply) -> Response<Outgoing> {
-    let Job { mut flight, client_body, status, .. } = job;
+    let Job { mut flight, client_body, .. } = job;
     let (mut head, mut payload) = reply.response.into_parts();
     let (exchange, link) = (&mut *flight.exchange, flight.link.clone());
-    if let Some(status) =
-        status.and_then(|status| http::StatusCode::from_u16(status).ok()).filter(|_| reply.switched.is_none())
+    if let Some(status) = exchange
+        .forced_status
+        .and_then(|status| http::StatusCode::from_u16(status).ok())
+        .filter(|_| reply.switched.is_none())
     {
         head.status = status;
         head.extensions.remove::<hyper::ext::ReasonPhrase>();

@@ -13,7 +13,7 @@ mod subrequest;
 use std::rc::Rc;
 
 use http::uri::PathAndQuery;
-use http::{Extensions, Method, Request, Response};
+use http::{Extensions, Request, Response};
 use hyper::body::Incoming;
 
 use self::content::Served;
@@ -25,7 +25,6 @@ use super::bodies::response::{Outgoing, Payload};
 use super::link::{Flight, Link};
 use super::upstream::connection::Connection;
 use crate::model::exchange::Exchange;
-use crate::model::route::{ErrorAnswer, ErrorHandler};
 use crate::model::script::Halt;
 
 /// nginx's code for closing the connection without an answer.
@@ -50,8 +49,6 @@ struct Job {
     /// hyper's note of the letter case of the client's header names.
     spelling: Extensions,
     was_counted: bool,
-    /// The status that an error page goes out with, if not its own.
-    status: Option<u16>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -79,7 +76,6 @@ pub fn handle(link: Rc<Link>, request: Request<Incoming>) -> impl Future<Output 
         body,
         spelling: head.extensions,
         was_counted: false,
-        status: None,
     };
     let exchange = &mut job.flight.exchange;
     let routed = exchange.admit(authority.as_ref()).and_then(|()| exchange.route_from_host());
@@ -104,16 +100,19 @@ impl Job {
             };
             routed = match served {
                 Ok(Served::Reply(reply)) => return reply,
-                Ok(Served::Redirected(target)) => self.redirect_internally(target.as_bytes()),
-                Err(halt) => match self.enter_error_page(&halt) {
-                    Some(routed) => routed,
-                    None => {
-                        // A failure of the error page itself is not disguised.
-                        self.status.take_if(|_| matches!(halt, Halt::Status(_)));
+                Ok(Served::Redirected(target)) => self.flight.exchange.get_instead(target.as_bytes()),
+                Err(halt) => {
+                    let Some(routed) = self.flight.exchange.enter_error_page(&halt) else {
                         return reply::own(&self.flight.exchange, halt);
-                    }
-                },
+                    };
+                    self.flight.exchange.drops_body |=
+                        !self.body.is_whole() || matches!(halt.status(), 400 | 408 | 413);
+                    routed
+                }
             };
+            if self.flight.exchange.drops_body {
+                self.body = RequestBody::default();
+            }
         }
     }
 
@@ -128,48 +127,5 @@ impl Job {
         }
         let (proxying, headers) = route.proxying.as_ref().zip(headers).ok_or(Halt::Status(404))?;
         content::proxy(self, &route, proxying, headers).await
-    }
-
-    /// Asks for another path of the same host with a GET, through every phase again.
-    fn redirect_internally(&mut self, target: &[u8]) -> Result<(), Halt> {
-        let exchange = &mut self.flight.exchange;
-        if exchange.method != Method::HEAD {
-            exchange.method = Method::GET;
-        }
-        self.body = RequestBody::default();
-        exchange.headers.remove(http::header::CONTENT_LENGTH);
-        exchange.redirect_to(target)
-    }
-
-    /// `None` when no error page takes the status. An error within an error page gets the built-in page.
-    fn enter_error_page(&mut self, halt: &Halt) -> Option<Result<(), Halt>> {
-        let (Halt::Status(status) | Halt::Redirect(status, _)) = halt else { return None };
-        let exchange = &mut self.flight.exchange;
-        let route = exchange.route.clone();
-        let page = route.error_page(*status).filter(|_| exchange.error_status.is_none())?;
-        exchange.error_status = Some(*status);
-        exchange.end_try();
-        if !self.body.is_whole() || matches!(status, 400 | 408 | 413) {
-            self.body = RequestBody::default();
-        }
-        self.status = match page.answer {
-            ErrorAnswer::OfTheError => Some(if (494..=497).contains(status) { 400 } else { *status }),
-            ErrorAnswer::OfThePage => None,
-            ErrorAnswer::Fixed(status) => Some(status).filter(|status| *status >= 200),
-        };
-        Some(match &page.handler {
-            ErrorHandler::Route(handler) => {
-                exchange.enter(handler);
-                exchange.run_route()
-            }
-            ErrorHandler::Uri(uri) => match uri.render(exchange).into_owned() {
-                path if path.starts_with(b"/") => self.redirect_internally(&path),
-                name if name.starts_with(b"@") => exchange.enter_named(&name),
-                url => Err(Halt::Redirect(
-                    self.status.take().filter(|status| matches!(status, 301..=303 | 307 | 308)).unwrap_or(302),
-                    url,
-                )),
-            },
-        })
     }
 }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
 
 use super::Reply;
+use crate::model::error_page::on_the_wire;
 use crate::model::exchange::Exchange;
 use crate::model::headers::header_value;
 use crate::model::script::Halt;
@@ -21,8 +22,7 @@ pub(super) fn own(exchange: &Exchange, halt: Halt) -> Reply {
             text.into(),
         ),
     };
-    // nginx's own codes for faults of TLS go out as 400.
-    let status = StatusCode::from_u16(if (494..=497).contains(&status) { 400 } else { status });
+    let status = StatusCode::from_u16(on_the_wire(status));
     let status = status.ok().filter(|status| !status.is_informational()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     let has_body = status != StatusCode::NO_CONTENT && status != StatusCode::NOT_MODIFIED;
     let length = has_body.then(|| body.len().into());

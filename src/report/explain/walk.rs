@@ -5,14 +5,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use http::uri::PathAndQuery;
-use http::{HeaderValue, Method, Version, header};
+use http::{HeaderValue, Version, header};
 
 use super::Request;
 use super::explanation::{Answer, Explanation};
 use crate::compile::Key;
-use crate::model::exchange::{Connection, Exchange, Handshake};
-use crate::model::route::{ErrorAnswer, ErrorHandler};
-use crate::model::router::{Found, Location};
+use crate::model::error_page::on_the_wire;
+use crate::model::exchange::{Connection, Exchange, Handshake, Mark};
+use crate::model::router::Found;
 use crate::model::script::Halt;
 use crate::model::snapshot::Snapshot;
 use crate::model::tls::Presented;
@@ -20,7 +20,7 @@ use crate::report::world::World;
 
 /// Also returns the Ingress whose route the request ends on.
 pub fn walk(world: &World, snapshot: Arc<Snapshot>, request: Request) -> Result<(Explanation, Option<Key>), String> {
-    let mut walk = Walk { world, exchange: exchange(snapshot, request)?, said: Explanation::default(), status: None };
+    let mut walk = Walk { world, exchange: exchange(snapshot, request)?, said: Explanation::default() };
     if let Err(halt) = walk.run().or_else(|halt| walk.error_page(halt)) {
         walk.answer(halt);
     }
@@ -52,8 +52,6 @@ pub(super) struct Walk<'a> {
     pub world: &'a World,
     pub exchange: Exchange,
     pub said: Explanation,
-    /// The status that an error page is to go out with.
-    status: Option<u16>,
 }
 
 impl Walk<'_> {
@@ -69,28 +67,31 @@ impl Walk<'_> {
             self.said.step("request", why);
         })?;
         self.describe_host();
-        let (host, path) = (self.exchange.host.clone(), self.exchange.path().to_vec());
+        let path = self.exchange.path().to_vec();
         if path != self.exchange.target.path().as_bytes() {
             self.said.step("path", format!("{} is routed as {}", self.exchange.target.path(), text(&path)));
         }
+        self.exchange.trail = Some(Vec::new());
         let routed = self.exchange.route_from_host();
-        let route = self.exchange.route.clone();
-        let leads_here = |location: &&Location| Arc::ptr_eq(&location.route, &route);
-        let find =
-            |path: &[u8]| host.router.find(path).ok().flatten().map(|(Found::Location(it) | Found::AddSlash(it))| it);
-        // A rewrite comes after the choice of the route, unless it is what led there.
-        let first = find(&path).filter(leads_here);
-        first.inspect(|location| self.describe_route(location, &path));
-        if let Some(target) = self.exchange.upstream_target().filter(|target| *target != self.exchange.target) {
-            self.said.step("rewrite", format!("{} becomes {target}", self.exchange.target));
-        }
-        if first.is_none() {
-            let path = self.exchange.path().to_vec();
-            let last = find(&path).filter(leads_here).or_else(|| host.router.locations().find(leads_here));
-            last.inspect(|location| self.describe_route(location, &path));
-        }
+        self.describe_trail();
         routed.inspect_err(|halt| self.describe_halt(halt))?;
         self.serve()
+    }
+
+    /// Each choice of a route and each rewrite, in the order in which they were made.
+    fn describe_trail(&mut self) {
+        let (host, mut before) = (self.exchange.host.clone(), self.exchange.target.clone());
+        for Mark { route, path, target } in self.exchange.trail.take().unwrap_or_default() {
+            if route.is_some() {
+                let found = host.router.find(&path).ok().flatten();
+                found
+                    .into_iter()
+                    .for_each(|(Found::Location(it) | Found::AddSlash(it))| self.describe_route(it, &path));
+            } else if let Some(after) = target.filter(|after| *after != before) {
+                self.said.step("rewrite", format!("{before} becomes {after}"));
+                before = after;
+            }
+        }
     }
 
     pub fn winner(&self) -> Option<Key> {
@@ -107,44 +108,19 @@ impl Walk<'_> {
     }
 
     fn error_page(&mut self, halt: Halt) -> Result<(), Halt> {
-        let (Halt::Status(status) | Halt::Redirect(status, _)) = halt else { return Err(halt) };
-        let route = self.exchange.route.clone();
-        let page = route.error_page(status).ok_or(halt)?;
+        let status = halt.status();
+        let routed = self.exchange.enter_error_page(&halt).ok_or(halt)?;
         self.said.step("error page", format!("it takes the status {status}"));
-        let exchange = &mut self.exchange;
-        exchange.error_status = Some(status);
-        self.status = if let ErrorAnswer::Fixed(status) = page.answer { Some(status) } else { None };
-        match &page.handler {
-            ErrorHandler::Route(handler) => {
-                exchange.enter(handler);
-                exchange.run_route()
-            }
-            ErrorHandler::Uri(uri) => match uri.render(exchange).into_owned() {
-                name if name.starts_with(b"@") => exchange.enter_named(&name),
-                path if path.starts_with(b"/") => {
-                    exchange.method = if exchange.method == Method::HEAD { Method::HEAD } else { Method::GET };
-                    exchange.redirect_to(&path)
-                }
-                url => Err(Halt::Redirect(
-                    self.status.take().filter(|status| (301..=308).contains(status)).unwrap_or(302),
-                    url,
-                )),
-            },
-        }?;
-        self.serve()
+        // A second error gets no page, and loses the status that the first page was to have.
+        routed.and_then(|()| self.serve()).inspect_err(|halt| drop(self.exchange.enter_error_page(halt)))
     }
 
     fn answer(&mut self, halt: Halt) {
+        let status = self.exchange.forced_status.unwrap_or(on_the_wire(halt.status()));
         self.said.answer = Some(match halt {
-            // nginx's own codes for a header that is too large, and for a bad or missing client certificate.
-            Halt::Status(494..=496) => Answer { status: 400, location: None, body: None },
-            Halt::Status(status) => Answer { status, location: None, body: None },
-            Halt::Redirect(status, to) => {
-                Answer { status: self.status.unwrap_or(status), location: Some(text(&to)), body: None }
-            }
-            Halt::Text(status, body) => {
-                Answer { status: self.status.unwrap_or(status), location: None, body: Some(text(&body)) }
-            }
+            Halt::Status(_) => Answer { status, location: None, body: None },
+            Halt::Redirect(_, to) => Answer { status, location: Some(text(&to)), body: None },
+            Halt::Text(_, body) => Answer { status, location: None, body: Some(text(&body)) },
         });
     }
 }
