@@ -96,6 +96,13 @@ fn faults_are_denied_and_doubts_are_warnings(install: &Install, replica: &Proxy)
         let (applied, said) = kubectl_apply(install, ingress);
         assert!(applied && said.starts_with("Warning: ") && said.contains(words), "{said}");
     }
+
+    // No stored Ingress names this Secret, so it is never fetched.
+    let secured = Value::from(Ingress::new("secured").tls("later")).to_string();
+    let warnings = || install.try_kubectl(&["apply", "--dry-run=server", "-f", "-"], &secured).stderr;
+    assert!(String::from_utf8(warnings()).unwrap().contains("app/later does not exist"));
+    install.apply(objects::tls_secret("later", &pki::issue("later", &["secured.example.com"])));
+    wait_until("the warning goes", || warnings().is_empty());
 }
 
 fn what_is_not_ours_passes(install: &Install) {

@@ -136,6 +136,7 @@ impl Compiler {
         match event {
             Event::Applied(object) => self.store(object),
             Event::Deleted(kind, key) => self.forget(kind, key),
+            Event::Counted(kind, census) => _ = self.library.censuses.insert(kind, census),
             Event::Unreadable(reference, error) => {
                 if self.library.fail(&reference, error) {
                     self.dirty.ingresses.extend(self.library.users.dependents(&reference).cloned());

@@ -7,7 +7,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{Key, Reference};
+use super::{Census, Key, Reference};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -73,6 +73,8 @@ pub enum Event {
     Deleted(Kind, Key),
     /// A fetch failed, which does not make the object missing.
     Unreadable(Reference, String),
+    /// Sent once for a kind, and kept current by its source. Only the webhook reads it.
+    Counted(Kind, Arc<Census>),
 }
 
 /// Something whose report may be different now.

@@ -7,6 +7,7 @@ use k8s_openapi::api::networking::v1::Ingress;
 
 use super::reports::Standing;
 use super::{Change, Compiler, Diagnostic, Key, Reference};
+use crate::ingress::references::Library;
 use crate::ingress::shared::Shared;
 use crate::ingress::{self, Reading};
 
@@ -82,8 +83,12 @@ impl Compiler {
     }
 
     pub(super) fn read(&self, ingress: &Ingress, shared: &Shared) -> Option<Reading> {
+        self.read_with(ingress, shared, &self.library)
+    }
+
+    pub(super) fn read_with(&self, ingress: &Ingress, shared: &Shared, library: &dyn Library) -> Option<Reading> {
         let (profile, problems) = self.profile_of(self.class_of(ingress)?, &shared.profile);
-        Some(ingress::read(ingress, &self.options.reading, &profile, &self.library, problems))
+        Some(ingress::read(ingress, &self.options.reading, &profile, library, problems))
     }
 
     pub(super) fn compile_ingress(&mut self, key: &Key, shared: &Shared) {

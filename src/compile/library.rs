@@ -6,7 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
 use super::index::Index;
-use super::{Key, Reference};
+use super::{Census, Key, Kind, Reference};
 use crate::ingress::references::{self, Contents, Lookup};
 
 /// A passing fault must not start a replica with closed routes, and a lasting one must not keep it from all others.
@@ -30,6 +30,21 @@ pub struct Library {
     open: BTreeMap<Reference, (Option<String>, u32)>,
     pub users: Index<Reference>,
     touched: BTreeSet<Reference>,
+    pub censuses: HashMap<Kind, Arc<Census>>,
+}
+
+/// The library as the webhook sees it: what was never fetched is missing if its kind's census lacks it.
+pub struct Unfetched<'a>(pub &'a Library);
+
+impl references::Library for Unfetched<'_> {
+    fn look_up(&self, reference: &Reference) -> Lookup {
+        let kind = if matches!(reference, Reference::Secret(_)) { Kind::Secret } else { Kind::ConfigMap };
+        let is_absent = || self.0.censuses.get(&kind).is_some_and(|census| census.lacks(reference));
+        match self.0.look_up(reference) {
+            Lookup::Unknown if is_absent() => Lookup::Missing,
+            known => known,
+        }
+    }
 }
 
 impl references::Library for Library {

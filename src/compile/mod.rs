@@ -2,6 +2,7 @@
 
 mod backends;
 mod canaries;
+mod census;
 mod classes;
 mod compiler;
 mod configs;
@@ -20,6 +21,7 @@ mod services;
 
 use std::sync::Arc;
 
+pub use census::Census;
 pub use compiler::{Compiler, Options, Publication};
 pub use configs::ConfigReport;
 pub use event::{Change, Event, Kind, Object};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::networking::v1::Ingress;
 
 use super::classes::LEGACY_ANNOTATION;
+use super::library::Unfetched;
 use super::{Compiler, Diagnostic, Severity};
 use crate::ingress::Reading;
 use crate::ingress::rules::PathRule;
@@ -21,7 +22,9 @@ impl Compiler {
         let Some(shared) = &self.shared else { return Review::default() };
         let unchanged =
             old.is_some_and(|old| old.spec == new.spec && self.our_annotations(old) == self.our_annotations(new));
-        let Some(reading) = self.read(new, shared).filter(|_| !unchanged) else { return Review::default() };
+        let Some(reading) = self.read_with(new, shared, &Unfetched(&self.library)).filter(|_| !unchanged) else {
+            return Review::default();
+        };
         let before = old.and_then(|old| self.read(old, shared));
         let is_own_fault = |each: &Diagnostic| each.severity != Severity::Warning && !each.missing_reference;
         let (mut denials, mut warnings): (Vec<_>, Vec<_>) = reading.diagnostics.iter().cloned().partition(is_own_fault);

@@ -12,12 +12,13 @@ use kube::api::{ListParams, PartialObjectMeta};
 use kube::runtime::watcher::Config;
 use kube::{Api, Client, Resource, ResourceExt};
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::sleep;
 
 use super::watch::{Failure, LONGEST_REQUEST, Step, Watch, Watched, request, retry_delay};
 use super::{Scope, is_name, key_of};
-use crate::compile::{Event, Kind, Object, Reference, Wants};
+use crate::compile::{Census, Event, Kind, Object, Reference, Wants};
 use crate::model::key::Key;
 
 const FETCHES_AT_ONCE: usize = 8;
@@ -81,7 +82,10 @@ impl Handle {
 
 pub fn start<K: Referenced>(client: &Client, scope: &Scope, answers: UnboundedSender<Event>) -> Handle {
     let (requests, receiver) = unbounded_channel();
+    let census = Arc::<Census>::default();
+    let _ = answers.send(Event::Counted(K::KIND, census.clone()));
     let holder = Holder::<K> {
+        census,
         client: client.clone(),
         scope: scope.clone(),
         answers,
@@ -118,6 +122,7 @@ struct Wanted {
 type Fetched<K> = (Key, Result<Option<K>, Failure>);
 
 struct Holder<K> {
+    census: Arc<Census>,
     client: Client,
     scope: Scope,
     answers: UnboundedSender<Event>,
@@ -135,7 +140,10 @@ impl<K: Referenced> Holder<K> {
         let api: Api<PartialObjectMeta<K>> = self.scope.api(&self.client);
         let mut watch = Watch::new(K::PLURAL, api, Config::default().fields(K::FIELDS));
         // Whatever is read after the watch's first list cannot change unnoticed.
-        while !matches!(watch.next().await, Step::Listed | Step::Failed(Failure { status: Some(_), .. })) {}
+        while !matches!(
+            counted(&self.census, watch.next().await),
+            Step::Listed | Step::Failed(Failure { status: Some(_), .. })
+        ) {}
         let mut is_first = true;
         loop {
             tokio::select! {
@@ -146,7 +154,7 @@ impl<K: Referenced> Holder<K> {
                         self.page_through().await;
                     }
                 }
-                step = watch.next() => self.notice(step),
+                step = watch.next() => self.notice(counted(&self.census, step)),
                 Some(fetched) = self.fetches.next() => self.finish(fetched),
                 Some(key) = self.retries.next() => self.refresh(key),
             }
@@ -265,6 +273,17 @@ impl<K: Referenced> Holder<K> {
         });
         let _ = self.answers.send(object.map_or(Event::Deleted(K::KIND, key), Event::Applied));
     }
+}
+
+fn counted<K: Referenced>(census: &Census, step: Step<PartialObjectMeta<K>>) -> Step<PartialObjectMeta<K>> {
+    match &step {
+        Step::Listing => census.begin_list(),
+        Step::Listed => census.end_list(),
+        Step::Seen(object) => census.set(&K::REFERENCE(key_of(object)), true),
+        Step::Deleted(object) => census.set(&K::REFERENCE(key_of(object)), false),
+        Step::Failed(_) => {}
+    }
+    step
 }
 
 async fn fetch<K: Referenced>(client: Client, key: Key) -> Fetched<K> {
