@@ -107,7 +107,7 @@ fn what_only_a_real_request_could_tell_is_a_condition() {
 fn it_shows_each_rewrite_and_each_route_on_the_way() {
     let snippet = "rewrite ^/old/(.*) /new/$1; rewrite ^/new/(.*) /api/$1 last;";
     let objects = [
-        objects::proxy_config("default", serde_json::json!({"allowSnippetAnnotations": true})),
+        objects::proxy_config("default", json!({"allowSnippetAnnotations": true})),
         Ingress::new("app").annotation("configuration-snippet", snippet).into(),
         Ingress::new("api").host("app.example.com").paths(&[("/api", "Prefix", "api")]).into(),
     ];

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
-use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource};
+use kube_runtime::{WatchStreamExt, watcher};
 use serde::de::DeserializeOwned;
 
 const DEADLINE: Duration = Duration::from_secs(15);

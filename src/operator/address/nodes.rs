@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::runtime::{reflector, watcher};
 use kube::{Api, ResourceExt};
+use kube_runtime::{reflector, watcher};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Address, parse};

@@ -11,8 +11,8 @@ use k8s_openapi::api::events::v1::{Event, EventSeries};
 use k8s_openapi::api::networking::v1::Ingress;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
-use kube::runtime::controller::Action;
 use kube::{Api, Resource, ResourceExt};
+use kube_runtime::controller::Action;
 use parking_lot::Mutex;
 use serde_json::json;
 

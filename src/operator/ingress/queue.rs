@@ -8,9 +8,9 @@ use futures::{StreamExt, future};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::ResourceExt;
 use kube::core::{ObjectMeta, PartialObjectMeta, PartialObjectMetaExt};
-use kube::runtime::controller::{self, Action, Controller};
-use kube::runtime::reflector::store::Writer;
-use kube::runtime::watcher::Event;
+use kube_runtime::controller::{self, Action, Controller};
+use kube_runtime::reflector::store::Writer;
+use kube_runtime::watcher::Event;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 

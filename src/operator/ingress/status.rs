@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::networking::v1::{Ingress, IngressLoadBalancerIngress as Address};
 use kube::Api;
 use kube::api::{Patch, PatchParams};
-use kube::runtime::controller::Action;
+use kube_runtime::controller::Action;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 

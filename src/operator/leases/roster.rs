@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures::StreamExt;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DeleteParams, Preconditions};
-use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
+use kube_runtime::watcher::{self, Event};
 use tokio::time::{Instant, sleep_until};
 
 use super::Sighting;

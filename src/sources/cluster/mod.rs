@@ -11,8 +11,8 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::runtime::watcher::Config;
 use kube::{Api, Client, Resource, ResourceExt};
+use kube_runtime::watcher::Config;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::sync::watch::{Receiver, Sender, channel};
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use kube::runtime::watcher::{self, Config, Error, Event};
 use kube::{Api, Resource};
+use kube_runtime::watcher::{self, Config, Error, Event};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep_until, timeout};
 
