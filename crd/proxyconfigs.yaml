@@ -601,6 +601,9 @@ spec:
                 maximum: 65535
                 minimum: 1
                 type: integer
+              preserveHeaderCase:
+                description: "Passes HTTP/1 header names on in the letter case that they came in, for peers that wrongly depend on it. Otherwise each word is capitalised, which costs less CPU. It holds for new connections. Default: false."
+                type: boolean
               preserveTrailingSlash:
                 description: "Keeps a final slash in the redirect to HTTPS. Default: false. The annotation preserve-trailing-slash beats it."
                 type: boolean
