@@ -89,7 +89,7 @@ impl Presented {
         let (policy, mut judged) = ((auth.trust.fingerprint, auth.depth), self.judged.borrow_mut());
         judged.take_if(|(before, _)| *before != policy);
         let verify = || (policy, auth.trust.verify(&self.chain, auth.depth, Usage::Client, UnixTime::now()));
-        Some(judged.get_or_insert_with(verify).1.clone())
+        Some(judged.get_or_insert_with(verify).1)
     }
 }
 
