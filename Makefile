@@ -1,5 +1,5 @@
 BINARY := $(or $(CARGO_TARGET_DIR),target)/debug/tidegate
-REFERENCES := fields annotations flags
+REFERENCES := fields annotations flags snippets
 SHELL_SCRIPTS = $(shell git ls-files | xargs grep -IlsE '^.(!(/bin/|/usr/bin/env )| shellcheck shell=)(ba)?sh$$')
 # Tests mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 4

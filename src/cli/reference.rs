@@ -15,6 +15,8 @@ enum Page {
     Annotations,
     /// The flags of `tidegate run`
     Flags,
+    /// The directives and variables of snippets
+    Snippets,
 }
 
 #[derive(Args)]
@@ -26,6 +28,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     super::print(&match flags.page {
         Page::Fields => reference::fields(),
         Page::Annotations => reference::annotations(),
+        Page::Snippets => crate::snippet::reference::page(),
         Page::Flags => flags_page(),
     })?;
     Ok(ExitCode::SUCCESS)

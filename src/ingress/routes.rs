@@ -166,7 +166,10 @@ impl Reading {
             || (access.external.is_some() && self.parts.auth.as_ref().is_some_and(|auth| auth.has_sign_in()));
         let conditional = [
             (Group::Addresses, !access.addresses.is_empty()),
-            (Group::Auth, access.password.is_some() || access.external.is_some()),
+            (Group::Satisfy, self.settings().annotations.get(&SATISFY).is_some()),
+            (Group::Password, access.password.is_some()),
+            (Group::AuthRequest, access.external.is_some()),
+            (Group::AuthVariables, access.external.is_some()),
             (Group::AddedHeaders, !route.response_headers.added.is_empty()),
             (Group::ErrorPages, has_pages),
             (Group::RequestLimits, !route.limits.requests.is_empty()),

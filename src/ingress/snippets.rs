@@ -58,8 +58,12 @@ fn parse_all<const N: usize>(
     })
 }
 
+/// ingress-nginx writes the settings of a compression only when it is on, which otherwise leaves nginx's own.
 fn compression(settings: Settings<'_>) -> [Compression; 2] {
-    [responses::gzip(settings), responses::brotli(settings)]
+    [responses::gzip(settings), responses::brotli(settings)].map(|each| match each.enabled {
+        true => each,
+        false => Compression { min_length: 20, types: Default::default(), unfit_agents: None, ..each },
+    })
 }
 
 impl GlobalSnippets {

@@ -1,15 +1,15 @@
 //! Changes to the headers that go upstream and downstream.
 
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use percent_encoding::{CONTROLS, percent_encode};
 
 use super::exchange::Exchange;
+use super::expires::Expires;
 use super::responses::{MediaTypes, media_type};
-use super::template::Template;
+use super::template::{Part, Template};
 use super::variable::Variable;
 
 /// Text as a header value. Control bytes, which a decoded path can hold, are escaped again.
@@ -22,23 +22,27 @@ pub fn header_value<T: Into<Bytes>>(text: T) -> HeaderValue {
 
 /// nginx's `proxy_set_header`. A name that is listed never passes from the client, and an empty value is not sent.
 #[derive(Clone, Debug, Default)]
-pub struct RequestHeaders(Arc<Vec<(HeaderName, Template)>>);
+pub struct RequestHeaders {
+    listed: Arc<Vec<(HeaderName, Template)>>,
+    /// None of the client's headers passes.
+    pub without_clients: bool,
+}
 
 impl RequestHeaders {
     /// Sent beside any others of that name.
     pub fn add(&mut self, name: HeaderName, value: Template) {
-        Arc::make_mut(&mut self.0).push((name, value));
+        Arc::make_mut(&mut self.listed).push((name, value));
     }
 
     pub fn replace(&mut self, name: HeaderName, value: Template) {
-        Arc::make_mut(&mut self.0).retain(|(listed, _)| *listed != name);
+        Arc::make_mut(&mut self.listed).retain(|(listed, _)| *listed != name);
         self.add(name, value);
     }
 
     /// The headers for one try, without those that frame the body.
     pub fn build(&self, exchange: &Exchange) -> HeaderMap {
-        let mut headers = HeaderMap::with_capacity(self.0.len() + exchange.headers.len());
-        for (name, template) in self.0.iter().filter(|(name, _)| !frames_body(name)) {
+        let mut headers = HeaderMap::with_capacity(self.listed.len() + exchange.headers.len());
+        for (name, template) in self.listed.iter().filter(|(name, _)| !frames_body(name)) {
             let value = match exchange.ready_value(template) {
                 Some(ready) => ready.clone(),
                 None => match template.render(exchange) {
@@ -49,7 +53,8 @@ impl RequestHeaders {
             headers.append(name, value);
         }
         for (name, value) in &exchange.headers {
-            if !is_for_this_hop(name) && !self.0.iter().any(|(listed, _)| listed == name) {
+            if !self.without_clients && !is_for_this_hop(name) && !self.listed.iter().any(|(listed, _)| listed == name)
+            {
                 headers.append(name, value.clone());
             }
         }
@@ -89,9 +94,17 @@ pub struct HeaderEdit {
     pub value: Template,
     /// Removes every header whose name starts with `name`.
     pub is_prefix: bool,
+    pub mode: EditMode,
     /// Empty lists are no condition.
     pub statuses: Vec<u16>,
     pub types: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum EditMode {
+    Set,
+    Append,
+    IfPresent,
 }
 
 /// `add_header`: goes beside any others of the name.
@@ -103,18 +116,9 @@ pub struct AddedHeader {
     pub always: bool,
 }
 
-/// nginx's `expires`.
-#[derive(Clone, Copy, Debug)]
-pub enum Expires {
-    Off,
-    Epoch,
-    Max,
-    Seconds(i64),
-}
-
 impl HeaderEdit {
     pub fn set(name: HeaderName, value: Template) -> Self {
-        Self { name, value, is_prefix: false, statuses: Vec::new(), types: Vec::new() }
+        Self { name, value, is_prefix: false, mode: EditMode::Set, statuses: Vec::new(), types: Vec::new() }
     }
 
     /// `value` is its template, rendered.
@@ -135,30 +139,24 @@ impl HeaderEdit {
             }
         } else if value.is_empty() {
             headers.remove(&self.name);
-        } else {
+        } else if self.mode == EditMode::Append {
+            headers.append(&self.name, header_value(value));
+        } else if self.mode == EditMode::Set || headers.contains_key(&self.name) {
             headers.insert(&self.name, header_value(value));
         }
     }
 }
 
-impl Expires {
-    fn apply(self, headers: &mut HeaderMap) {
-        let from_now = |seconds: i64| {
-            let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
-            httpdate::fmt_http_date(
-                UNIX_EPOCH + Duration::from_secs(now.saturating_add(seconds).clamp(0, 1 << 37) as u64),
-            )
-        };
-        let (date, control) = match self {
-            Self::Off => return,
-            Self::Epoch => ("Thu, 01 Jan 1970 00:00:01 GMT".into(), "no-cache".into()),
-            Self::Max => ("Thu, 31 Dec 2037 23:55:55 GMT".into(), "max-age=315360000".into()),
-            Self::Seconds(seconds @ ..0) => (from_now(seconds), "no-cache".into()),
-            Self::Seconds(seconds) => (from_now(seconds), format!("max-age={seconds}")),
-        };
-        headers.insert(header::EXPIRES, header_value(date));
-        headers.insert(header::CACHE_CONTROL, header_value::<String>(control));
+/// `$sent_http_*` sees what the filters before this one have done.
+fn render_beside(template: &Template, exchange: &Exchange, sent: &HeaderMap) -> Vec<u8> {
+    let mut out = Vec::new();
+    for part in template.parts() {
+        out.extend_from_slice(&match part {
+            Part::Variable(Variable::SentHeader(name)) => super::values::either_spelling(sent, name),
+            _ => part.value(exchange),
+        });
     }
+    out
 }
 
 impl ResponseHeaders {
@@ -168,7 +166,9 @@ impl ResponseHeaders {
 
     pub fn reads_response(&self) -> bool {
         let values = self.edits.iter().map(|edit| &edit.value).chain(self.added.iter().map(|added| &added.value));
-        values.flat_map(Template::variables).any(Variable::reads_response)
+        // A map may read the response too.
+        let reads = |variable: &Variable| variable.reads_response() || matches!(variable, Variable::Custom(_));
+        values.flat_map(Template::variables).any(reads) || matches!(self.expires, Some(Expires::Computed(..)))
     }
 
     /// `branch` is that of the last `if` that held. Its edits come after these; its other filters replace these.
@@ -180,15 +180,17 @@ impl ResponseHeaders {
             headers.entry(header::SERVER).or_insert(HeaderValue::from_static("tidegate"));
         }
         for edit in self.edits.iter().chain(branch.iter().flat_map(|branch| branch.edits.iter())) {
-            edit.apply(edit.value.render(exchange).into_owned(), exchange.status, headers);
+            edit.apply(render_beside(&edit.value, exchange, headers), exchange.status, headers);
         }
         let is_success = matches!(exchange.status, 200 | 201 | 204 | 206 | 301..=304 | 307 | 308);
-        if let Some(expires) = branch.and_then(|branch| branch.expires).or(self.expires).filter(|_| is_success) {
-            expires.apply(headers);
+        if let Some(expires) =
+            branch.and_then(|branch| branch.expires.as_ref()).or(self.expires.as_ref()).filter(|_| is_success)
+        {
+            expires.apply(exchange, headers);
         }
         let added = branch.map(|branch| &branch.added).filter(|added| !added.is_empty()).unwrap_or(&self.added);
         for added in added.iter().filter(|added| (added.always || is_success) && !frames_body(&added.name)) {
-            let value = added.value.render(exchange).into_owned();
+            let value = render_beside(&added.value, exchange, headers);
             // nginx keeps these two in one place, so `add_header` replaces them.
             if added.name == header::ETAG || added.name == header::LAST_MODIFIED {
                 headers.remove(&added.name);
@@ -197,13 +199,16 @@ impl ResponseHeaders {
                 headers.append(&added.name, header_value(value));
             }
         }
+        if exchange.status == 204 {
+            headers.remove(header::CONTENT_TYPE);
+        }
         if let Some((charset, types)) = branch.and_then(|branch| branch.charset.as_deref()).or(self.charset.as_deref())
         {
             let bare = headers
                 .get(header::CONTENT_TYPE)
                 .filter(|value| !value.as_bytes().contains(&b';') && types.cover(headers));
             if let Some(value) = bare
-                .filter(|_| charset != "off")
+                .filter(|_| charset != "off" && !matches!(exchange.status, 301 | 302))
                 .map(|bare| [bare.as_bytes(), b"; charset=", charset.as_bytes()].concat())
             {
                 headers.insert(header::CONTENT_TYPE, header_value(value));

@@ -15,6 +15,8 @@ pub struct Map {
     pub source: Template,
     pub table: Table,
     pub default: Template,
+    /// It is worked out anew each time that it is read.
+    pub is_volatile: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -67,6 +69,19 @@ impl Map {
             }
         }
         Ok(found.unwrap_or(&self.default).render(exchange).into_owned())
+    }
+}
+
+impl Exchange {
+    /// nginx keeps a map's first value, so that a rewrite of its source does not change it.
+    pub(super) fn settle_maps<'a>(&mut self, variables: impl IntoIterator<Item = &'a Variable>) {
+        for variable in variables {
+            if let Variable::Custom(name) = variable
+                && self.snapshot.global.maps.get(name).is_some_and(|map| !map.is_volatile)
+            {
+                self.assign(variable, self.value(variable).into_owned());
+            }
+        }
     }
 }
 

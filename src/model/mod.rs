@@ -12,6 +12,7 @@ pub mod client;
 pub mod diagnostic;
 pub mod error_page;
 pub mod exchange;
+pub mod expires;
 pub mod global;
 pub mod headers;
 pub mod host;

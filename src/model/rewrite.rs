@@ -46,10 +46,11 @@ impl Rewrite {
     pub fn apply(&self, exchange: &mut Exchange, progress: &mut Progress) -> Result<(), Halt> {
         if let Some(pattern) = &self.pattern {
             let path = exchange.path().to_vec();
-            if !exchange.capture(pattern, &path)? {
+            if !super::script::matches(pattern, &path, exchange)? {
                 return Ok(());
             }
         }
+        exchange.settle_maps(self.query.iter().chain([&self.path]).flat_map(Template::variables));
         let mut query = self.query.as_ref().map(|query| render_escaping_captures(query, exchange)).unwrap_or_default();
         if self.keep_query && !exchange.query().is_empty() {
             query.extend(self.query.as_ref().map(|_| b'&'));

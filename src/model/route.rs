@@ -34,6 +34,8 @@ pub struct Route {
     pub mirrors: Vec<Arc<Route>>,
     /// Without it, a request that gets this far is answered 404.
     pub proxying: Option<Proxying>,
+    /// What a location without `proxy_pass` says about proxying, for an `if` in it that has one.
+    pub idle_proxying: Option<Box<Proxying>>,
     pub error_pages: Vec<ErrorPage>,
     pub response_headers: ResponseHeaders,
     pub filters: super::responses::BodyFilters,
@@ -63,7 +65,7 @@ impl std::fmt::Debug for RouteEdit {
 
 impl Route {
     pub fn proxying_mut(&mut self) -> &mut Proxying {
-        self.proxying.get_or_insert_with(Proxying::as_nginx)
+        self.proxying.get_or_insert_with(|| self.idle_proxying.take().map_or_else(Proxying::as_nginx, |idle| *idle))
     }
 
     pub fn rewrites_mut(&mut self) -> &mut super::responses::ResponseRewrites {

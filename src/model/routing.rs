@@ -17,7 +17,7 @@ use super::script::{self, Halt, Progress};
 use super::variable::{Builtin, Variable};
 
 /// nginx's limit on internal redirects.
-const MOST_ROUNDS: u8 = 10;
+pub const MOST_ROUNDS: u8 = 10;
 const BAD_REQUEST: Halt = Halt::Status(400);
 
 impl Exchange {
@@ -144,23 +144,28 @@ impl Exchange {
         self.route = self.host.base.clone();
         self.branch = None;
         self.find_real_address();
-        self.run_script()?;
-        self.choose_route()?;
+        self.left_location = false;
+        let is_internal = self.run_script()?.reroute || self.left_location || self.rounds > 0;
+        self.choose_route(is_internal)?;
         self.run_route()
     }
 
     /// Runs the script of the route that was entered, and of each that a rewrite leads to.
     pub fn run_route(&mut self) -> Result<(), Halt> {
-        while self.run_script()?.reroute {
+        loop {
+            let progress = self.run_script()?;
+            if !self.route.request_edits.is_empty() {
+                for edit in &self.route.clone().request_edits {
+                    edit.apply(edit.value.render(self).into_owned(), 0, &mut self.headers);
+                }
+            }
+            if !progress.reroute {
+                break;
+            }
             self.count_round()?;
-            self.choose_route()?;
+            self.choose_route(true)?;
         }
         self.redirect_to_https()?;
-        if !self.route.request_edits.is_empty() {
-            for edit in &self.route.clone().request_edits {
-                edit.apply(edit.value.render(self).into_owned(), 0, &mut self.headers);
-            }
-        }
         self.find_real_address();
         Ok(())
     }
@@ -209,12 +214,7 @@ impl Exchange {
         let mut progress = Progress::default();
         if !self.route.script.is_empty() {
             let outcome = script::run(&self.route.clone().script, self, &mut progress);
-            if let Some(edit) = self
-                .branch
-                .as_ref()
-                .and_then(|branch| branch.edit.as_ref())
-                .filter(|_| !progress.reroute || outcome.is_err())
-            {
+            if let Some(edit) = self.branch.as_ref().and_then(|branch| branch.edit.as_ref()) {
                 edit.apply(Arc::make_mut(&mut self.route));
             }
             if self.gave_up.take() {
@@ -225,20 +225,25 @@ impl Exchange {
         Ok(progress)
     }
 
-    fn choose_route(&mut self) -> Result<(), Halt> {
+    /// `is_internal` when a rewrite or an internal redirect made the path.
+    fn choose_route(&mut self, is_internal: bool) -> Result<(), Halt> {
         let host = self.host.clone();
         let found = host.router.find(self.path())?.ok_or(Halt::Status(404))?;
         let (Found::Location(location) | Found::AddSlash(location)) = found;
         let except = location.route.except.as_ref().filter(|(methods, _)| !methods.contains(&self.method));
+        // A `break` in the host's script holds for the route too.
+        let left_location = self.left_location;
         self.enter(except.map_or(&location.route, |(_, other)| other));
-        if self.route.internal && !self.rewritten {
+        self.left_location = left_location;
+        if self.route.internal && !is_internal {
             return Err(Halt::Status(404));
         }
-        if let Matcher::Regex(pattern) = &location.matcher
-            && pattern.has_groups()
-        {
-            let path = self.path().to_vec();
-            self.capture(pattern, &path)?;
+        if let Matcher::Regex(pattern) = &location.matcher {
+            self.captures.clear();
+            if pattern.has_groups() {
+                let path = self.path().to_vec();
+                self.capture(pattern, &path)?;
+            }
         }
         let declared = self.headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
         if self.error_status.is_none() && declared.is_some_and(|length| self.route.body.exceeded_by(length)) {

@@ -61,6 +61,7 @@ fn assign(
     conversion: Option<Conversion>,
     exchange: &mut Exchange,
 ) -> Result<(), Halt> {
+    exchange.settle_maps(value.variables());
     let value = value.render(exchange);
     let value = match conversion {
         _ if value.len() > LONGEST_VALUE => return Err(Halt::Status(500)),
@@ -121,9 +122,14 @@ impl Step {
 impl Condition {
     fn holds(&self, exchange: &mut Exchange) -> Result<bool, TooComplex> {
         match self {
+            Self::IsSet(variable) | Self::Matches(variable, _) => exchange.settle_maps([variable]),
+            Self::Equals(variable, text) => exchange.settle_maps(text.variables().chain([variable])),
+            _ => {}
+        }
+        match self {
             Self::Matches(variable, pattern) => {
                 let value = exchange.value(variable).into_owned();
-                exchange.capture(pattern, &value)
+                matches(pattern, &value, exchange)
             }
             Self::IsSet(variable) => Ok(!matches!(&*exchange.value(variable), b"" | b"0")),
             Self::Always => Ok(true),
@@ -132,6 +138,12 @@ impl Condition {
             Self::Listed(variable, matchers) => TextMatcher::any(matchers, &exchange.value(variable)),
         }
     }
+}
+
+/// In a script, a pattern that does not match empties `$1` to `$9`.
+pub(super) fn matches(pattern: &Pattern, text: &[u8], exchange: &mut Exchange) -> Result<bool, TooComplex> {
+    exchange.captures.clear();
+    exchange.capture(pattern, text)
 }
 
 pub fn run(steps: &[Step], exchange: &mut Exchange, progress: &mut Progress) -> Result<(), Halt> {

@@ -283,7 +283,7 @@ fn joined<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Value<'a> {
     join(headers.get_all(name).into_iter(), name)
 }
 
-fn either_spelling<'a>(headers: &'a HeaderMap, HeaderVariable(wanted): &HeaderVariable) -> Value<'a> {
+pub(super) fn either_spelling<'a>(headers: &'a HeaderMap, HeaderVariable(wanted): &HeaderVariable) -> Value<'a> {
     let dashed = |name: &'a HeaderName| name.as_str().bytes().map(|b| if b == b'_' { b'-' } else { b });
     join(headers.iter().filter(|(name, _)| dashed(name).eq(wanted.as_str().bytes())).map(|(_, line)| line), wanted)
 }

@@ -18,12 +18,14 @@ pub(super) const ROWS: &[Row] = &[
     row("allow", LEVELS_AND_EXCEPT, 1..=1, |compiler, directive| address_rule(compiler, directive, AddressRule::Allow)),
     row("deny", LEVELS_AND_EXCEPT, 1..=1, |compiler, directive| address_rule(compiler, directive, AddressRule::Deny)),
     row("satisfy", LEVELS, 1..=1, |compiler, directive| match directive.args[0].as_str() {
-        word @ ("any" | "all") => compiler.set(Group::Auth, word == "any", |route, any| route.access.satisfy_any = any),
+        word @ ("any" | "all") => {
+            compiler.set(Group::Satisfy, word == "any", |route, any| route.access.satisfy_any = any)
+        }
         other => Err(format!("{other:?} is neither any nor all").into()),
     }),
     row("limit_except", LOCATION, 1..=MANY, limit_except).with_block(),
     row("auth_basic", LEVELS_AND_EXCEPT, 1..=1, |compiler, directive| match directive.args[0].as_str() {
-        "off" => compiler.edit(Group::Auth, |route| route.access.password = None),
+        "off" => compiler.edit(Group::Password, |route| route.access.password = None),
         _ => Err(Problem::Unavailable(
             "only auth_basic off is possible".into(),
             "use the auth-type and auth-secret annotations".into(),
@@ -32,11 +34,11 @@ pub(super) const ROWS: &[Row] = &[
     row("auth_request", LEVELS, 1..=1, |compiler, directive| {
         let path = Some(directive.args[0].clone()).filter(|path| path != "off");
         let auth = path.map(|path| Arc::new(ExternalAuth { target: AuthTarget::Path(path), cache: None }));
-        compiler.set(Group::Auth, auth, |route, auth| route.access.external = auth)
+        compiler.set(Group::AuthRequest, auth, |route, auth| route.access.external = auth)
     }),
     row("auth_request_set", LEVELS, 2..=2, |compiler, Directive { args, .. }| {
         let pair = (assignable(&args[0])?, compiler.template(&args[1])?);
-        compiler.set(Group::Auth, pair, |route, pair| route.access.from_auth.push(pair))
+        compiler.set(Group::AuthVariables, pair, |route, pair| route.access.from_auth.push(pair))
     }),
     row("limit_req_zone", HTTP, 3..=3, request_zone),
     row("limit_conn_zone", HTTP, 2..=2, |compiler, directive| {

@@ -20,7 +20,10 @@ pub enum Group {
     HeaderEdits,
     AddedHeaders,
     Addresses,
-    Auth,
+    Satisfy,
+    Password,
+    AuthRequest,
+    AuthVariables,
     ErrorPages,
     RequestHeaders,
     HiddenHeaders,
@@ -43,8 +46,14 @@ impl Group {
         match self {
             Self::AddedHeaders => route.response_headers.added.clear(),
             Self::Addresses => route.access.addresses.clear(),
+            Self::AuthVariables => route.access.from_auth.clear(),
             Self::ErrorPages => route.error_pages.clear(),
-            Self::RequestHeaders => route.proxying_mut().headers = Proxying::as_nginx().headers,
+            Self::RequestHeaders => {
+                let headers = &mut route.proxying_mut().headers;
+                let without_clients = headers.without_clients;
+                *headers = Proxying::as_nginx().headers;
+                headers.without_clients = without_clients;
+            }
             Self::HiddenHeaders => {
                 let proxying = route.proxying_mut();
                 let is_built_in = |name: &&http::HeaderName| **name == header::DATE || **name == header::SERVER;
@@ -58,7 +67,7 @@ impl Group {
             Self::RequestLimits => route.limits.requests.clear(),
             Self::ConnectionLimits => route.limits.connections.clear(),
             Self::TrustedProxies => route.real_ip.get_or_insert_default().proxies = Some(Default::default()),
-            Self::Value | Self::Templated | Self::HeaderEdits | Self::Auth => {}
+            Self::Value | Self::Templated | Self::HeaderEdits | Self::Satisfy | Self::Password | Self::AuthRequest => {}
         }
     }
 }
@@ -180,11 +189,11 @@ impl Block {
     }
 
     fn as_location(&self, outer: &Route) -> (Route, Vec<Location>) {
-        let mut route = Route { script: self.script.clone(), except: None, ..outer.clone() };
+        let mut route = Route { script: Vec::new(), except: None, ..outer.clone() };
         self.apply(&mut route, &[]);
         let nested = self.locations(&route);
         match &self.pass {
-            None => route.proxying = None,
+            None => route.idle_proxying = route.proxying.take().map(Box::new),
             Some(Pass::Balancer) => {}
             Some(Pass::To(destination, redirect)) => {
                 route.proxying_mut().destination = destination.clone();
@@ -195,7 +204,9 @@ impl Block {
                 }
             }
         }
+        // For the other methods nginx runs none of the location's script.
         self.finish(&mut route);
+        route.script.clone_from(&self.script);
         (route, nested)
     }
 }

@@ -15,7 +15,7 @@ use crate::model::route::{Route, RouteEdit};
 use crate::model::template::{Declared, Template};
 
 /// Each costs memory and time to compile.
-const MOST_DIRECTIVES: usize = 2000;
+pub(super) const MOST_DIRECTIVES: usize = 2000;
 
 /// nginx's contexts.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -148,7 +148,7 @@ impl Compiler<'_> {
             ));
         }
         if places & self.place as u8 == 0 {
-            return Err("it is not allowed here".to_owned().into());
+            return Err(format!("it is allowed only in {}", Contexts(*places).names().join(", ")).into());
         }
         if !args.contains(&directive.args.len()) {
             return Err(format!("it cannot have {} arguments", directive.args.len()).into());

@@ -97,6 +97,7 @@ fn return_step(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) 
     if status > 999 {
         return Err(format!("{status} is not a status").into());
     }
+    let text = text.filter(|text| !text.is_empty());
     step(compiler, Step::Return { status, text: text.map(|text| compiler.template(text)).transpose()? })
 }
 

@@ -20,6 +20,20 @@ pub(super) const BLOCKS: Contexts = Contexts(Place::Server as u8 | LOCATION.0);
 pub(super) const SCRIPTS: Contexts = Contexts(BLOCKS.0 | Place::ServerIf as u8 | Place::LocationIf as u8);
 pub(super) const MANY: usize = 1024;
 
+impl Contexts {
+    pub fn names(self) -> Vec<&'static str> {
+        let all = [
+            (Place::Http, "httpSnippet"),
+            (Place::Server, "server"),
+            (Place::Location, "location"),
+            (Place::ServerIf, "if in server"),
+            (Place::LocationIf, "if in location"),
+            (Place::LimitExcept, "limit_except"),
+        ];
+        all.into_iter().filter(|(place, _)| self.0 & *place as u8 != 0).map(|(_, name)| name).collect()
+    }
+}
+
 pub(super) struct Row {
     pub name: &'static str,
     pub contexts: Contexts,

@@ -6,7 +6,8 @@ use super::block::Group;
 use super::compiler::{Compiler, Outcome, Problem, header_name, number, switch};
 use super::directives::{LEVELS, LEVELS_AND_IF, MANY, Row, row};
 use super::syntax::Directive;
-use crate::model::headers::{AddedHeader, Expires, HeaderEdit};
+use crate::model::expires::Expires;
+use crate::model::headers::{AddedHeader, EditMode, HeaderEdit};
 use crate::model::pattern::Pattern;
 use crate::model::proxying::Protocol;
 use crate::model::responses::{Compression, CookieFlags, Find, MediaTypes, Replacement};
@@ -31,7 +32,7 @@ pub(super) const ROWS: &[Row] = &[
     row("grpc_hide_header", LEVELS, 1..=1, hide_header),
     row("proxy_pass_header", LEVELS, 1..=1, |compiler, directive| {
         // ingress-nginx clears Server after this unless server-tokens is on, so it passes only then.
-        compiler.set(Group::HiddenHeaders, header_name(&directive.args[0])?, |route, name| {
+        compiler.set(Group::Value, header_name(&directive.args[0])?, |route, name| {
             let passes = name != http::header::SERVER || route.response_headers.name_server;
             let proxying = route.proxying_mut();
             proxying.hidden_headers =
@@ -68,6 +69,9 @@ pub(super) const ROWS: &[Row] = &[
         compiler.set(Group::Value, switch(directive)?, |route, on| route.filters.never_chunked = !on)
     }),
     row("sub_filter", LEVELS, 2..=2, |compiler, Directive { args, .. }| {
+        if args[0].is_empty() {
+            return Err("there is nothing to search for".to_owned().into());
+        }
         let pair = (compiler.template(&args[0])?, compiler.template(&args[1])?);
         compiler.set(Group::Substitutions, pair, |route, pair| route.substitution_mut().pairs.push(pair))
     }),
@@ -119,38 +123,43 @@ fn add_header(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -
 }
 
 fn expires(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -> Outcome {
-    let expires = match args[0].as_str() {
-        "off" => Expires::Off,
-        "epoch" => Expires::Epoch,
-        "max" => Expires::Max,
-        text if args.len() == 2 || text.contains(['$', '@']) => {
-            return Err(Problem::Unavailable(
-                "it takes only off, epoch, max or a time".into(),
-                "use add_header Cache-Control".into(),
-            ));
-        }
-        text => Expires::Seconds(
-            parse_time(text.trim_start_matches(['+', '-']))?.as_secs() as i64
-                * if text.starts_with('-') { -1 } else { 1 },
-        ),
+    let (parse, time): (fn(&str) -> _, _) = match &args[..] {
+        [word, time] if word == "modified" => (|time| signed_seconds(time).map(Expires::Modified), time),
+        [time] => (expiry, time),
+        _ => return Err(format!("{:?} is not modified", args[0]).into()),
     };
+    if time.starts_with('@') {
+        return Err(Problem::Unavailable("it takes no time of day".into(), "give a length of time".into()));
+    }
+    let expires = if time.contains('$') { Expires::Computed(compiler.template(time)?, parse) } else { parse(time)? };
     compiler.set(Group::HeaderEdits, expires, |route, expires| route.response_headers.expires = Some(expires))
+}
+
+fn expiry(text: &str) -> Result<Expires, String> {
+    match text {
+        "off" => Ok(Expires::Off),
+        "epoch" => Ok(Expires::Epoch),
+        "max" => Ok(Expires::Max),
+        time => signed_seconds(time).map(Expires::Seconds),
+    }
+}
+
+fn signed_seconds(text: &str) -> Result<i64, String> {
+    let seconds = parse_time(text.strip_prefix(['+', '-']).unwrap_or(text))?.as_secs() as i64;
+    Ok(if text.starts_with('-') { -seconds } else { seconds })
 }
 
 fn more_headers(compiler: &mut Compiler<'_>, Directive { name, args, .. }: &Directive) -> Outcome {
     let (mut statuses, mut types, mut edits) = (Vec::new(), Vec::new(), Vec::new());
-    let mut args = args.iter();
+    let (mut args, mut mode) = (args.iter(), EditMode::Set);
     while let Some(arg) = args.next() {
         let mut words = || args.next().map(|list| list.split_whitespace()).ok_or(format!("{arg} has no value"));
         match arg.as_str() {
             "-s" => statuses.extend(words()?.map(number::<u16>).collect::<Result<Vec<_>, _>>()?),
             "-t" => types.extend(words()?.map(String::from)),
-            "-a" | "-r" => {
-                return Err(Problem::Unavailable(
-                    format!("the option {arg} is not supported"),
-                    "use add_header, or an if".into(),
-                ));
-            }
+            "-a" if name == "more_set_headers" => mode = EditMode::Append,
+            "-r" if name == "more_set_input_headers" => mode = EditMode::IfPresent,
+            option if option.starts_with('-') => return Err(format!("{option:?} is not one of its options").into()),
             _ => {
                 let (header, value) = arg.split_once(':').unwrap_or((arg, ""));
                 let value = if name.starts_with("more_clear") {
@@ -166,12 +175,13 @@ fn more_headers(compiler: &mut Compiler<'_>, Directive { name, args, .. }: &Dire
             }
         }
     }
-    edits.into_iter().map(|edit| HeaderEdit { statuses: statuses.clone(), types: types.clone(), ..edit }).try_for_each(
-        |edit| match name.contains("input") {
+    edits
+        .into_iter()
+        .map(|edit| HeaderEdit { statuses: statuses.clone(), types: types.clone(), mode, ..edit })
+        .try_for_each(|edit| match name.contains("input") {
             true => compiler.set(Group::Value, edit, |route, edit| route.request_edits.push(edit)),
             false => compiler.set(Group::HeaderEdits, edit, |route, edit| route.response_headers.edit(edit)),
-        },
-    )
+        })
 }
 
 /// A directive of the proxy module does nothing for a gRPC backend, and the other way round.

@@ -1,5 +1,7 @@
 //! `map` and `geo`.
 
+use ipnet::{IpNet, Ipv4Subnets};
+
 use super::compiler::{Compiler, Outcome, Problem};
 use super::control::assignable;
 use super::directives::{HTTP, Row, row};
@@ -38,12 +40,13 @@ fn define(
 
 fn map(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
     let table = Table::Texts { exact: Default::default(), hostnames: false, patterns: Vec::new() };
-    let map = Map { source: compiler.template(&directive.args[0])?, table, default: Template::default() };
+    let map =
+        Map { source: compiler.template(&directive.args[0])?, table, default: Template::default(), is_volatile: false };
     define(compiler, directive, map, |compiler, map, key, value| {
         let Table::Texts { exact, hostnames, patterns } = &mut map.table else { return Ok(()) };
         match (key, value.map(|value| compiler.template(value)).transpose()?) {
             ("hostnames", None) => *hostnames = true,
-            ("volatile", None) => {}
+            ("volatile", None) => map.is_volatile = true,
             (_, None) => return Err(format!("{key:?} has no value")),
             ("default", Some(value)) => map.default = value,
             (_, Some(value)) => match key.strip_prefix("~*").or(key.strip_prefix('~')) {
@@ -58,19 +61,24 @@ fn map(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
 fn geo(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
     let source =
         if directive.args.len() == 2 { compiler.template(&directive.args[0])? } else { Builtin::RemoteAddr.into() };
-    let map = Map { source, table: Table::Addresses(Default::default()), default: Template::default() };
+    let table = Table::Addresses(Default::default());
+    let map = Map { source, table, default: Template::default(), is_volatile: false };
     define(compiler, directive, map, |_, map, key, value| {
-        match (
-            key,
-            Template::literal(
-                value.ok_or_else(|| format!("{key:?} has no value, or is an option that tidegate lacks"))?,
-            ),
-            &mut map.table,
-        ) {
-            ("default", value, _) => map.default = value,
-            (_, value, Table::Addresses(ranges)) => drop(ranges.insert(parse_range(key)?, value)),
-            _ => {}
+        let Table::Addresses(ranges) = &mut map.table else { return Ok(()) };
+        match (key, value.map(Template::literal)) {
+            ("ranges", None) => {}
+            (_, None) => return Err(format!("{key:?} has no value, or is an option that tidegate lacks")),
+            ("default", Some(value)) => map.default = value,
+            (_, Some(value)) => ranges.extend(networks(key)?.into_iter().map(|network| (network, value.clone()))),
         }
         Ok(())
     })
+}
+
+/// An address, a network, or `FIRST-LAST`.
+fn networks(key: &str) -> Result<Vec<IpNet>, String> {
+    let Some((first, last)) = key.split_once('-') else { return Ok(vec![parse_range(key)?]) };
+    let ends = first.parse().ok().zip(last.parse().ok()).filter(|(first, last)| first <= last);
+    let (first, last) = ends.ok_or_else(|| format!("{key:?} is not a range of IPv4 addresses"))?;
+    Ok(Ipv4Subnets::new(first, last, 0).map(IpNet::V4).collect())
 }

@@ -9,6 +9,7 @@ mod directives;
 mod headers;
 mod maps;
 mod proxying;
+pub mod reference;
 pub mod syntax;
 mod tuning;
 mod variables;

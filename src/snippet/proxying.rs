@@ -46,6 +46,9 @@ pub(super) const ROWS: &[Row] = &[
     row("proxy_pass_request_body", LEVELS, 1..=1, |compiler, directive| {
         compiler.set(Group::Value, switch(directive)?, |route, on| route.proxying_mut().without_body = !on)
     }),
+    row("proxy_pass_request_headers", LEVELS, 1..=1, |compiler, directive| {
+        compiler.set(Group::Value, switch(directive)?, |route, on| route.proxying_mut().headers.without_clients = !on)
+    }),
     row("proxy_connect_timeout", LEVELS, 1..=1, |c, d| {
         time(c, d, |route, time| route.proxying_mut().timeouts.connect = time)
     }),
@@ -173,7 +176,10 @@ fn proxy_pass(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
         return Err("the location already has one".to_owned().into());
     }
     let url = &directive.args[0];
-    UrlTemplate::check(url)?;
+    // A variable may hold the whole URL.
+    if !url.starts_with('$') {
+        UrlTemplate::check(url)?;
+    }
     let after_scheme = url.split_once("://").map_or("", |(_, rest)| rest);
     let (host, path) = after_scheme.split_at(after_scheme.find(['/', '?']).unwrap_or(after_scheme.len()));
     compiler.block.pass =
