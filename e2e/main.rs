@@ -23,6 +23,7 @@ mod parity;
 mod pooling;
 mod retries;
 mod shutdown;
+mod snippets;
 mod streaming;
 mod telemetry;
 mod timeouts;
