@@ -27,8 +27,7 @@ pub(super) async fn proxy(
     headers: &RequestHeaders,
 ) -> Result<Served, Halt> {
     let exchange = &job.flight.exchange;
-    let may_intercept = proxying.intercept_errors && exchange.error_status.is_none();
-    let intercepts = |status| may_intercept && route.error_page(status).is_some();
+    let intercepts = |status| proxying.intercept_errors && route.error_page(status).is_some();
     if exchange.backend.is_none() && exchange.url.is_none() {
         // The built-in default backend is an upstream to ingress-nginx, so its 404 can be intercepted.
         let halt = Halt::Status(404);
@@ -43,7 +42,7 @@ pub(super) async fn proxy(
     let (worker, exchange) = (&flight.link.worker, &mut *flight.exchange);
     let Answer { response, connection } = Call { worker, exchange, proxying, headers, body, spelling }.run().await?;
     let (mut head, incoming) = response.into_parts();
-    if exchange.reads_response() {
+    if exchange.reads_response() || intercepts(head.status.as_u16()) {
         exchange.upstream_headers = Some(Box::new(head.headers.clone()));
     }
     let acceleration = tries::strip(&mut head.headers, proxying);

@@ -13,7 +13,7 @@ mod subrequest;
 use std::rc::Rc;
 
 use http::uri::PathAndQuery;
-use http::{Extensions, Request, Response};
+use http::{Extensions, Method, Request, Response};
 use hyper::body::Incoming;
 
 use self::content::Served;
@@ -125,7 +125,11 @@ impl Job {
             Some(outcome) => outcome?,
             None => Box::pin(access::check(self, &route.limits, &route.access)).await?,
         }
-        let (proxying, headers) = route.proxying.as_ref().zip(headers).ok_or(Halt::Status(404))?;
+        let Some((proxying, headers)) = route.proxying.as_ref().zip(headers) else {
+            // nginx would look for a file, which only these methods can ask for.
+            let is_read = matches!(self.flight.exchange.method, Method::GET | Method::HEAD | Method::POST);
+            return Err(Halt::Status(if is_read { 404 } else { 405 }));
+        };
         content::proxy(self, &route, proxying, headers).await
     }
 }
