@@ -10,6 +10,7 @@ use super::{Compiler, Diagnostic, Key, Reference};
 use crate::ingress::profile::Profile;
 use crate::ingress::references::{Library as _, Lookup};
 use crate::ingress::shared::Shared;
+use crate::model::snapshot::CATCH_ALL;
 use crate::settings::spec::{self, Spec};
 use crate::settings::table::controller::DEFAULT_SSL_CERTIFICATE;
 
@@ -145,7 +146,7 @@ impl Compiler {
         self.draft.global = shared.global.clone();
         self.dirty.ingresses.extend(self.ingresses.keys().chain([CONTROLLER]).cloned());
         self.dirty.backends.extend(self.backend_users.all().cloned());
-        self.dirty.hosts.extend(self.members.all().cloned().chain([crate::model::snapshot::CATCH_ALL.into()]));
+        self.dirty.hosts.extend(self.members.all().cloned().chain([CATCH_ALL.into()]));
         self.changed.configs.extend(self.configs());
     }
 

@@ -11,6 +11,7 @@ use crate::ingress::shared::Shared;
 use crate::model::aliases::Alias;
 use crate::model::route::Route;
 use crate::model::script::Step;
+use crate::model::snapshot::CATCH_ALL;
 use crate::model::tls::TlsPolicy;
 use crate::settings::Entry;
 use crate::settings::table::routing::SERVER_ALIAS;
@@ -145,7 +146,7 @@ impl<'a> Members<'a, '_> {
         if let Some(auth) = certificates.and_then(|each| each.auth.clone()) {
             Arc::make_mut(&mut tls).client_auth = Some(auth);
         }
-        if self.host == crate::model::snapshot::CATCH_ALL && shared.profile.settings().value(&SSL_REJECT_HANDSHAKE) {
+        if self.host == CATCH_ALL && shared.profile.settings().value(&SSL_REJECT_HANDSHAKE) {
             Arc::make_mut(&mut tls).reject_handshake = true;
         }
         tls

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::Key;
 use super::canaries::Pairing;
 use super::host::{self, Built};
 use super::{Compiler, fences};
@@ -26,7 +27,7 @@ pub struct HostLinks {
 
 impl Compiler {
     /// Oldest first.
-    pub(super) fn readings<'a>(&self, keys: impl Iterator<Item = &'a super::Key>) -> Vec<Arc<Reading>> {
+    pub(super) fn readings<'a>(&self, keys: impl Iterator<Item = &'a Key>) -> Vec<Arc<Reading>> {
         let mut readings: Vec<_> = keys.filter_map(|key| self.ingresses.get(key)?.live.clone()).collect();
         readings.sort_by_cached_key(|reading| reading.age());
         readings

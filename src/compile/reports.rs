@@ -7,6 +7,7 @@ use k8s_openapi::api::networking::v1::Ingress;
 use super::configs::CONTROLLER;
 use super::ingresses::Entry;
 use super::{Compiler, Diagnostic, Key, Verdict};
+use crate::model::backend::BackendKey;
 
 #[derive(Clone, Debug)]
 pub struct IngressReport {
@@ -42,11 +43,7 @@ impl Compiler {
         let backends = || entry.live.iter().filter(|live| !live.is_refused()).flat_map(|live| live.rules.backends());
         let is_empty = |key: &_| {
             !self.backend_problems.contains_key(key)
-                && self
-                    .draft
-                    .backends
-                    .get(crate::model::backend::BackendKey::id(key))
-                    .is_some_and(|backend| backend.endpoints.is_empty())
+                && self.draft.backends.get(BackendKey::id(key)).is_some_and(|backend| backend.endpoints.is_empty())
         };
         (entry.live.is_some() || !entry.held_back.is_empty()).then(|| Standing {
             verdict: Verdict::of(&self.diagnostics(entry)),

@@ -10,6 +10,7 @@ use crate::model::pattern::Pattern;
 use crate::model::script::Step;
 use crate::model::tls::UpstreamTls;
 use crate::settings::table::routing::SERVER_ALIAS;
+use crate::snippet::Block;
 
 #[derive(Default)]
 pub struct HostWishes {
@@ -17,7 +18,7 @@ pub struct HostWishes {
     pub app_root: Option<Step>,
     pub www_redirect: bool,
     /// `Err` when it does not compile.
-    pub server_snippet: Option<Result<Arc<crate::snippet::Block>, ()>>,
+    pub server_snippet: Option<Result<Arc<Block>, ()>>,
     pub client_certificates: Option<Result<Box<ClientCertificates>, Broken>>,
     pub backend_tls: Option<Arc<UpstreamTls>>,
 }

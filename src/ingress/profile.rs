@@ -4,8 +4,12 @@ use std::sync::Arc;
 
 use http::HeaderName;
 
+use super::responses::compression;
+use super::snippets::GlobalSnippets;
 use super::{addresses, headers};
 use crate::model::headers::{RequestHeaders, ResponseHeaders};
+use crate::model::responses::BodyFilters;
+use crate::model::tls::UpstreamTls;
 use crate::settings::{Settings, Values};
 
 pub struct Profile {
@@ -15,9 +19,9 @@ pub struct Profile {
     pub(super) request_headers: RequestHeaders,
     pub(super) response_headers: ResponseHeaders,
     pub(super) hidden_headers: Arc<[HeaderName]>,
-    pub(super) compression: crate::model::responses::BodyFilters,
-    pub(super) backend_tls: Arc<crate::model::tls::UpstreamTls>,
-    pub snippets: super::snippets::GlobalSnippets,
+    pub(super) compression: BodyFilters,
+    pub(super) backend_tls: Arc<UpstreamTls>,
+    pub snippets: GlobalSnippets,
     pub(super) lists: addresses::GlobalLists,
 }
 
@@ -28,9 +32,9 @@ impl Profile {
             request_headers: headers::forwarding(settings),
             response_headers: headers::on_responses(settings),
             hidden_headers: headers::hidden(settings),
-            compression: super::responses::compression(settings),
+            compression: compression(settings),
             backend_tls: Arc::default(),
-            snippets: super::snippets::GlobalSnippets::new(&fields),
+            snippets: GlobalSnippets::new(&fields),
             lists: addresses::GlobalLists::new(settings),
             is_of_class: false,
             fields,

@@ -21,8 +21,11 @@ use crate::model::diagnostic::{Diagnostic, Severity, Verdict};
 use crate::model::host::HostCertificate;
 use crate::model::key::Key;
 use crate::settings::table::auth::GLOBAL_AUTH_URL;
+use crate::settings::table::balancing::CANARY;
 use crate::settings::table::clients::{DENYLIST_SOURCE_RANGE, WHITELIST_SOURCE_RANGE};
+use crate::settings::table::routing::SERVER_ALIAS;
 use crate::settings::{Entry, Settings, Values};
+use crate::snippet::declare_groups;
 
 pub struct Reading {
     pub key: Key,
@@ -72,10 +75,10 @@ pub fn read(
     let mut reader =
         Reader { key: &key, options, profile, settings, library, present: &annotations.present, declared, findings };
     let rules = rules::read(spec, &mut reader);
-    let aliases = settings.get(&crate::settings::table::routing::SERVER_ALIAS).into_iter().flatten();
+    let aliases = settings.get(&SERVER_ALIAS).into_iter().flatten();
     let regexes = rules.hosts.iter().flat_map(|host| &host.paths).map(|rule| &rule.path).chain(aliases);
-    regexes.for_each(|regex| crate::snippet::declare_groups(regex, &mut reader.declared));
-    let is_canary = settings.value(&crate::settings::table::balancing::CANARY);
+    regexes.for_each(|regex| declare_groups(regex, &mut reader.declared));
+    let is_canary = settings.value(&CANARY);
     let mut snippets = if is_canary { Default::default() } else { super::snippets::read(&rules, &mut reader) };
     let backend = balancing::read(&mut reader);
     let (mut certificates, mut custom_backend, mut host, mut parts) = Default::default();

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use super::reader::Reader;
 use crate::model::diagnostic::Severity;
 use crate::model::responses::{BodyFilters, Compression, MediaTypes, Replacement, ResponseRewrites};
+use crate::settings::Entry;
 use crate::settings::Settings;
 use crate::settings::table::auth::{LIMIT_RATE, LIMIT_RATE_AFTER};
 use crate::settings::table::routing::*;
+use crate::settings::table::upstream::PROXY_BUFFERING;
 
 pub fn rewrites(reader: &mut Reader<'_>) -> Option<Arc<ResponseRewrites>> {
     let settings = reader.settings;
@@ -22,7 +24,7 @@ pub fn rewrites(reader: &mut Reader<'_>) -> Option<Arc<ResponseRewrites>> {
         }
         _ => Some((from, to)),
     };
-    let mut rule = |setting: &dyn crate::settings::Entry, pair: Option<(String, String)>, is_domain| {
+    let mut rule = |setting: &dyn Entry, pair: Option<(String, String)>, is_domain| {
         let parsed =
             pair.map(|(from, to)| Replacement::parse(&from, &to, is_domain, &|text| reader.parse_template(text)));
         Vec::from_iter(parsed.and_then(|parsed| reader.or_refuse(setting, parsed)))
@@ -70,7 +72,7 @@ pub fn compression(settings: Settings<'_>) -> BodyFilters {
 
 pub fn filters(reader: &mut Reader<'_>) -> BodyFilters {
     let settings = reader.settings;
-    if !settings.value(&crate::settings::table::upstream::PROXY_BUFFERING) && settings.value(&LIMIT_RATE) > 0 {
+    if !settings.value(&PROXY_BUFFERING) && settings.value(&LIMIT_RATE) > 0 {
         reader.warn_unread("the response is buffered (proxy-buffering)", "limit-rate");
     }
     BodyFilters {

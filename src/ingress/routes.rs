@@ -9,6 +9,7 @@ use super::reader::Reader;
 use super::reading::Reading;
 use super::rewrites::Rewrites;
 use super::rules::Rules;
+use super::snippets::Snippets;
 use super::{
     addresses, backend_tls, cors, error_pages, headers, limits, passwords, redirects, responses, subrequests,
     telemetry, upstream,
@@ -16,6 +17,7 @@ use super::{
 use crate::model::access::Password;
 use crate::model::backend::BackendKey;
 use crate::model::diagnostic::Verdict;
+use crate::model::headers::HeaderEdit;
 use crate::model::proxying::{Destination, Protocol, Proxying, Security};
 use crate::model::route::{Origin, Route};
 use crate::model::router::Location;
@@ -35,7 +37,7 @@ pub struct Parts {
     password: Option<Arc<Password>>,
     auth: Option<Box<Contract>>,
     snippet: Block,
-    custom_headers: Vec<crate::model::headers::HeaderEdit>,
+    custom_headers: Vec<HeaderEdit>,
     redirect: Option<Step>,
     pub rewrites: Rewrites,
 }
@@ -49,12 +51,7 @@ pub struct Inherited<'a> {
     pub server: Block,
 }
 
-pub fn parts(
-    rules: &Rules,
-    reader: &mut Reader<'_>,
-    custom_backend: Option<BackendKey>,
-    snippets: super::snippets::Snippets,
-) -> Parts {
+pub fn parts(rules: &Rules, reader: &mut Reader<'_>, custom_backend: Option<BackendKey>, snippets: Snippets) -> Parts {
     let (settings, profile) = (reader.settings, reader.profile);
     telemetry::check(reader);
     let mut common = Route {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::limits::statuses;
 use super::profile::Profile;
+use super::subrequests::nginx_proxying;
 use super::{Options, addresses, error_pages, headers, redirects, telemetry, upstream};
 use crate::model::backend::BackendKey;
 use crate::model::diagnostic::Diagnostic;
@@ -47,8 +49,7 @@ impl Shared {
         let default_backend = error_pages::global_backend(settings);
         let mut base = Route { error_pages: error_pages::pages(settings, &profile, None), ..bare_route(&profile) };
         // A host's base is never proxied. This is what the locations of its snippets start from.
-        let mut proxying =
-            super::subrequests::nginx_proxying(&profile, Destination::default(), Proxying::as_nginx().headers);
+        let mut proxying = nginx_proxying(&profile, Destination::default(), Proxying::as_nginx().headers);
         proxying.intercept_errors = error_pages::intercepts(settings);
         base.proxying = Some(proxying);
         profile.snippets.http.apply(&mut base, &[]);
@@ -111,7 +112,7 @@ pub(super) fn bare_route(profile: &Profile) -> Route {
         body: upstream::body_limits(settings),
         access: addresses::blocked_only(profile),
         response_headers: ResponseHeaders { hsts: None, ..profile.response_headers.clone() },
-        limits: super::limits::statuses(settings),
+        limits: statuses(settings),
         filters: profile.compression.clone(),
         replies: redirects::replies(settings),
         observation: telemetry::route(&settings, false),

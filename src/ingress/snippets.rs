@@ -10,6 +10,7 @@ use crate::model::responses::Compression;
 use crate::model::template::{Declared, Template};
 use crate::model::variable::Variable;
 use crate::settings::kinds::Snippet;
+use crate::settings::table::auth::AUTH_URL;
 use crate::settings::table::auth::LIMIT_CONN_ZONE_VARIABLE;
 use crate::settings::table::responses::ADD_HEADERS;
 use crate::settings::table::snippets::*;
@@ -158,7 +159,7 @@ pub fn read(rules: &Rules, reader: &mut Reader<'_>) -> Snippets {
         findings.into_iter().for_each(|finding| reader.findings.add(finding.diagnostic(&subject)));
         Some(block)
     };
-    let has_auth_url = settings.get(&crate::settings::table::auth::AUTH_URL).is_some();
+    let has_auth_url = settings.get(&AUTH_URL).is_some();
     let snippets = Snippets {
         location: compile(&CONFIGURATION_SNIPPET, location, Place::Location)
             .and_then(Result::ok)

@@ -11,6 +11,7 @@ use crate::model::diagnostic::Severity;
 use crate::model::headers::RequestHeaders;
 use crate::model::proxying::{Destination, Proxying};
 use crate::model::route::Route;
+use crate::model::routing::without_port;
 use crate::model::url::UrlTemplate;
 use crate::settings::table::balancing::*;
 
@@ -31,7 +32,7 @@ pub fn host_of(url: &str) -> &str {
         .find(|(at, c)| *c == '$' && !authority[..*at].ends_with(['.', '-']))
         .map(|(at, _)| at);
     let host = &authority[..end.unwrap_or(authority.len())];
-    &host[..crate::model::routing::without_port(host.as_bytes()).len()]
+    &host[..without_port(host.as_bytes()).len()]
 }
 
 pub fn mirror(reader: &mut Reader<'_>) -> Option<Arc<Route>> {

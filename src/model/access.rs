@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::attached::Attached;
 use super::exchange::Exchange;
 use super::passwords::Users;
 use super::ranges::Ranges;
@@ -41,7 +42,7 @@ pub struct Password {
     pub realm: String,
     pub users: Arc<Users>,
     /// The credentials that have passed a slow hash.
-    pub verified: super::attached::Attached,
+    pub verified: Attached,
 }
 
 #[derive(Debug)]

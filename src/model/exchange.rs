@@ -11,13 +11,18 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
 use smallvec::SmallVec;
 
 use super::backend::Backend;
+use super::balancing::Affinity;
 use super::client::Client;
+use super::headers::header_value;
 use super::host::Host;
 use super::observe::Notes;
 use super::path::{escape_path, escape_target};
 use super::pattern::{Pattern, TooComplex};
 use super::route::{Origin, Route};
+use super::script::Branch;
 use super::snapshot::Snapshot;
+use super::tls::Presented;
+use super::url::Url;
 use super::variable::{Builtin, Variable};
 
 /// What is known of a downstream connection.
@@ -44,14 +49,14 @@ pub struct Handshake {
     pub cipher: &'static str,
     pub resumed: bool,
     /// Set when the handshake asked for a client certificate.
-    pub client: Option<super::tls::Presented>,
+    pub client: Option<Presented>,
 }
 
 impl Connection {
     pub fn new(id: u64, peer: SocketAddr, local: SocketAddr) -> Self {
         let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
         let (peer, local) = (canonical(peer), canonical(local));
-        let (peer_address, local_port) = (super::headers::header_value(peer.ip().to_string()), local.port());
+        let (peer_address, local_port) = (header_value(peer.ip().to_string()), local.port());
         // A static value is cloned without counting references.
         let local_port = if local_port == 80 { HeaderValue::from_static("80") } else { local_port.into() };
         Self {
@@ -125,7 +130,7 @@ pub struct Exchange {
 
     pub host: Arc<Host>,
     pub route: Arc<Route>,
-    pub branch: Option<Arc<super::script::Branch>>,
+    pub branch: Option<Arc<Branch>>,
     pub origin: Option<Arc<Origin>>,
     /// How often a route has been chosen anew.
     pub rounds: u8,
@@ -142,7 +147,7 @@ pub struct Exchange {
     /// Set when a canary takes the request in the backend's place.
     pub canary: Option<Arc<Backend>>,
     /// Set in place of a backend.
-    pub url: Option<Box<super::url::Url>>,
+    pub url: Option<Box<Url>>,
     pub tries: SmallVec<[Try; 1]>,
     /// These two are kept only where a variable can read them.
     pub upstream_headers: Option<Box<HeaderMap>>,
@@ -316,7 +321,7 @@ impl Exchange {
     }
 
     /// A canary has its main backend's affinity, unless it asks for the legacy behaviour.
-    pub fn affinity(&self) -> Option<&super::balancing::Affinity> {
+    pub fn affinity(&self) -> Option<&Affinity> {
         let main = self.backend.as_ref()?;
         main.affinity
             .as_deref()

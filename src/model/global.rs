@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::client::Trust;
+use super::map::Map;
 use super::observe::Observation;
+use super::ranges::Ranges;
 
 /// Loopback, link-local and unspecified addresses.
 pub const DENIED_UPSTREAMS: &str = "127.0.0.0/8, ::1/128, 169.254.0.0/16, fe80::/10, 0.0.0.0/8, ::/128";
@@ -15,12 +17,12 @@ pub struct Global {
     pub downstream: Downstream,
     pub trust: Trust,
     /// The `map` and `geo` variables.
-    pub maps: std::collections::BTreeMap<std::sync::Arc<str>, super::map::Map>,
+    pub maps: std::collections::BTreeMap<std::sync::Arc<str>, Map>,
     pub pool: PoolLimits,
     pub generate_request_id: bool,
     pub resolve_ipv6: bool,
     /// Where a tenant may not point the proxy.
-    pub denied_upstreams: super::ranges::Ranges,
+    pub denied_upstreams: Ranges,
     /// Longest drain at shutdown.
     pub drain_timeout: Duration,
     pub observation: Observation,

@@ -10,6 +10,7 @@ use super::exchange::Exchange;
 use super::expires::Expires;
 use super::responses::{MediaTypes, media_type};
 use super::template::{Part, Template};
+use super::values::either_spelling;
 use super::variable::Variable;
 
 /// Text as a header value. Control bytes, which a decoded path can hold, are escaped again.
@@ -152,7 +153,7 @@ fn render_beside(template: &Template, exchange: &Exchange, sent: &HeaderMap) -> 
     let mut out = Vec::new();
     for part in template.parts() {
         out.extend_from_slice(&match part {
-            Part::Variable(Variable::SentHeader(name)) => super::values::either_spelling(sent, name),
+            Part::Variable(Variable::SentHeader(name)) => either_spelling(sent, name),
             _ => part.value(exchange),
         });
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::aliases::Alias;
 use super::certificate::Certificate;
 use super::route::Route;
 use super::router::Router;
@@ -10,7 +11,7 @@ use super::tls::TlsPolicy;
 #[derive(Clone, Debug, Default)]
 pub struct Host {
     pub name: Arc<str>,
-    pub aliases: Vec<super::aliases::Alias>,
+    pub aliases: Vec<Alias>,
     pub certificate: Option<HostCertificate>,
     pub tls: Arc<TlsPolicy>,
     /// In force until a route is chosen. Its script is the server rewrite phase.

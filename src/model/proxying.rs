@@ -6,8 +6,12 @@ use std::time::Duration;
 use http::HeaderName;
 
 use super::backend::BackendKey;
+use super::global::PoolLimits;
 use super::headers::RequestHeaders;
+use super::responses::ResponseRewrites;
 use super::tls::UpstreamTls;
+use super::url::UrlTemplate;
+use super::variable::Builtin;
 
 #[derive(Clone, Debug, Default)]
 pub struct Proxying {
@@ -19,10 +23,10 @@ pub struct Proxying {
     pub method: Option<http::Method>,
     pub without_body: bool,
     /// In place of the global limits on pooled connections.
-    pub pool: Option<Box<super::global::PoolLimits>>,
+    pub pool: Option<Box<PoolLimits>>,
     /// The Ingress asks for affinity, so this route sets the cookie. Others on the backend only follow it.
     pub sets_affinity: bool,
-    pub rewrites: Option<Arc<super::responses::ResponseRewrites>>,
+    pub rewrites: Option<Arc<ResponseRewrites>>,
     pub headers: RequestHeaders,
     pub timeouts: Timeouts,
     pub retries: Retries,
@@ -42,7 +46,7 @@ impl Proxying {
     pub fn as_nginx() -> Self {
         let minute = Duration::from_secs(60);
         let mut headers = RequestHeaders::default();
-        headers.add(http::header::HOST, super::variable::Builtin::ProxyHost.into());
+        headers.add(http::header::HOST, Builtin::ProxyHost.into());
         Self {
             headers,
             timeouts: Timeouts { connect: minute, read: minute, send: minute },
@@ -75,7 +79,7 @@ pub enum Security {
 
 #[derive(Clone, Debug)]
 pub enum Destination {
-    Url(super::url::UrlTemplate),
+    Url(UrlTemplate),
     /// 503 when neither the backend nor its standby has endpoints.
     Backend {
         key: BackendKey,

@@ -5,6 +5,7 @@ use percent_encoding::percent_decode;
 use super::exchange::Exchange;
 use super::path::escape_argument;
 use super::pattern::Pattern;
+use super::script::LONGEST_VALUE;
 use super::script::{Halt, Progress};
 use super::template::{Part, Template};
 use super::variable::Variable;
@@ -65,7 +66,7 @@ impl Rewrite {
             return Err(Halt::Redirect(status, location));
         }
         let path = self.path.render(exchange).into_owned();
-        if path.is_empty() || path.len() + query.len() > super::script::LONGEST_VALUE {
+        if path.is_empty() || path.len() + query.len() > LONGEST_VALUE {
             return Err(Halt::Status(500));
         }
         if exchange.route.observation.log_rewrites {

@@ -7,10 +7,17 @@ use http::HeaderValue;
 
 use super::access::{Access, Limits};
 use super::attached::Attached;
+use super::client::RealIp;
+use super::global::HeaderLimits;
+use super::headers::HeaderEdit;
 use super::headers::ResponseHeaders;
 use super::observe::RouteObservation;
 use super::proxying::Proxying;
+use super::responses::BodyFilters;
+use super::responses::ResponseRewrites;
+use super::responses::Substitution;
 use super::script::Step;
+use super::template::Template;
 
 #[derive(Clone, Debug, Default)]
 pub struct Route {
@@ -21,12 +28,12 @@ pub struct Route {
     /// `limit_except`: methods, and the route for all others.
     pub except: Option<(Vec<http::Method>, Arc<Route>)>,
     /// Of a host's base, in place of the global ones.
-    pub header_limits: Option<super::global::HeaderLimits>,
+    pub header_limits: Option<HeaderLimits>,
     pub body: BodyLimits,
     pub script: Vec<Step>,
     /// `more_set_input_headers`.
-    pub request_edits: Vec<super::headers::HeaderEdit>,
-    pub real_ip: Option<Box<super::client::RealIp>>,
+    pub request_edits: Vec<HeaderEdit>,
+    pub real_ip: Option<Box<RealIp>>,
     pub https_redirect: Option<HttpsRedirect>,
     pub limits: Limits,
     pub access: Access,
@@ -38,7 +45,7 @@ pub struct Route {
     pub idle_proxying: Option<Box<Proxying>>,
     pub error_pages: Vec<ErrorPage>,
     pub response_headers: ResponseHeaders,
-    pub filters: super::responses::BodyFilters,
+    pub filters: BodyFilters,
     pub replies: Replies,
     pub observation: RouteObservation,
 }
@@ -68,11 +75,11 @@ impl Route {
         self.proxying.get_or_insert_with(|| self.idle_proxying.take().map_or_else(Proxying::as_nginx, |idle| *idle))
     }
 
-    pub fn rewrites_mut(&mut self) -> &mut super::responses::ResponseRewrites {
+    pub fn rewrites_mut(&mut self) -> &mut ResponseRewrites {
         Arc::make_mut(self.proxying_mut().rewrites.get_or_insert_default())
     }
 
-    pub fn substitution_mut(&mut self) -> &mut super::responses::Substitution {
+    pub fn substitution_mut(&mut self) -> &mut Substitution {
         Arc::make_mut(self.filters.substitution.get_or_insert_default())
     }
 
@@ -129,7 +136,7 @@ pub struct ErrorPage {
 pub enum ErrorHandler {
     Route(Arc<Route>),
     /// A path of the same host, or else a URL to redirect to.
-    Uri(super::template::Template),
+    Uri(Template),
 }
 
 /// The status that an error page goes out with.

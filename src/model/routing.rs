@@ -6,11 +6,14 @@ use std::sync::Arc;
 use http::uri::Authority;
 use http::{HeaderName, HeaderValue, Method, Version, header};
 
+use super::aliases::Alias;
 use super::backend::BackendKey;
 use super::exchange::Exchange;
 use super::global::Downstream;
 use super::headers::RequestHeaders;
+use super::headers::header_value;
 use super::path::{escape_path, normalise};
+use super::pattern::TooComplex;
 use super::proxying::{Destination, Proxying};
 use super::router::{Found, Matcher};
 use super::script::{self, Halt, Progress};
@@ -112,7 +115,7 @@ impl Exchange {
             return Ok(());
         }
         for alias in &host.aliases {
-            if matches!(alias, super::aliases::Alias::Regex(pattern) if self.capture(pattern, name.as_bytes())?) {
+            if matches!(alias, Alias::Regex(pattern) if self.capture(pattern, name.as_bytes())?) {
                 break;
             }
         }
@@ -134,7 +137,7 @@ impl Exchange {
         }
         if self.version == Version::HTTP_2 && self.headers.get_all(header::COOKIE).into_iter().nth(1).is_some() {
             let cookies = self.value(&Variable::header(header::COOKIE)).into_owned();
-            self.headers.insert(header::COOKIE, super::headers::header_value(cookies));
+            self.headers.insert(header::COOKIE, header_value(cookies));
         }
         Ok(())
     }
@@ -218,7 +221,7 @@ impl Exchange {
                 edit.apply(Arc::make_mut(&mut self.route));
             }
             if self.gave_up.take() {
-                return Err(super::pattern::TooComplex.into());
+                return Err(TooComplex.into());
             }
             outcome?;
         }

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use super::exchange::Exchange;
+use super::headers::ResponseHeaders;
 use super::pattern::{Pattern, TextMatcher, TooComplex};
 use super::rewrite::Rewrite;
+use super::route::RouteEdit;
 use super::template::Template;
+use super::values::IN_COMPONENT;
 use super::variable::Variable;
 
 #[derive(Clone, Debug)]
@@ -40,9 +43,9 @@ pub enum Condition {
 /// What an `if` block says besides its steps.
 #[derive(Clone, Debug, Default)]
 pub struct Branch {
-    pub response_headers: super::headers::ResponseHeaders,
+    pub response_headers: ResponseHeaders,
     /// Everything else, made on a copy of the route for the one request.
-    pub edit: Option<super::route::RouteEdit>,
+    pub edit: Option<RouteEdit>,
 }
 
 /// `set_escape_uri` and `set_unescape_uri`.
@@ -66,9 +69,7 @@ fn assign(
     let value = match conversion {
         _ if value.len() > LONGEST_VALUE => return Err(Halt::Status(500)),
         None => value.into_owned(),
-        Some(Conversion::Escape) => {
-            percent_encoding::percent_encode(&value, super::values::IN_COMPONENT).to_string().into()
-        }
+        Some(Conversion::Escape) => percent_encoding::percent_encode(&value, IN_COMPONENT).to_string().into(),
         Some(Conversion::Unescape) => {
             let spaced: Vec<u8> = value.iter().map(|byte| if *byte == b'+' { b' ' } else { *byte }).collect();
             percent_encoding::percent_decode(&spaced).collect()

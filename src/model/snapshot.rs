@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::aliases::Aliases;
 use super::backend::Backend;
 use super::certificate::Certificate;
 use super::global::Global;
@@ -18,7 +19,7 @@ pub struct Snapshot {
     pub hosts: Sharded<Arc<Host>>,
     /// The hosts that only redirect to or from www.
     pub redirects: Sharded<Arc<Host>>,
-    pub aliases: super::aliases::Aliases,
+    pub aliases: Aliases,
     pub catch_all: Arc<Host>,
     pub backends: Sharded<Arc<Backend>>,
     /// Without one, the proxy makes its own.

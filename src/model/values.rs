@@ -13,6 +13,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use super::backend::DEFAULT_UPSTREAM_NAME;
 use super::client::X_FORWARDED_FOR;
 use super::exchange::{Exchange, Handshake, Try};
+use super::map::Map;
 use super::proxying::Destination;
 use super::route::Origin;
 use super::template::{Part, Template};
@@ -73,7 +74,7 @@ impl Exchange {
     }
 
     /// A map that cannot be worked out fails the request, once the script that read it has ended.
-    fn mapped(&self, map: &super::map::Map) -> Value<'_> {
+    fn mapped(&self, map: &Map) -> Value<'_> {
         let depth = self.map_depth.replace(self.map_depth.get() + 1);
         let value = (depth < DEEPEST_MAPS && !self.gave_up.get()).then(|| map.value(self).ok()).flatten();
         self.map_depth.set(depth);

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::state::limits::Held;
 use super::stream::Activity;
 use super::tunnel::Tunnel;
 use super::worker::Worker;
@@ -123,7 +124,7 @@ pub struct Flight {
     pub exchange: Box<Exchange>,
     pub link: Rc<Link>,
     /// Its places under `limit-connections`.
-    pub places: Vec<super::state::limits::Held>,
+    pub places: Vec<Held>,
 }
 
 impl Flight {

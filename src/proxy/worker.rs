@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::listener::{Accepted, Listener};
+use super::state::latency::Latencies;
 use super::state::pool::Pool;
 use super::upstream::resolve::Resolver;
 use super::{Shared, downstream};
@@ -28,7 +29,7 @@ pub struct Worker {
     pub recorder: Recorder,
     pub pool: Pool,
     pub resolver: Resolver,
-    pub latencies: super::state::latency::Latencies,
+    pub latencies: Latencies,
     /// A permit for each mirrored request in flight.
     pub mirrors: Arc<tokio::sync::Semaphore>,
     /// A child of the shared token, so that workers do not contend for its lock.

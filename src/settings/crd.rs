@@ -7,6 +7,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value as Json, json};
 
+use super::Entry;
 use super::declaration::Declaration;
 use super::status::{ProxyConfigStatus, printer_columns};
 use super::table;
@@ -26,7 +27,7 @@ impl JsonSchema for ProxyConfigSpec {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let property = |entry: &dyn super::Entry| {
+        let property = |entry: &dyn Entry| {
             let mut schema = entry.schema();
             schema.insert("description".into(), description(entry.declaration()).into());
             Some((entry.declaration().field?.to_owned(), schema.to_value()))

@@ -1,5 +1,6 @@
 //! The reference pages for fields and annotations.
 
+use super::Entry;
 use super::declaration::{Declaration, OnInvalid};
 use super::table;
 
@@ -26,7 +27,7 @@ fn not_honoured(has_surface: fn(&Declaration) -> bool, guard_effect: &str) -> St
 }
 
 pub fn fields() -> String {
-    let row = |entry: &dyn super::Entry| {
+    let row = |entry: &dyn Entry| {
         let each = entry.declaration();
         let per_class = if each.per_route { "yes" } else { "" };
         let key = code(Some(each.key).filter(|_| each.in_config_map));
@@ -53,7 +54,7 @@ pub fn fields() -> String {
 }
 
 pub fn annotations() -> String {
-    let row = |entry: &dyn super::Entry| {
+    let row = |entry: &dyn Entry| {
         let each = entry.declaration();
         let annotation = each.annotation?;
         let invalid = match annotation.on_invalid {

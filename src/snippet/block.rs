@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::{Method, header};
 
 use crate::model::proxying::{Destination, Proxying};
+use crate::model::responses::Replacement;
 use crate::model::route::{Route, RouteEdit};
 use crate::model::router::{Location, Matcher, Router};
 use crate::model::script::Step;
@@ -91,7 +92,7 @@ pub struct Block {
 #[derive(Clone)]
 pub(super) enum Pass {
     /// With nginx's `proxy_redirect default` for it.
-    To(Destination, Option<crate::model::responses::Replacement>),
+    To(Destination, Option<Replacement>),
     /// `upstream_balancer`: wherever the enclosing location goes.
     Balancer,
 }

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use super::compiler::{Compiler, Outcome, Place, Problem};
 use super::syntax::Directive;
 use super::{access, control, headers, maps, proxying, tuning};
+use crate::settings::table::nearest;
 
 #[derive(Clone, Copy)]
 pub(super) struct Contexts(pub u8);
@@ -75,7 +76,7 @@ pub(super) fn find(name: &str) -> Result<&'static Row, Problem> {
             ("a snippet reads no file", "use return for fixed text, or serve the files from a Service".into())
         }
         _ => {
-            let near = crate::settings::table::nearest(name, rows().map(|row| row.name));
+            let near = nearest(name, rows().map(|row| row.name));
             (
                 "tidegate has no such directive",
                 near.map_or("remove it".into(), |near| format!("the nearest that it has is {near}")),

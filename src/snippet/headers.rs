@@ -7,6 +7,7 @@ use super::compiler::{Compiler, Outcome, Problem, header_name, number, switch};
 use super::directives::{LEVELS, LEVELS_AND_IF, MANY, Row, row};
 use super::syntax::Directive;
 use crate::model::expires::Expires;
+use crate::model::headers::header_value;
 use crate::model::headers::{AddedHeader, EditMode, HeaderEdit};
 use crate::model::pattern::Pattern;
 use crate::model::proxying::Protocol;
@@ -56,7 +57,7 @@ pub(super) const ROWS: &[Row] = &[
     }),
     row("proxy_cookie_flags", LEVELS, 1..=4, cookie_flags),
     row("default_type", LEVELS, 1..=1, |compiler, directive| {
-        let value = crate::model::headers::header_value(directive.args[0].clone());
+        let value = header_value(directive.args[0].clone());
         compiler.set(Group::Value, value, |route, value| route.replies.default_type = Some(value))
     }),
     row("charset", LEVELS_AND_IF, 1..=1, |compiler, directive| {

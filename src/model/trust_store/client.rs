@@ -7,6 +7,7 @@ use sha1::{Digest, Sha1};
 use x509_parser::time::ASN1Time;
 
 use super::names::rfc2253;
+use super::parse;
 
 const URI_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -27,7 +28,7 @@ pub struct ClientCertificate {
 
 impl ClientCertificate {
     pub fn new(der: &[u8]) -> Option<Self> {
-        let certificate = super::parse(der).ok()?;
+        let certificate = parse(der).ok()?;
         let dates = certificate.validity();
         let lines: Vec<_> = der.chunks(48).map(|line| STANDARD.encode(line)).collect();
         let pem = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"));

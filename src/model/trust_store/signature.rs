@@ -9,6 +9,8 @@ use rustls::{CertificateError, DigitallySignedStruct, SignatureScheme};
 use webpki::RawPublicKeyEntity;
 use x509_parser::certificate::X509Certificate;
 
+use super::parse;
+
 static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> =
     LazyLock::new(|| aws_lc_rs::default_provider().signature_verification_algorithms);
 
@@ -24,7 +26,7 @@ pub fn verify_handshake_signature(
     signed: &DigitallySignedStruct,
     tls13: bool,
 ) -> Result<HandshakeSignatureValid, rustls::Error> {
-    let certificate = super::parse(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    let certificate = parse(certificate).map_err(|_| CertificateError::BadEncoding)?;
     if tls13 {
         return verify_tls13_signature_with_raw_key(message, &certificate.public_key().raw.into(), signed, &ALGORITHMS);
     }

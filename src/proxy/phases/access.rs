@@ -8,6 +8,7 @@ use super::{Job, external_auth, password};
 use crate::model::access::{Access, Limits};
 use crate::model::exchange::Exchange;
 use crate::model::script::Halt;
+use crate::model::variable::Builtin;
 use crate::proxy::state::limits::Ask;
 
 /// `Ok(false)` is a check that has nothing to say.
@@ -98,7 +99,7 @@ fn remove_reserved(exchange: &mut Exchange, reserved: &[HeaderName]) {
     let forged = exchange.headers.keys().filter(|name| !reserved.is_empty() && reserved.contains(&plain(name)));
     for name in forged.cloned().collect::<Vec<_>>() {
         if name == header::AUTHORIZATION {
-            exchange.remember(crate::model::variable::Builtin::RemoteUser);
+            exchange.remember(Builtin::RemoteUser);
         }
         exchange.headers.remove(name);
     }

@@ -5,6 +5,7 @@ use http::{HeaderValue, Method, Response, Version, header};
 use http_body::Body;
 
 use super::{Job, Reply, body_filters};
+use crate::model::responses::number;
 use crate::proxy::bodies::filtered;
 use crate::proxy::bodies::response::{Outgoing, Payload};
 use crate::proxy::tunnel::Tunnel;
@@ -72,6 +73,6 @@ pub(super) fn finish(job: Job, reply: Reply) -> Response<Outgoing> {
         return Response::from_parts(head, Outgoing::switching());
     }
     let is_filtered = matches!(payload, Payload::Boxed(_));
-    let length = is_filtered.then(|| crate::model::responses::number(&head.headers, &header::CONTENT_LENGTH)).flatten();
+    let length = is_filtered.then(|| number(&head.headers, &header::CONTENT_LENGTH)).flatten();
     Response::from_parts(head, Outgoing::new(payload, flight, client_body, reply.receipt, length))
 }

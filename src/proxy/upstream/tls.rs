@@ -13,9 +13,11 @@ use tokio_rustls::TlsConnector;
 
 use crate::model::certificate::{names_cover, names_of};
 use crate::model::exchange::Exchange;
+use crate::model::routing::without_port;
 use crate::model::tls::UpstreamTls;
 use crate::model::trust_store::{TrustStore, Usage, signature_schemes, verify_handshake_signature};
 use crate::proxy::stream::Stream;
+use crate::proxy::tls::provider;
 
 /// The name of ingress-nginx's one upstream, which is what nginx verifies unless told another.
 const UNNAMED: &str = "upstream_balancer";
@@ -54,7 +56,7 @@ impl Client {
         if policy.verify && verifier.trust.is_none() {
             return Err(rustls::Error::General("there is no CA to verify with".into()));
         }
-        let builder = ClientConfig::builder_with_provider(crate::proxy::tls::provider(policy.ciphers.as_deref(), None))
+        let builder = ClientConfig::builder_with_provider(provider(policy.ciphers.as_deref(), None))
             .with_protocol_versions(&policy.versions.enabled())?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
@@ -82,9 +84,7 @@ impl Secure {
     pub fn new(policy: &UpstreamTls, exchange: &Exchange) -> Result<Self, String> {
         let client = policy.client_config.get_or_init(|| Client::new(policy)).ok_or("no TLS client")?.clone();
         let name = match &policy.name {
-            Some(name) => {
-                String::from_utf8_lossy(crate::model::routing::without_port(&name.render(exchange))).into_owned()
-            }
+            Some(name) => String::from_utf8_lossy(without_port(&name.render(exchange))).into_owned(),
             None => exchange.url.as_ref().map_or(UNNAMED, |url| url.authority.host()).to_owned(),
         };
         // A name that TLS cannot carry is not sent, and no certificate is good for it.

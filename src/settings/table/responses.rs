@@ -8,6 +8,7 @@ use crate::settings::declaration::Risk::{Low, Medium};
 use crate::settings::declaration::{key, settings};
 use crate::settings::kinds::{Bool, HEADER_NAME, HeaderMap, List, OBJECT, Status, TEXT, Text};
 
+use super::BASIC_CHARS;
 use crate::settings::units::Seconds;
 
 const REDIRECT_STATUS: Status = Status {
@@ -59,7 +60,7 @@ settings! {
     /// Headers removed from upstream responses.
     HIDE_HEADERS: List<Text<HeaderName>> = List(HEADER_NAME), key("hide-headers").route_field("hideHeaders");
     /// A ConfigMap, as namespace/name, of headers to set on responses. Each must be in globalAllowedResponseHeaders.
-    CUSTOM_HEADERS: Text<String> = TEXT, key("custom-headers").annotation(Medium, Ignore).check(super::BASIC_CHARS);
+    CUSTOM_HEADERS: Text<String> = TEXT, key("custom-headers").annotation(Medium, Ignore).check(BASIC_CHARS);
     /// The only headers that custom-headers may set, in the same letter case.
     GLOBAL_ALLOWED_RESPONSE_HEADERS: List<Text<String>> = List(TEXT),
         key("global-allowed-response-headers").field("globalAllowedResponseHeaders");
