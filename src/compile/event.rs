@@ -5,9 +5,8 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{Census, Key, Reference};
+use super::{Census, Key, Reference, key_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -19,6 +18,15 @@ pub enum Kind {
     Config,
     Secret,
     ConfigMap,
+}
+
+impl Kind {
+    pub(super) fn of(reference: &Reference) -> Self {
+        match reference {
+            Reference::Secret(_) => Self::Secret,
+            Reference::ConfigMap(_) => Self::ConfigMap,
+        }
+    }
 }
 
 /// It has no `Debug`, so that no Secret can reach a log.
@@ -51,20 +59,16 @@ impl Object {
 
     pub fn key(&self) -> Key {
         match self {
-            Self::Ingress(each) => key_of(&each.metadata),
-            Self::Class(each) => Key::new("", key_of(&each.metadata).name),
-            Self::Service(each) => key_of(&each.metadata),
-            Self::Slice(each) => key_of(&each.metadata),
+            Self::Ingress(each) => key_of(&**each),
+            Self::Class(each) => Key::new("", key_of(&**each).name),
+            Self::Service(each) => key_of(&**each),
+            Self::Slice(each) => key_of(&**each),
             Self::Namespace(name) => Key::new("", name),
             Self::Config(each) => Key::new("", each["metadata"]["name"].as_str().unwrap_or_default()),
-            Self::Secret(each) => key_of(&each.metadata),
-            Self::ConfigMap(each) => key_of(&each.metadata),
+            Self::Secret(each) => key_of(&**each),
+            Self::ConfigMap(each) => key_of(&**each),
         }
     }
-}
-
-pub(super) fn key_of(metadata: &ObjectMeta) -> Key {
-    Key::new(metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
 }
 
 #[derive(Clone)]

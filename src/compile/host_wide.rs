@@ -1,5 +1,6 @@
 //! The settings that hold for a whole host. The oldest Ingress that has one supplies it, and the others are told.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use super::host::{Claim, Notes, note};
@@ -17,7 +18,7 @@ use crate::settings::Entry;
 use crate::settings::table::routing::SERVER_ALIAS;
 use crate::settings::table::snippets::SERVER_SNIPPET;
 use crate::settings::table::tls::*;
-use crate::snippet::{Block, Group};
+use crate::snippet::Group;
 
 pub struct HostWide<'a> {
     pub aliases: Vec<Alias>,
@@ -58,43 +59,28 @@ impl<'a> Members<'a, '_> {
         }
     }
 
-    /// A broken guard closes the host only if its namespace owns the host's oldest Ingress. Otherwise it closes
-    /// its own paths, and is passed over here.
-    fn client_certificates(&mut self) -> Option<Result<&'a ClientCertificates, ()>> {
-        let oldest_namespace = &self.all.first()?.key.namespace;
-        let counts = |member: &Reading| match &member.host.client_certificates {
-            Some(Err(_)) => member.key.namespace == *oldest_namespace,
-            other => other.is_some(),
-        };
-        let winner = self.oldest(&AUTH_TLS_SECRET, counts)?;
-        let found = winner.host.client_certificates.as_ref()?.as_deref().map_err(|_| ());
-        if found.is_err() {
-            self.close_host(winner, &AUTH_TLS_SECRET);
-        }
-        Some(found)
-    }
-
-    /// `Err` when the one in effect does not compile.
-    fn server_snippet(&mut self) -> Option<Result<&'a Block, ()>> {
+    /// The guard in effect, or `Err` when that is broken. A broken one closes the host only if its namespace owns the
+    /// host's oldest Ingress. Otherwise it closes its own paths, and is passed over here.
+    fn guard<T: Deref + 'a, E: 'a>(
+        &mut self,
+        setting: &dyn Entry,
+        wish: impl Fn(&Reading) -> &Option<Result<T, E>>,
+    ) -> Option<Result<&'a T::Target, ()>> {
         let oldest_namespace = &self.all.first()?.key.namespace;
         let counts = |member: &Reading| {
-            member
-                .host
-                .server_snippet
-                .as_ref()
-                .is_some_and(|each| each.is_ok() || member.key.namespace == *oldest_namespace)
+            wish(member).as_ref().is_some_and(|each| each.is_ok() || member.key.namespace == *oldest_namespace)
         };
-        let winner = self.oldest(&SERVER_SNIPPET, counts)?;
-        Some(winner.host.server_snippet.as_ref()?.as_deref().map_err(|()| self.close_host(winner, &SERVER_SNIPPET)))
+        let winner = self.oldest(setting, counts)?;
+        Some(wish(winner).as_ref()?.as_deref().map_err(|_| self.close_host(winner, setting)))
     }
 
     pub fn decide(&mut self, claims: &[Claim<'a>], shared: &Shared) -> HostWide<'a> {
-        let certificates = self.client_certificates();
+        let certificates = self.guard(&AUTH_TLS_SECRET, |member| &member.host.client_certificates);
         let usable = certificates.and_then(Result::ok);
         let mut script = Vec::from_iter(certificates.is_some_and(|found| found.is_err()).then(|| Step::status(403)));
         script.extend(usable.and_then(|each| each.match_subject.clone()));
         let global = &shared.profile.snippets;
-        let own = self.server_snippet();
+        let own = self.guard(&SERVER_SNIPPET, |member| &member.host.server_snippet);
         script.extend(own.is_some_and(|found| found.is_err()).then(|| Step::status(503)));
         let own = own.and_then(Result::ok);
         let server = own.map_or_else(|| global.server.clone(), |own| own.followed_by(&global.server));

@@ -38,8 +38,7 @@ pub struct Unfetched<'a>(pub &'a Library);
 
 impl references::Library for Unfetched<'_> {
     fn look_up(&self, reference: &Reference) -> Lookup {
-        let kind = if matches!(reference, Reference::Secret(_)) { Kind::Secret } else { Kind::ConfigMap };
-        let is_absent = || self.0.censuses.get(&kind).is_some_and(|census| census.lacks(reference));
+        let is_absent = || self.0.censuses.get(&Kind::of(reference)).is_some_and(|census| census.lacks(reference));
         match self.0.look_up(reference) {
             Lookup::Unknown if is_absent() => Lookup::Missing,
             known => known,

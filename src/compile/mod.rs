@@ -28,6 +28,7 @@ pub use event::{Change, Event, Kind, Object};
 pub use library::Wants;
 pub use reports::IngressReport;
 
+pub use crate::ingress::key_of;
 pub use crate::ingress::references::Reference;
 pub use crate::model::diagnostic::{Diagnostic, Severity, Verdict};
 pub use crate::model::key::Key;

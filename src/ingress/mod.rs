@@ -30,6 +30,8 @@ mod upstream;
 
 pub use reading::{Reading, read};
 
+use crate::model::key::Key;
+
 pub const DEFAULT_PREFIX: &str = "nginx.ingress.kubernetes.io";
 
 /// The flags that bear on how an Ingress is read.
@@ -52,4 +54,9 @@ impl Default for Options {
             https_port: 443,
         }
     }
+}
+
+pub fn key_of(object: &impl kube::Resource) -> Key {
+    let metadata = object.meta();
+    Key::new(metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
 }

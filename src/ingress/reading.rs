@@ -60,7 +60,7 @@ pub fn read(
     earlier: Vec<Diagnostic>,
 ) -> Reading {
     let metadata = &ingress.metadata;
-    let key = Key::new(metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default());
+    let key = super::key_of(ingress);
     let (no_annotations, no_spec) = (BTreeMap::new(), IngressSpec::default());
     let spec = ingress.spec.as_ref().unwrap_or(&no_spec);
     let mut findings = Findings { diagnostics: earlier, ..Findings::default() };

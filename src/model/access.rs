@@ -75,6 +75,12 @@ pub struct Limits {
     pub connection_status: u16,
 }
 
+impl Limits {
+    pub fn is_empty(&self) -> bool {
+        self.requests.is_empty() && self.connections.is_empty()
+    }
+}
+
 /// Counters live under the zone's name, so they survive a recompile.
 #[derive(Clone, Debug)]
 pub struct Zone {

@@ -218,3 +218,8 @@ pub fn media_type(headers: &HeaderMap) -> &[u8] {
 pub fn number(headers: &HeaderMap, name: &HeaderName) -> Option<u64> {
     headers.get(name)?.to_str().ok()?.parse().ok()
 }
+
+/// The comma-separated entries of all of a header's lines, untrimmed.
+pub fn entries(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(','))
+}

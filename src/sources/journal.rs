@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use kube::ResourceExt;
 use tracing::{info, warn};
 
-use crate::compile::{Change, Compiler, Event, Kind, Object, Publication};
+use crate::compile::{Change, Compiler, Event, Kind, Object, Publication, key_of};
 use crate::model::diagnostic::{Diagnostic, Verdict};
 use crate::model::key::Key;
 
@@ -60,7 +59,7 @@ impl Journal {
                     self.diagnose(Kind::Ingress, key.clone(), diagnostics.unwrap_or_default());
                 }
                 Change::IngressLeft(ingress) => {
-                    let key = Key::new(ingress.namespace().unwrap_or_default(), ingress.name_any());
+                    let key = key_of(&**ingress);
                     self.diagnose(Kind::Ingress, key, BTreeSet::new());
                 }
                 Change::Config(name) => {

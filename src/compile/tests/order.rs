@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::*;
-use crate::compile::{Kind, Reference};
+use crate::compile::Kind;
 
 const HOSTS: [&str; 5] = ["a.example.com", "b.example.com", "www.a.example.com", "*.example.com", ""];
 const ANNOTATIONS: [(&str, &str); 14] = [
@@ -75,7 +75,7 @@ type Cluster = BTreeMap<(Kind, Key), Object>;
 /// Compiles, and answers for references as the sources do.
 fn settle(compiler: &mut Compiler, cluster: &Cluster) {
     for reference in compiler.compile().fetch {
-        let kind = if matches!(reference, Reference::Secret(_)) { Kind::Secret } else { Kind::ConfigMap };
+        let kind = Kind::of(&reference);
         let found = cluster.get(&(kind, reference.key().clone())).cloned();
         compiler.apply(found.map_or_else(|| Event::Deleted(kind, reference.key().clone()), Event::Applied));
     }

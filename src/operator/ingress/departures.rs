@@ -5,17 +5,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::networking::v1::Ingress;
-use kube::ResourceExt;
 use parking_lot::Mutex;
 
-use crate::compile::Key;
+use crate::compile::{Key, key_of};
 
 #[derive(Default)]
 pub struct Departures(Mutex<HashMap<Key, (Instant, Arc<Ingress>)>>);
 
 impl Departures {
     pub fn record(&self, ingress: Arc<Ingress>) -> Key {
-        let key = Key::new(ingress.namespace().unwrap_or_default(), ingress.name_any());
+        let key = key_of(&*ingress);
         self.0.lock().insert(key.clone(), (Instant::now(), ingress));
         key
     }

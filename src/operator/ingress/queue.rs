@@ -6,7 +6,6 @@ use std::time::Duration;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::{StreamExt, future};
 use k8s_openapi::api::networking::v1::Ingress;
-use kube::ResourceExt;
 use kube::core::{ObjectMeta, PartialObjectMeta, PartialObjectMetaExt};
 use kube_runtime::controller::{self, Action, Controller};
 use kube_runtime::reflector::store::Writer;
@@ -14,7 +13,7 @@ use kube_runtime::watcher::Event;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
-use crate::compile::Key;
+use crate::compile::{Key, key_of};
 use crate::operator::api::Error;
 use crate::operator::metrics;
 use crate::operator::pace::Pace;
@@ -74,7 +73,7 @@ impl<R: Reconciler> Queue<R> {
     async fn reconcile(name: Arc<Name>, queue: Arc<Self>) -> Result<Action, Error> {
         // Removed first, so that a change during this run puts it back.
         queue.due.lock().apply_watcher_event(&Event::Delete(Name::clone(&name)));
-        let key = Key::new(name.namespace().unwrap_or_default(), name.name_any());
+        let key = key_of(&*name);
         let outcome = metrics::reconcile(R::NAME, &key.to_string(), queue.reconciler.reconcile(&key)).await;
         if !outcome.as_ref().is_ok_and(|action| *action == Action::await_change()) {
             queue.due.lock().apply_watcher_event(&Event::Apply(Name::clone(&name)));

@@ -16,9 +16,10 @@ type Outcome = Result<bool, Halt>;
 
 /// The part that needs no waiting, which is all that most routes have. `None` leaves it to [`check`].
 pub(super) fn check_quickly(exchange: &Exchange, limits: &Limits, access: &Access) -> Option<Result<(), Halt>> {
-    let is_plain = limits.requests.is_empty() && limits.connections.is_empty();
-    let is_plain =
-        is_plain && access.password.is_none() && access.external.is_none() && access.reserved_headers.is_empty();
+    let is_plain = limits.is_empty()
+        && access.password.is_none()
+        && access.external.is_none()
+        && access.reserved_headers.is_empty();
     is_plain.then(|| if access.blocks(exchange) { Err(Halt::Status(403)) } else { address(exchange, access).map(drop) })
 }
 
@@ -66,7 +67,7 @@ async fn satisfy(job: &mut Job, access: &Access) -> Result<(), Halt> {
 
 /// A request is counted once, however often it is redirected internally.
 async fn limit(job: &mut Job, limits: &Limits) -> Result<(), Halt> {
-    if (limits.requests.is_empty() && limits.connections.is_empty()) || std::mem::replace(&mut job.was_counted, true) {
+    if limits.is_empty() || std::mem::replace(&mut job.was_counted, true) {
         return Ok(());
     }
     let counters = job.flight.link.worker.shared.limits.clone();
@@ -94,9 +95,10 @@ async fn limit(job: &mut Job, limits: &Limits) -> Result<(), Halt> {
 
 /// Many backends take `X_User` for `X-User`, so both spellings go. Error pages and mirrors see neither.
 fn remove_reserved(exchange: &mut Exchange, reserved: &[HeaderName]) {
-    let plain = |name: &HeaderName| name.as_str().replace('_', "-");
-    let reserved: Vec<String> = reserved.iter().map(plain).collect();
-    let forged = exchange.headers.keys().filter(|name| !reserved.is_empty() && reserved.contains(&plain(name)));
+    fn plain(name: &HeaderName) -> impl Iterator<Item = u8> {
+        name.as_str().bytes().map(|byte| if byte == b'_' { b'-' } else { byte })
+    }
+    let forged = exchange.headers.keys().filter(|name| reserved.iter().any(|each| plain(each).eq(plain(name))));
     for name in forged.cloned().collect::<Vec<_>>() {
         if name == header::AUTHORIZATION {
             exchange.remember(Builtin::RemoteUser);

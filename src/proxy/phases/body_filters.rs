@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderValue, Method, Version, header};
 
 use crate::model::exchange::Exchange;
 use crate::model::headers::header_value;
-use crate::model::responses::{Compression, number};
+use crate::model::responses::{Compression, entries, number};
 use crate::proxy::bodies::filtered::{self, Filter};
 use crate::proxy::bodies::response::Payload;
 use crate::proxy::bodies::substitute::Substitute;
@@ -62,8 +62,7 @@ pub(super) fn compress(exchange: &Exchange, head: &mut Parts, payload: Payload) 
 }
 
 fn accepts(exchange: &Exchange, coding: &str) -> bool {
-    let lines = exchange.headers.get_all(header::ACCEPT_ENCODING).into_iter().filter_map(|line| line.to_str().ok());
-    lines.flat_map(|line| line.split(',')).any(|entry| {
+    entries(&exchange.headers, header::ACCEPT_ENCODING).any(|entry| {
         let (name, weight) = entry.split_once(';').unwrap_or((entry, "q=1"));
         let weight =
             weight.trim().strip_prefix(['q', 'Q']).and_then(|rest| rest.strip_prefix('=')?.parse::<f32>().ok());

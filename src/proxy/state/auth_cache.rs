@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use crate::model::access::AuthCache;
 use crate::model::exchange::Exchange;
+use crate::model::responses::entries;
 use crate::model::variable::Builtin;
 
 const MOST_BYTES: usize = 32 << 20;
@@ -49,10 +50,7 @@ pub fn key(cache: &AuthCache, exchange: &Exchange) -> CacheKey {
 
 /// What the response says comes before the configured times.
 fn lifetime(cache: &AuthCache, AuthAnswer { status, headers }: &AuthAnswer) -> Option<Duration> {
-    let words = |name| {
-        let lines = headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
-        lines.flat_map(|line| line.split(',')).map(|word| word.trim().to_ascii_lowercase()).collect::<Vec<_>>()
-    };
+    let words = |name| entries(headers, name).map(|word| word.trim().to_ascii_lowercase()).collect::<Vec<_>>();
     let control = words(header::CACHE_CONTROL);
     // It overrules Cache-Control and Expires.
     let for_nginx = headers.get("x-accel-expires").and_then(|value| value.to_str().ok()?.parse().ok());

@@ -25,7 +25,7 @@ pub use zone::own_zone;
 
 use super::Feed;
 use super::manifest::is_dns_name;
-use crate::compile::{Kind, Object, Wants};
+use crate::compile::{Kind, Object, Wants, key_of};
 use crate::model::key::Key;
 use crate::settings::crd::{GROUP, KIND};
 
@@ -143,8 +143,4 @@ pub fn proxy_configs() -> ApiResource {
 /// An annotation can name anything, and only a real name may become part of a URL.
 fn is_name(key: &Key) -> bool {
     is_dns_name(&key.namespace) && is_dns_name(&key.name)
-}
-
-fn key_of(object: &impl Resource) -> Key {
-    Key::new(object.namespace().unwrap_or_default(), object.name_any())
 }
