@@ -6,13 +6,21 @@ use serde_json::json;
 
 use crate::support::*;
 
+const DATA: u8 = 0;
 const HEADERS: u8 = 1;
+const RST_STREAM: u8 = 3;
 const SETTINGS: u8 = 4;
+const PING: u8 = 6;
 const GOAWAY: u8 = 7;
+const END_STREAM: u8 = 1;
+const END_HEADERS: u8 = 4;
 
 /// A connection on which a GET of `target` has been sent, for tests that look at frames.
 pub fn raw_request(site: &Site, target: &str) -> Wire {
-    const END_STREAM_AND_HEADERS: u8 = 5;
+    raw_head(site, target, END_HEADERS | END_STREAM)
+}
+
+fn raw_head(site: &Site, target: &str, flags: u8) -> Wire {
     let options = TlsOptions { alpn: vec!["h2"], ..TlsOptions::default() };
     let mut wire = site.request(SECURE_APP).tls(options).connect().unwrap();
     let mut block = Vec::new();
@@ -22,19 +30,36 @@ pub fn raw_request(site: &Site, target: &str) -> Wire {
         block.extend([&[0, name.len() as u8], name.as_bytes(), &[value.len() as u8], value.as_bytes()].concat());
     }
     let settings = [0, 0, 0, SETTINGS, 0, 0, 0, 0, 0];
-    let headers = [0, 0, block.len() as u8, HEADERS, END_STREAM_AND_HEADERS, 0, 0, 0, 1];
+    let headers = [0, 0, block.len() as u8, HEADERS, flags, 0, 0, 0, 1];
     wire.send([&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &settings, &headers, &block].concat()).unwrap();
     wire
+}
+
+/// The type, flags and payload of the next frame.
+fn read_frame(wire: &mut Wire) -> (u8, u8, Vec<u8>) {
+    let head = wire.read_bytes(9).expect("the connection ended before the frame that was waited for");
+    (head[3], head[4], wire.read_bytes(u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize).unwrap())
 }
 
 /// Reads up to the next GOAWAY, and returns its error code.
 pub fn goaway(wire: &mut Wire) -> u32 {
     loop {
-        let head = wire.read_bytes(9).expect("the connection ended without GOAWAY");
-        let payload = wire.read_bytes(u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize).unwrap();
-        if head[3] == GOAWAY {
+        if let (GOAWAY, _, payload) = read_frame(wire) {
             return u32::from_be_bytes(payload[4..8].try_into().unwrap());
         }
+    }
+}
+
+#[test]
+fn an_answer_that_comes_before_the_body_resets_no_stream() {
+    let site = Site::serving(&[]).start();
+    let mut wire = raw_head(&site, "/", END_HEADERS);
+    while !matches!(read_frame(&mut wire), (DATA, END_STREAM, _)) {}
+    for ends in [0, END_STREAM] {
+        wire.send([0, 0, 1, DATA, ends, 0, 0, 0, 1, b'x']).unwrap();
+        wire.send([&[0, 0, 8, PING, 0, 0, 0, 0, 0][..], &[0; 8]].concat()).unwrap();
+        let mut kinds = std::iter::repeat_with(|| read_frame(&mut wire).0).take_while(|kind| *kind != PING);
+        assert!(kinds.all(|kind| kind != RST_STREAM));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Changes to the headers that go upstream and downstream.
+//! Changes to headers, and the filters of a response's.
 
 use std::sync::Arc;
 
@@ -21,58 +21,9 @@ pub fn header_value<T: Into<Bytes>>(text: T) -> HeaderValue {
     })
 }
 
-/// nginx's `proxy_set_header`. A name that is listed never passes from the client, and an empty value is not sent.
-#[derive(Clone, Debug, Default)]
-pub struct RequestHeaders {
-    listed: Arc<Vec<(HeaderName, Template)>>,
-    /// None of the client's headers passes.
-    pub without_clients: bool,
-}
-
-impl RequestHeaders {
-    /// Sent beside any others of that name.
-    pub fn add(&mut self, name: HeaderName, value: Template) {
-        Arc::make_mut(&mut self.listed).push((name, value));
-    }
-
-    pub fn replace(&mut self, name: HeaderName, value: Template) {
-        Arc::make_mut(&mut self.listed).retain(|(listed, _)| *listed != name);
-        self.add(name, value);
-    }
-
-    /// The headers for one try, without those that frame the body.
-    pub fn build(&self, exchange: &Exchange) -> HeaderMap {
-        let mut headers = HeaderMap::with_capacity(self.listed.len() + exchange.headers.len());
-        for (name, template) in self.listed.iter().filter(|(name, _)| !frames_body(name)) {
-            let value = match exchange.ready_value(template) {
-                Some(ready) => ready.clone(),
-                None => match template.render(exchange) {
-                    text if text.is_empty() => continue,
-                    text => HeaderValue::from_bytes(&text).unwrap_or_else(|_| header_value(text.into_owned())),
-                },
-            };
-            headers.append(name, value);
-        }
-        for (name, value) in &exchange.headers {
-            if !self.without_clients && !is_for_this_hop(name) && !self.listed.iter().any(|(listed, _)| listed == name)
-            {
-                headers.append(name, value.clone());
-            }
-        }
-        headers
-    }
-}
-
 /// Only the proxy frames a body, or one message could pass for two.
-fn frames_body(name: &HeaderName) -> bool {
+pub(super) fn frames_body(name: &HeaderName) -> bool {
     name == header::CONTENT_LENGTH || name == header::TRANSFER_ENCODING
-}
-
-fn is_for_this_hop(name: &HeaderName) -> bool {
-    matches!(
-        name.as_str(),
-        "host" | "connection" | "keep-alive" | "te" | "transfer-encoding" | "content-length" | "expect" | "upgrade"
-    )
 }
 
 /// The header filters, in the order in which they run.

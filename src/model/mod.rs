@@ -24,6 +24,7 @@ pub mod path;
 pub mod pattern;
 pub mod proxying;
 pub mod ranges;
+pub mod request_headers;
 pub mod responses;
 pub mod rewrite;
 pub mod route;

@@ -7,7 +7,7 @@ use http::HeaderName;
 
 use super::backend::BackendKey;
 use super::global::PoolLimits;
-use super::headers::RequestHeaders;
+use super::request_headers::RequestHeaders;
 use super::responses::ResponseRewrites;
 use super::tls::UpstreamTls;
 use super::url::UrlTemplate;

@@ -16,7 +16,6 @@ use super::exchange::{Exchange, Handshake, Try};
 use super::map::Map;
 use super::proxying::Destination;
 use super::route::Origin;
-use super::template::{Part, Template};
 use super::trust_store::{ClientCertificate, Rejection};
 use super::variable::{Builtin, HeaderVariable, Variable};
 
@@ -80,23 +79,6 @@ impl Exchange {
         self.map_depth.set(depth);
         self.gave_up.set(self.gave_up.get() || value.is_none());
         value.unwrap_or_default().into()
-    }
-
-    /// The value of a template that is one of the variables sent with every request, where it needs no copy.
-    pub(super) fn ready_value(&self, template: &Template) -> Option<&http::HeaderValue> {
-        let ([Part::Variable(Variable::Builtin(builtin))], []) = (template.parts(), &self.assigned[..]) else {
-            return None;
-        };
-        let value = match builtin {
-            Builtin::BestHttpHost => self.client.host.as_ref().or_else(|| self.headers.get(header::HOST))?,
-            Builtin::PassAccessScheme => &self.client.scheme,
-            Builtin::PassPort => &self.client.port,
-            Builtin::RemoteAddr if self.client.address.ip() == self.connection.peer.ip() => {
-                &self.connection.peer_address
-            }
-            _ => return None,
-        };
-        (!value.is_empty()).then_some(value)
     }
 
     pub fn cookie(&self, name: &str) -> Option<&[u8]> {

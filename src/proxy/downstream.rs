@@ -12,17 +12,17 @@ use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 use tokio::time::{sleep, timeout, timeout_at};
 
+use super::coalesce::Coalesced;
 use super::link::{Alarm, Link};
 use super::listener::Accepted;
 use super::stream::{Activity, Stream};
+use super::upstream::MOST_HEADERS;
 use super::worker::{LocalExecutor, Worker};
 use super::{phases, preamble, tls};
 use crate::model::exchange::Connection;
 use crate::model::global::Downstream;
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
-/// hyper allocates room for this many with each message.
-pub const MOST_HEADERS: usize = 256;
 /// h2 closes a connection whose small frames pass half of this, so it must dwarf what one chatty stream can queue.
 /// It also keeps one stalled upload from blocking its neighbours.
 const HTTP2_CONNECTION_WINDOW: u32 = 32 << 20;
@@ -162,6 +162,11 @@ async fn linger(mut stream: Stream) {
 }
 
 async fn serve_http2(link: Rc<Link>, stream: Stream) {
+    let stream = Coalesced::new(stream);
+    stream.drive(Box::pin(speak_http2(link, stream.clone()))).await;
+}
+
+async fn speak_http2(link: Rc<Link>, stream: Coalesced) {
     let limits = link.limits();
     let service = service_fn(|request| Box::pin(phases::handle(link.clone(), request)));
     let mut connection = http2::Builder::new(LocalExecutor)

@@ -1,6 +1,7 @@
 //! The request path. Each worker is one thread with its own runtime and pool, and serves whole connections.
 
 mod bodies;
+mod coalesce;
 mod downstream;
 pub mod echo;
 mod link;

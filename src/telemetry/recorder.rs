@@ -43,11 +43,10 @@ impl Recorder {
         }
     }
 
-    /// Comes before each try, with the headers that it will send.
-    pub fn sending(&self, exchange: &mut Exchange, headers: &mut HeaderMap) {
-        if exchange.notes.trace.is_some() {
-            traces::start_try(exchange, headers);
-        }
+    /// Comes before each try. Returns the headers that carry its span, if it has one.
+    pub fn sending(&self, exchange: &mut Exchange) -> Option<Box<HeaderMap>> {
+        exchange.notes.trace.as_ref()?;
+        traces::start_try(exchange)
     }
 
     pub fn finished(&self, exchange: &mut Exchange) {

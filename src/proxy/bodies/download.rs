@@ -7,8 +7,8 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures::future::LocalBoxFuture;
 use http_body::{Body, SizeHint};
-use hyper::body::Incoming;
 
 use super::{BoxError, PollFrame};
 use crate::proxy::upstream::connection::Connection;
@@ -22,37 +22,28 @@ pub struct Receipt {
 }
 
 pub struct Download {
-    incoming: Incoming,
     /// `None` once the body has ended.
     connection: Option<Connection>,
     worker: Rc<Worker>,
     read_timeout: Duration,
     waiting: bool,
+    /// Held back for a moment, in which what came before it is sent.
+    failure: Option<LocalBoxFuture<'static, BoxError>>,
     pub receipt: Rc<Receipt>,
 }
 
 impl Download {
-    pub fn new(incoming: Incoming, connection: Connection, worker: Rc<Worker>, read_timeout: Duration) -> Self {
-        let mut download = Self {
-            incoming,
-            connection: Some(connection),
-            worker,
-            read_timeout,
-            waiting: false,
-            receipt: Rc::default(),
-        };
-        if download.incoming.is_end_stream() {
-            download.finish();
-        }
+    pub fn new(connection: Connection, worker: Rc<Worker>, read_timeout: Duration) -> Self {
+        let (waiting, failure, receipt) = Default::default();
+        let mut download = Self { connection: Some(connection), worker, read_timeout, waiting, failure, receipt };
+        download.finish_if_ended();
         download
     }
 
-    fn finish(&mut self) {
-        if let Some(connection) = self.connection.take() {
+    fn finish_if_ended(&mut self) {
+        if let Some(connection) = self.connection.take_if(|connection| connection.client.body_has_ended()) {
             self.receipt.ended.set(Some(connection.last_active()));
-            if connection.has_sent_all() {
-                self.worker.pool.put(connection, &self.worker.shared.snapshot.load().global.pool);
-            }
+            self.worker.pool.put(connection, &self.worker.shared.snapshot.load().global.pool);
         }
     }
 }
@@ -63,27 +54,36 @@ impl Body for Download {
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
         let this = self.get_mut();
+        if let Some(failure) = &mut this.failure {
+            let error = ready!(failure.as_mut().poll(cx));
+            this.failure = None;
+            return Poll::Ready(Some(Err(error)));
+        }
         let Some(connection) = &mut this.connection else { return Poll::Ready(None) };
-        let Poll::Ready(frame) = Pin::new(&mut this.incoming).poll_frame(cx) else {
+        let Poll::Ready(frame) = connection.client.poll_body(cx) else {
             // Time spent waiting for the client is not the backend's silence.
             ready!(connection.poll_read_timeout(cx, this.read_timeout, !std::mem::replace(&mut this.waiting, true)));
             tracing::warn!(upstream = %connection.peer.address, "the upstream fell silent within a response body");
             return Poll::Ready(Some(Err("upstream timed out".into())));
         };
         this.waiting = false;
-        match &frame {
-            Some(Err(error)) => {
-                tracing::warn!(upstream = %connection.peer.address, %error, "the upstream broke off a response body")
+        match frame.transpose() {
+            Ok(frame) => {
+                let data = frame.as_ref().and_then(|frame| frame.data_ref());
+                this.receipt.bytes.update(|bytes| bytes + data.map_or(0, |data| data.len() as u64));
+                this.finish_if_ended();
+                Poll::Ready(frame.map(Ok))
             }
-            Some(Ok(frame)) => {
-                this.receipt.bytes.update(|bytes| bytes + frame.data_ref().map_or(0, |data| data.len() as u64));
-                if this.incoming.is_end_stream() || frame.is_trailers() {
-                    this.finish();
-                }
+            Err(error) => {
+                tracing::warn!(upstream = %connection.peer.address, %error, "the upstream broke off a response body");
+                this.failure = Some(Box::pin(async {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                    error
+                }));
+                cx.waker().wake_by_ref();
+                Poll::Pending
             }
-            None => this.finish(),
         }
-        Poll::Ready(frame.map(|frame| frame.map_err(Into::into)))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -91,6 +91,6 @@ impl Body for Download {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.incoming.size_hint()
+        self.connection.as_ref().map_or_else(|| SizeHint::with_exact(0), |connection| connection.client.body_size())
     }
 }

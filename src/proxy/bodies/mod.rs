@@ -1,12 +1,15 @@
 //! Request and response bodies. They stream with back-pressure unless a route asks for buffering.
 
 pub mod buffered;
+mod discard;
 pub mod download;
 pub mod filtered;
 pub mod request;
 pub mod response;
 mod spill;
 pub mod substitute;
+
+pub use discard::discard;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type PollFrame = std::task::Poll<Option<Result<http_body::Frame<bytes::Bytes>, BoxError>>>;

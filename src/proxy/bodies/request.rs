@@ -15,7 +15,7 @@ use hyper::body::Incoming;
 use tokio::time::Sleep;
 
 use super::spill::{self, Spill};
-use super::{BoxError, PollFrame};
+use super::{BoxError, PollFrame, discard};
 use crate::model::route::BodyLimits;
 use crate::proxy::upstream::connection::{Progress, Sending};
 
@@ -168,6 +168,15 @@ impl RequestBody {
                 return Ok(());
             }
         }
+    }
+
+    /// Lets the client finish sending. An HTTP/2 stream that is dropped sooner is reset, and some clients then throw
+    /// away the response that they already have.
+    pub fn discard_rest(&self) {
+        let Some(rest) = self.with(|source| source.incoming.take()).flatten() else { return };
+        // What was read so far must not pass for all of it.
+        self.with(|source| *source.fault.get_or_insert(400));
+        discard(rest);
     }
 
     /// The body from its start, for one try.

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use http::Version;
 use http_body::{Body, Frame, SizeHint};
 
 use super::download::{Download, Receipt};
@@ -131,6 +132,9 @@ impl Drop for Outgoing {
         self.set_stalled(false);
         let Some(Flight { exchange, .. }) = &mut self.flight else { return };
         exchange.completed |= self.payload.is_end_stream() || self.length == Some(exchange.body_bytes_sent);
+        if exchange.completed && exchange.version == Version::HTTP_2 {
+            self.request.discard_rest();
+        }
         exchange.request_bytes += self.request.received();
         if let Some((receipt, last)) = self.receipt.as_ref().zip(exchange.tries.last_mut()) {
             last.body_bytes = receipt.bytes.get();

@@ -4,8 +4,8 @@ use http::{HeaderValue, Response, StatusCode, Version, header};
 use http_body::Body;
 
 use super::{Job, Reply, reply, subrequest};
-use crate::model::headers::RequestHeaders;
 use crate::model::proxying::{Protocol, Proxying};
+use crate::model::request_headers::RequestHeaders;
 use crate::model::route::Route;
 use crate::model::script::Halt;
 use crate::proxy::bodies::buffered;
@@ -40,8 +40,9 @@ pub(super) async fn proxy(
     let Job { flight, body, spelling, .. } = job;
     let body = if proxying.without_body { &Default::default() } else { &*body };
     let (worker, exchange) = (&flight.link.worker, &mut *flight.exchange);
-    let Answer { response, connection } = Call { worker, exchange, proxying, headers, body, spelling }.run().await?;
-    let (mut head, incoming) = response.into_parts();
+    let hidden = (!exchange.reads_response() && !proxying.intercept_errors).then_some(&*proxying.hidden_headers);
+    let Answer { mut head, connection } =
+        Call { worker, exchange, proxying, headers, body, spelling, hidden }.run().await?;
     if exchange.reads_response() || intercepts(head.status.as_u16()) {
         exchange.upstream_headers = Some(Box::new(head.headers.clone()));
     }
@@ -54,7 +55,7 @@ pub(super) async fn proxy(
         let response = Response::from_parts(head, Payload::EMPTY);
         return Ok(Served::Reply(Reply { response, receipt: None, switched: Some(connection), is_streamed: true }));
     }
-    let download = Download::new(incoming, connection, worker.clone(), proxying.timeouts.read);
+    let download = Download::new(connection, worker.clone(), proxying.timeouts.read);
     if intercepts(head.status.as_u16()) {
         if head.status == StatusCode::UNAUTHORIZED {
             exchange.keep_headers(&head.headers, &[header::WWW_AUTHENTICATE]);

@@ -2,25 +2,20 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::Extensions;
-use http_body_util::{BodyExt, Limited};
 
 use super::Job;
 use crate::model::exchange::Exchange;
 use crate::model::proxying::Protocol;
 use crate::model::route::Route;
 use crate::model::script::Halt;
+use crate::proxy::bodies::discard;
 use crate::proxy::bodies::download::Download;
 use crate::proxy::bodies::request::RequestBody;
 use crate::proxy::state::auth_cache::AuthAnswer;
 use crate::proxy::upstream::tries::{Answer, Call};
 use crate::proxy::worker::Worker;
-
-/// A body that is larger or slower than this is not worth its connection.
-const DISCARD_BYTES: usize = 64 << 10;
-const DISCARD_TIME: Duration = Duration::from_secs(1);
 
 /// `routed` is how the subrequest's script ended.
 pub(super) async fn run(
@@ -34,13 +29,10 @@ pub(super) async fn run(
     let route = exchange.route.clone();
     let proxying = route.proxying.as_ref().ok_or(Halt::Status(404))?;
     let headers = exchange.choose_backend(proxying)?;
-    let Answer { response, connection } = Call { worker, exchange, proxying, headers, body, spelling }.run().await?;
+    let Answer { head, connection } =
+        Call { worker, exchange, proxying, headers, body, spelling, hidden: None }.run().await?;
     exchange.end_try();
-    let (head, incoming) = response.into_parts();
-    let mut download = Limited::new(Download::new(incoming, connection, worker.clone(), DISCARD_TIME), DISCARD_BYTES);
-    tokio::task::spawn_local(tokio::time::timeout(DISCARD_TIME, async move {
-        while let Some(Ok(_)) = download.frame().await {}
-    }));
+    discard(Download::new(connection, worker.clone(), proxying.timeouts.read));
     Ok(AuthAnswer { status: head.status.as_u16(), headers: head.headers })
 }
 

@@ -21,16 +21,16 @@ impl Pool {
         let mut idle = self.idle.borrow_mut();
         let connections = idle.get_mut(peer)?;
         loop {
-            let connection = connections.pop_back()?;
+            let mut connection = connections.pop_back()?;
             self.count.update(|count| count - 1);
-            if connection.is_ready() && connection.is_within(limits, now) {
+            if connection.is_within(limits, now) && connection.client.is_ready() {
                 return Some(connection);
             }
         }
     }
 
     pub fn put(&self, connection: Connection, limits: &PoolLimits) {
-        if !connection.is_within(limits, connection.last_active()) {
+        if !connection.is_reusable() || !connection.is_within(limits, connection.last_active()) {
             return;
         }
         let mut idle = self.idle.borrow_mut();
@@ -58,7 +58,7 @@ impl Pool {
     pub fn sweep(&self, limits: &PoolLimits) {
         let (mut count, now) = (0, Instant::now());
         self.idle.borrow_mut().retain(|_, connections| {
-            connections.retain(|connection| !connection.is_closed() && connection.is_within(limits, now));
+            connections.retain_mut(|connection| !connection.client.is_closed() && connection.is_within(limits, now));
             count += connections.len();
             !connections.is_empty()
         });

@@ -1,42 +1,70 @@
 //! The request that goes upstream, and what is taken out of the response.
 
-use http::{HeaderMap, HeaderValue, Request, Uri, Version, header};
+use http::uri::PathAndQuery;
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Version, header};
 
 use super::connection::Peer;
-use super::tries::Call;
+use crate::model::exchange::Exchange;
 use crate::model::proxying::{Protocol, Proxying};
+use crate::model::request_headers::{RequestHeaders, write_header, write_headers};
+use crate::proxy::bodies::request::RequestBody;
 
-/// The proxy frames the body itself, whatever the client or a snippet said. `None` if a rewrite made no valid target.
-pub fn head(call: &Call<'_>, peer: &Peer) -> Option<Request<()>> {
-    let Call { exchange, proxying, body, .. } = call;
-    let mut request = Request::new(());
-    *request.method_mut() = proxying.method.as_ref().unwrap_or(&exchange.method).clone();
-    let target = exchange.url.as_ref().map_or_else(|| exchange.upstream_target(), |url| Some(url.target.clone()))?;
-    let mut headers = call.headers.build(exchange);
-    let declares_length =
-        body.exists() || (!proxying.without_body && exchange.headers.contains_key(header::CONTENT_LENGTH));
-    match body.length() {
-        Some(length) if declares_length => headers.insert(header::CONTENT_LENGTH, length.into()),
-        None if peer.protocol != Protocol::Grpc => {
-            headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"))
-        }
-        _ => None,
-    };
-    if peer.protocol == Protocol::Grpc {
-        let authority = headers
-            .remove(header::HOST)
-            .map_or_else(|| peer.address.to_string().into(), |host| host.as_bytes().to_vec());
-        let scheme = if peer.secure.is_some() { "https" } else { "http" };
-        *request.uri_mut() = Uri::builder().scheme(scheme).authority(authority).path_and_query(target).build().ok()?;
-        headers
-            .extend(exchange.headers.get(header::TE).filter(|te| *te == "trailers").map(|te| (header::TE, te.clone())));
-    } else {
-        *request.uri_mut() = Uri::from(target);
-        *request.version_mut() = if peer.protocol == Protocol::Http10 { Version::HTTP_10 } else { Version::HTTP_11 };
-        *request.extensions_mut() = call.spelling.clone();
+/// The request of one try, for a client to put in its protocol's form.
+pub struct Outbound<'a> {
+    pub exchange: &'a Exchange,
+    pub proxying: &'a Proxying,
+    pub peer: &'a Peer,
+    pub target: &'a PathAndQuery,
+    pub headers: &'a RequestHeaders,
+    /// The headers that carry the try's span, in place of the client's.
+    pub trace: Option<&'a HeaderMap>,
+    pub body: &'a RequestBody,
+    /// hyper's note of the letter case of the client's header names.
+    pub spelling: &'a Extensions,
+}
+
+impl Outbound<'_> {
+    pub fn method(&self) -> &Method {
+        self.proxying.method.as_ref().unwrap_or(&self.exchange.method)
     }
-    *request.headers_mut() = headers;
-    Some(request)
+
+    pub fn version(&self) -> Version {
+        if self.peer.protocol == Protocol::Http10 { Version::HTTP_10 } else { Version::HTTP_11 }
+    }
+
+    /// The proxy frames the body itself, whatever the client or a snippet said.
+    fn framing(&self) -> Option<(HeaderName, HeaderValue)> {
+        let declares_length = self.body.exists()
+            || (!self.proxying.without_body && self.exchange.headers.contains_key(header::CONTENT_LENGTH));
+        match self.body.length() {
+            Some(length) if declares_length => Some((header::CONTENT_LENGTH, length.into())),
+            None if self.peer.protocol != Protocol::Grpc => {
+                Some((header::TRANSFER_ENCODING, HeaderValue::from_static("chunked")))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn header_map(&self) -> HeaderMap {
+        let mut headers = self.headers.build(self.exchange);
+        if let Some(trace) = self.trace {
+            headers.remove("tracestate");
+            headers.extend(trace.clone());
+        }
+        headers.extend(self.framing());
+        headers
+    }
+
+    /// The same as HTTP/1 lines. Most requests need no map for that.
+    pub fn write_headers(&self, out: &mut Vec<u8>) {
+        if self.trace.is_some() {
+            return write_headers(&self.header_map(), out);
+        }
+        self.headers.write(self.exchange, out);
+        if let Some((name, value)) = self.framing() {
+            write_header(&name, &value, out);
+        }
+    }
 }
 
 /// What a backend asked of the proxy through `X-Accel-*` headers.

@@ -5,25 +5,29 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::{Extensions, Method, Response, StatusCode, header};
-use hyper::body::Incoming;
+use http::uri::PathAndQuery;
+use http::{Extensions, HeaderMap, HeaderName, Method, StatusCode, header, response};
 
 use super::balance::{self, Picker};
-use super::connection::{Connection, Failure, Peer};
+use super::client::Failure;
+use super::connection::{Connection, Parts, Peer};
+use super::message::Outbound;
 pub use super::message::strip;
 use super::tls::Secure;
 use crate::model::backend::Endpoints;
 use crate::model::balancing::Balancing;
 use crate::model::exchange::{Exchange, Try};
-use crate::model::headers::{RequestHeaders, header_value};
+use crate::model::headers::header_value;
 use crate::model::proxying::{Proxying, Security};
+use crate::model::request_headers::RequestHeaders;
 use crate::model::script::Halt;
 use crate::proxy::bodies::request::RequestBody;
 use crate::proxy::state::latency::FAILURE_PENALTY;
 use crate::proxy::worker::Worker;
 
 pub struct Answer {
-    pub response: Response<Incoming>,
+    pub head: response::Parts,
+    /// It has the body.
     pub connection: Connection,
 }
 
@@ -36,6 +40,8 @@ pub struct Call<'a> {
     pub body: &'a RequestBody,
     /// hyper's note of the letter case of the client's header names.
     pub spelling: &'a Extensions,
+    /// Set when nothing will read these response headers, or the ones that are for this hop.
+    pub hidden: Option<&'a [HeaderName]>,
 }
 
 impl Call<'_> {
@@ -129,30 +135,31 @@ impl Call<'_> {
 
     async fn try_at(&mut self, address: SocketAddr) -> Result<Result<Answer, Failure>, Halt> {
         let (peer, started) = (self.peer(address)?, Instant::now());
-        let mut head = super::message::head(self, &peer).ok_or(Halt::Status(500))?;
-        self.exchange.tries.push(Try::new(address, started));
-        self.worker.recorder.sending(self.exchange, head.headers_mut());
-        let mut outcome = Err(Failure::Unsent);
-        let mut unsent = Some(head);
-        if let Some(pooled) = self.worker.pool.take(&peer, &self.exchange.snapshot.global.pool, started)
-            && let Some(head) = unsent.take()
-        {
-            outcome = self.send(pooled, head, started).await;
+        let exchange = &mut *self.exchange;
+        let target = exchange.url.as_ref().map_or_else(|| exchange.upstream_target(), |url| Some(url.target.clone()));
+        let target = target.ok_or(Halt::Status(500))?;
+        exchange.tries.push(Try::new(address, started));
+        let trace = self.worker.recorder.sending(exchange);
+        let mut pooled = self.worker.pool.take(&peer, &exchange.snapshot.global.pool, started);
+        let outcome = loop {
+            let was_pooled = pooled.is_some();
+            let (connection, now) = match pooled.take() {
+                Some(pooled) => (pooled, started),
+                None => match Box::pin(Connection::open(peer.clone(), self.proxying.timeouts.connect)).await {
+                    Ok(connection) => (connection, Instant::now()),
+                    Err(failure) => break Err(failure),
+                },
+            };
+            let outcome = self.send(connection, &target, trace.as_deref(), now).await;
             // The backend may have closed it just then. That is no try, but only a safe request can be sent again.
             let is_stale = matches!(outcome, Err(Failure::Unsent))
                 || (matches!(outcome, Err(Failure::Broken(_))) && self.is_repeatable());
-            if is_stale && self.body.is_whole() {
-                unsent = super::message::head(self, &peer);
+            if !(was_pooled && is_stale && self.body.is_whole()) {
+                break outcome;
             }
-        }
-        if let Some(head) = unsent {
-            outcome = match Box::pin(Connection::open(peer, self.proxying.timeouts.connect)).await {
-                Ok(connection) => self.send(connection, head, Instant::now()).await,
-                Err(failure) => Err(failure),
-            };
-        }
+        };
         if let Some(record) = self.exchange.tries.last_mut() {
-            record.status = outcome.as_ref().map_or_else(status_for, |answer| answer.response.status().as_u16());
+            record.status = outcome.as_ref().map_or_else(status_for, |answer| answer.head.status.as_u16());
             record.head_received =
                 outcome.as_ref().ok().map(|answer| answer.connection.last_active().saturating_duration_since(started));
             record.finished = outcome.is_err().then(|| started.elapsed());
@@ -168,19 +175,27 @@ impl Call<'_> {
     async fn send(
         &mut self,
         mut connection: Connection,
-        head: http::Request<()>,
+        target: &PathAndQuery,
+        trace: Option<&HeaderMap>,
         now: Instant,
     ) -> Result<Answer, Failure> {
-        if let Some(record) = self.exchange.tries.last_mut() {
-            record.connected = Some(now - record.started);
+        // As in nginx, a request's headers know nothing of the try that sends them.
+        let record = self.exchange.tries.pop();
+        let upload = self.body.upload(&connection.progress);
+        let Parts { client, peer, .. } = &mut *connection;
+        let Self { exchange, proxying, headers, body, spelling, .. } = self;
+        let begun =
+            client.begin(&Outbound { exchange, proxying, peer, target, headers, trace, body, spelling }, upload);
+        if let Some(record) = record {
+            exchange.tries.push(Try { connected: Some(now - record.started), ..record });
         }
-        let asks_upgrade = head.headers().contains_key(header::UPGRADE);
-        let request = head.map(|()| self.body.upload(&connection.progress));
-        let response = connection.send(request, &self.proxying.timeouts).await?;
-        if response.status() == StatusCode::SWITCHING_PROTOCOLS && !asks_upgrade {
+        begun?;
+        let head = connection.response(&self.proxying.timeouts, self.hidden).await?;
+        let asked_upgrade = || self.headers.build(self.exchange).contains_key(header::UPGRADE);
+        if head.status == StatusCode::SWITCHING_PROTOCOLS && !asked_upgrade() {
             return Err(Failure::Invalid("101 to a request that asked for no upgrade".into()));
         }
-        Ok(Answer { response, connection })
+        Ok(Answer { head, connection })
     }
 
     fn is_repeatable(&self) -> bool {
@@ -193,7 +208,7 @@ impl Call<'_> {
     fn may_retry(&self, outcome: &Result<Answer, Failure>, first: usize) -> bool {
         let retries = &self.proxying.retries;
         let (asked_for, was_sent) = match outcome {
-            Ok(answer) => (retries.on.statuses.contains(&answer.response.status().as_u16()), true),
+            Ok(answer) => (retries.on.statuses.contains(&answer.head.status.as_u16()), true),
             Err(Failure::Connect(_) | Failure::Unsent) => (retries.on.error, false),
             Err(Failure::ConnectTimeout) => (retries.on.timeout, false),
             Err(Failure::Broken(_)) => (retries.on.error, true),

@@ -4,8 +4,8 @@ use super::assume::ASSUMED_POD;
 use super::explanation::Upstream;
 use super::walk::{Walk, text};
 use crate::model::backend::{BackendKey, Endpoints};
-use crate::model::headers::RequestHeaders;
 use crate::model::proxying::{Protocol, Proxying, Security};
+use crate::model::request_headers::RequestHeaders;
 use crate::model::route::Route;
 use crate::model::script::Halt;
 

@@ -50,13 +50,13 @@ pub fn start_subrequest(parent: &mut Exchange, child: &mut Exchange) {
     }
 }
 
-pub fn start_try(exchange: &mut Exchange, headers: &mut HeaderMap) {
+pub fn start_try(exchange: &mut Exchange) -> Option<Box<HeaderMap>> {
     let builder = SpanBuilder::from_name("upstream").with_kind(SpanKind::Client);
-    let Some(trace) = noted(exchange) else { return };
-    let context = start(builder, &trace.own);
-    headers.remove("tracestate");
-    TraceContextPropagator::new().inject_context(&context, &mut Outgoing(headers));
+    let trace = noted(exchange)?;
+    let (context, mut headers) = (start(builder, &trace.own), Box::default());
+    TraceContextPropagator::new().inject_context(&context, &mut Outgoing(&mut headers));
     trace.tries.push(context);
+    Some(headers)
 }
 
 pub fn finish(exchange: &mut Exchange) {

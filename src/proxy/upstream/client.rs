@@ -1,0 +1,58 @@
+//! What each upstream protocol does. Timers, retries and pooling are the same for all of them.
+
+use std::task::{Context, Poll};
+
+use futures::future::LocalBoxFuture;
+use http::HeaderName;
+use http::response::Parts;
+use http_body::SizeHint;
+
+use super::message::Outbound;
+use crate::proxy::bodies::request::Upload;
+use crate::proxy::bodies::{BoxError, PollFrame};
+use crate::proxy::stream::Stream;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("cannot connect: {0}")]
+    Connect(std::io::Error),
+    #[error("timed out while connecting")]
+    ConnectTimeout,
+    #[error("the connection closed or refused the request before it was taken")]
+    Unsent,
+    #[error("{0}")]
+    Broken(BoxError),
+    #[error("invalid response: {0}")]
+    Invalid(String),
+    #[error("timed out")]
+    Timeout,
+}
+
+/// The client's side of one connection. It carries one request at a time.
+pub trait Client {
+    /// Takes a request, which the polls then send.
+    fn begin(&mut self, request: &Outbound<'_>, body: Upload) -> Result<(), Failure>;
+
+    /// With `hidden`, nothing will read those headers or the ones that are for this hop, so they may be left out.
+    fn poll_head(&mut self, cx: &mut Context<'_>, hidden: Option<&[HeaderName]>) -> Poll<Result<Parts, Failure>>;
+
+    fn poll_body(&mut self, cx: &mut Context<'_>) -> PollFrame;
+
+    fn body_has_ended(&self) -> bool;
+
+    fn body_size(&self) -> SizeHint;
+
+    /// Asked once a response has ended: whether another request may follow it.
+    fn is_reusable(&self) -> bool;
+
+    /// Asked while it is idle: whether the backend has closed it, or spoken out of turn.
+    fn is_closed(&mut self) -> bool;
+
+    /// Asked while it is idle: whether it can take a request now.
+    fn is_ready(&mut self) -> bool {
+        !self.is_closed()
+    }
+
+    /// The bare stream, after a 101 response.
+    fn into_stream(self: Box<Self>) -> LocalBoxFuture<'static, Option<Stream>>;
+}

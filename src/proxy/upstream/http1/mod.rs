@@ -1,0 +1,172 @@
+//! The HTTP/1 client. It has no task or channel of its own: whoever waits for the response drives the connection.
+
+mod request;
+mod response;
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
+
+use bytes::BytesMut;
+use futures::future::LocalBoxFuture;
+use http::response::Parts;
+use http::{HeaderName, Method};
+use http_body::{Frame, SizeHint};
+use tokio::io::{AsyncRead, ReadBuf};
+
+use self::request::{Stop, Writer};
+use self::response::{Framing, HeadReader, Piece};
+pub use self::response::{LARGEST_HEAD, MOST_HEADERS};
+use super::client::{Client, Failure};
+use super::message::Outbound;
+use crate::proxy::bodies::request::Upload;
+use crate::proxy::bodies::{BoxError, PollFrame};
+use crate::proxy::stream::Stream;
+
+const FIRST_READ: usize = 8 << 10;
+const LARGEST_READ: usize = 256 << 10;
+
+pub struct Http1 {
+    stream: Stream,
+    writer: Writer,
+    buffer: BytesMut,
+    /// It grows while reads fill it.
+    read_size: usize,
+    head: HeadReader,
+    framing: Framing,
+    keeps_alive: bool,
+}
+
+impl Http1 {
+    pub fn new(stream: Stream) -> Self {
+        let (writer, buffer, head) = Default::default();
+        Self { stream, writer, buffer, head, read_size: FIRST_READ, framing: Framing::Ended, keeps_alive: true }
+    }
+
+    /// Sends what it can. A backend may answer before it has the whole request, and even stop reading it.
+    fn keep_sending(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if !self.writer.is_busy {
+            return Ok(());
+        }
+        let Poll::Ready(Err(stop)) = self.writer.poll(cx, &mut self.stream) else { return Ok(()) };
+        self.keeps_alive = false;
+        match stop {
+            Stop::Client(error) => Err(Failure::Broken(error)),
+            Stop::Backend(_) if !self.writer.has_begun => Err(Failure::Unsent),
+            Stop::Backend(error) => {
+                tracing::debug!(%error, "an upstream stopped reading a request");
+                Ok(())
+            }
+        }
+    }
+
+    /// `false` at the end of the stream.
+    fn poll_more(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
+        let wanted = match self.framing {
+            Framing::Length(left) => left.min(self.read_size as u64) as usize,
+            _ => self.read_size,
+        };
+        // Small reads share one allocation, or each would hold on to a whole one.
+        if self.buffer.capacity() - self.buffer.len() <= wanted / 4 {
+            self.buffer.reserve(wanted);
+        }
+        let count = match ready!(tokio_util::io::poll_read_buf(Pin::new(&mut self.stream), cx, &mut self.buffer)) {
+            // Many TLS servers close without saying so.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
+            read => read?,
+        };
+        if self.buffer.len() == self.buffer.capacity() {
+            self.read_size = (self.read_size * 8).min(LARGEST_READ);
+        }
+        Poll::Ready(Ok(count > 0))
+    }
+
+    /// An idle connection keeps only a small buffer.
+    fn shrink_if_ended(&mut self) {
+        if self.framing == Framing::Ended && self.read_size > FIRST_READ && self.buffer.is_empty() {
+            (self.buffer, self.read_size) = (BytesMut::new(), FIRST_READ);
+        }
+    }
+
+    fn poll_piece(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Frame<bytes::Bytes>>, BoxError>> {
+        self.keep_sending(cx)?;
+        loop {
+            return Poll::Ready(Ok(match self.framing.read(&mut self.buffer)? {
+                Piece::Data(data) => Some(Frame::data(data)),
+                Piece::Trailers(trailers) => Some(Frame::trailers(trailers)),
+                Piece::End => None,
+                Piece::NeedsMore if ready!(self.poll_more(cx))? => continue,
+                Piece::NeedsMore if self.framing == Framing::UntilClose => {
+                    self.framing = Framing::Ended;
+                    None
+                }
+                Piece::NeedsMore => Err("the connection closed before the end of the body")?,
+            }));
+        }
+    }
+}
+
+impl Client for Http1 {
+    fn begin(&mut self, request: &Outbound<'_>, body: Upload) -> Result<(), Failure> {
+        self.writer.begin(request, body);
+        self.head = HeadReader::new(request.method() == Method::HEAD);
+        // The start of the buffer is still in the cache.
+        self.buffer.reserve(FIRST_READ);
+        Ok(())
+    }
+
+    fn poll_head(&mut self, cx: &mut Context<'_>, hidden: Option<&[HeaderName]>) -> Poll<Result<Parts, Failure>> {
+        self.keep_sending(cx)?;
+        loop {
+            if !ready!(self.poll_more(cx)).map_err(|error| Failure::Broken(error.into()))? {
+                return Poll::Ready(Err(Failure::Broken("the connection closed before there was a response".into())));
+            }
+            let read = self.head.read(&mut self.buffer, hidden).map_err(|cause| Failure::Invalid(cause.to_string()));
+            if let Some(head) = read? {
+                self.framing = head.framing;
+                self.keeps_alive &= head.keeps_alive;
+                self.shrink_if_ended();
+                return Poll::Ready(Ok(head.parts));
+            }
+        }
+    }
+
+    fn poll_body(&mut self, cx: &mut Context<'_>) -> PollFrame {
+        let frame = ready!(self.poll_piece(cx));
+        self.shrink_if_ended();
+        Poll::Ready(frame.transpose())
+    }
+
+    fn body_has_ended(&self) -> bool {
+        self.framing == Framing::Ended
+    }
+
+    fn body_size(&self) -> SizeHint {
+        match self.framing {
+            Framing::Length(left) => SizeHint::with_exact(left),
+            Framing::Ended => SizeHint::with_exact(0),
+            _ => SizeHint::default(),
+        }
+    }
+
+    /// Bytes past the end of a response would be taken for the next one.
+    fn is_reusable(&self) -> bool {
+        self.keeps_alive && !self.writer.is_busy && self.buffer.is_empty()
+    }
+
+    /// tokio knows whether anything has come, so this seldom makes a system call.
+    fn is_closed(&mut self) -> bool {
+        let read = std::future::poll_fn(|cx| {
+            Pin::new(&mut self.stream).poll_read(cx, &mut ReadBuf::uninit(&mut [MaybeUninit::uninit()]))
+        });
+        // A task that has used up its turn would be told that nothing has.
+        pin!(tokio::task::coop::unconstrained(read)).poll(&mut Context::from_waker(Waker::noop())).is_ready()
+    }
+
+    fn into_stream(mut self: Box<Self>) -> LocalBoxFuture<'static, Option<Stream>> {
+        self.stream.put_back(&self.buffer);
+        let is_clean = !self.writer.is_busy;
+        Box::pin(std::future::ready(is_clean.then_some(self.stream)))
+    }
+}

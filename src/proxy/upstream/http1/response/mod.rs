@@ -1,0 +1,27 @@
+//! Reading an HTTP/1 response out of a buffer, with no I/O. It takes no response that hyper refuses, and also refuses
+//! the doubtful framing that nginx does.
+
+mod body;
+mod head;
+#[cfg(any(test, fuzzing))]
+pub mod oracle;
+#[cfg(test)]
+mod tests;
+
+pub use body::{Framing, Piece};
+pub use head::{HeadReader, LARGEST_HEAD, MOST_HEADERS};
+
+/// Why a response is refused.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Malformed {
+    #[error("{0}")]
+    Syntax(#[from] httparse::Error),
+    #[error("its header is too large")]
+    TooLarge,
+    #[error("its Content-Length or Transfer-Encoding is invalid, unknown or given twice")]
+    Framing,
+    #[error("a chunk is malformed")]
+    Chunk,
+    #[error("a chunk's size line, or the trailers, are too long")]
+    LongChunkLine,
+}

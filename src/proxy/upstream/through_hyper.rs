@@ -1,0 +1,180 @@
+//! hyper's clients: HTTP/2, and HTTP/1 under `preserveHeaderCase`, since only hyper can read its note of the spelling.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use http::response::Parts;
+use http::{HeaderName, Request, Response, Uri, header};
+use http_body::{Body, SizeHint};
+use hyper::body::Incoming;
+use hyper::client::conn::{TrySendError, http1, http2};
+use hyper_util::rt::TokioIo;
+use tokio::task::spawn_local;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::client::{Client, Failure};
+use super::http1::{LARGEST_HEAD, MOST_HEADERS};
+use super::message::Outbound;
+use crate::proxy::bodies::PollFrame;
+use crate::proxy::bodies::request::Upload;
+use crate::proxy::stream::Stream;
+use crate::proxy::worker::LocalExecutor;
+
+const HTTP2_WINDOW: u32 = 256 << 10;
+/// h2 ends a connection whose unread small frames, at 256 bytes each, fill half of this. A stream's window of the
+/// smallest gRPC messages must fit.
+const HTTP2_CONNECTION_WINDOW: u32 = 128 * HTTP2_WINDOW;
+
+/// As in nginx, an HTTP/2 connection carries one request at a time, so each has its own timers and window.
+enum Sender {
+    Http1(http1::SendRequest<Upload>),
+    Http2(http2::SendRequest<Upload>),
+}
+
+/// Gives the stream back after an HTTP/1 upgrade.
+type Task = AbortOnDropHandle<Option<http1::Parts<TokioIo<Stream>>>>;
+type Awaited = LocalBoxFuture<'static, Result<Response<Incoming>, TrySendError<Request<Upload>>>>;
+
+pub struct ThroughHyper {
+    sender: Sender,
+    task: Task,
+    awaited: Option<Awaited>,
+    body: Option<Incoming>,
+}
+
+impl ThroughHyper {
+    pub async fn http1(stream: Stream) -> Result<Self, Failure> {
+        let mut builder = http1::Builder::new();
+        builder
+            .preserve_header_case(true)
+            .title_case_headers(true)
+            .max_headers(MOST_HEADERS)
+            .max_buf_size(LARGEST_HEAD);
+        let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(failure)?;
+        let task = AbortOnDropHandle::new(spawn_local(async { connection.without_shutdown().await.ok() }));
+        Ok(Self { sender: Sender::Http1(sender), task, awaited: None, body: None })
+    }
+
+    pub async fn http2(stream: Stream) -> Result<Self, Failure> {
+        let mut builder = http2::Builder::new(LocalExecutor);
+        builder
+            .max_header_list_size(LARGEST_HEAD as u32)
+            .initial_stream_window_size(HTTP2_WINDOW)
+            .initial_connection_window_size(HTTP2_CONNECTION_WINDOW)
+            .max_send_buf_size(HTTP2_WINDOW as usize);
+        let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(failure)?;
+        let task = AbortOnDropHandle::new(spawn_local(async { connection.await.ok().and(None) }));
+        Ok(Self { sender: Sender::Http2(sender), task, awaited: None, body: None })
+    }
+}
+
+fn failure(error: hyper::Error) -> Failure {
+    match error {
+        error if was_turned_away(&error) => Failure::Unsent,
+        error if error.is_parse() => Failure::Invalid(error.to_string()),
+        error => Failure::Broken(error.into()),
+    }
+}
+
+/// An HTTP/2 server promises that it has not begun on a stream that it refuses, or that is past its GOAWAY.
+fn was_turned_away(error: &hyper::Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<h2::Error>());
+    cause.filter(|cause| cause.is_remote()).is_some_and(|cause| match cause.reason() {
+        Some(h2::Reason::REFUSED_STREAM) => cause.is_reset(),
+        Some(h2::Reason::NO_ERROR) => cause.is_go_away(),
+        _ => false,
+    })
+}
+
+/// HTTP/2 has the host in its target, and gRPC needs `TE`.
+fn address_for_http2(request: &mut Request<Upload>, outbound: &Outbound<'_>) -> Result<(), http::Error> {
+    let host = request.headers_mut().remove(header::HOST);
+    let authority = host.map_or_else(|| outbound.peer.address.to_string().into(), |host| host.as_bytes().to_vec());
+    let scheme = if outbound.peer.secure.is_some() { "https" } else { "http" };
+    *request.uri_mut() =
+        Uri::builder().scheme(scheme).authority(authority).path_and_query(outbound.target.clone()).build()?;
+    let te = outbound.exchange.headers.get(header::TE).filter(|te| *te == "trailers");
+    request.headers_mut().extend(te.map(|te| (header::TE, te.clone())));
+    Ok(())
+}
+
+impl Client for ThroughHyper {
+    fn begin(&mut self, outbound: &Outbound<'_>, body: Upload) -> Result<(), Failure> {
+        let mut request = Request::new(body);
+        *request.method_mut() = outbound.method().clone();
+        *request.headers_mut() = outbound.header_map();
+        self.awaited = Some(match &mut self.sender {
+            Sender::Http1(sender) => {
+                *request.uri_mut() = Uri::from(outbound.target.clone());
+                *request.version_mut() = outbound.version();
+                *request.extensions_mut() = outbound.spelling.clone();
+                sender.try_send_request(request).boxed_local()
+            }
+            Sender::Http2(sender) => {
+                address_for_http2(&mut request, outbound).map_err(|error| Failure::Broken(error.into()))?;
+                sender.try_send_request(request).boxed_local()
+            }
+        });
+        Ok(())
+    }
+
+    fn poll_head(&mut self, cx: &mut Context<'_>, _: Option<&[HeaderName]>) -> Poll<Result<Parts, Failure>> {
+        let outcome = ready!(self.awaited.as_mut().ok_or(Failure::Unsent)?.poll_unpin(cx));
+        self.awaited = None;
+        let response = outcome.map_err(|mut error| match error.take_message() {
+            Some(_) => Failure::Unsent,
+            None => failure(error.into_error()),
+        })?;
+        let (head, body) = response.into_parts();
+        self.body = Some(body).filter(|body| !body.is_end_stream());
+        Poll::Ready(Ok(head))
+    }
+
+    fn poll_body(&mut self, cx: &mut Context<'_>) -> PollFrame {
+        let Some(body) = &mut self.body else { return Poll::Ready(None) };
+        let frame = ready!(Pin::new(&mut *body).poll_frame(cx)).transpose()?;
+        if body.is_end_stream() || frame.as_ref().is_none_or(|frame| frame.is_trailers()) {
+            self.body = None;
+        }
+        Poll::Ready(frame.map(Ok))
+    }
+
+    fn body_has_ended(&self) -> bool {
+        self.body.is_none()
+    }
+
+    fn body_size(&self) -> SizeHint {
+        self.body.as_ref().map_or_else(|| SizeHint::with_exact(0), Incoming::size_hint)
+    }
+
+    /// hyper's task has yet to see the end of the response, so only the later questions can tell.
+    fn is_reusable(&self) -> bool {
+        true
+    }
+
+    fn is_closed(&mut self) -> bool {
+        match &self.sender {
+            Sender::Http1(sender) => sender.is_closed(),
+            Sender::Http2(sender) => sender.is_closed(),
+        }
+    }
+
+    fn is_ready(&mut self) -> bool {
+        match &self.sender {
+            Sender::Http1(sender) => sender.is_ready(),
+            Sender::Http2(sender) => sender.is_ready(),
+        }
+    }
+
+    fn into_stream(self: Box<Self>) -> LocalBoxFuture<'static, Option<Stream>> {
+        let task = self.task;
+        Box::pin(async {
+            let parts = task.await.ok()??;
+            let mut stream = parts.io.into_inner();
+            stream.put_back(&parts.read_buf);
+            Some(stream)
+        })
+    }
+}
