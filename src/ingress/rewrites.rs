@@ -20,6 +20,8 @@ pub struct Rewrites {
     /// For each path that `rewrite-target` changes.
     by_path: HashMap<String, Option<Rewrite>>,
     prefix: Option<Template>,
+    /// Kept, so that its hosts find them compiled.
+    locations: Vec<Pattern>,
 }
 
 /// How a path matches on a host that has a regex.
@@ -35,8 +37,12 @@ impl Rewrites {
         let paths = || rules.hosts.iter().flat_map(|host| &host.paths).map(|rule| rule.path.as_str()).chain(["/"]);
         for path in paths() {
             let is_rewritten = target.is_some_and(|target| target != path);
-            if let Some(Err(cause)) = (is_rewritten || rewrites.use_regex).then(|| location_pattern(path)) {
-                reader.findings.add(Diagnostic::new(Severity::Refuses, "spec.rules", cause, "correct the path"));
+            match (is_rewritten || rewrites.use_regex).then(|| location_pattern(path)) {
+                Some(Ok(pattern)) => rewrites.locations.push(pattern),
+                Some(Err(cause)) => {
+                    reader.findings.add(Diagnostic::new(Severity::Refuses, "spec.rules", cause, "correct the path"))
+                }
+                None => {}
             }
             if let Some(target) = target.filter(|_| is_rewritten) {
                 let rewrite = Pattern::new(path, true).ok().and_then(|pattern| {

@@ -22,6 +22,7 @@ pub mod observe;
 pub mod passwords;
 pub mod path;
 pub mod pattern;
+mod prefixes;
 pub mod proxying;
 pub mod ranges;
 pub mod request_headers;

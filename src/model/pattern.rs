@@ -1,19 +1,29 @@
 //! Regular expressions in PCRE's dialect, over bytes, with bounded work.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
-use fancy_regex::{BytesMode, Regex, RegexBuilder};
+use fancy_regex::{Assertion, BytesMode, Expr, Regex, RegexBuilder};
+use parking_lot::Mutex;
 
 pub const LONGEST_PATTERN: usize = 16 * 1024;
 const BACKTRACK_LIMIT: usize = 100_000;
 const COMPILED_SIZE_LIMIT: usize = 2 * 1024 * 1024;
 
+/// The patterns in use. Many Ingresses have the same one, and a host that is compiled again asks for all of its own.
+static IN_USE: LazyLock<Mutex<BySource>> = LazyLock::new(Mutex::default);
+
+type BySource = HashMap<(String, bool), Weak<Compiled>>;
+
 #[derive(Clone)]
-pub struct Pattern {
-    regex: Arc<Regex>,
+pub struct Pattern(Arc<Compiled>);
+
+struct Compiled {
+    regex: Regex,
     ignore_case: bool,
+    lead: OnceLock<Vec<u8>>,
 }
 
 /// The match was given up. This must fail the request: taking it for "no match" could skip a guard.
@@ -28,6 +38,10 @@ impl Pattern {
         if source.len() > LONGEST_PATTERN {
             return Err(format!("a regular expression may have {LONGEST_PATTERN} bytes at most"));
         }
+        let key = (source.to_owned(), ignore_case);
+        if let Some(compiled) = IN_USE.lock().get(&key).and_then(Weak::upgrade) {
+            return Ok(Self(compiled));
+        }
         let regex = RegexBuilder::new(&from_pcre(source))
             .bytes_mode(BytesMode::Ascii)
             .case_insensitive(ignore_case)
@@ -35,25 +49,60 @@ impl Pattern {
             .delegate_size_limit(COMPILED_SIZE_LIMIT)
             .build()
             .map_err(|error| format!("{source:?} is not a regular expression: {error}"))?;
-        Ok(Self { regex: Arc::new(regex), ignore_case })
+        let compiled = Arc::new(Compiled { regex, ignore_case, lead: OnceLock::new() });
+        let mut in_use = IN_USE.lock();
+        if in_use.len() == in_use.capacity() {
+            in_use.retain(|_, each| each.strong_count() > 0);
+            let kept = in_use.len();
+            in_use.reserve(kept);
+        }
+        in_use.insert(key, Arc::downgrade(&compiled));
+        Ok(Self(compiled))
+    }
+
+    /// What every text that matches starts with, in lower case. It may be empty.
+    pub fn lead(&self) -> &[u8] {
+        self.0.lead.get_or_init(|| {
+            let mut lead = Vec::new();
+            if let Ok(Expr::Concat(parts)) = Expr::parse_tree(self.0.regex.as_str()).map(|tree| tree.expr)
+                && let [Expr::Assertion(Assertion::StartText), rest @ ..] = &parts[..]
+            {
+                rest.iter().all(|part| extend_lead(part, &mut lead));
+            }
+            lead
+        })
     }
 
     pub fn is_match(&self, text: &[u8]) -> Result<bool, TooComplex> {
-        self.regex.is_match(text).map_err(|_| TooComplex)
+        self.0.regex.is_match(text).map_err(|_| TooComplex)
     }
 
     pub fn groups(&self, text: &[u8]) -> Result<Option<Groups>, TooComplex> {
-        let Some(found) = self.regex.captures(text).map_err(|_| TooComplex)? else { return Ok(None) };
+        let Some(found) = self.0.regex.captures(text).map_err(|_| TooComplex)? else { return Ok(None) };
         Ok(Some((0..found.len()).map(|index| found.get(index).map(|group| group.start()..group.end())).collect()))
     }
 
     pub fn has_groups(&self) -> bool {
-        self.regex.captures_len() > 1
+        self.0.regex.captures_len() > 1
     }
 
     /// The named groups, with their numbers.
     pub fn names(&self) -> impl Iterator<Item = (usize, &str)> {
-        self.regex.capture_names().enumerate().filter_map(|(index, name)| Some((index, name?)))
+        self.0.regex.capture_names().enumerate().filter_map(|(index, name)| Some((index, name?)))
+    }
+}
+
+/// Returns whether all of `expr` was fixed text, so that the lead goes on after it.
+fn extend_lead(expr: &Expr, lead: &mut Vec<u8>) -> bool {
+    match expr {
+        Expr::Literal { val, .. } if val.is_ascii() => {
+            lead.extend(val.bytes().map(|byte| byte.to_ascii_lowercase()));
+            true
+        }
+        Expr::Group(inner) => extend_lead(inner, lead),
+        Expr::Concat(parts) => parts.iter().all(|part| extend_lead(part, lead)),
+        Expr::Assertion(_) | Expr::LookAround(..) => true,
+        _ => false,
     }
 }
 
@@ -132,7 +181,7 @@ fn translate_escape<'a>(rest: &'a str, in_class: bool, out: &mut String) -> &'a 
 
 impl fmt::Debug for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "~{} {}", if self.ignore_case { "*" } else { "" }, self.regex.as_str())
+        write!(f, "~{} {}", if self.0.ignore_case { "*" } else { "" }, self.0.regex.as_str())
     }
 }
 
@@ -194,6 +243,28 @@ mod tests {
         ] {
             assert_eq!(Pattern::new(source, false).unwrap().is_match(text.as_bytes()), Ok(matches), "{source}");
         }
+    }
+
+    #[test]
+    fn a_lead_is_the_fixed_text_after_the_anchor() {
+        for (source, lead) in [
+            (r"^/API/v1(/|$)(.*)", "/api/v1"),
+            (r"^/(shop)/(?!admin)cart\.js?", "/shop/cart.j"),
+            (r"^/a|/b", ""),
+            (r"/a", ""),
+            (r"(?m)^/a", ""),
+        ] {
+            assert_eq!(Pattern::new(source, false).unwrap().lead(), lead.as_bytes(), "{source}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_is_compiled_once_and_freed_with_its_last_user() {
+        let [first, second, other] = [true, true, false].map(|flag| Pattern::new("^/shared", flag).unwrap());
+        assert!(Arc::ptr_eq(&first.0, &second.0) && !Arc::ptr_eq(&first.0, &other.0));
+        let watcher = Arc::downgrade(&first.0);
+        drop((first, second));
+        assert_eq!(watcher.strong_count(), 0);
     }
 
     #[test]

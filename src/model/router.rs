@@ -1,8 +1,12 @@
 //! nginx's choice of a location.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::pattern::{Pattern, TooComplex};
+use super::prefixes::Prefixes;
 use super::route::Route;
 
 #[derive(Clone, Debug)]
@@ -23,12 +27,12 @@ pub struct Location {
 
 #[derive(Clone, Debug, Default)]
 pub struct Router {
-    /// Both sorted by path.
+    /// Sorted by path.
     exact: Vec<Location>,
-    prefixes: Vec<Location>,
-    /// The lengths that prefixes have, longest first.
-    prefix_lengths: Vec<usize>,
+    prefixes: Prefixes<Location>,
     regexes: Vec<Location>,
+    /// Places in `regexes`, by each one's [`Pattern::lead`], so that only those which can match are tried.
+    leads: Prefixes<Vec<usize>>,
 }
 
 pub enum Found<'a> {
@@ -58,27 +62,26 @@ impl Location {
 impl Router {
     /// Regexes are tried in the order given. Of two equal literals the first stays.
     pub fn new(locations: impl IntoIterator<Item = Location>) -> Self {
-        let mut router = Self::default();
+        let (mut exact, mut prefixes, mut regexes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut leads = BTreeMap::<Box<[u8]>, Vec<usize>>::new();
         for location in locations {
-            match location.matcher {
-                Matcher::Exact(_) => router.exact.push(location),
-                Matcher::Prefix(_) => router.prefixes.push(location),
-                Matcher::Regex(_) => router.regexes.push(location),
+            match &location.matcher {
+                Matcher::Exact(_) => exact.push(location),
+                Matcher::Prefix(_) => prefixes.push((location.path().into(), location)),
+                Matcher::Regex(pattern) => {
+                    leads.entry(pattern.lead().into()).or_default().push(regexes.len());
+                    regexes.push(location);
+                }
             }
         }
-        for literals in [&mut router.exact, &mut router.prefixes] {
-            literals.sort_by(|a, b| a.path().cmp(b.path()));
-            literals.dedup_by(|later, first| later.path() == first.path());
-            literals.shrink_to_fit();
-        }
-        router.prefix_lengths = router.prefixes.iter().map(|each| each.path().len()).collect();
-        router.prefix_lengths.sort_unstable_by(|a, b| b.cmp(a));
-        router.prefix_lengths.dedup();
-        router
+        exact.sort_by(|a, b| a.path().cmp(b.path()));
+        exact.dedup_by(|later, first| later.path() == first.path());
+        exact.shrink_to_fit();
+        Self { exact, prefixes: Prefixes::new(prefixes), regexes, leads: Prefixes::new(Vec::from_iter(leads)) }
     }
 
     pub fn locations(&self) -> impl Iterator<Item = &Location> {
-        self.exact.iter().chain(&self.prefixes).chain(&self.regexes)
+        self.exact.iter().chain(self.prefixes.values()).chain(&self.regexes)
     }
 
     /// An exact match, else the first regex, else the longest prefix; and the same again among those nested in it.
@@ -88,12 +91,12 @@ impl Router {
 
     /// Also says whether the choice is final, or a prefix that an outer regex can still beat.
     fn search(&self, path: &[u8]) -> Result<Option<(Found<'_>, bool)>, TooComplex> {
-        if let Some(exact) = lookup(&self.exact, path) {
-            return Ok(Some((Found::Location(exact), true)));
+        if let Ok(at) = self.exact.binary_search_by(|each| each.path().cmp(path)) {
+            return Ok(Some((Found::Location(&self.exact[at]), true)));
         }
-        let prefix = self.prefix_lengths.iter().find_map(|length| lookup(&self.prefixes, path.get(..*length)?));
+        let prefix = self.prefixes.of(path).next();
         if prefix.is_none_or(|prefix| prefix.path().len() < path.len())
-            && let Some(folder) = self.folder_named(path)
+            && let Some(folder) = self.prefixes.followed_by(path, b'/').filter(|each| each.route.proxying.is_some())
         {
             return Ok(Some((Found::AddSlash(folder), true)));
         }
@@ -101,21 +104,59 @@ impl Router {
         if matches!(within, Some((_, true))) || prefix.is_some_and(|prefix| prefix.stops_regexes) {
             return Ok(within);
         }
-        for location in &self.regexes {
-            if matches!(&location.matcher, Matcher::Regex(pattern) if pattern.is_match(path)?) {
-                return Ok(Some((location.descend(path)?.0, true)));
-            }
+        match self.first_regex(path)? {
+            Some(location) => Ok(Some((location.descend(path)?.0, true))),
+            None => Ok(within),
         }
-        Ok(within)
     }
 
-    fn folder_named(&self, path: &[u8]) -> Option<&Location> {
-        self.prefix_lengths.contains(&(path.len() + 1)).then_some(())?;
-        let found = self.prefixes.binary_search_by(|each| each.path().iter().cmp(path.iter().chain(b"/"))).ok()?;
-        self.prefixes.get(found).filter(|folder| folder.route.proxying.is_some())
+    fn first_regex(&self, path: &[u8]) -> Result<Option<&Location>, TooComplex> {
+        if self.regexes.is_empty() {
+            return Ok(None);
+        }
+        let mut lowered = SmallVec::<[u8; 256]>::from_slice(path);
+        lowered.make_ascii_lowercase();
+        let mut places: SmallVec<[usize; 16]> = self.leads.of(&lowered).flatten().copied().collect();
+        places.sort_unstable();
+        for location in places.into_iter().map(|at| &self.regexes[at]) {
+            if matches!(&location.matcher, Matcher::Regex(pattern) if pattern.is_match(path)?) {
+                return Ok(Some(location));
+            }
+        }
+        Ok(None)
     }
 }
 
-fn lookup<'a>(sorted: &'a [Location], path: &[u8]) -> Option<&'a Location> {
-    sorted.get(sorted.binary_search_by(|each| each.path().cmp(path)).ok()?)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_index_chooses_the_regex_that_trying_each_in_turn_would() {
+        const SYNTAX: [&str; 24] = [
+            "/", "/", "a", "a", "A", "b", "é", r"\.", ".", "?", "*", "+", "{0}", "|", "^", "$", "(a)", "(/|$)",
+            "(?:a/b?)", "(?!a)", "(?i)", "(?m)", "(?x) ", "[ab]",
+        ];
+        const TEXT: [&str; 9] = ["/", "/", "a", "a", "A", "b", "é", ".", "\n"];
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut join = |pieces: &[&str], most| {
+            (0..random.usize(1..=most)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>()
+        };
+        let mut matched = 0;
+        for round in 0..150 {
+            let source = |_| [join(&["^/", "^/", "^/", "^", "(?m)^", "/"], 1), join(&SYNTAX, 5)].concat();
+            let patterns: Vec<_> =
+                (0..6).map(source).filter_map(|source| Pattern::new(&source, round % 2 == 0).ok()).collect();
+            let router =
+                Router::new(patterns.iter().map(|each| Location::new(Matcher::Regex(each.clone()), Arc::default())));
+            for path in (0..60).map(|_| format!("/{}", join(&TEXT, 4))) {
+                let first = patterns.iter().position(|each| each.is_match(path.as_bytes()).unwrap());
+                let chosen = router.first_regex(path.as_bytes()).unwrap();
+                let place = chosen.and_then(|chosen| router.locations().position(|each| std::ptr::eq(each, chosen)));
+                assert_eq!(place, first, "{path:?} among {patterns:?}");
+                matched += usize::from(first.is_some());
+            }
+        }
+        assert!((500..8500).contains(&matched), "{matched} of 9000 paths matched");
+    }
 }
