@@ -1,6 +1,7 @@
 //! `tidegate check`
 
 use std::io::{self, IsTerminal};
+use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
@@ -48,7 +49,8 @@ pub struct Flags {
 }
 
 pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
-    let report = progress::show(|stage| flags.input.world(stage).map(|world| check::check(&world)))?;
+    // Freeing the objects one by one, just before the exit, would take a tenth of the run.
+    let report = progress::show(|stage| flags.input.world(stage).map(|world| check::check(&ManuallyDrop::new(world))))?;
     let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     super::print(&match flags.output {
         Output::Text => Terminal { report: &report, colour }.to_string(),

@@ -17,6 +17,7 @@ use crate::settings::Entry;
 use crate::sources::cluster::{self, Failure, Reader, Scope};
 use crate::sources::manifest::{self, Contents, Document};
 
+const FILES_AT_ONCE: usize = 256;
 const FETCHES_AT_ONCE: usize = 8;
 
 const DEFAULT_CLASS: &str = "ingressclass.kubernetes.io/is-default-class";
@@ -35,11 +36,12 @@ impl Inputs {
     pub fn read_files(&mut self, paths: &[PathBuf], namespace: &str, stage: &dyn Fn(String)) -> anyhow::Result<()> {
         let (files, problems) = manifest::find(paths);
         self.world.problems.extend(problems);
-        for (index, file) in files.iter().enumerate() {
-            stage(format!("reading file {} of {}: {}", index + 1, files.len(), file.display()));
-            let contents = Contents::read(file);
-            self.of_files.extend(contents.documents);
-            self.world.problems.extend(contents.problems);
+        for (index, some) in files.chunks(FILES_AT_ONCE).enumerate() {
+            stage(format!("reading file {} of {}: {}", index * FILES_AT_ONCE + 1, files.len(), some[0].display()));
+            for contents in manifest::in_parallel(some, |file| Contents::read(file)) {
+                self.of_files.extend(contents.documents);
+                self.world.problems.extend(contents.problems);
+            }
         }
         self.of_files.retain(|document| !document.kind().is_empty() || document.json.get("metadata").is_some());
         if self.of_files.is_empty() && !paths.is_empty() {

@@ -1,6 +1,7 @@
 //! Reads YAML and JSON files as people have them, and remembers the line of everything in them.
 
 mod objects;
+mod parallel;
 mod paths;
 mod tree;
 mod yaml;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 pub use objects::Fault;
+pub use parallel::in_parallel;
 pub use paths::{find, read_file};
 use tree::Lines;
 

@@ -10,7 +10,7 @@ use serde_saphyr::Spanned;
 pub struct Lines {
     pub line: u64,
     /// A map's entries or a sequence's items, which have no name.
-    pub children: Vec<(Box<str>, Lines)>,
+    pub children: Box<[(Box<str>, Lines)]>,
 }
 
 impl Lines {
@@ -29,12 +29,12 @@ impl Lines {
 
 pub struct Tree {
     pub json: Json,
-    pub children: Vec<(Box<str>, Lines)>,
+    pub children: Box<[(Box<str>, Lines)]>,
 }
 
 impl<T: Into<Json>> From<T> for Tree {
     fn from(scalar: T) -> Self {
-        Self { json: scalar.into(), children: Vec::new() }
+        Self { json: scalar.into(), children: Box::default() }
     }
 }
 
@@ -88,7 +88,8 @@ impl<'de> Visitor<'de> for TreeVisitor {
             children.push((Box::default(), Lines { line: defined.line(), children: value.children }));
             items.push(value.json);
         }
-        Ok(Tree { json: Json::Array(items), children })
+        items.shrink_to_fit();
+        Ok(Tree { json: Json::Array(items), children: children.into() })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Tree, A::Error> {
@@ -97,6 +98,6 @@ impl<'de> Visitor<'de> for TreeVisitor {
             children.push((key.value.as_str().into(), Lines { line: key.defined.line(), children: value.children }));
             entries.insert(key.value, value.json);
         }
-        Ok(Tree { json: Json::Object(entries), children })
+        Ok(Tree { json: Json::Object(entries), children: children.into() })
     }
 }

@@ -8,37 +8,46 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Error, MessageFormatter, Options, Spanned, UserMessageFormatter};
 
 use super::tree::{Lines, Tree};
-use super::{Contents, Document, Problem};
+use super::{Contents, Document, Problem, in_parallel};
 
 const MOST_PROBLEMS: usize = 20;
+const PARTS_AT_ONCE: usize = 512;
 const DEEPEST: usize = 64;
 /// Aliases may repeat this many nodes, and sixteen times as much text, for each byte of their document.
 const EXPANSION: usize = 4;
 
 pub fn parse(file: Arc<str>, text: &str) -> Contents {
     let mut contents = Contents::default();
-    for (lines_before, part) in split_json(text).unwrap_or_else(|| split(text)) {
+    let parts = split_json(text).unwrap_or_else(|| split(text));
+    let read = |&(lines_before, part): &(u64, &str)| (lines_before, parse_part(&file, lines_before, part));
+    for (lines_before, outcome) in parts.chunks(PARTS_AT_ONCE).flat_map(|some| in_parallel(some, read)) {
         if contents.problems.len() == MOST_PROBLEMS {
             let cause = format!("the rest is not read, after {MOST_PROBLEMS} faults");
-            contents.problems.push(Problem { file, line: Some(lines_before + 1), cause });
+            contents.problems.push(Problem { file: file.clone(), line: Some(lines_before + 1), cause });
             break;
         }
-        match serde_saphyr::from_multiple_with_options::<Spanned<Tree>>(part, options(part.len())) {
-            Ok(trees) => {
-                for Spanned { value, defined, .. } in trees {
-                    let mut lines = Lines { line: defined.line(), children: value.children };
-                    lines.shift(lines_before);
-                    unpack(Document { file: file.clone(), json: value.json, lines }, &mut contents.documents);
-                }
-            }
-            Err(error) => {
-                let line = error.location().map_or(1, |location| location.line().max(1));
-                let cause = cause(&error, part.lines().nth(line as usize - 1).unwrap_or_default());
-                contents.problems.push(Problem { file: file.clone(), line: Some(lines_before + line), cause });
-            }
+        match outcome {
+            Ok(documents) => contents.documents.extend(documents),
+            Err(problem) => contents.problems.push(problem),
         }
     }
     contents
+}
+
+fn parse_part(file: &Arc<str>, lines_before: u64, part: &str) -> Result<Vec<Document>, Problem> {
+    let trees = serde_saphyr::from_multiple_with_options::<Spanned<Tree>>(part, options(part.len()));
+    let trees = trees.map_err(|error| {
+        let line = error.location().map_or(1, |location| location.line().max(1));
+        let cause = cause(&error, part.lines().nth(line as usize - 1).unwrap_or_default());
+        Problem { file: file.clone(), line: Some(lines_before + line), cause }
+    })?;
+    let mut documents = Vec::new();
+    for Spanned { value, defined, .. } in trees {
+        let mut lines = Lines { line: defined.line(), children: value.children };
+        lines.shift(lines_before);
+        unpack(Document { file: file.clone(), json: value.json, lines }, &mut documents);
+    }
+    Ok(documents)
 }
 
 fn cause(error: &Error, line: &str) -> String {
