@@ -1,10 +1,11 @@
 //! Which Ingresses depend on what.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Key;
 
-pub struct Index<T>(BTreeMap<T, BTreeSet<Key>>);
+/// Each list is sorted. Most have one key, for which a set would take ten times the room.
+pub struct Index<T>(BTreeMap<T, Vec<Key>>);
 
 impl<T> Default for Index<T> {
     fn default() -> Self {
@@ -14,11 +15,18 @@ impl<T> Default for Index<T> {
 
 impl<T: Ord + Clone> Index<T> {
     pub fn add(&mut self, needed: T, dependent: &Key) {
-        self.0.entry(needed).or_default().insert(dependent.clone());
+        let dependents = self.0.entry(needed).or_insert_with(|| Vec::with_capacity(1));
+        if let Err(at) = dependents.binary_search(dependent) {
+            dependents.insert(at, dependent.clone());
+        }
     }
 
     pub fn remove(&mut self, needed: &T, dependent: &Key) {
-        if self.0.get_mut(needed).is_some_and(|dependents| dependents.remove(dependent) && dependents.is_empty()) {
+        let Some(dependents) = self.0.get_mut(needed) else { return };
+        if let Ok(at) = dependents.binary_search(dependent) {
+            dependents.remove(at);
+        }
+        if dependents.is_empty() {
             self.0.remove(needed);
         }
     }

@@ -15,7 +15,7 @@ pub struct Service {
     pub uid: String,
     pub external_name: Option<String>,
     pub cluster_ip: Option<IpAddr>,
-    ports: Vec<ServicePort>,
+    ports: Box<[ServicePort]>,
     prefers_zone: bool,
 }
 
@@ -30,8 +30,8 @@ pub struct ServicePort {
 #[derive(PartialEq)]
 struct Slice {
     /// Only those for TCP.
-    ports: Vec<(String, u16)>,
-    pods: Vec<Pod>,
+    ports: Box<[(String, u16)]>,
+    pods: Box<[Pod]>,
 }
 
 #[derive(PartialEq)]
@@ -122,7 +122,7 @@ impl Slice {
             ports: ports
                 .filter_map(|port| Some((port.name.unwrap_or_default(), port.port?.try_into().ok()?)))
                 .collect(),
-            pods,
+            pods: pods.into(),
         }
     }
 

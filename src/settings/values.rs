@@ -1,16 +1,25 @@
 //! Values of settings, and their precedence.
 
-use std::collections::BTreeMap;
-
 use super::declaration::{AnyValue, Entry, Kind, Setting};
 
-/// What one source says: flags, a `ProxyConfig` or an Ingress's annotations.
+/// What one source says: flags, a `ProxyConfig` or an Ingress's annotations. Sorted by key.
 #[derive(Clone, Default)]
-pub struct Values(BTreeMap<&'static str, AnyValue>);
+pub struct Values(Vec<(&'static str, AnyValue)>);
 
 impl Values {
     pub fn insert(&mut self, entry: &dyn Entry, value: AnyValue) {
-        self.0.insert(entry.declaration().key, value);
+        self.put(entry.declaration().key, value);
+    }
+
+    fn put(&mut self, key: &'static str, value: AnyValue) {
+        match self.place(key) {
+            Ok(at) => self.0[at].1 = value,
+            Err(at) => self.0.insert(at, (key, value)),
+        }
+    }
+
+    fn place(&self, key: &str) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&key, |(key, _)| key)
     }
 
     pub fn set_text(&mut self, entry: &dyn Entry, text: &str) -> Result<(), String> {
@@ -19,16 +28,18 @@ impl Values {
     }
 
     pub fn get<K: Kind>(&self, setting: &Setting<K>) -> Option<&K::Value> {
-        self.0.get(setting.declaration.key)?.downcast_ref()
+        self.0[self.place(setting.declaration.key).ok()?].1.downcast_ref()
     }
 
     pub fn has(&self, key: &str) -> bool {
-        self.0.contains_key(key)
+        self.place(key).is_ok()
     }
 
     /// These values, and those of `below` where these are silent.
     pub fn over(&self, below: &Self) -> Self {
-        Self(below.0.iter().chain(&self.0).map(|(key, value)| (*key, value.clone())).collect())
+        let mut all = below.clone();
+        self.0.iter().for_each(|(key, value)| all.put(key, value.clone()));
+        all
     }
 }
 
@@ -41,7 +52,7 @@ pub struct Settings<'a> {
 
 impl<'a> Settings<'a> {
     pub fn global(fields: &'a Values) -> Self {
-        static NONE: Values = Values(BTreeMap::new());
+        static NONE: Values = Values(Vec::new());
         Self { annotations: &NONE, fields }
     }
 
