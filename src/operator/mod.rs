@@ -74,7 +74,7 @@ pub async fn run(
 
 /// The reconcilers of one spell as leader. Dropping it stops them.
 struct Term {
-    configs: config::Trigger,
+    configs: config::Triggers,
     ingresses: ingress::Reconcilers,
     _tasks: JoinSet<()>,
 }
@@ -104,9 +104,13 @@ async fn dispatch(context: &Arc<Context>, mut changes: UnboundedReceiver<Change>
                         None
                     }
                 };
-                if let Some(term) = &term {
-                    term.configs.fire();
-                    ingress.inspect(|key| term.ingresses.changed(key));
+                match (&term, ingress) {
+                    (Some(term), Some(key)) => {
+                        term.configs.for_ingress.fire();
+                        term.ingresses.changed(&key);
+                    }
+                    (Some(term), None) => term.configs.for_config.fire(),
+                    (None, _) => {}
                 }
             }
             Ok(()) = leading.changed() => {

@@ -23,8 +23,10 @@ use super::{Context, metrics};
 use crate::settings::status::ProxyConfigStatus;
 
 const RETRY: Duration = Duration::from_secs(2);
-/// A burst of changes to Ingresses costs one reconcile in this time.
+/// A burst of changes costs one reconcile in this time.
 const COALESCE: Duration = Duration::from_millis(200);
+/// The same for Ingresses, which change far more often, while no rollout waits for their counts.
+const COALESCE_INGRESSES: Duration = Duration::from_secs(1);
 
 /// Asks for every ProxyConfig to be reconciled.
 #[derive(Clone, Default)]
@@ -35,13 +37,18 @@ impl Trigger {
         self.0.notify_one();
     }
 
-    fn firings(self) -> impl Stream<Item = ()> {
-        stream::unfold(self, |trigger| async {
-            tokio::time::sleep(COALESCE).await;
+    fn firings(self, pause: Duration) -> impl Stream<Item = ()> {
+        stream::unfold(self, move |trigger| async move {
+            tokio::time::sleep(pause).await;
             trigger.0.notified().await;
             Some(((), trigger))
         })
     }
+}
+
+pub struct Triggers {
+    pub for_config: Trigger,
+    pub for_ingress: Trigger,
 }
 
 struct Reconciler {
@@ -53,7 +60,7 @@ struct Reconciler {
     pace: Pace,
 }
 
-pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Trigger {
+pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Triggers {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("tidegate.dev", "v1", "ProxyConfig"));
     let reconciler = Arc::new(Reconciler {
         context: context.clone(),
@@ -62,9 +69,9 @@ pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Trigger 
         roster: Mutex::default(),
         pace: Pace::new(1, 10),
     });
-    let trigger = Trigger::default();
+    let (for_config, for_ingress) = (Trigger::default(), Trigger::default());
     tasks.spawn(leases::watch_roster(context.clone(), {
-        let (reconciler, trigger) = (reconciler.clone(), trigger.clone());
+        let (reconciler, trigger) = (reconciler.clone(), for_config.clone());
         move |roster| {
             *reconciler.roster.lock() = roster;
             trigger.fire();
@@ -76,7 +83,8 @@ pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Trigger 
     };
     let outcomes = Controller::new_with(reconciler.configs.clone(), watcher::Config::default(), resource)
         .with_config(controller::Config::default().concurrency(1))
-        .reconcile_all_on(trigger.clone().firings())
+        .reconcile_all_on(for_config.clone().firings(COALESCE))
+        .reconcile_all_on(for_ingress.clone().firings(COALESCE_INGRESSES))
         .run(reconcile, |_, _, _| Action::requeue(RETRY), reconciler);
     tasks.spawn(outcomes.for_each(|outcome| async {
         match outcome {
@@ -84,7 +92,7 @@ pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Trigger 
             Err(error) => tracing::warn!(%error, "cannot reconcile ProxyConfigs; retrying"),
         }
     }));
-    trigger
+    Triggers { for_config, for_ingress }
 }
 
 impl Reconciler {

@@ -66,31 +66,31 @@ impl Events {
         let events = Api::<Event>::namespaced(self.context.client.clone(), &key.namespace);
         let name = text::derived_name(&key.name, &[&ingress.uid().unwrap_or_default(), notice.reason, &notice.note]);
         self.pace.turn().await;
-        let now = MicroTime(Timestamp::now());
-        match api::call(events.get_opt(&name)).await? {
-            Some(_) if inherited => {}
-            Some(event) => {
-                let count = event.series.map_or(1, |series| series.count).saturating_add(1);
-                let patch = Patch::Merge(json!({"series": EventSeries { count, last_observed_time: now }}));
-                api::call(events.patch(&name, &PatchParams::default(), &patch)).await?;
-            }
-            None => {
-                let event = Event {
-                    metadata: ObjectMeta { name: Some(name), ..Default::default() },
-                    regarding: Some(ingress.object_ref(&())),
-                    type_: Some(if notice.is_sync() { "Normal" } else { "Warning" }.into()),
-                    reason: Some(notice.reason.into()),
-                    note: Some(notice.note.clone()),
-                    action: Some("Compile".into()),
-                    event_time: Some(now),
-                    reporting_controller: Some("tidegate.dev/controller".into()),
-                    reporting_instance: Some(self.instance()),
-                    ..Default::default()
-                };
-                api::call(events.create(&PostParams::default(), &event)).await?;
-            }
+        if inherited && api::call(events.get_opt(&name)).await?.is_some() {
+            return Ok(());
         }
-        Ok(())
+        let now = MicroTime(Timestamp::now());
+        let event = Event {
+            metadata: ObjectMeta { name: Some(name.clone()), ..Default::default() },
+            regarding: Some(ingress.object_ref(&())),
+            type_: Some(if notice.is_sync() { "Normal" } else { "Warning" }.into()),
+            reason: Some(notice.reason.into()),
+            note: Some(notice.note.clone()),
+            action: Some("Compile".into()),
+            event_time: Some(now.clone()),
+            reporting_controller: Some("tidegate.dev/controller".into()),
+            reporting_instance: Some(self.instance()),
+            ..Default::default()
+        };
+        match api::call(events.create(&PostParams::default(), &event)).await {
+            Err(error) if error.code() == Some(409) => {
+                let first = api::call(events.get(&name)).await?;
+                let count = first.series.map_or(1, |series| series.count).saturating_add(1);
+                let patch = Patch::Merge(json!({"series": EventSeries { count, last_observed_time: now }}));
+                api::call(events.patch(&name, &PatchParams::default(), &patch)).await.map(drop)
+            }
+            created => created.map(drop),
+        }
     }
 
     fn instance(&self) -> String {
