@@ -4,7 +4,7 @@ SHELL_SCRIPTS = $(shell git ls-files | xargs grep -IlsE '^.(!(/bin/|/usr/bin/env
 # Tests mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: run test lint generate manifests image test-cluster
+.PHONY: run test bench lint generate manifests image test-cluster
 
 run:
 	cargo build
@@ -15,6 +15,13 @@ run:
 test:
 	scripts/fetch-tools
 	cargo test --locked --no-fail-fast
+
+# The suite only drives the load, so it is built as the tests are.
+bench:
+	scripts/fetch-tools --bench
+	$(if $(TIDEGATE_BINARY),,cargo build --release --locked)
+	TIDEGATE_BINARY=$(or $(TIDEGATE_BINARY),$(BINARY:%/debug/tidegate=%/release/tidegate)) \
+		cargo test --locked --bench suite -- $(PARTS)
 
 lint:
 	cargo fmt --check

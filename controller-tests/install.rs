@@ -91,20 +91,6 @@ impl Install {
         }
     }
 
-    /// How many writes the API server has been asked for, of the kinds that the operator writes apart from Leases.
-    pub fn writes(&self) -> u64 {
-        let page = self.request("GET", "/metrics", None).1;
-        let has = |line: &str, label: &str, values: &[&str]| {
-            values.iter().any(|value| line.contains(&format!(",{label}=\"{value}\"")))
-        };
-        let kinds = ["ingresses", "proxyconfigs", "events", "secrets", "validatingwebhookconfigurations"];
-        let requests = page.as_str().unwrap().lines().filter(|line| line.starts_with("apiserver_request_total{"));
-        requests
-            .filter(|line| has(line, "resource", &kinds) && has(line, "verb", &["POST", "PUT", "PATCH", "APPLY"]))
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
-            .sum()
-    }
-
     /// Waits for the writes to stop, which they must, and then for one more renewal with none.
     #[track_caller]
     pub fn assert_idle(&self) {

@@ -179,6 +179,21 @@ impl Cluster {
         }
     }
 
+    /// Creates or replaces each, on a connection of its own, which for many objects is much quicker than applying.
+    pub fn create_all(&self, objects: impl IntoIterator<Item = Value>) {
+        let mut wire = self.api("GET", "/").connect().unwrap();
+        for object in objects {
+            let path = path_of(&object);
+            let mut send = |method, path| {
+                let request = self.api(method, path).header("Content-Type", "application/json");
+                request.body(object.to_string()).send_on(&mut wire).unwrap()
+            };
+            let answer = send("POST", path.rsplit_once('/').unwrap().0);
+            let answer = if answer.status() == 409 { send("PUT", &path) } else { answer };
+            assert!(answer.status() < 300, "{path}: {}", answer.text());
+        }
+    }
+
     /// The stored object with this one's kind and name, or null.
     pub fn get(&self, object: impl Into<Value>) -> Value {
         match self.request("GET", &path_of(&object.into()), None) {
@@ -200,6 +215,20 @@ impl Cluster {
         let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let request = self.api(method, path).header("Content-Type", content_type);
         self.exchange(&request.body(body.map(Value::to_string).unwrap_or_default())).unwrap()
+    }
+
+    /// How many writes the API server has been asked for, of the kinds that the operator writes apart from Leases.
+    pub fn writes(&self) -> u64 {
+        let page = self.request("GET", "/metrics", None).1;
+        let has = |line: &str, label: &str, values: &[&str]| {
+            values.iter().any(|value| line.contains(&format!(",{label}=\"{value}\"")))
+        };
+        let kinds = ["ingresses", "proxyconfigs", "events", "secrets", "validatingwebhookconfigurations"];
+        let requests = page.as_str().unwrap().lines().filter(|line| line.starts_with("apiserver_request_total{"));
+        requests
+            .filter(|line| has(line, "resource", &kinds) && has(line, "verb", &["POST", "PUT", "PATCH", "APPLY"]))
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
+            .sum()
     }
 
     fn api(&self, method: &str, path: &str) -> Request {

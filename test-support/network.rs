@@ -2,6 +2,7 @@
 
 use std::env;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicU16, Ordering};
 
@@ -21,25 +22,40 @@ const USER_NAMESPACES: &str = "tests need network and mount namespaces: install 
 /// It must be the whole of the `#[test]` function.
 pub fn in_private_network(test: impl FnOnce()) {
     if is_private() {
-        ip(&["link", "set", "lo", "up"]);
-        ip(&["addr", "add", &format!("{NODE}/32"), "dev", "lo"]);
-        for range in LOCAL_RANGES {
-            ip(&["route", "add", "local", range, "dev", "lo", "src", &NODE.to_string()]);
-        }
+        add_addresses();
         test();
         println!("{FINISHED}");
         return;
     }
-    let trial = unshare().arg("true").output().unwrap_or_else(|error| panic!("unshare: {error}; {USER_NAMESPACES}"));
-    assert!(trial.status.success(), "{}{USER_NAMESPACES}", String::from_utf8_lossy(&trial.stderr));
-
     let name = std::thread::current().name().unwrap().to_owned();
-    let mut again = unshare();
-    again.arg(env::current_exe().unwrap()).args(["--exact", &name, "--nocapture"]).env(INSIDE, "1");
-    let output = again.output().unwrap();
+    let output = again().args(["--exact", &name, "--nocapture"]).output().unwrap();
     let stdout = String::from_utf8_lossy(&output.stdout);
     print!("{stdout}{}", String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success() && stdout.contains(FINISHED), "{name} failed in its private network");
+}
+
+/// For a program that is no test: starts it over in new namespaces, and returns there.
+pub fn enter_private_network() {
+    if !is_private() {
+        panic!("unshare: {}", again().args(env::args_os().skip(1)).exec());
+    }
+    add_addresses();
+}
+
+fn again() -> Command {
+    let trial = unshare().arg("true").output().unwrap_or_else(|error| panic!("unshare: {error}; {USER_NAMESPACES}"));
+    assert!(trial.status.success(), "{}{USER_NAMESPACES}", String::from_utf8_lossy(&trial.stderr));
+    let mut again = unshare();
+    again.arg(env::current_exe().unwrap()).env(INSIDE, "1");
+    again
+}
+
+fn add_addresses() {
+    ip(&["link", "set", "lo", "up"]);
+    ip(&["addr", "add", &format!("{NODE}/32"), "dev", "lo"]);
+    for range in LOCAL_RANGES {
+        ip(&["route", "add", "local", range, "dev", "lo", "src", &NODE.to_string()]);
+    }
 }
 
 pub fn is_private() -> bool {

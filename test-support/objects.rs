@@ -1,5 +1,7 @@
 //! Kubernetes objects in few words. A name is in the namespace `app` unless it is written `other/name`.
 
+use std::net::SocketAddr;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
@@ -62,11 +64,15 @@ pub fn service(name: &str, pods: &[&Backend]) -> Vec<Value> {
 
 /// The slice that [`service`] makes for the pod at `index`.
 pub fn endpoint_slice(service: &str, index: usize, pod: &Backend, conditions: Value) -> Value {
+    slice_at(service, index, pod.address, conditions)
+}
+
+pub fn slice_at(service: &str, index: usize, pod: SocketAddr, conditions: Value) -> Value {
     let fields = json!({
         "metadata": {"labels": {"kubernetes.io/service-name": located(service).1}},
-        "addressType": if pod.address.is_ipv4() { "IPv4" } else { "IPv6" },
-        "ports": [{"name": "http", "port": pod.address.port()}],
-        "endpoints": [{"addresses": [pod.address.ip()], "conditions": conditions}],
+        "addressType": if pod.is_ipv4() { "IPv4" } else { "IPv6" },
+        "ports": [{"name": "http", "port": pod.port()}],
+        "endpoints": [{"addresses": [pod.ip()], "conditions": conditions}],
     });
     object("discovery.k8s.io/v1", "EndpointSlice", &format!("{service}-{index}"), fields)
 }

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -12,18 +12,21 @@ use super::wait_for;
 
 const PRINTED_LINES: usize = 30;
 
-/// The binary under test, in the repository's root.
+/// The binary under test, in the repository's root. `TIDEGATE_BINARY` names another than cargo's.
 pub fn tidegate() -> Command {
-    isolated(Path::new(env!("CARGO_BIN_EXE_tidegate")))
+    isolated(&path::absolute(variable("TIDEGATE_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tidegate").into())).unwrap())
 }
 
 /// One of the programs of `scripts/fetch-tools`, in the repository's root.
 pub fn tool(name: &str) -> Command {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache"))).unwrap_or_default();
     let path = variable("TIDEGATE_TOOLS").unwrap_or_else(|| cache.join("tidegate/tools-1")).join(name);
-    assert!(path.exists(), "{} is missing: run scripts/fetch-tools, or `make test`", path.display());
+    assert!(path.exists(), "{} is missing: run scripts/fetch-tools, `make test` or `make bench`", path.display());
     isolated(&path)
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// The developer's own cluster, proxy and settings stay out of reach.

@@ -1,0 +1,81 @@
+//! The benchmarks. `docs/performance.md` gives the method.
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a benchmark fails")]
+
+#[path = "../../test-support/mod.rs"]
+mod support;
+
+mod bursts;
+mod idle;
+mod latency;
+mod meter;
+mod peers;
+mod scale;
+mod speed;
+mod stage;
+mod table;
+
+use std::process::{Command, ExitCode};
+
+use clap::{Parser, ValueEnum};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// CPU for each request, beside nginx, HAProxy and Traefik.
+    Speed,
+    /// What the access log, annotations, many hosts and many paths add to that.
+    Features,
+    /// How evenly two workers share the load.
+    Workers,
+    /// Latency at half load, beside nginx.
+    Latency,
+    /// The memory of idle connections.
+    Idle,
+    /// Start, memory and the cost of a change, with many Ingresses in a real API server.
+    Scale,
+    /// `tidegate check` on many Ingresses.
+    Check,
+}
+
+/// Measures the binary that TIDEGATE_BINARY names, and exits with 1 if it misses a target.
+#[derive(Parser)]
+struct Flags {
+    /// With none, all are run.
+    parts: Vec<Part>,
+    /// How many times each measurement is repeated.
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// For `scale`, which also measures a tenth as many.
+    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u16).range(10..))]
+    ingresses: u16,
+    /// `cargo bench` passes it.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> ExitCode {
+    let flags = Flags::parse();
+    support::network::enter_private_network();
+    // As on loopback. Otherwise a proxy that pools few connections pays for a search among spent ports.
+    std::fs::write("/proc/sys/net/ipv4/tcp_tw_reuse", "1").unwrap();
+    let binary = support::tidegate().get_program().to_owned();
+    println!("Measuring {}", binary.display());
+
+    let (stage, rounds) = (stage::Stage::new(), flags.rounds.into());
+    let mut all_met = true;
+    for part in if flags.parts.is_empty() { Part::value_variants() } else { &flags.parts } {
+        all_met &= match part {
+            Part::Speed => speed::beside_peers(&stage, rounds).print(),
+            Part::Features => speed::features(&stage, rounds).print(),
+            Part::Workers => speed::workers(&stage, rounds).print(),
+            Part::Latency => latency::run(&stage, rounds).print(),
+            Part::Idle => idle::run(&stage).print(),
+            Part::Scale => scale::run(flags.ingresses.into(), rounds).print(),
+            Part::Check => Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/check"))
+                .arg(&binary)
+                .status()
+                .unwrap()
+                .success(),
+        };
+    }
+    ExitCode::from(u8::from(!all_met))
+}

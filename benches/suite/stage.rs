@@ -1,0 +1,119 @@
+//! The backend and the certificate that all contenders share, and tidegate as one of them.
+
+use std::cell::Cell;
+use std::fs;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::meter::Core;
+use crate::peers;
+use crate::support::pki::{Identity, Order};
+use crate::support::{Ingress, Launch, PATIENCE, Process, Request, holds_within, objects};
+
+pub const HOST: &str = "app.example.com";
+pub const POD: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(198, 18, 1, 1)), 8080);
+/// The last byte of `/small`, by which a client can tell the end of the response without parsing it.
+pub const END: u8 = 0;
+
+pub struct Stage {
+    pub identity: Identity,
+    pub folder: TempDir,
+    started: Cell<u8>,
+    backend: Option<Process>,
+}
+
+/// A proxy on ports 80 and 443 of an address of its own.
+pub struct Contender {
+    pub process: Process,
+    pub address: IpAddr,
+    /// What the load asks for goes under this path.
+    pub folder: &'static str,
+}
+
+impl Stage {
+    pub fn new() -> Self {
+        let identity = Order { name: "app", hosts: &[HOST], rsa: true, ..Order::default() }.issue();
+        let mut stage = Self { identity, folder: TempDir::new().unwrap(), started: Cell::new(0), backend: None };
+        stage.write("small", [[b'x'; 1023].as_slice(), &[END]].concat());
+        stage.write("large", vec![b'x'; 1 << 20]);
+        stage.write("app.pem", format!("{}{}", stage.identity.certificate, stage.identity.key));
+        let files = r#"location ~ /(small|large)$ { alias $1; }"#;
+        let mut backend =
+            peers::nginx_with(&stage, "backend", &format!("server {{ listen {POD} backlog=4096; {files} }}"));
+        stage.backend = Some(Core::Load.pin(|| Process::spawn(&mut backend)));
+        stage
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.folder.path().join(name);
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    /// Gives `start` a new address, and waits until the backend answers there.
+    pub fn contender(&self, folder: &'static str, start: impl FnOnce(IpAddr) -> Process) -> Contender {
+        let address = IpAddr::from([198, 18, 2, 1 + self.started.replace(self.started.get() + 1)]);
+        let mut contender = Contender { process: start(address), address, folder };
+        let requests = ["http", "https"].map(|scheme| contender.request(scheme));
+        let serves = || requests.iter().all(|request| request.status() == 200);
+        holds_within(PATIENCE, || contender.process.exit_status().is_some() || serves());
+        assert!(serves(), "a proxy does not serve:\n{}{}", contender.process.stdout(), contender.process.stderr());
+        contender
+    }
+
+    pub fn tidegate(&self, setup: Setup) -> Contender {
+        let spec = json!({
+            "disableAccessLog": !setup.access_log, "proxyBufferSize": "64k",
+            "keepAliveRequests": 1_000_000, "upstreamKeepaliveRequests": 1_000_000,
+        });
+        let shared = [objects::proxy_config("default", spec), objects::tls_secret("app", &self.identity)];
+        let objects = shared.into_iter().chain(service("web")).chain(setup.ingresses.into_iter().map(Value::from));
+        self.contender(setup.folder, |address| {
+            let file = self.write(&format!("{address}.json"), objects.map(|each| each.to_string()).collect::<String>());
+            let launch = listening(Launch::new(), address).flag(format!("--workers={}", setup.workers));
+            launch.flag(format!("--files={}", file.display())).process()
+        })
+    }
+}
+
+impl Contender {
+    pub fn request(&self, scheme: &str) -> Request {
+        Request::new(self.socket(scheme), &format!("{scheme}://{HOST}{}/small", self.folder))
+    }
+
+    pub fn socket(&self, scheme: &str) -> SocketAddr {
+        SocketAddr::new(self.address, if scheme == "https" { 443 } else { 80 })
+    }
+}
+
+/// What tidegate serves.
+pub struct Setup {
+    pub ingresses: Vec<Ingress>,
+    pub folder: &'static str,
+    pub access_log: bool,
+    pub workers: usize,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self { ingresses: vec![app()], folder: "", access_log: false, workers: 1 }
+    }
+}
+
+pub fn app() -> Ingress {
+    Ingress::new("app").tls("app").annotation("ssl-redirect", "false")
+}
+
+pub fn listening(launch: Launch, address: IpAddr) -> Launch {
+    launch.flag(format!("--http-listen={address}:80")).flag(format!("--https-listen={address}:443"))
+}
+
+/// A Service whose one pod is the backend. It is headless, since allotting addresses would slow the API server down.
+pub fn service(name: &str) -> [Value; 2] {
+    let spec = json!({"clusterIP": "None", "ports": [{"name": "http", "port": 80}]});
+    let slice = objects::slice_at(name, 0, POD, json!({"ready": true}));
+    [objects::object("v1", "Service", name, json!({"spec": spec})), slice]
+}
