@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{stdout_of, tidegate, tool};
 
@@ -81,6 +81,19 @@ fn every_variable_that_the_chart_sets_is_a_flag() {
             let name = variable["name"].as_str().unwrap();
             assert!(!name.starts_with("TIDEGATE_") || help.contains(&format!("[env: {name}")), "no flag reads {name}");
         }
+    }
+}
+
+#[test]
+fn the_chart_exposes_the_ports_of_tcp_and_udp_services() {
+    let objects = chart("tidegate", &["tcpPorts={53,5432}", "udpPorts={53}", "service.nodePorts.udp-53=30053"]);
+    let ports = objects["Service/tidegate"]["spec"]["ports"].as_array().unwrap();
+    let udp = json!({"name": "udp-53", "port": 53, "targetPort": "udp-53", "protocol": "UDP", "nodePort": 30053});
+    assert_eq!((ports.len(), &ports[4]), (5, &udp));
+    let of_pods = objects["Deployment/tidegate"]["spec"]["template"]["spec"]["containers"][0]["ports"].as_array();
+    for port in &ports[2..] {
+        let target = json!({"name": port["targetPort"], "containerPort": port["port"], "protocol": port["protocol"]});
+        assert!(of_pods.unwrap().contains(&target), "{target}");
     }
 }
 

@@ -1,9 +1,11 @@
 //! The conditions of a ProxyConfig, and what is served while its spec is bad.
 
+use std::net::TcpListener;
+
 use serde_json::{Value, json};
 
 use crate::install::{ELECTION, Install};
-use crate::support::{Ingress, Proxy, in_private_network, objects, pki, wait_until};
+use crate::support::{Ingress, Proxy, Request, in_private_network, objects, pki, wait_until};
 
 /// The schema cannot tell that this is no address range, so only the controller can refuse it.
 fn bad_spec() -> Value {
@@ -22,6 +24,7 @@ fn conditions_follow_the_spec() {
         let proxy = nothing_is_ready_before_an_accepted_spec(&install);
         let proxy = a_bad_spec_changes_no_traffic_even_after_a_restart(&install, proxy);
         references_are_resolved_when_they_appear(&install);
+        a_port_that_a_follower_cannot_bind_shows_until_it_can(&install);
         a_class_has_its_own_parameters(&install, &proxy);
         a_second_install_waits_for_the_first_to_end(&install, proxy);
     });
@@ -71,6 +74,30 @@ fn references_are_resolved_when_they_appear(install: &Install) {
     install.apply_all(objects::service("fallback", &[&install.web]));
     install.apply(objects::tls_secret("wildcard", &pki::issue("wildcard", &["*.example.com"])));
     install.condition("default", "ResolvedRefs", "True", "ResolvedRefs");
+}
+
+fn a_port_that_a_follower_cannot_bind_shows_until_it_can(install: &Install) {
+    let before = install.status("default")["lastAccepted"]["spec"].take();
+    let entry = |service: &str| json!({"port": 5432, "service": service, "servicePort": 80});
+    for bad in [json!({"port": 0, "service": "app/web", "servicePort": 80}), json!({"port": 1}), entry("web")] {
+        assert!(install.try_apply(objects::proxy_config("default", json!({"tcpServices": [bad]}))).is_err());
+    }
+    install.configure("default", json!({"tcpServices": [entry("app/web"), entry("app/other")]}));
+    assert!(install.condition("default", "Accepted", "False", "InvalidSpec").contains("TCP port 5432 is listed twice"));
+
+    let squatter = TcpListener::bind("127.0.0.2:5432").unwrap();
+    let mut follower = install.replica("b").flag("--http-listen=127.0.0.2:0").flag("--shutdown-grace-period=0").start();
+    install.configure("default", json!({"tcpServices": [entry("app/web")], "udpServices": [entry("app/web")]}));
+    let message = install.condition("default", "Ready", "False", "PortsUnavailable");
+    assert!(message.starts_with("b cannot listen on TCP port 5432: ") && follower.is_ready(), "{message}");
+    let message = install.condition("default", "ResolvedRefs", "False", "UnresolvedRefs");
+    assert!(message.starts_with("spec.udpServices[0]: Service app/web has no UDP port 80"), "{message}");
+    drop(squatter);
+    install.condition("default", "Ready", "True", "Ready");
+    assert_eq!(Request::new("127.0.0.2:5432".parse().unwrap(), "http://any/").send().text(), "from web");
+    follower.terminate();
+    follower.wait_for_exit();
+    install.configure("default", before);
 }
 
 fn a_class_has_its_own_parameters(install: &Install, proxy: &Proxy) {

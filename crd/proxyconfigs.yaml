@@ -234,6 +234,9 @@ spec:
               disableProxyInterceptErrors:
                 description: "Leaves the backend's own error responses alone. The annotation cannot undo what the global list turned on. Default: false. The annotation disable-proxy-intercept-errors beats it."
                 type: boolean
+              disableStreamAccessLog:
+                description: "Turns the access log of streams off. Default: false."
+                type: boolean
               disableSvcExternalName:
                 description: "ExternalName Services cannot be backends. Default: false."
                 type: boolean
@@ -257,6 +260,9 @@ spec:
                 type: boolean
               enableRealIP:
                 description: "Takes only the client's address from a trusted peer's header. Default: false."
+                type: boolean
+              enableSSLPassthrough:
+                description: "Lets Ingresses have ssl-passthrough. Default: false."
                 type: boolean
               enableSyslog:
                 description: "Sends the access log and the error log to syslogHost over UDP. Default: false."
@@ -526,6 +532,10 @@ spec:
               logFormatEscapeNone:
                 description: "Escapes only line breaks in the access log. It overrules logFormatEscapeJSON. Default: false."
                 type: boolean
+              logFormatStream:
+                description: "The line that the access log has for each TCP connection, UDP session and passed-through connection. Default: [$remote_addr] [$time_local] $protocol $status $bytes_sent $bytes_received $session_time."
+                maxLength: 8192
+                type: string
               logFormatUpstream:
                 description: "The line that the access log has for each request. Default: $remote_addr - $remote_user [$time_local] \"$request\" $status $body_bytes_sent \"$http_referer\" \"$http_user_agent\" $request_length $request_time [$proxy_upstream_name] [$proxy_alternative_upstream_name] $upstream_addr $upstream_response_length $upstream_response_time $upstream_status $req_id."
                 maxLength: 8192
@@ -770,6 +780,33 @@ spec:
                 maxProperties: 256
                 nullable: true
                 type: object
+              proxyStreamNextUpstream:
+                description: "Moves a stream to another endpoint when one cannot be reached. Default: true."
+                type: boolean
+              proxyStreamNextUpstreamTimeout:
+                description: "Time after which no retry of a stream starts. 0 is no limit. Default: 600s."
+                maxLength: 32
+                minLength: 1
+                minimum: 0
+                pattern: ^([0-9]+(ms|s|m|h|d|w|M|y) ?)*[0-9]*$
+                x-kubernetes-int-or-string: true
+              proxyStreamNextUpstreamTries:
+                description: "Most tries for a stream, the first included. 0 is one for each endpoint. Default: 3."
+                format: int64
+                minimum: 0
+                type: integer
+              proxyStreamResponses:
+                description: "The replies that each datagram gets. A UDP session ends once all have come. Default: 1."
+                format: int64
+                minimum: 0
+                type: integer
+              proxyStreamTimeout:
+                description: "Longest silence of a TCP connection or a UDP session. 0 is no limit. Default: 600s."
+                maxLength: 32
+                minLength: 1
+                minimum: 0
+                pattern: ^([0-9]+(ms|s|m|h|d|w|M|y) ?)*[0-9]*$
+                x-kubernetes-int-or-string: true
               relativeRedirects:
                 description: "Leaves the scheme and host out of the proxy's redirects to a path. The annotation cannot turn it off. Default: false. The annotation relative-redirects beats it."
                 type: boolean
@@ -834,6 +871,10 @@ spec:
                 minimum: 0
                 pattern: ^([0-9]+(ms|s|m|h|d|w|M|y) ?)*[0-9]*$
                 x-kubernetes-int-or-string: true
+              streamAccessLogPath:
+                description: Where the access log of streams goes, in place of accessLogPath.
+                maxLength: 8192
+                type: string
               strictValidatePathType:
                 description: "Refuses an Ingress that has more than letters, digits and ._-/ in a Prefix or Exact path. Default: true."
                 type: boolean
@@ -848,6 +889,72 @@ spec:
                 maximum: 65535
                 minimum: 1
                 type: integer
+              tcpServices:
+                description: TCP ports to listen on, each with the Service that it leads to.
+                items:
+                  properties:
+                    acceptProxyProtocol:
+                      description: "Each connection begins with a PROXY header, version 1 or 2. Default: false."
+                      type: boolean
+                    port:
+                      description: The port that every replica listens on.
+                      format: int64
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    sendProxyProtocol:
+                      description: "Sends a PROXY header, version 1, to the pod. Default: false."
+                      type: boolean
+                    service:
+                      description: The Service, as namespace/name.
+                      maxLength: 8192
+                      pattern: ^[a-z0-9.-]+/[a-z0-9.-]+$
+                      type: string
+                    servicePort:
+                      description: The number or name of one of the Service's ports.
+                      maxLength: 63
+                      maximum: 65535
+                      minimum: 1
+                      pattern: ^[a-z0-9-]+$
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - port
+                  - service
+                  - servicePort
+                  type: object
+                maxItems: 1024
+                type: array
+                x-kubernetes-list-type: atomic
+              udpServices:
+                description: UDP ports to listen on, each with the Service that it leads to.
+                items:
+                  properties:
+                    port:
+                      description: The port that every replica listens on.
+                      format: int64
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    service:
+                      description: The Service, as namespace/name.
+                      maxLength: 8192
+                      pattern: ^[a-z0-9.-]+/[a-z0-9.-]+$
+                      type: string
+                    servicePort:
+                      description: The number or name of one of the Service's ports.
+                      maxLength: 63
+                      maximum: 65535
+                      minimum: 1
+                      pattern: ^[a-z0-9-]+$
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - port
+                  - service
+                  - servicePort
+                  type: object
+                maxItems: 1024
+                type: array
+                x-kubernetes-list-type: atomic
               upstreamKeepaliveConnections:
                 description: "Idle upstream connections that each worker keeps, all backends together. 0 keeps none. Default: 320."
                 format: int64

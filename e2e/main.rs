@@ -25,6 +25,7 @@ mod retries;
 mod shutdown;
 mod snippets;
 mod streaming;
+mod streams;
 mod telemetry;
 mod timeouts;
 mod tls;

@@ -47,3 +47,19 @@ fn the_dump_is_for_loopback_only() {
         assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("no dump from 127.0.0.1"));
     });
 }
+
+#[test]
+fn the_dump_has_streams() {
+    in_private_network(|| {
+        let pod = Backend::named("web");
+        let services = json!([{"port": 5432, "service": "app/web", "servicePort": "http"}]);
+        let site = Site::serving(&[&pod]).with(Ingress::new("app").annotation("ssl-passthrough", "true"));
+        let site = site.spec(json!({"enableSSLPassthrough": true, "tcpServices": services})).start();
+        let text = stdout_of(tidegate().args(["dump", &format!("--admin-listen={}", site.admin)]));
+        let all: Value = serde_json::from_str(&text).unwrap();
+        assert_eq!(all["passthrough"]["app.example.com"]["backend"], "app/web:80");
+        let stream = &all["streams"][0];
+        assert_eq!(json!([stream["protocol"], stream["port"]]), json!(["TCP", 5432]));
+        assert_eq!(all["backends"][stream["backend"].as_str().unwrap()]["ready"], json!([pod.address]));
+    });
+}

@@ -49,12 +49,21 @@ fn grant(cluster: &Cluster, name: &str, resources: &[&str]) {
 fn migrate_finds_the_controller(cluster: &Cluster) -> Value {
     against(&cluster.kubeconfig(), &["migrate"], "").says(&["error", "no Deployment"]);
     cluster.apply(deployment("unrelated", &["--configmap=app/headers"]));
-    cluster
-        .apply(deployment("edge", &["/nginx-ingress-controller", "--configmap=app/settings", "--ingress-class=nginx"]));
+    cluster.apply(deployment(
+        "edge",
+        &[
+            "/nginx-ingress-controller",
+            "--configmap=app/settings",
+            "--ingress-class=nginx",
+            "--udp-services-configmap=app/ports",
+        ],
+    ));
+    cluster.apply(objects::config_map("ports", json!({"53": "app/dns:53"})));
     let data = json!({"global-allowed-response-headers": "X-A", "proxy-set-headers": "app/headers"});
     cluster.apply(objects::config_map("settings", data));
     let ran = against(&cluster.kubeconfig(), &["migrate"], "");
     ran.says(&["flags to use: --ingress-class=nginx"]);
+    assert_eq!(ran.parsed()["spec"]["udpServices"], json!([{"port": 53, "service": "app/dns", "servicePort": 53}]));
     assert_eq!((ran.code, &ran.parsed()["spec"]["proxySetHeaders"]), (0, &json!({"X-A": "1"})));
     ran.parsed()
 }

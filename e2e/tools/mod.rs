@@ -7,6 +7,7 @@ mod explain;
 mod files;
 mod migrate_nginx;
 mod migrate_traefik;
+mod streams;
 
 use std::fs;
 

@@ -40,7 +40,11 @@ service:
   loadBalancerClass: ""
   loadBalancerIP: ""
   loadBalancerSourceRanges: []
-  nodePorts: {}  # {http: 30080, https: 30443}
+  nodePorts: {}  # {http: 30080, https: 30443, tcp-5432: 30432}
+
+# The ports of the ProxyConfig's tcpServices and udpServices that the Service and the pods expose.
+tcpPorts: []  # [5432]
+udpPorts: []
 
 # Listen on the nodes' ports 80 and 443. The pods then run as user 0 with NET_BIND_SERVICE alone.
 hostNetwork: false

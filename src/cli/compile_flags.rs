@@ -4,7 +4,7 @@ use anyhow::{anyhow, ensure};
 use clap::Args;
 
 use super::values::{Switch, given};
-use crate::settings::table::{controller, responses, upstream};
+use crate::settings::table::{controller, responses, streams, upstream};
 use crate::settings::{Entry, Values};
 use crate::sources::cluster::Scope;
 use crate::{compile, ingress};
@@ -58,6 +58,9 @@ pub struct CompileFlags {
     /// The value of `disableSvcExternalName` while the ProxyConfig has none.
     #[arg(long, env = "TIDEGATE_DISABLE_SVC_EXTERNAL_NAME", switch = false)]
     disable_svc_external_name: bool,
+    /// The value of `enableSSLPassthrough` while the ProxyConfig has none.
+    #[arg(long, env = "TIDEGATE_ENABLE_SSL_PASSTHROUGH", switch = false)]
+    enable_ssl_passthrough: bool,
 }
 
 impl CompileFlags {
@@ -111,6 +114,7 @@ impl CompileFlags {
             (&responses::DEFAULT_BACKEND_SERVICE, given(&self.default_backend_service)),
             (&controller::DEFAULT_SSL_CERTIFICATE, given(&self.default_ssl_certificate)),
             (&upstream::DISABLE_SVC_EXTERNAL_NAME, self.disable_svc_external_name.then_some("true")),
+            (&streams::ENABLE_SSL_PASSTHROUGH, self.enable_ssl_passthrough.then_some("true")),
         ];
         flags.into_iter().filter_map(|(entry, text)| Some((entry, text?.into()))).collect()
     }

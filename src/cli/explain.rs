@@ -15,6 +15,7 @@ const EXAMPLES: &str = "\
 Examples:
   tidegate explain https://shop.example.com/cart             in the current cluster
   tidegate explain http://hello.example.com/ examples/
+  tidegate explain tcp://edge.example.com:5432
   tidegate explain https://shop.example.com/admin -X POST -H 'Cookie: beta=always' --from 10.1.2.3";
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -64,10 +65,9 @@ fn url(text: &str) -> Result<Uri, String> {
     let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?']));
     let url = if has_scheme { text.parse() } else { format!("http://{text}").parse::<Uri>() };
     let url = url.map_err(|cause| format!("{cause}; write it as it is sent, such as https://example.com/a%20b"))?;
-    if matches!(url.scheme_str(), Some("http" | "https")) {
-        Ok(url)
-    } else {
-        Err("the scheme must be http or https".into())
+    match (url.scheme_str(), url.port_u16()) {
+        (Some("http" | "https"), _) | (Some("tcp" | "udp"), Some(_)) => Ok(url),
+        _ => Err("the scheme must be http or https, or tcp or udp with a port".into()),
     }
 }
 

@@ -9,7 +9,8 @@ use super::values::{given, listen_address};
 #[derive(Args)]
 #[command(next_help_heading = "Listeners")]
 pub struct ListenFlags {
-    /// Where plain HTTP is served. Commas separate several; `:80` is every address of IPv4 and IPv6.
+    /// Where plain HTTP is served. Commas separate several; `:80` is every address of IPv4 and IPv6. TCP and UDP
+    /// services listen on the same addresses.
     #[arg(long, env = "TIDEGATE_HTTP_LISTEN", value_name = "ADDRESS:PORT", default_value = ":80")]
     #[arg(value_delimiter = ',', value_parser = listen_address)]
     http_listen: Vec<SocketAddr>,

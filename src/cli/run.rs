@@ -70,7 +70,10 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
         flags.workers.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get), usize::from);
     info!(version = VERSION, workers, "starting");
     let spill_dir = flags.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
-    let listeners = proxy::Options { http: flags.listen.http(), https: flags.listen.https(), workers, spill_dir };
+    let beside = [flags.listen.admin()?, flags.listen.echo_listen.clone(), Vec::from_iter(source.webhook_address())];
+    let reserved_ports = beside.iter().flatten().map(SocketAddr::port).collect();
+    let listeners =
+        proxy::Options { http: flags.listen.http(), https: flags.listen.https(), reserved_ports, workers, spill_dir };
     let proxy = Proxy::bind(listeners, telemetry.clone())?;
     options.reading.https_port = proxy.https_port();
     let replica = Replica {
@@ -115,6 +118,11 @@ impl Source {
         }
         files::watch(flags.files.clone()).map(Self::Files)
     }
+
+    fn webhook_address(&self) -> Option<SocketAddr> {
+        let Self::Cluster(_, operator) = self else { return None };
+        operator.webhook.as_ref()?.listener.local_addr().ok()
+    }
 }
 
 impl Replica<'_> {
@@ -141,7 +149,15 @@ impl Replica<'_> {
         pump.start().await;
 
         let operator = cluster.map(|(client, options)| {
-            self.operator.spawn(operator::run(client, *options, compiler.clone(), changed, self.stopping.clone()))
+            let unbound = self.proxy.unbound_ports();
+            self.operator.spawn(operator::run(
+                client,
+                *options,
+                compiler.clone(),
+                changed,
+                unbound,
+                self.stopping.clone(),
+            ))
         });
         let mut pumping = pin!(pump.run(self.flags.throttle_duration));
         if let Some(operator) = operator {

@@ -7,6 +7,7 @@ use crate::ingress::Reading;
 use crate::model::attached::Attached;
 use crate::model::backend::{Backend, BackendKey, Endpoints};
 use crate::model::balancing::Canary;
+use crate::model::streams::Transport;
 use crate::settings::Settings;
 use crate::settings::table::upstream::DISABLE_SVC_EXTERNAL_NAME;
 
@@ -82,11 +83,12 @@ impl Compiler {
         let problem = |cause: &str, fix: &str| {
             Diagnostic::warning("backend", format!("Service {name} {cause}"), fix).about_reference()
         };
+        let transport = key.transport().unwrap_or(Transport::Tcp).as_str();
         let no_port =
-            || problem(&format!("has no TCP port {}", key.port().unwrap_or("at all")), "name one of its ports");
+            || problem(&format!("has no {transport} port {}", key.port().unwrap_or("at all")), "name one of its ports");
         let service = self.services.get(&name).ok_or_else(|| problem("does not exist", "create it"))?;
         let Some(host) = &service.external_name else {
-            let port = service.port(key.port()).ok_or_else(no_port)?;
+            let port = service.port(key).ok_or_else(no_port)?;
             if let Some(address) = service.cluster_ip.filter(|_| cluster_ip) {
                 return Ok(Endpoints::Pods { ready: vec![(address, port.port).into()], draining: Vec::new() });
             }
@@ -98,7 +100,7 @@ impl Compiler {
                 "use a Service with endpoints",
             ));
         }
-        Ok(Endpoints::External { host: host.clone(), port: service.external_port(key.port()).ok_or_else(no_port)? })
+        Ok(Endpoints::External { host: host.clone(), port: service.external_port(key).ok_or_else(no_port)? })
     }
 }
 

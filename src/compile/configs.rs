@@ -19,6 +19,8 @@ pub const CONTROLLER: &Key = &Key { namespace: String::new(), name: String::new(
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConfigReport {
+    /// It is the controller's own, and not only a class's.
+    pub is_own: bool,
     pub uid: String,
     pub generation: i64,
     /// Empty when this generation is accepted.
@@ -133,11 +135,11 @@ impl Compiler {
         self.class_profiles = self.configs().into_iter().filter_map(profile).collect();
         let shared = Arc::new(Shared::new(fields, &self.options.reading));
         let before = self.shared.replace(shared.clone());
-        if let Some(key) = before.as_ref().and_then(|before| before.default_backend.as_ref()) {
+        for (_, key) in before.iter().flat_map(|before| before.backends()) {
             self.backend_users.remove(key, CONTROLLER);
             self.dirty.backends.insert(key.clone());
         }
-        if let Some(key) = &shared.default_backend {
+        for (_, key) in shared.backends() {
             self.backend_users.add(key.clone(), CONTROLLER);
         }
         let needs =
@@ -176,6 +178,7 @@ impl Compiler {
             _ => Default::default(),
         };
         Some(ConfigReport {
+            is_own: name == self.own_config(),
             uid: config.uid.clone(),
             generation: config.generation,
             problems: config.problems.clone(),
@@ -186,9 +189,9 @@ impl Compiler {
     }
 
     fn unresolved(&self, shared: &Shared) -> Vec<Diagnostic> {
-        let backend = shared.default_backend.as_ref().and_then(|key| self.backend_problems.get(key));
-        let backend =
-            backend.map(|problem| Diagnostic { subject: "spec.defaultBackendService".into(), ..problem.clone() });
+        let backends = shared.backends().filter_map(|(subject, key)| {
+            Some(Diagnostic { subject: subject.into(), ..self.backend_problems.get(key)?.clone() })
+        });
         let certificate = default_certificate(shared).and_then(|secret| {
             let cause = match self.library.look_up(&secret) {
                 Lookup::Found(contents) => format!("{secret} is not usable: {}", contents.certificate().err()?),
@@ -198,7 +201,7 @@ impl Compiler {
             };
             Some(Diagnostic::warning("spec.defaultSSLCertificate", cause, "name a valid TLS Secret").about_reference())
         });
-        backend.into_iter().chain(certificate).collect()
+        backends.chain(certificate).collect()
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::canaries::{self, Pairing};
 use super::host_wide::{HostWide, Members};
+use super::passthrough::Candidate;
 use super::{Diagnostic, Key, fences};
 use crate::ingress::Reading;
 use crate::ingress::redirects;
@@ -16,6 +17,7 @@ use crate::model::backend::BackendKey;
 use crate::model::host::{Host, HostCertificate};
 use crate::model::router::{Location, Matcher, Router};
 use crate::model::snapshot::CATCH_ALL;
+use crate::model::streams::Passthrough;
 
 pub struct Built {
     pub host: Host,
@@ -23,6 +25,7 @@ pub struct Built {
     pub pairings: Vec<Pairing>,
     /// The host that redirects to this one.
     pub www: Option<Host>,
+    pub passthrough: Option<Passthrough>,
 }
 
 pub type Notes = HashMap<Key, Vec<Diagnostic>>;
@@ -77,9 +80,12 @@ pub fn build(name: &str, readings: &[Arc<Reading>], shared: &Shared) -> Built {
         name != CATCH_ALL && !name.starts_with('*') && claims.iter().any(|claim| claim.owner.host.www_redirect);
     let www = wants_www.then(|| www_host(name, certificate.as_ref(), shared));
     let pairings = canaries::pair(name, readings, &claims, &mut notes);
+    let passthrough =
+        Candidate { host: name, readings, claims: &claims, inherited: &inherited, trust: &shared.global.trust }
+            .decide(&mut notes);
     let named = inherited.server.named_locations(&base);
     let host = Host { name: name.into(), aliases, certificate, tls, base, router: Router::new(locations), named };
-    Built { host, notes, pairings, www }
+    Built { host, notes, pairings, www, passthrough }
 }
 
 fn www_host(to: &str, certificate: Option<&HostCertificate>, shared: &Shared) -> Host {

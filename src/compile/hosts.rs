@@ -47,6 +47,11 @@ impl Compiler {
             self.links.stand_ins.remove(name);
             self.link_canaries(name, built.pairings);
             self.link_names(name, &built.host, built.www);
+            if let Some(passthrough) = built.passthrough {
+                Arc::make_mut(&mut self.draft.passthrough).insert(name.clone(), Arc::new(passthrough));
+            } else if self.draft.passthrough.contains_key(name) {
+                Arc::make_mut(&mut self.draft.passthrough).remove(name);
+            }
             if name == CATCH_ALL {
                 self.draft.catch_all = Arc::new(built.host);
             } else if exists {

@@ -15,6 +15,7 @@ mod index;
 mod ingresses;
 mod library;
 pub mod metrics;
+mod passthrough;
 mod reports;
 mod review;
 mod services;

@@ -8,7 +8,8 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::Key;
-use crate::model::backend::Endpoints;
+use crate::model::backend::{BackendKey, Endpoints};
+use crate::model::streams::Transport;
 
 #[derive(PartialEq)]
 pub struct Service {
@@ -23,14 +24,14 @@ pub struct Service {
 pub struct ServicePort {
     name: String,
     pub port: u16,
+    transport: Transport,
     /// A number or a container port's name.
     target: String,
 }
 
 #[derive(PartialEq)]
 struct Slice {
-    /// Only those for TCP.
-    ports: Box<[(String, u16)]>,
+    ports: Box<[(String, u16, Transport)]>,
     pods: Box<[Pod]>,
 }
 
@@ -49,8 +50,8 @@ pub struct Services {
     owners: HashMap<Key, String>,
 }
 
-fn is_tcp(protocol: Option<&String>) -> bool {
-    protocol.is_none_or(|protocol| protocol == "TCP")
+fn transport(protocol: Option<&str>) -> Option<Transport> {
+    Transport::ALL.into_iter().find(|each| each.as_str() == protocol.unwrap_or("TCP"))
 }
 
 impl Service {
@@ -63,20 +64,20 @@ impl Service {
                 Some(IntOrString::Int(number)) if number > 0 => number.to_string(),
                 _ => port.port.to_string(),
             };
-            Some(ServicePort { name: port.name.unwrap_or_default(), port: port.port.try_into().ok()?, target })
+            let transport = transport(port.protocol.as_deref())?;
+            Some(ServicePort {
+                name: port.name.unwrap_or_default(),
+                port: port.port.try_into().ok()?,
+                transport,
+                target,
+            })
         };
         let is_auto = |name| annotations.get(name).is_some_and(|mode: &String| mode.eq_ignore_ascii_case("auto"));
         Self {
             uid: service.metadata.uid.unwrap_or_default(),
             external_name: spec.external_name.filter(|_| spec.type_.as_deref() == Some("ExternalName")),
             cluster_ip: spec.cluster_ip.and_then(|address| address.parse().ok()),
-            ports: spec
-                .ports
-                .into_iter()
-                .flatten()
-                .filter(|each| is_tcp(each.protocol.as_ref()))
-                .filter_map(port)
-                .collect(),
+            ports: spec.ports.into_iter().flatten().filter_map(port).collect(),
             prefers_zone: ["service.kubernetes.io/topology-mode", "service.kubernetes.io/topology-aware-hints"]
                 .into_iter()
                 .any(is_auto)
@@ -84,24 +85,27 @@ impl Service {
         }
     }
 
-    /// ingress-nginx also takes a target port for the Service port that leads to it. `None` asks for the first.
-    pub fn port(&self, wanted: Option<&str>) -> Option<&ServicePort> {
+    /// For an Ingress, ingress-nginx also takes a target port for the Service port that leads to it.
+    pub fn port(&self, key: &BackendKey) -> Option<&ServicePort> {
+        let (wanted, of_stream) = (key.port(), key.transport());
         let fits = |port: &&ServicePort| {
-            wanted.is_none_or(|wanted| wanted.parse() == Ok(port.port) || port.target == wanted || port.name == wanted)
+            wanted.is_none_or(|wanted| {
+                wanted.parse() == Ok(port.port) || port.name == wanted || (of_stream.is_none() && port.target == wanted)
+            })
         };
-        self.ports.iter().find(fits)
+        self.ports.iter().filter(|port| port.transport == of_stream.unwrap_or(Transport::Tcp)).find(fits)
     }
 
     /// An ExternalName Service need not list a port that is given by number.
-    pub fn external_port(&self, wanted: Option<&str>) -> Option<u16> {
-        let listed = self.port(wanted).map(|port| port.target.parse().unwrap_or(port.port));
-        listed.or_else(|| wanted?.parse().ok())
+    pub fn external_port(&self, key: &BackendKey) -> Option<u16> {
+        let listed = self.port(key).map(|port| port.target.parse().unwrap_or(port.port));
+        listed.or_else(|| key.port()?.parse().ok())
     }
 }
 
 impl Slice {
     fn new(slice: EndpointSlice) -> Self {
-        let ports = slice.ports.into_iter().flatten().filter(|port| is_tcp(port.protocol.as_ref()));
+        let ports = slice.ports.into_iter().flatten();
         let mut pods = Vec::new();
         for endpoint in slice.endpoints {
             let conditions = endpoint.conditions.unwrap_or_default();
@@ -120,7 +124,13 @@ impl Slice {
         }
         Self {
             ports: ports
-                .filter_map(|port| Some((port.name.unwrap_or_default(), port.port?.try_into().ok()?)))
+                .filter_map(|port| {
+                    Some((
+                        port.name.unwrap_or_default(),
+                        port.port?.try_into().ok()?,
+                        transport(port.protocol.as_deref())?,
+                    ))
+                })
                 .collect(),
             pods: pods.into(),
         }
@@ -128,10 +138,11 @@ impl Slice {
 
     /// By name, else the Service's target port if that is a number (`endpointslices.go`).
     fn port_for(&self, wanted: &ServicePort) -> Option<u16> {
-        let named = self.ports.iter().find(|(name, _)| *name == wanted.name);
-        named
-            .or(self.ports.first().filter(|_| wanted.name.is_empty()))
-            .map(|(_, port)| *port)
+        let ports = || self.ports.iter().filter(|(.., transport)| *transport == wanted.transport);
+        ports()
+            .find(|(name, ..)| *name == wanted.name)
+            .or(ports().next().filter(|_| wanted.name.is_empty()))
+            .map(|(_, port, _)| *port)
             .or_else(|| wanted.target.parse().ok())
     }
 }

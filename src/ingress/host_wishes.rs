@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::client_certificates::{self, Broken, ClientCertificates};
 use super::reader::Reader;
-use super::{backend_tls, redirects};
+use super::{backend_tls, redirects, streams};
 use crate::model::aliases::Alias;
 use crate::model::pattern::Pattern;
 use crate::model::script::Step;
@@ -17,6 +17,7 @@ pub struct HostWishes {
     pub aliases: Vec<Alias>,
     pub app_root: Option<Step>,
     pub www_redirect: bool,
+    pub passthrough: bool,
     /// `Err` when it does not compile.
     pub server_snippet: Option<Result<Arc<Block>, ()>>,
     pub client_certificates: Option<Result<Box<ClientCertificates>, Broken>>,
@@ -30,6 +31,7 @@ pub fn read(reader: &mut Reader<'_>) -> HostWishes {
         aliases: reader.or_refuse(&SERVER_ALIAS, aliases).unwrap_or_default(),
         app_root: redirects::app_root(reader),
         server_snippet: None,
+        passthrough: streams::wants_passthrough(reader),
         www_redirect: redirects::wants_www(reader.settings),
         client_certificates: client_certificates::read(reader).map(|read| read.map(Box::new)),
         backend_tls: backend_tls::read(reader),

@@ -24,6 +24,7 @@ pub mod routes;
 pub mod rules;
 pub mod shared;
 pub mod snippets;
+mod streams;
 mod subrequests;
 mod telemetry;
 mod upstream;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::limits::statuses;
 use super::profile::Profile;
 use super::subrequests::nginx_proxying;
-use super::{Options, addresses, error_pages, headers, redirects, telemetry, upstream};
+use super::{Options, addresses, error_pages, headers, redirects, streams, telemetry, upstream};
 use crate::model::backend::BackendKey;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::global::{Downstream, Global, PoolLimits};
@@ -103,6 +103,12 @@ impl Shared {
             profile,
         }
     }
+
+    /// Each backend that the `ProxyConfig` names, after the field that does.
+    pub fn backends(&self) -> impl Iterator<Item = (&str, &BackendKey)> {
+        let of_streams = self.global.streams.services.values().map(|service| (&*service.subject, &service.backend));
+        self.default_backend.iter().map(|key| ("spec.defaultBackendService", key)).chain(of_streams)
+    }
 }
 
 /// What nginx's `http` block gives a location that says nothing itself.
@@ -146,5 +152,6 @@ fn global(settings: Settings<'_>, warnings: &mut Vec<Diagnostic>) -> Global {
         denied_upstreams: settings.value(&DENIED_UPSTREAM_CIDRS).into(),
         drain_timeout: settings.value(&WORKER_SHUTDOWN_TIMEOUT),
         observation: telemetry::global(&settings, warnings),
+        streams: streams::global(settings),
     }
 }

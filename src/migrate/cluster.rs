@@ -7,7 +7,7 @@ use kube::Client;
 use serde_json::json;
 
 use super::Choice;
-use super::nginx::named_config_maps;
+use super::nginx::{named_config_maps, streams};
 use super::workload::Workload;
 use crate::sources::cluster::Reader;
 use crate::sources::manifest::Document;
@@ -18,13 +18,16 @@ pub async fn fetch(client: &Client, choice: &Choice) -> anyhow::Result<Vec<Docum
     let mut documents = Reader::of::<Deployment>(client).list(namespace, None).await?;
     documents.extend(Reader::of::<DaemonSet>(client).list(namespace, None).await?);
     let workload = Workload::choose(&documents, choice).map_err(Error::msg)?;
+    let config_maps = Reader::of::<ConfigMap>(client);
+    for key in workload.iter().flat_map(|workload| streams::named_by(&workload.arguments)) {
+        documents.extend(config_maps.get(&key).await?);
+    }
     let Some(key) = choice.config_map.clone().or_else(|| workload.as_ref()?.config_map()) else {
         return workload
             .map(|_| documents)
             .context("no Deployment or DaemonSet runs ingress-nginx or Traefik's provider");
     };
 
-    let config_maps = Reader::of::<ConfigMap>(client);
     match config_maps.get(&key).await? {
         Some(controller) => {
             for key in named_config_maps(&controller) {

@@ -35,7 +35,7 @@ const GROUPS: &[Group] = &[
         "ingress-class-by-name watch-ingress-without-class disable-catch-all disable-svc-external-name \
          report-node-internal-ip-address update-status disable-leader-election disable-sync-events version \
          enable-annotation-validation enable-topology-aware-routing deep-inspect enable-metrics metrics-per-host \
-         metrics-per-undefined-host report-status-classes",
+         metrics-per-undefined-host report-status-classes enable-ssl-passthrough",
         "apiserver-host certificate-authority kubeconfig controller-class ingress-class watch-namespace \
          watch-namespace-selector default-backend-service default-ssl-certificate publish-service \
          publish-status-address status-update-interval election-id election-ttl http-port https-port healthz-host \
@@ -48,6 +48,11 @@ const GROUPS: &[Group] = &[
         "",
         "sync-rate-limit",
     ),
+    group(
+        Ignored("the ports are tcpServices and udpServices of the ProxyConfig, which `tidegate migrate` fills in"),
+        "",
+        "tcp-services-configmap udp-services-configmap",
+    ),
     group(Ignored("watches keep every object current"), "", "sync-period"),
     group(Ignored("a status is never cleared on shutdown"), "update-status-on-shutdown", ""),
     group(Ignored("the webhook compiles only the hosts of the Ingress"), "disable-full-test", ""),
@@ -55,8 +60,8 @@ const GROUPS: &[Group] = &[
     group(Ignored("there are no native histograms"), "", "bucket-factor max-buckets"),
     group(
         Ignored("this version of tidegate does not have it"),
-        "enable-ssl-passthrough",
-        "tcp-services-configmap udp-services-configmap maxmind-edition-ids maxmind-license-key maxmind-mirror \
+        "",
+        "maxmind-edition-ids maxmind-license-key maxmind-mirror \
          maxmind-retries-count maxmind-retries-timeout",
     ),
     group(

@@ -1,5 +1,6 @@
 //! The limit and access phases: who may use a route, and how often.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +28,7 @@ pub struct Access {
     pub satisfy_any: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum AddressRule {
     Allow(Ranges),
     Deny(Ranges),
@@ -120,15 +121,21 @@ impl Access {
     /// `None` when no rule speaks of this client.
     pub fn admits_address(&self, exchange: &Exchange) -> Option<bool> {
         let client = exchange.client.address.ip();
+        self.admits(client, || {
+            let trust = &exchange.snapshot.global.trust;
+            trust.allow_list_strategy.as_ref().map_or(Some(client), |strategy| {
+                strategy.choose(trust.sender(&exchange.connection).ip(), &exchange.headers)
+            })
+        })
+    }
+
+    /// `tested` gives the address that an allow list tests.
+    pub fn admits(&self, client: IpAddr, tested: impl Fn() -> Option<IpAddr>) -> Option<bool> {
         self.addresses.iter().find_map(|rule| match rule {
             AddressRule::Allow(ranges) => ranges.contains(client).then_some(true),
             AddressRule::Deny(ranges) => ranges.contains(client).then_some(false),
             AddressRule::AllowListed(ranges) => {
-                let trust = &exchange.snapshot.global.trust;
-                let tested = trust.allow_list_strategy.as_ref().map_or(Some(client), |strategy| {
-                    strategy.choose(trust.sender(&exchange.connection).ip(), &exchange.headers)
-                });
-                tested.is_some_and(|address| ranges.contains(address)).then_some(true)
+                tested().is_some_and(|address| ranges.contains(address)).then_some(true)
             }
             AddressRule::DenyAll => Some(false),
         })

@@ -9,6 +9,7 @@ use md5::{Digest, Md5};
 use super::attached::Attached;
 use super::balancing::{Affinity, Balancing, Canary};
 use super::key::Key;
+use super::streams::Transport;
 
 pub const DEFAULT_UPSTREAM_NAME: &str = "upstream-default-backend";
 /// Stand-ins for a port, which both mean the Service's first. No port can have these names.
@@ -22,6 +23,17 @@ impl BackendKey {
     /// The port is a number or a name.
     pub fn new(service: &Key, port: &str) -> Self {
         Self(format!("{service}:{port}").into())
+    }
+
+    /// That of a TCP or UDP service is its own, so that no annotation of an Ingress bears on it.
+    pub fn of_stream(service: &Key, port: &str, transport: Transport) -> Self {
+        Self::new(service, &format!("{port}/{}", transport.as_str()))
+    }
+
+    /// `None` is the backend of an Ingress.
+    pub fn transport(&self) -> Option<Transport> {
+        let (_, name) = self.0.split_once(':')?.1.split_once('/')?;
+        Transport::ALL.into_iter().find(|transport| transport.as_str() == name)
     }
 
     pub fn global_default(service: &Key) -> Self {
@@ -48,7 +60,8 @@ impl BackendKey {
     }
 
     fn port_text(&self) -> &str {
-        self.0.split_once(':').unwrap_or_default().1
+        let port = self.0.split_once(':').unwrap_or_default().1;
+        port.split_once('/').map_or(port, |(port, _)| port)
     }
 
     /// What ingress-nginx calls it in `$proxy_upstream_name`.
@@ -57,7 +70,10 @@ impl BackendKey {
         match self.port_text() {
             OF_GLOBAL_DEFAULT => DEFAULT_UPSTREAM_NAME.into(),
             OF_CUSTOM_DEFAULT => format!("custom-default-backend-{namespace}-{name}"),
-            port => format!("{namespace}-{name}-{port}"),
+            port => match self.transport() {
+                Some(transport) => format!("{}-{namespace}-{name}-{port}", transport.in_lower_case()),
+                None => format!("{namespace}-{name}-{port}"),
+            },
         }
     }
 }

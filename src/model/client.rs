@@ -36,7 +36,7 @@ pub struct Client {
 
 impl Trust {
     /// The PROXY header's source and destination, if its sender may be believed.
-    fn proxied(&self, connection: &Connection) -> Option<(SocketAddr, SocketAddr)> {
+    pub fn proxied(&self, connection: &Connection) -> Option<(SocketAddr, SocketAddr)> {
         connection.proxied.filter(|_| self.proxies.contains(connection.peer.ip()))
     }
 

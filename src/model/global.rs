@@ -6,6 +6,7 @@ use super::client::Trust;
 use super::map::Map;
 use super::observe::Observation;
 use super::ranges::Ranges;
+use super::streams::Streams;
 
 /// Loopback, link-local and unspecified addresses.
 pub const DENIED_UPSTREAMS: &str = "127.0.0.0/8, ::1/128, 169.254.0.0/16, fe80::/10, 0.0.0.0/8, ::/128";
@@ -26,6 +27,7 @@ pub struct Global {
     /// Longest drain at shutdown.
     pub drain_timeout: Duration,
     pub observation: Observation,
+    pub streams: Streams,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

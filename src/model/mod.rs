@@ -34,6 +34,8 @@ pub mod routing;
 pub mod script;
 pub mod sharded;
 pub mod snapshot;
+pub mod stream_log;
+pub mod streams;
 pub mod template;
 pub mod tls;
 pub mod trust_store;

@@ -1,5 +1,6 @@
 //! One consistent configuration. A request is routed by the snapshot that was current when it arrived.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::aliases::Aliases;
@@ -8,6 +9,7 @@ use super::certificate::Certificate;
 use super::global::Global;
 use super::host::{Host, HostCertificate};
 use super::sharded::Sharded;
+use super::streams::Passthrough;
 
 /// The name of the host that takes every request no other host does.
 pub const CATCH_ALL: &str = "_";
@@ -20,6 +22,8 @@ pub struct Snapshot {
     /// The hosts that only redirect to or from www.
     pub redirects: Sharded<Arc<Host>>,
     pub aliases: Aliases,
+    /// By the whole name.
+    pub passthrough: Arc<HashMap<String, Arc<Passthrough>>>,
     pub catch_all: Arc<Host>,
     pub backends: Sharded<Arc<Backend>>,
     /// Without one, the proxy makes its own.

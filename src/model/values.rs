@@ -27,7 +27,7 @@ const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// nginx's `NGX_ESCAPE_URI_COMPONENT`.
 pub(super) const IN_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-static HOSTNAME: LazyLock<String> =
+pub(super) static HOSTNAME: LazyLock<String> =
     LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().to_ascii_lowercase());
 
 fn text(value: &str) -> Value<'_> {
@@ -38,7 +38,7 @@ fn shown<'a>(value: impl Display) -> Value<'a> {
     value.to_string().into_bytes().into()
 }
 
-fn seconds(time: Duration) -> String {
+pub(super) fn seconds(time: Duration) -> String {
     format!("{}.{:03}", time.as_secs(), time.subsec_millis())
 }
 

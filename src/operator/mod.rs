@@ -33,6 +33,8 @@ struct Context {
     compiler: SharedCompiler,
     /// Read when a change is announced, since between announcements the compiler may be ahead of the proxy.
     serving: watch::Sender<leases::Serving>,
+    /// Why this replica cannot listen on some ports of TCP and UDP services.
+    unbound: watch::Receiver<Vec<String>>,
     departures: ingress::Departures,
 }
 
@@ -42,6 +44,7 @@ pub async fn run(
     options: Options,
     compiler: SharedCompiler,
     mut changes: UnboundedReceiver<Change>,
+    unbound: watch::Receiver<Vec<String>>,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let context = Arc::new(Context {
@@ -50,6 +53,7 @@ pub async fn run(
         options,
         compiler,
         serving: watch::Sender::default(),
+        unbound,
         departures: ingress::Departures::default(),
     });
     metrics::register()?;

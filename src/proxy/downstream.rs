@@ -3,7 +3,6 @@
 use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use hyper::server::conn::{http1, http2};
@@ -14,12 +13,12 @@ use tokio::time::{sleep, timeout, timeout_at};
 
 use super::coalesce::Coalesced;
 use super::link::{Alarm, Link};
-use super::listener::Accepted;
+use super::listener::{Accepted, Purpose, new_connection};
 use super::stream::{Activity, Stream};
+use super::streams::passthrough;
 use super::upstream::MOST_HEADERS;
 use super::worker::{LocalExecutor, Worker};
 use super::{phases, preamble, tls};
-use crate::model::exchange::Connection;
 use crate::model::global::Downstream;
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
@@ -39,19 +38,18 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted) {
     let peer = accepted.peer;
     // Each stage is boxed, so that an idle connection does not carry the state of the largest.
     match Box::pin(open(worker, accepted)).await {
-        Ok((link, stream, true)) => Box::pin(serve_http2(link, stream)).await,
-        Ok((link, stream, false)) => serve_http1(link, stream).await,
+        Ok(None) => {}
+        Ok(Some((link, stream, true))) => Box::pin(serve_http2(link, stream)).await,
+        Ok(Some((link, stream, false))) => serve_http1(link, stream).await,
         Err(error) => tracing::debug!(%peer, %error, "a connection ended before its first request"),
     }
 }
 
-/// Reads what comes before HTTP, and finds whether that is HTTP/2.
-async fn open(worker: Rc<Worker>, accepted: Accepted) -> io::Result<(Rc<Link>, Stream, bool)> {
-    static CONNECTIONS: AtomicU64 = AtomicU64::new(1);
+/// Reads what comes before HTTP, and finds whether that is HTTP/2. `None` is a connection that was passed through.
+async fn open(worker: Rc<Worker>, accepted: Accepted) -> io::Result<Option<(Rc<Link>, Stream, bool)>> {
     let began = Instant::now();
     let global = worker.shared.snapshot.load().global.clone();
-    let mut facts =
-        Connection::new(CONNECTIONS.fetch_add(1, Ordering::Relaxed), accepted.peer, accepted.stream.local_addr()?);
+    let mut facts = new_connection(accepted.peer, accepted.stream.local_addr()?);
     let activity = Activity::new();
     let mut stream = Stream::watched(tokio::net::TcpStream::from_std(accepted.stream)?, activity.clone());
     if let Some(limit) = global.trust.proxy_protocol {
@@ -60,9 +58,18 @@ async fn open(worker: Rc<Worker>, accepted: Accepted) -> io::Result<(Rc<Link>, S
     let deadline = began + global.downstream.header_timeout;
     wait_for_bytes(&worker, &mut stream, deadline, LAST_CALL_FOR_NEW).await?;
     let mut http2 = false;
+    let secure = accepted.purpose == Purpose::Https;
     // Plain HTTP on the HTTPS port is read as such, so that it can be told what is wrong.
-    facts.lacks_tls = accepted.secure && stream.peeked().first().is_some_and(u8::is_ascii_uppercase);
-    if accepted.secure && !facts.lacks_tls {
+    facts.lacks_tls = secure && stream.peeked().first().is_some_and(u8::is_ascii_uppercase);
+    if secure && !facts.lacks_tls {
+        let passes_any = !worker.shared.snapshot.load().passthrough.is_empty();
+        if passes_any
+            && let Some(host) = timeout_at(deadline.into(), passthrough::choose(&worker, &mut stream)).await??
+        {
+            drop(global);
+            Box::pin(passthrough::serve(worker, facts, stream, host)).await;
+            return Ok(None);
+        }
         let secured = timeout_at(deadline.into(), tls::accept(stream, &worker.shared)).await??;
         (stream, http2, facts.tls) = (secured.stream, secured.http2, Some(secured.handshake));
     } else if global.downstream.http2 {
@@ -72,7 +79,7 @@ async fn open(worker: Rc<Worker>, accepted: Accepted) -> io::Result<(Rc<Link>, S
         http2 = stream.peeked().starts_with(HTTP2_PREFACE);
     }
     activity.first_read.set(Some(began));
-    Ok((Link::new(worker, facts, activity, began), stream, http2))
+    Ok(Some((Link::new(worker, facts, activity, began), stream, http2)))
 }
 
 async fn wait_for_bytes(

@@ -3,27 +3,47 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, Socket, TcpKeepalive, Type};
+use tokio_util::sync::CancellationToken;
 
 use super::Shared;
+use crate::model::exchange::Connection;
+use crate::model::streams::Port;
 
 /// The kernel cuts it to `somaxconn`.
 const BACKLOG: i32 = 65_535;
 /// Without descriptors, accepting again at once would spin.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
+/// Where a stream has no idle limit, only this finds that its client has gone.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(120)).with_interval(Duration::from_secs(15));
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Http,
+    Https,
+    Service(Port),
+}
+
 pub struct Listener {
     socket: Socket,
     pub address: SocketAddr,
-    pub secure: bool,
+    pub purpose: Purpose,
 }
 
 pub struct Accepted {
     pub stream: TcpStream,
     pub peer: SocketAddr,
-    pub secure: bool,
+    pub purpose: Purpose,
+}
+
+pub fn new_connection(peer: SocketAddr, local: SocketAddr) -> Connection {
+    static CONNECTIONS: AtomicU64 = AtomicU64::new(1);
+    Connection::new(CONNECTIONS.fetch_add(1, Ordering::Relaxed), peer, local)
 }
 
 fn bind_exactly(address: SocketAddr) -> io::Result<Socket> {
@@ -39,26 +59,40 @@ fn bind_exactly(address: SocketAddr) -> io::Result<Socket> {
 }
 
 /// `[::]` takes both families, or IPv4 alone on a machine without IPv6.
-fn bind(address: SocketAddr) -> io::Result<Socket> {
-    bind_exactly(address).or_else(|error| match address.ip() == Ipv6Addr::UNSPECIFIED {
-        true => bind_exactly((Ipv4Addr::UNSPECIFIED, address.port()).into()),
-        false => Err(error),
+pub fn or_ipv4<T>(address: SocketAddr, bind: fn(SocketAddr) -> io::Result<T>) -> io::Result<T> {
+    bind(address).or_else(|error| {
+        match address.ip() == Ipv6Addr::UNSPECIFIED && error.kind() != io::ErrorKind::AddrInUse {
+            true => bind((Ipv4Addr::UNSPECIFIED, address.port()).into()),
+            false => Err(error),
+        }
     })
 }
 
 /// A non-blocking listener for the servers beside the proxy.
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = bind(address)?;
+    let socket = or_ipv4(address, bind_exactly)?;
     socket.listen(BACKLOG)?;
     Ok(socket.into())
 }
 
 impl Listener {
-    pub fn bind(address: SocketAddr, secure: bool) -> io::Result<Self> {
-        let socket = bind(address)?;
+    pub fn bind(address: SocketAddr, purpose: Purpose) -> io::Result<Self> {
+        let socket = or_ipv4(address, bind_exactly)?;
+        let secure = purpose == Purpose::Https;
+        if secure {
+            // Accepted sockets inherit it.
+            socket.set_tcp_keepalive(&KEEPALIVE)?;
+        }
         let address = socket.local_addr()?.as_socket().unwrap_or(address);
         tracing::info!(listener = if secure { "https" } else { "http" }, %address, "listening");
-        Ok(Self { socket, address, secure })
+        Ok(Self { socket, address, purpose })
+    }
+
+    /// It is open at once.
+    pub fn of_service(address: SocketAddr, port: Port) -> io::Result<Self> {
+        let socket = Socket::from(listen(address)?);
+        socket.set_tcp_keepalive(&KEEPALIVE)?;
+        Ok(Self { socket, address, purpose: Purpose::Service(port) })
     }
 
     pub fn open(&self) {
@@ -70,13 +104,18 @@ impl Listener {
     }
 
     fn accepted(&self, stream: TcpStream, peer: SocketAddr) -> Accepted {
-        Accepted { stream, peer, secure: self.secure }
+        Accepted { stream, peer, purpose: self.purpose }
     }
 
-    pub async fn run(&self, shared: &Shared, hand_over: impl Fn(Accepted)) -> io::Result<()> {
+    pub async fn run(
+        &self,
+        shared: &Shared,
+        closing: &CancellationToken,
+        hand_over: impl Fn(Accepted),
+    ) -> io::Result<()> {
         shared.serving.cancelled().await;
         let listener = tokio::net::TcpListener::from_std(self.socket.try_clone()?.into())?;
-        while let Some(accepted) = shared.draining.run_until_cancelled(listener.accept()).await {
+        while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
             match accepted.and_then(|(stream, peer)| Ok(self.accepted(stream.into_std()?, peer))) {
                 Ok(accepted) => hand_over(accepted),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}

@@ -10,6 +10,7 @@ mod phases;
 mod preamble;
 mod state;
 mod stream;
+mod streams;
 mod tls;
 mod tunnel;
 mod upstream;
@@ -21,18 +22,23 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use listener::listen;
 
-use self::listener::Listener;
+use self::listener::{Listener, Purpose};
+use self::streams::ports::Ports;
 use crate::model::snapshot::Snapshot;
 use crate::telemetry::Telemetry;
 
 pub struct Options {
+    /// TCP and UDP services listen on these addresses too.
     pub http: Vec<SocketAddr>,
     pub https: Vec<SocketAddr>,
+    /// The ports of the servers beside the proxy.
+    pub reserved_ports: Vec<u16>,
     pub workers: usize,
     pub spill_dir: PathBuf,
 }
@@ -48,6 +54,7 @@ struct Shared {
     auth_answers: state::auth_cache::AuthAnswers,
     nonces: phases::Nonces,
     hashing: phases::Hashing,
+    ports: Ports,
     /// Set once the first snapshot is in.
     serving: CancellationToken,
     draining: CancellationToken,
@@ -63,13 +70,19 @@ pub struct Proxy {
 impl Proxy {
     /// Takes the ports now, but refuses connections until the first snapshot is published.
     pub fn bind(options: Options, telemetry: Arc<Telemetry>) -> anyhow::Result<Self> {
-        let addresses =
-            options.http.iter().map(|each| (each, false)).chain(options.https.iter().map(|each| (each, true)));
-        let bind = |(address, secure): (&SocketAddr, bool)| {
-            Listener::bind(*address, secure).map(Arc::new).with_context(|| format!("cannot listen on {address}"))
+        let addresses = options
+            .http
+            .iter()
+            .map(|each| (each, Purpose::Http))
+            .chain(options.https.iter().map(|each| (each, Purpose::Https)));
+        let bind = |(address, purpose): (&SocketAddr, Purpose)| {
+            Listener::bind(*address, purpose).map(Arc::new).with_context(|| format!("cannot listen on {address}"))
         };
         let listeners = addresses.map(bind).collect::<anyhow::Result<Vec<_>>>()?;
+        let reserved = listeners.iter().map(|each| each.address.port()).chain(options.reserved_ports).collect();
+        let (binding, bound) = mpsc::unbounded_channel();
         let shared = Arc::new(Shared {
+            ports: Ports::new(options.http.iter().map(SocketAddr::ip).collect(), reserved, binding),
             snapshot: ArcSwap::default(),
             telemetry,
             spill_dir: options.spill_dir,
@@ -83,12 +96,12 @@ impl Proxy {
             draining: CancellationToken::new(),
             open: TaskTracker::new(),
         });
-        worker::start(options.workers.max(1), listeners.clone(), &shared).context("cannot start the workers")?;
+        worker::start(options.workers.max(1), listeners.clone(), bound, &shared).context("cannot start the workers")?;
         Ok(Self { shared, listeners })
     }
 
     pub fn https_port(&self) -> u16 {
-        self.listeners.iter().find(|each| each.secure).map_or(443, |each| each.address.port())
+        self.listeners.iter().find(|each| each.purpose == Purpose::Https).map_or(443, |each| each.address.port())
     }
 
     pub fn publish(&self, snapshot: Arc<Snapshot>) {
@@ -98,6 +111,12 @@ impl Proxy {
             self.listeners.iter().for_each(|listener| listener.open());
             self.shared.serving.cancel();
         }
+        self.shared.ports.follow(&self.shared);
+    }
+
+    /// A sentence for each port of a TCP or UDP service that cannot be bound.
+    pub fn unbound_ports(&self) -> watch::Receiver<Vec<String>> {
+        self.shared.ports.unbound.subscribe()
     }
 
     /// Stops accepting, and waits until requests have finished or `workerShutdownTimeout` has passed.

@@ -6,15 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use tokio::runtime::LocalOptions;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::listener::{Accepted, Listener};
+use super::listener::{Accepted, Listener, Purpose};
 use super::state::latency::Latencies;
 use super::state::pool::Pool;
+use super::streams::ports::Bound;
+use super::streams::{tcp, udp};
 use super::upstream::resolve::Resolver;
 use super::{Shared, downstream};
 use crate::telemetry::Recorder;
@@ -48,17 +52,27 @@ impl Drop for Slot {
     }
 }
 
+enum Job {
+    Connection(Accepted),
+    Datagrams(udp::Bound),
+}
+
 struct Inbox {
     load: Arc<AtomicUsize>,
-    sender: mpsc::UnboundedSender<(Accepted, Slot)>,
+    sender: mpsc::UnboundedSender<(Job, Slot)>,
 }
 
 /// The first worker also accepts.
-pub fn start(count: usize, listeners: Vec<Arc<Listener>>, shared: &Arc<Shared>) -> io::Result<()> {
+pub fn start(
+    count: usize,
+    listeners: Vec<Arc<Listener>>,
+    bound: mpsc::UnboundedReceiver<Bound>,
+    shared: &Arc<Shared>,
+) -> io::Result<()> {
     let channels = (0..count).map(|_| mpsc::unbounded_channel());
     let (inboxes, receivers): (Vec<_>, Vec<_>) =
         channels.map(|(sender, receiver)| (Inbox { load: Arc::default(), sender }, receiver)).unzip();
-    let mut accepting = Some((listeners, inboxes, shared.open.token()));
+    let mut accepting = Some((listeners, bound, inboxes, shared.open.token()));
     for (index, receiver) in receivers.into_iter().enumerate() {
         let (shared, accepting) = (shared.clone(), accepting.take());
         let (started, outcome) = std::sync::mpsc::channel();
@@ -68,8 +82,10 @@ pub fn start(count: usize, listeners: Vec<Arc<Listener>>, shared: &Arc<Shared>) 
                 Err(error) => drop(started.send(error)),
                 Ok(runtime) => {
                     drop(started);
-                    if let Some((listeners, inboxes, open)) = accepting {
-                        runtime.spawn_local(accept(listeners, inboxes, shared.clone(), open));
+                    if let Some((listeners, bound, inboxes, open)) = accepting {
+                        runtime.spawn_local(accept(listeners, bound, inboxes, shared.clone(), open));
+                        let shared = shared.clone();
+                        runtime.spawn_local(async move { shared.ports.retry(&shared).await });
                     }
                     runtime.block_on(work(shared, receiver));
                 }
@@ -80,26 +96,43 @@ pub fn start(count: usize, listeners: Vec<Arc<Listener>>, shared: &Arc<Shared>) 
     Ok(())
 }
 
-async fn accept(listeners: Vec<Arc<Listener>>, inboxes: Vec<Inbox>, shared: Arc<Shared>, _open: TaskTrackerToken) {
+async fn accept(
+    listeners: Vec<Arc<Listener>>,
+    mut bound: mpsc::UnboundedReceiver<Bound>,
+    inboxes: Vec<Inbox>,
+    shared: Arc<Shared>,
+    _open: TaskTrackerToken,
+) {
     let turn = std::cell::Cell::new(0_usize);
-    let hand_over = |accepted| {
+    let hand_over = |job| {
         // Starting at another worker each time shares out short connections too.
         turn.set((turn.get() + 1) % inboxes.len());
         let in_turn = inboxes.iter().cycle().skip(turn.get()).take(inboxes.len());
         if let Some(Inbox { load, sender }) = in_turn.min_by_key(|inbox| inbox.load.load(Ordering::Relaxed)) {
             load.fetch_add(1, Ordering::Relaxed);
-            drop(sender.send((accepted, Slot { load: load.clone(), _open: shared.open.token() })));
+            drop(sender.send((job, Slot { load: load.clone(), _open: shared.open.token() })));
         }
     };
-    let run = async |listener: &Arc<Listener>| {
-        if let Err(error) = listener.run(&shared, &hand_over).await {
+    let run = async |listener: Arc<Listener>, closing: CancellationToken| {
+        if let Err(error) = listener.run(&shared, &closing, |accepted| hand_over(Job::Connection(accepted))).await {
             tracing::error!(address = %listener.address, %error, "the listener failed");
         }
     };
-    futures::future::join_all(listeners.iter().map(run)).await;
+    let mut running: FuturesUnordered<_> =
+        listeners.into_iter().map(|each| run(each, shared.draining.clone())).collect();
+    loop {
+        tokio::select! {
+            Some(()) = running.next() => {}
+            Some(Some(socket)) = shared.draining.run_until_cancelled(bound.recv()) => match socket {
+                Bound::Tcp(listener, closing) => running.push(run(listener, closing)),
+                Bound::Udp(socket) => hand_over(Job::Datagrams(socket)),
+            },
+            else => return,
+        }
+    }
 }
 
-async fn work(shared: Arc<Shared>, mut inbox: mpsc::UnboundedReceiver<(Accepted, Slot)>) {
+async fn work(shared: Arc<Shared>, mut inbox: mpsc::UnboundedReceiver<(Job, Slot)>) {
     let worker = Rc::new(Worker {
         recorder: Recorder::new(&shared.telemetry),
         pool: Pool::default(),
@@ -112,10 +145,16 @@ async fn work(shared: Arc<Shared>, mut inbox: mpsc::UnboundedReceiver<(Accepted,
     let mut sweeps = tokio::time::interval(SWEEP_EVERY);
     loop {
         tokio::select! {
-            Some((accepted, slot)) = inbox.recv() => {
+            Some((job, slot)) = inbox.recv() => {
                 let worker = worker.clone();
                 spawn_local(async move {
-                    downstream::serve(worker, accepted).await;
+                    match job {
+                        Job::Connection(accepted) => match accepted.purpose {
+                            Purpose::Service(port) => Box::pin(tcp::serve(worker, accepted, port)).await,
+                            Purpose::Http | Purpose::Https => downstream::serve(worker, accepted).await,
+                        },
+                        Job::Datagrams(socket) => Box::pin(udp::serve(worker, socket)).await,
+                    }
                     drop(slot);
                 });
             }

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::declaration::{Kind, scalar_text};
 
 /// Longer than anyone waits, and short enough to add to any instant.
-const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+pub const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 const TIME_PATTERN: &str = "^([0-9]+(ms|s|m|h|d|w|M|y) ?)*[0-9]*$";
 
 pub fn int_or_string(pattern: &str) -> Schema {

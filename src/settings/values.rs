@@ -35,6 +35,16 @@ impl Values {
         self.place(key).is_ok()
     }
 
+    /// It is set, and not to false, zero or empty text.
+    pub fn is_on(&self, key: &str) -> bool {
+        self.place(key).is_ok_and(|at| {
+            let value = &self.0[at].1;
+            value.downcast_ref() != Some(&false)
+                && value.downcast_ref() != Some(&0_u64)
+                && value.downcast_ref::<String>().is_none_or(|text| !text.trim().is_empty())
+        })
+    }
+
     /// These values, and those of `below` where these are silent.
     pub fn over(&self, below: &Self) -> Self {
         let mut all = below.clone();

@@ -14,10 +14,15 @@ use crate::model::route::Route;
 use crate::model::router::{Location, Matcher};
 use crate::model::script::Step;
 use crate::model::snapshot::{CATCH_ALL, Snapshot};
+use crate::model::streams::{Passthrough, StreamService};
 
 #[derive(Serialize)]
 struct Dump<'a> {
     hosts: BTreeMap<&'a str, ShownHost<'a>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    passthrough: BTreeMap<&'a str, Json>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    streams: Vec<Json>,
     backends: BTreeMap<&'a str, Json>,
 }
 
@@ -52,8 +57,31 @@ pub fn write(snapshot: &Snapshot, name: Option<&str>, out: &mut dyn io::Write) -
     };
     let described = |key| Some((key, backend(snapshot.backends.get(key)?)));
     let backends = keys.into_iter().filter_map(described).collect();
-    serde_json::to_writer_pretty(&mut *out, &Dump { hosts, backends })?;
+    let passed = snapshot.passthrough.iter().filter(|(each, _)| name.is_none_or(|name| name == *each));
+    let passthrough = passed.map(|(name, host)| (name.as_str(), passthrough(host))).collect();
+    let streams =
+        snapshot.global.streams.services.values().filter(|_| name.is_none()).map(|each| stream(each)).collect();
+    serde_json::to_writer_pretty(&mut *out, &Dump { hosts, passthrough, streams, backends })?;
     out.write_all(b"\n")
+}
+
+fn passthrough(host: &Passthrough) -> Json {
+    without_nulls(json!({
+        "ingress": host.ingress.to_string(),
+        "backend": host.backend.as_ref().map(|key| &**key.id()),
+        "closed": host.backend.is_none(),
+        "addressRules": host.access.addresses.len(),
+    }))
+}
+
+fn stream(service: &StreamService) -> Json {
+    json!({
+        "protocol": service.port.transport.as_str(),
+        "port": service.port.number,
+        "backend": &**service.backend.id(),
+        "acceptProxyProtocol": service.accepts_proxy_header,
+        "sendProxyProtocol": service.sends_proxy_header,
+    })
 }
 
 fn location(Location { matcher, route, .. }: &Location) -> Json {

@@ -59,11 +59,15 @@ impl Telemetry {
     /// `None` is a publication that changed nothing.
     pub fn published(&self, snapshot: Option<&Arc<Snapshot>>) {
         if let Some(snapshot) = snapshot {
-            logs::configure(&snapshot.global.observation);
+            logs::configure(&snapshot.global);
             traces::configure(&snapshot.global.observation);
             self.snapshot.store(Some(snapshot.clone()));
         }
         self.metrics.count_publication(snapshot.is_some());
+    }
+
+    pub fn count_unbound_ports(&self, count: usize) {
+        metrics::streams::unbound(count);
     }
 
     /// Sends what is still queued, and gives up after a few seconds.

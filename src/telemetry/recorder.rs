@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 
-use super::metrics::Activity;
+use super::metrics::{Activity, streams};
 use super::{Telemetry, logs, traces};
 use crate::model::exchange::Exchange;
 use crate::model::observe::AccessLog;
+use crate::model::stream_log::{Session, StreamLog};
+use crate::model::streams::Port;
 
 /// One for each worker, made on the worker's own thread.
 pub struct Recorder {
@@ -71,6 +73,21 @@ impl Recorder {
     pub fn subrequest_finished(&self, child: &mut Exchange) {
         traces::finish(child);
         self.log_if(child, |log| log.subrequests);
+    }
+
+    pub fn stream_opened(&self, session: &Session) {
+        streams::opened(session);
+    }
+
+    pub fn stream_closed(&self, session: &Session, log: Option<&StreamLog>) {
+        streams::closed(session);
+        if let Some(log) = log {
+            logs::log_stream(log, session, &mut self.line.borrow_mut());
+        }
+    }
+
+    pub fn datagram_dropped(&self, port: Port) {
+        streams::dropped(port);
     }
 
     fn log_if(&self, exchange: &Exchange, wanted: impl Fn(&AccessLog) -> bool) {

@@ -28,3 +28,15 @@ spec:
       nodePort: {{ . }}
       {{- end }}
     {{- end }}
+    {{- range $protocol, $ports := dict "tcp" .Values.tcpPorts "udp" .Values.udpPorts }}
+    {{- range $ports }}
+    {{- $name := printf "%s-%d" $protocol (int .) }}
+    - name: {{ $name }}
+      port: {{ int . }}
+      targetPort: {{ $name }}
+      protocol: {{ upper $protocol }}
+      {{- with get $service.nodePorts $name }}
+      nodePort: {{ . }}
+      {{- end }}
+    {{- end }}
+    {{- end }}

@@ -98,6 +98,11 @@ spec:
             {{- if .Values.webhook.enabled }}
             - {name: webhook, containerPort: 8443}
             {{- end }}
+            {{- range $protocol, $ports := dict "tcp" .Values.tcpPorts "udp" .Values.udpPorts }}
+            {{- range $ports }}
+            - {name: {{ $protocol }}-{{ int . }}, containerPort: {{ int . }}, protocol: {{ upper $protocol }}}
+            {{- end }}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: admin}
             periodSeconds: 1

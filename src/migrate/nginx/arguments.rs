@@ -1,5 +1,6 @@
 //! The arguments of ingress-nginx's container.
 
+use super::streams;
 use crate::migrate::Migration;
 use crate::migrate::input::parse_flags;
 use crate::migrate::nginx_flags::{self, Fate};
@@ -36,6 +37,8 @@ pub fn carry_flag(migration: &mut Migration, setting: &str, name: &str, value: &
     };
     let field = table::settings().find(|entry| entry.declaration().key == name && !entry.declaration().in_config_map);
     match (flag.fate, OF_THE_INSTALL.iter().find(|(each, _)| *each == name), field) {
+        // What it names is carried over in its place.
+        _ if streams::is_their_flag(name) => {}
         (Fate::Ignored(reason) | Fate::Refused(reason), ..) | (_, Some(&(_, reason)), _) => {
             migration.leave(setting, reason)
         }

@@ -59,7 +59,7 @@ pub fn carry(migration: &mut Migration, values: &Json, maps: &[&Document]) {
     }
     for (key, value) in entries(values).filter(|(key, value)| *key != "controller" && !is_empty(value)) {
         match key.as_str() {
-            "tcp" | "udp" => migration.leave(key, "this version of tidegate has no TCP or UDP services"),
+            "tcp" | "udp" => {}
             "dhParam" => migration.leave(key, "TLS here has no DHE suites"),
             "defaultBackend" if value["enabled"] == true => {
                 migration.leave(key, "its Service goes with the chart; keep one, and name it in defaultBackendService");

@@ -3,6 +3,7 @@
 mod arguments;
 mod config_map;
 mod helm;
+pub mod streams;
 
 pub use config_map::named_config_maps;
 
@@ -36,8 +37,9 @@ pub fn migrate(input: &Input, named: Option<&Key>) -> Result<Migration, String> 
         let reason = if mount.starts_with("/etc/nginx/template") { TEMPLATE } else { "no file of nginx is read" };
         migration.leave(&format!("the mount {mount}"), reason);
     }
+    let has_streams = streams::carry(&mut migration, input);
 
-    let stands_alone = has_values || input.workload.is_some() || !input.arguments.is_empty();
+    let stands_alone = has_values || has_streams || input.workload.is_some() || !input.arguments.is_empty();
     let controller = match (named, of_arguments) {
         (Some(key), _) => {
             Some(config_map::find(&input.config_maps, key).ok_or_else(|| format!("the input has no ConfigMap {key}"))?)
@@ -50,7 +52,10 @@ pub fn migrate(input: &Input, named: Option<&Key>) -> Result<Migration, String> 
             }
             found
         }
-        (None, None) => config_map::guess(&input.config_maps, stands_alone)?,
+        (None, None) => {
+            let others: Vec<_> = input.config_maps.iter().copied().filter(|map| !streams::lists_ports(map)).collect();
+            config_map::guess(&others, stands_alone)?
+        }
     };
     match controller {
         Some(controller) => config_map::carry(&mut migration, &controller.json["data"], "", &input.config_maps),

@@ -20,7 +20,7 @@ pub fn in_use(
     roster: &Roster,
     compiler: &Compiler,
 ) -> ProxyConfigStatus {
-    let is_behind = |replica: &&str| roster[*replica].get(&report.uid) != Some(&report.generation);
+    let is_behind = |replica: &&str| roster[*replica].serving.get(&report.uid) != Some(&report.generation);
     let behind: Vec<&str> = roster.keys().map(String::as_str).filter(is_behind).collect();
     let [served, warned, closed, refused] = compiler.verdict_counts().map(|count| count as i64);
     let last_accepted = last_accepted(stored, report);
@@ -28,7 +28,7 @@ pub fn in_use(
     let findings = [
         ("Accepted", accepted(report)),
         ("ResolvedRefs", resolved_refs(report)),
-        ("Ready", ready(report, last_accepted.as_ref(), &behind)),
+        ("Ready", ready(report, last_accepted.as_ref(), &behind, roster)),
         ("Degraded", degraded(closed, refused, &problems)),
     ];
     ProxyConfigStatus {
@@ -92,8 +92,13 @@ fn resolved_refs(report: &ConfigReport) -> Finding {
     }
 }
 
-fn ready(report: &ConfigReport, last_accepted: Option<&LastAccepted>, behind: &[&str]) -> Finding {
+fn ready(report: &ConfigReport, last_accepted: Option<&LastAccepted>, behind: &[&str], roster: &Roster) -> Finding {
+    let failures = roster.iter().filter(|_| report.is_own).flat_map(|(name, replica)| {
+        replica.unbound.iter().map(move |failure| format!("{name} cannot listen on {failure}"))
+    });
+    let unbound = failures.collect::<Vec<_>>().join(" | ");
     match (report.problems.is_empty(), last_accepted) {
+        (true, _) if behind.is_empty() && !unbound.is_empty() => (false, "PortsUnavailable", text::message(unbound)),
         (true, _) if behind.is_empty() => (true, "Ready", "Every live replica serves this generation.".into()),
         (true, _) => (false, "ReplicasBehind", text::message(format_args!("Waiting for {}.", behind.join(", ")))),
         (false, Some(last)) => (false, "NotAccepted", format!("Generation {} is still served.", last.generation)),

@@ -21,6 +21,9 @@ use crate::operator::{Context, Election, text};
 /// Its value is a digest of the election id, which may be too long for a label.
 pub const ELECTION_LABEL: &str = "tidegate.dev/election";
 pub const SERVING_ANNOTATION: &str = "tidegate.dev/serving";
+pub const UNBOUND_ANNOTATION: &str = "tidegate.dev/unbound";
+/// A Lease names no more ports than a condition has room for.
+const MOST_UNBOUND: usize = 10;
 
 /// The generation of each ProxyConfig, by uid, that a replica serves.
 pub type Serving = BTreeMap<String, i64>;
@@ -32,17 +35,24 @@ pub async fn heartbeat(context: Arc<Context>, stop: CancellationToken) {
     let name = text::derived_name(&election.id, &[&election.identity]);
     let period = election.ttl / 3;
     let mut failing = false;
-    let mut serving = context.serving.subscribe();
+    let (mut serving, mut unbound) = (context.serving.subscribe(), context.unbound.clone());
     while !stop.is_cancelled() {
         let reported = serving.borrow_and_update().clone();
-        let renewal = timeout(period, renew(&leases, &name, election, &reported));
+        let ports: Vec<_> = unbound.borrow_and_update().iter().take(MOST_UNBOUND).cloned().collect();
+        let renewal = timeout(period, renew(&leases, &name, election, &reported, &ports));
         // A renewal in flight is given time to land, or it could bring the Lease back after the deletion.
         let abandon = async { tokio::time::sleep(stop.cancelled().map(|()| RELEASE_DEADLINE).await).await };
         tokio::select! {
             result = renewal => note_failure(&mut failing, &name, &result.unwrap_or_else(|late| Err(late.into()))),
             () = abandon => return,
         }
-        stop.run_until_cancelled(timeout(if failing { RETRY.min(period) } else { period }, serving.changed())).await;
+        let news = async {
+            tokio::select! {
+                _ = serving.changed() => {}
+                Ok(()) = unbound.changed() => {}
+            }
+        };
+        stop.run_until_cancelled(timeout(if failing { RETRY.min(period) } else { period }, news)).await;
     }
     if let Ok(Err(error)) = timeout(RELEASE_DEADLINE, leases.delete(&name, &DeleteParams::default())).await {
         tracing::warn!(%error, "cannot delete this replica's Lease; it will expire");
@@ -63,14 +73,20 @@ fn serving(compiler: &Compiler) -> Serving {
     reports.filter(|report| report.problems.is_empty()).map(|report| (report.uid, report.generation)).collect()
 }
 
-async fn renew(leases: &Api<Lease>, name: &str, election: &Election, serving: &Serving) -> Result<(), Error> {
+async fn renew(
+    leases: &Api<Lease>,
+    name: &str,
+    election: &Election,
+    serving: &Serving,
+    unbound: &[String],
+) -> Result<(), Error> {
     let lease = json!({
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
         "metadata": {
             "name": name,
             "labels": {ELECTION_LABEL: text::digest(&[&election.id])},
-            "annotations": {SERVING_ANNOTATION: serde_json::to_string(serving)?},
+            "annotations": {SERVING_ANNOTATION: serde_json::to_string(serving)?, UNBOUND_ANNOTATION: serde_json::to_string(unbound)?},
         },
         "spec": {
             "holderIdentity": election.identity,

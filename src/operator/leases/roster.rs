@@ -11,16 +11,23 @@ use kube_runtime::watcher::{self, Event};
 use tokio::time::{Instant, sleep_until};
 
 use super::Sighting;
-use super::heartbeat::{ELECTION_LABEL, SERVING_ANNOTATION, Serving};
+use super::heartbeat::{ELECTION_LABEL, SERVING_ANNOTATION, Serving, UNBOUND_ANNOTATION};
 use crate::operator::{Context, api, text};
 
-/// What each live replica serves, by its name.
-pub type Roster = BTreeMap<String, Serving>;
+/// The live replicas, by name.
+pub type Roster = BTreeMap<String, Replica>;
+
+#[derive(Clone, PartialEq)]
+pub struct Replica {
+    pub serving: Serving,
+    /// Each port that it cannot listen on, with the cause.
+    pub unbound: Vec<String>,
+}
 
 struct Member {
     sighting: Sighting,
     identity: String,
-    serving: Serving,
+    replica: Replica,
 }
 
 /// Calls `changed` with each new roster, and deletes the Leases of replicas that died.
@@ -52,7 +59,7 @@ pub async fn watch_roster(context: Arc<Context>, changed: impl Fn(Roster)) {
                 }
             }
         }
-        let roster: Roster = members.values().map(|member| (member.identity.clone(), member.serving.clone())).collect();
+        let roster: Roster = members.values().map(|member| (member.identity.clone(), member.replica.clone())).collect();
         if listed && roster != published {
             published = roster.clone();
             changed(roster);
@@ -62,10 +69,11 @@ pub async fn watch_roster(context: Arc<Context>, changed: impl Fn(Roster)) {
 
 fn member(lease: &Lease, previous: Option<&Member>) -> Member {
     let serving = lease.annotations().get(SERVING_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
+    let unbound = lease.annotations().get(UNBOUND_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
     Member {
         sighting: Sighting::new(lease, previous.map(|member| &member.sighting)),
         identity: lease.spec.as_ref().and_then(|spec| spec.holder_identity.clone()).unwrap_or_default(),
-        serving: serving.unwrap_or_default(),
+        replica: Replica { serving: serving.unwrap_or_default(), unbound: unbound.unwrap_or_default() },
     }
 }
 

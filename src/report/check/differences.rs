@@ -4,6 +4,7 @@ use super::findings::{Finding, Level};
 use crate::compile::{Diagnostic, Key, Kind, Severity};
 use crate::model::global::DENIED_UPSTREAMS;
 use crate::model::ranges::parse_range;
+use crate::model::streams::Transport;
 use crate::report::world::{World, paths};
 use crate::settings::Entry;
 use crate::settings::table::{self, clients};
@@ -18,6 +19,7 @@ struct Rule {
 
 const SNIPPETS: &[&str] = &["configuration-snippet", "server-snippet", "auth-snippet"];
 const ALWAYS: fn(&str) -> bool = |value| !value.is_empty() && value != "[]";
+const OWN_PORTS: [u16; 4] = [80, 443, 8443, 10254];
 const HTTP_1_1: &str = "the requests that this makes use HTTP/1.1, where ingress-nginx used HTTP/1.0";
 
 const RULES: &[Rule] = &[
@@ -35,6 +37,16 @@ const RULES: &[Rule] = &[
         keys: &["proxy-next-upstream", "proxy-next-upstream-tries"],
         applies: |value| !matches!(value, "off" | "false" | "1"),
         difference: "a retry goes to an endpoint that the request has not tried, and a stale pooled connection is no try",
+    },
+    Rule {
+        keys: &["ssl-passthrough"],
+        applies: |value| value.starts_with(['t', 'T', '1']),
+        difference: "connections that are passed through go to pods and not to the cluster IP, and address lists hold for them",
+    },
+    Rule {
+        keys: &["tcp-services"],
+        applies: |value| value.contains("\"acceptProxyProtocol\":true"),
+        difference: "a PROXY header from a peer in proxyRealIPCIDR is believed, where ingress-nginx also needed enable-real-ip",
     },
     Rule { keys: &["custom-http-errors", "mirror-target"], applies: ALWAYS, difference: HTTP_1_1 },
     Rule { keys: SNIPPETS, applies: |value| value.contains("proxy_pass"), difference: HTTP_1_1 },
@@ -166,6 +178,15 @@ fn is_denied_by_default(host: &str) -> bool {
         || address.is_ok_and(|address| denied.any(|range| range.contains(&address)))
 }
 
+/// `check` is not told where the replicas listen.
+fn on_own_ports(world: &World) -> impl Iterator<Item = Finding> {
+    let services = world.snapshot.iter().flat_map(|snapshot| snapshot.global.streams.services.values());
+    services.filter(|each| each.port.transport == Transport::Tcp && OWN_PORTS.contains(&each.port.number)).map(|each| {
+        let cause = format!("the manifests give {} to one of tidegate's own listeners", each.port);
+        Finding::new(Level::Note, &each.subject, cause, "use another port, or move that listener")
+    })
+}
+
 pub fn of_config(world: &World, config: Option<&Document>) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut other_defaults = Vec::new();
@@ -183,6 +204,7 @@ pub fn of_config(world: &World, config: Option<&Document>) -> Vec<Finding> {
             _ => {}
         }
     }
+    findings.extend(on_own_ports(world));
     if config.is_none() {
         let cause = if world.unknown.kinds.contains(&Kind::Config) { "it may not be read" } else { "there is none" };
         let fix = "add the one that `tidegate migrate` prints to the input";

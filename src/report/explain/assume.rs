@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 
 use crate::compile::{Key, Kind};
 use crate::model::snapshot::Snapshot;
+use crate::model::streams::Transport;
 use crate::report::world::World;
 use crate::sources::manifest::{Document, items};
 
@@ -22,7 +23,11 @@ pub fn with_pods(world: &mut World) -> Option<Arc<Snapshot>> {
     for (_, backend) in snapshot.backends.iter().filter(|(_, backend)| backend.endpoints.is_empty()) {
         let (port, number) = backend.key.port().map_or(("", Some(80)), |port| (port, port.parse::<u16>().ok()));
         let name = if number.is_some() { format!("port-{port}") } else { port.to_owned() };
-        ports.entry(backend.key.service()).or_default().push(json!({"name": name, "port": number.unwrap_or(80)}));
+        let protocol = backend.key.transport().unwrap_or(Transport::Tcp).as_str();
+        ports
+            .entry(backend.key.service())
+            .or_default()
+            .push(json!({"name": name, "port": number.unwrap_or(80), "protocol": protocol}));
     }
     let owner = |slice: &Document| {
         Some(Key::new(slice.key().namespace, slice.json["metadata"]["labels"][SERVICE_LABEL].as_str()?))
@@ -33,7 +38,8 @@ pub fn with_pods(world: &mut World) -> Option<Arc<Snapshot>> {
         let metadata = json!({"namespace": key.namespace, "name": key.name, "labels": {SERVICE_LABEL: key.name}});
         match world.document(Kind::Service, &key) {
             Some(service) if world.unknown.kinds.contains(&Kind::Slice) || !service.file.is_empty() => {
-                let port = |each: &Json| json!({"name": each["name"], "port": each["port"]});
+                let port =
+                    |each: &Json| json!({"name": each["name"], "port": each["port"], "protocol": each["protocol"]});
                 ports = items(&service.json["spec"]["ports"]).iter().map(port).collect();
             }
             None if world.unknown.kinds.contains(&Kind::Service) => {

@@ -14,7 +14,7 @@ pub struct Explanation {
     pub ingress: Option<String>,
     pub path: Option<String>,
     pub steps: Vec<Step>,
-    /// One of these two is set.
+    /// One of these two is set, unless the connection is closed unanswered.
     pub answer: Option<Answer>,
     pub upstream: Option<Upstream>,
     /// What the request must also pass, which only sending it could tell.
@@ -76,7 +76,7 @@ impl fmt::Display for Explanation {
             };
             let service = backend.as_ref().map(|name| format!("Service {name}, ")).unwrap_or_default();
             row("upstream", &format!("{service}{endpoints}"))?;
-            row("", &format!("{method} {target} {protocol}"))?;
+            row("", format!("{method} {target} {protocol}").trim_start())?;
             headers.iter().try_for_each(|(name, value)| row("", &format!("{name}: {value}")))?;
         }
         for (index, Finding { level, subject, cause, .. }) in self.findings.iter().enumerate() {

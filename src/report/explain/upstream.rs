@@ -74,11 +74,11 @@ impl Walk<'_> {
     }
 }
 
-fn name(key: &BackendKey) -> String {
+pub(super) fn name(key: &BackendKey) -> String {
     key.port().map_or_else(|| key.service().to_string(), |port| format!("{}:{port}", key.service()))
 }
 
-fn endpoints(endpoints: &Endpoints) -> Option<Vec<String>> {
+pub(super) fn endpoints(endpoints: &Endpoints) -> Option<Vec<String>> {
     match endpoints {
         Endpoints::External { host, port } => Some(vec![format!("{host}:{port}")]),
         Endpoints::Pods { ready, .. } if ready.first().is_some_and(|pod| pod.ip() == ASSUMED_POD) => None,

@@ -7,6 +7,7 @@ pub mod controller;
 pub mod responses;
 pub mod routing;
 pub mod snippets;
+pub mod streams;
 pub mod telemetry;
 pub mod tls;
 mod unsupported;
@@ -28,6 +29,7 @@ static FAMILIES: &[&[&dyn Entry]] = &[
     responses::SETTINGS,
     telemetry::SETTINGS,
     upstream::SETTINGS,
+    streams::SETTINGS,
 ];
 
 pub fn settings() -> impl Iterator<Item = &'static dyn Entry> {

@@ -24,7 +24,7 @@ const PORT: Count = Count(1, 65535);
 const FORMAT: Text<Template> = Text::new("text, in which $name is a variable", parse_format);
 const URL_MATCHER: Text<TextMatcher> = Text::new("a path with its query, or ~ and a regex", TextMatcher::parse);
 const HOST: Text<String> = Text::new("a host name or an IP address", parse_host).matching(r"^[\]\[A-Za-z0-9_.:-]*$");
-const DESTINATION: Text<Option<LogDestination>> =
+pub(super) const DESTINATION: Text<Option<LogDestination>> =
     Text::new("an absolute path, or syslog:server=HOST:PORT", parse_destination);
 const LEVEL: Text<Level> = Text::new("debug, info, notice, warn, error, crit, alert or emerg", parse_level)
     .matching("^(debug|info|notice|warn|error|crit|alert|emerg)$");
@@ -151,15 +151,18 @@ pub static UNSUPPORTED: &[Declaration] = &[
 ];
 
 /// ingress-nginx puts the format between single quotes in nginx's configuration, so nginx's escapes work in it.
-fn parse_format(text: &str) -> Result<Template, String> {
+pub(super) fn unescape_format(text: &str) -> String {
     let unescape = |piece: &str| {
         let escapes = [("\\\"", "\""), ("\\'", "'"), ("\\t", "\t"), ("\\r", "\r"), ("\\n", "\n")];
         escapes.iter().fold(piece.to_owned(), |piece, (escape, meaning)| piece.replace(escape, meaning))
     };
+    text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\")
+}
+
+fn parse_format(text: &str) -> Result<Template, String> {
     // There is no cache, so its status is never set, just as in ingress-nginx.
     let declared = [TRACE_ID, SPAN_ID, TRACEPARENT, "upstream_cache_status"];
-    let text = text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\");
-    Template::parse_with(&text, &|name| declared.contains(&name))
+    Template::parse_with(&unescape_format(text), &|name| declared.contains(&name))
 }
 
 /// An IPv6 address gains brackets, so that a port can follow.

@@ -7,6 +7,7 @@ use tracing::Level;
 use crate::model::exchange::Exchange;
 use crate::model::observe::{AccessLog, Escape};
 use crate::model::pattern::TextMatcher;
+use crate::model::stream_log::{Piece, Session, StreamLog};
 use crate::model::template::Part;
 use crate::model::variable::{Builtin, Variable};
 
@@ -27,6 +28,20 @@ pub fn log_request(log: &AccessLog, exchange: &Exchange, line: &mut Vec<u8>) {
     }
     line.push(b'\n');
     super::ACCESS.send(Level::INFO, line);
+}
+
+pub fn log_stream(log: &StreamLog, session: &Session, line: &mut Vec<u8>) {
+    line.clear();
+    for piece in &log.format {
+        match piece {
+            Piece::Text(text) => line.extend_from_slice(text.as_bytes()),
+            Piece::Variable(value) => {
+                append_escaped(value(session).as_deref().unwrap_or("-").as_bytes(), Escape::Hex, line)
+            }
+        }
+    }
+    line.push(b'\n');
+    super::STREAM.send(Level::INFO, line);
 }
 
 /// nginx writes a dash for a variable that is not set, and nothing for one that is empty.

@@ -1,4 +1,4 @@
-//! The three logs: the controller's messages, the workers' messages (nginx's error log) and the access log.
+//! The logs: the controller's messages, the workers' (nginx's error log), and the access logs of requests and streams.
 
 mod access;
 mod messages;
@@ -6,10 +6,11 @@ mod outlet;
 
 use std::time::{Duration, Instant};
 
-pub use access::log_request;
+pub use access::{log_request, log_stream};
 pub use messages::{init_logging, mark_worker_thread};
 
-use crate::model::observe::{LogDestination, Observation};
+use crate::model::global::Global;
+use crate::model::observe::LogDestination;
 use outlet::Outlet;
 
 const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
@@ -17,14 +18,18 @@ const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 static CONTROLLER: Outlet = Outlet::new("controller", LogDestination::Stderr);
 static ERROR: Outlet = Outlet::new("error", LogDestination::Stderr);
 static ACCESS: Outlet = Outlet::new("access", LogDestination::Stdout);
+static STREAM: Outlet = Outlet::new("stream", LogDestination::Stdout);
 /// The controller's is last, since the others report their failures to it.
-static OUTLETS: [&Outlet; 3] = [&ACCESS, &ERROR, &CONTROLLER];
+static OUTLETS: [&Outlet; 4] = [&ACCESS, &STREAM, &ERROR, &CONTROLLER];
 
 pub fn start_writers() -> std::io::Result<()> {
     OUTLETS.iter().try_for_each(|outlet| outlet.start())
 }
 
-pub fn configure(observation: &Observation) {
+pub fn configure(Global { observation, streams, .. }: &Global) {
+    if let Some(log) = &streams.log {
+        STREAM.redirect(&log.destination);
+    }
     if let Some(log) = &observation.access_log {
         ACCESS.redirect(&log.destination);
     }

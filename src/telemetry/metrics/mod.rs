@@ -6,6 +6,7 @@ mod exposition;
 mod process;
 mod routes;
 mod series;
+pub mod streams;
 
 use std::io;
 use std::sync::Arc;

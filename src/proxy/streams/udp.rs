@@ -1,0 +1,158 @@
+//! One socket of `udpServices`. It sorts datagrams into sessions, and all of them live on its worker.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use lru::LruCache;
+use socket_pktinfo::PktInfoUdpSocket;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::spawn_local;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::datagrams::{Datagrams, Flow};
+use super::udp_session;
+use crate::model::streams::Port;
+use crate::proxy::worker::Worker;
+
+/// Each session takes a descriptor and an ephemeral port. Past this many in all, a socket with more than its share
+/// ends its least recently used session for each new one.
+const MOST_SESSIONS: usize = 8192;
+/// What may wait for the sessions of one socket, and what a datagram counts for besides its bytes.
+const MOST_QUEUED_BYTES: usize = 4 << 20;
+const DATAGRAM_OVERHEAD: usize = 64;
+const LONGEST_DATAGRAM: usize = 65_535;
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+
+static SOCKETS: AtomicUsize = AtomicUsize::new(0);
+static SESSIONS: AtomicUsize = AtomicUsize::new(0);
+
+pub struct Bound {
+    pub socket: PktInfoUdpSocket,
+    pub port: Port,
+    pub removed: CancellationToken,
+}
+
+pub struct Datagram {
+    pub bytes: Vec<u8>,
+    _room: OwnedSemaphorePermit,
+}
+
+impl Datagram {
+    /// Gives its room in the queue back.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+}
+
+/// What a socket shares with its sessions.
+pub struct Front {
+    pub port: Port,
+    pub socket: Datagrams,
+    pub worker: Rc<Worker>,
+    /// Every datagram is read into this, so that an idle session holds no buffer.
+    pub scratch: RefCell<Vec<u8>>,
+    /// Dropping a sender ends its session.
+    sessions: RefCell<LruCache<Flow, (mpsc::UnboundedSender<Datagram>, Counted)>>,
+    room: Arc<Semaphore>,
+    running: TaskTracker,
+}
+
+struct Counted(&'static AtomicUsize);
+
+impl Counted {
+    fn among(count: &'static AtomicUsize) -> Self {
+        count.fetch_add(1, Ordering::Relaxed);
+        Self(count)
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// Runs until the port is removed, or the proxy drains and the last session has ended.
+pub async fn serve(worker: Rc<Worker>, Bound { socket, port, removed }: Bound) {
+    let socket = match Datagrams::new(socket) {
+        Ok(socket) => socket,
+        Err(error) => return tracing::error!(%port, %error, "the listener failed"),
+    };
+    let _counted = Counted::among(&SOCKETS);
+    let front = Rc::new(Front {
+        port,
+        socket,
+        worker,
+        scratch: RefCell::new(vec![0; LONGEST_DATAGRAM]),
+        sessions: RefCell::new(LruCache::unbounded()),
+        room: Semaphore::new(MOST_QUEUED_BYTES).into(),
+        running: TaskTracker::new(),
+    });
+    let receiving = async {
+        loop {
+            if let Err(error) = front.socket.when_readable(|| front.receive()).await {
+                tracing::error!(%port, %error, "cannot receive a datagram");
+                tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+            }
+        }
+    };
+    let drained = async {
+        front.worker.draining.cancelled().await;
+        front.running.close();
+        front.running.wait().await;
+    };
+    tokio::select! {
+        () = receiving => {}
+        () = drained => {}
+        () = removed.cancelled() => {}
+    }
+    front.sessions.borrow_mut().clear();
+}
+
+impl Front {
+    fn receive(self: &Rc<Self>) -> io::Result<()> {
+        let mut scratch = self.scratch.borrow_mut();
+        let (length, flow) = self.socket.try_receive(&mut scratch)?;
+        let Ok(room) = self.room.clone().try_acquire_many_owned((length + DATAGRAM_OVERHEAD) as u32) else {
+            self.worker.recorder.datagram_dropped(self.port);
+            return Ok(());
+        };
+        let mut datagram = Datagram { bytes: scratch[..length].to_vec(), _room: room };
+        let mut sessions = self.sessions.borrow_mut();
+        if let Some((session, _)) = sessions.get(&flow) {
+            match session.send(datagram) {
+                Ok(()) => return Ok(()),
+                Err(unsent) => datagram = unsent.0,
+            }
+        }
+        if self.running.is_closed() {
+            self.worker.recorder.datagram_dropped(self.port);
+            return Ok(());
+        }
+        let share = MOST_SESSIONS / SOCKETS.load(Ordering::Relaxed).max(1);
+        if SESSIONS.load(Ordering::Relaxed) >= MOST_SESSIONS && sessions.len() >= share {
+            sessions.pop_lru();
+        }
+        let (sender, mut inbox) = mpsc::unbounded_channel();
+        sessions.put(flow, (sender, Counted::among(&SESSIONS)));
+        let front = self.clone();
+        spawn_local(self.running.track_future(async move {
+            let mut next = Some(datagram);
+            // What came while a session was ending starts the next.
+            while let Some(first) = next {
+                udp_session::run(&front, flow, first, &mut inbox).await;
+                next = inbox.try_recv().ok();
+            }
+            // After an eviction the entry, if any, is a later session's.
+            if !inbox.is_closed() {
+                front.sessions.borrow_mut().pop(&flow);
+            }
+        }));
+        Ok(())
+    }
+}
