@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::{Compiler, Diagnostic, Key};
-use crate::ingress::Reading;
 use crate::model::attached::Attached;
 use crate::model::backend::{Backend, BackendKey, Endpoints};
 use crate::model::balancing::Canary;
@@ -25,8 +24,8 @@ impl Compiler {
                 self.changed.backends.extend(self.draft.backends.remove(key.id()).map(|_| key));
                 continue;
             }
-            let users = self.users_of(&key);
-            let cluster_ip = users.first().is_some_and(|oldest| oldest.backend.cluster_ip);
+            let oldest = self.seniority.oldest(&key);
+            let cluster_ip = oldest.as_ref().is_some_and(|oldest| oldest.backend.cluster_ip);
             let found = self.endpoints(&key, settings, cluster_ip);
             let problem_before = match &found {
                 Ok(_) => self.backend_problems.remove(&key),
@@ -41,13 +40,8 @@ impl Compiler {
                 key: key.clone(),
                 upstream_name: key.upstream_name(),
                 endpoints,
-                balancing: users.first().map(|oldest| oldest.backend.balancing.clone()).unwrap_or_default(),
-                // ingress-nginx overwrites the cookie's settings with each Ingress that has affinity.
-                affinity: users
-                    .iter()
-                    .rev()
-                    .filter(|user| !user.is_canary())
-                    .find_map(|user| user.backend.affinity.clone()),
+                balancing: oldest.map(|oldest| oldest.backend.balancing.clone()).unwrap_or_default(),
+                affinity: self.seniority.affinity(&key),
                 canary: self.canary_of(&key),
                 salt: self.services.get(&key.service()).map(|service| service.uid.clone()).unwrap_or_default(),
                 balancer: Attached::default(),
@@ -58,11 +52,6 @@ impl Compiler {
                 self.changed.backends.insert(key);
             }
         }
-    }
-
-    /// Oldest first. A default backend is balanced by nobody's annotations.
-    fn users_of(&self, key: &BackendKey) -> Vec<Arc<Reading>> {
-        self.readings(self.backend_users.dependents(key).filter(|_| key.port().is_some()))
     }
 
     fn canary_of(&self, key: &BackendKey) -> Option<Canary> {

@@ -12,6 +12,7 @@ use super::hosts::HostLinks;
 use super::index::Index;
 use super::ingresses::Entry;
 use super::library::{self, Library, Wants};
+use super::seniority::Seniority;
 use super::services::Services;
 use super::{Change, Diagnostic, Event, Key, Kind, Object, Reference};
 use crate::ingress;
@@ -110,6 +111,7 @@ pub struct Compiler {
     pub(super) members: Index<String>,
     pub(super) links: HostLinks,
     pub(super) backend_users: Index<BackendKey>,
+    pub(super) seniority: Seniority,
     pub(super) backend_problems: HashMap<BackendKey, Diagnostic>,
     pub(super) verdicts: [usize; 4],
     pub(super) problems: BTreeSet<Key>,

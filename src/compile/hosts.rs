@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::Key;
 use super::canaries::Pairing;
 use super::host::{self, Built};
 use super::{Compiler, fences};
@@ -27,14 +26,11 @@ pub struct HostLinks {
 
 impl Compiler {
     /// Oldest first.
-    pub(super) fn readings<'a>(&self, keys: impl Iterator<Item = &'a Key>) -> Vec<Arc<Reading>> {
+    fn readings_of(&self, host: &str) -> Vec<Arc<Reading>> {
+        let keys = self.members.dependents(&host.to_owned());
         let mut readings: Vec<_> = keys.filter_map(|key| self.ingresses.get(key)?.live.clone()).collect();
         readings.sort_by_cached_key(|reading| reading.age());
         readings
-    }
-
-    fn readings_of(&self, host: &str) -> Vec<Arc<Reading>> {
-        self.readings(self.members.dependents(&host.to_owned()))
     }
 
     pub(super) fn compile_hosts(&mut self, shared: &Shared) {

@@ -154,6 +154,7 @@ impl Compiler {
             }
             for backend in before.backends() {
                 self.backend_users.remove(backend, key);
+                self.seniority.remove(backend, &before);
                 self.dirty.backends.insert(backend.clone());
             }
         }
@@ -164,6 +165,7 @@ impl Compiler {
         }
         for backend in live.backends().filter(|_| !live.is_refused()) {
             self.backend_users.add(backend.clone(), key);
+            self.seniority.add(backend, &live);
             self.dirty.backends.insert(backend.clone());
         }
     }

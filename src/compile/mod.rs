@@ -18,6 +18,7 @@ pub mod metrics;
 mod passthrough;
 mod reports;
 mod review;
+mod seniority;
 mod services;
 
 use std::sync::Arc;

@@ -1,3 +1,4 @@
+mod backends;
 mod order;
 mod paths;
 mod verdicts;
