@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::exchange::Exchange;
 use super::headers::{frames_body, header_value};
@@ -59,9 +59,11 @@ impl RequestHeaders {
         headers
     }
 
-    /// The same as HTTP/1 lines.
-    pub fn write(&self, exchange: &Exchange, out: &mut Vec<u8>) {
+    /// The same as HTTP/1 lines. Returns whether they ask for the connection to be closed.
+    pub fn write(&self, exchange: &Exchange, out: &mut Vec<u8>) -> bool {
+        let mut closes = false;
         for (listed, text) in self.rendered(exchange) {
+            closes |= listed.name == header::CONNECTION && says_close(&text);
             out.extend_from_slice(&listed.start);
             // Without an early exit, this is checked many bytes at a time.
             match text.iter().fold(false, |found, byte| found | byte.is_ascii_control()) {
@@ -71,6 +73,7 @@ impl RequestHeaders {
             out.extend_from_slice(b"\r\n");
         }
         self.passed_on(exchange).for_each(|(name, value)| write_header(name, value, out));
+        closes
     }
 
     fn rendered<'a>(&'a self, exchange: &'a Exchange) -> impl Iterator<Item = (&'a Listed, Cow<'a, [u8]>)> {
@@ -82,6 +85,11 @@ impl RequestHeaders {
         (exchange.headers.iter())
             .filter(move |(name, _)| !self.without_clients && !is_for_this_hop(name) && !is_listed(*name))
     }
+}
+
+/// Of a `Connection` header's value.
+pub fn says_close(connection: &[u8]) -> bool {
+    connection.split(|byte| *byte == b',').any(|option| option.trim_ascii().eq_ignore_ascii_case(b"close"))
 }
 
 fn is_for_this_hop(name: &HeaderName) -> bool {

@@ -6,7 +6,7 @@ use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Version, head
 use super::connection::Peer;
 use crate::model::exchange::Exchange;
 use crate::model::proxying::{Protocol, Proxying};
-use crate::model::request_headers::{RequestHeaders, write_header, write_headers};
+use crate::model::request_headers::{RequestHeaders, says_close, write_header, write_headers};
 use crate::proxy::bodies::request::RequestBody;
 
 /// The request of one try, for a client to put in its protocol's form.
@@ -55,15 +55,18 @@ impl Outbound<'_> {
         headers
     }
 
-    /// The same as HTTP/1 lines. Most requests need no map for that.
-    pub fn write_headers(&self, out: &mut Vec<u8>) {
+    /// The same as HTTP/1 lines. Most requests need no map for that. Returns whether they say `Connection: close`.
+    pub fn write_headers(&self, out: &mut Vec<u8>) -> bool {
         if self.trace.is_some() {
-            return write_headers(&self.header_map(), out);
+            let headers = self.header_map();
+            write_headers(&headers, out);
+            return headers.get_all(header::CONNECTION).iter().any(|value| says_close(value.as_bytes()));
         }
-        self.headers.write(self.exchange, out);
+        let closes = self.headers.write(self.exchange, out);
         if let Some((name, value)) = self.framing() {
             write_header(&name, &value, out);
         }
+        closes
     }
 }
 

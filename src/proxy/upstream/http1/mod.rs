@@ -109,7 +109,8 @@ impl Http1 {
 
 impl Client for Http1 {
     fn begin(&mut self, request: &Outbound<'_>, body: Upload) -> Result<(), Failure> {
-        self.writer.begin(request, body);
+        // A backend that is asked to close need not say that it will.
+        self.keeps_alive &= !self.writer.begin(request, body);
         self.head = HeadReader::new(request.method() == Method::HEAD);
         // The start of the buffer is still in the cache.
         self.buffer.reserve(FIRST_READ);

@@ -38,17 +38,19 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn begin(&mut self, request: &Outbound<'_>, body: Upload) {
+    /// Returns whether the request asks for the connection to be closed.
+    pub fn begin(&mut self, request: &Outbound<'_>, body: Upload) -> bool {
         let text = &mut self.text;
         text.extend_from_slice(request.method().as_str().as_bytes());
         text.push(b' ');
         text.extend_from_slice(request.target.as_str().as_bytes());
         text.extend_from_slice(if request.version() == Version::HTTP_10 { b" HTTP/1.0\r\n" } else { b" HTTP/1.1\r\n" });
-        request.write_headers(text);
+        let closes = request.write_headers(text);
         text.extend_from_slice(b"\r\n");
         self.left = request.body.length();
         self.body = Some(body).filter(|_| self.left != Some(0));
         (self.has_begun, self.is_busy) = (false, true);
+        closes
     }
 
     pub fn poll(&mut self, cx: &mut Context<'_>, stream: &mut Stream) -> Poll<Result<(), Stop>> {

@@ -10,6 +10,7 @@ use hyper::ext::ReasonPhrase;
 use smallvec::SmallVec;
 
 use super::{Framing, Malformed};
+use crate::model::request_headers::says_close;
 
 /// With the interim responses before it.
 pub const LARGEST_HEAD: usize = 256 << 10;
@@ -131,10 +132,6 @@ impl Hop {
             None => Ok(()),
         }
     }
-}
-
-fn says_close(connection: &[u8]) -> bool {
-    connection.split(|byte| *byte == b',').any(|option| option.trim_ascii().eq_ignore_ascii_case(b"close"))
 }
 
 fn length(digits: &[u8]) -> Option<u64> {
