@@ -813,6 +813,13 @@ spec:
               retryNonIdempotent:
                 description: "Adds non_idempotent to the retry conditions of every route. Default: false."
                 type: boolean
+              sendTimeout:
+                description: "How long a client may take nothing of a response. Then its connection is closed, or its HTTP/2 stream reset. Default: 60."
+                maxLength: 32
+                minLength: 1
+                minimum: 0
+                pattern: ^([0-9]+(ms|s|m|h|d|w|M|y) ?)*[0-9]*$
+                x-kubernetes-int-or-string: true
               serverSnippet:
                 description: >-
                   nginx directives for the whole host. The oldest Ingress's annotation counts,

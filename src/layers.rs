@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-/// Each module, and the others that it may name.
+/// Each module, and the others that it may name besides `panics`.
 const MAY_IMPORT: [(&str, &[&str]); 8] = [
     ("model", &[]),
     ("settings", &["model"]),
@@ -27,7 +27,7 @@ fn imports_run_one_way() {
         {
             for found in import.captures_iter(&std::fs::read_to_string(file.path()).unwrap()) {
                 let is_allowed = match found.get(1).map(|name| name.as_str()) {
-                    Some(name) => name == module || allowed.contains(&name),
+                    Some(name) => name == module || name == "panics" || allowed.contains(&name),
                     None => !WITHOUT_KUBERNETES.contains(&module),
                 };
                 assert!(is_allowed, "{} names {}", file.path().display(), &found[0]);

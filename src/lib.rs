@@ -10,6 +10,7 @@ mod layers;
 mod migrate;
 mod model;
 mod operator;
+mod panics;
 mod proxy;
 mod report;
 mod settings;

@@ -7,6 +7,8 @@ mod compile;
 mod ingress;
 #[path = "../../src/model/mod.rs"]
 mod model;
+#[path = "../../src/panics.rs"]
+mod panics;
 #[path = "../../src/settings/mod.rs"]
 mod settings;
 #[path = "../../src/snippet/mod.rs"]

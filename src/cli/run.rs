@@ -2,22 +2,25 @@
 
 use std::net::{SocketAddr, TcpListener};
 use std::num::NonZero;
+use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Error, bail};
+use anyhow::{Context, Error, bail, ensure};
+use futures::FutureExt;
 use parking_lot::{Mutex, RwLock};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use super::run_flags::{LogFormat, RunFlags};
 use crate::compile::{self, Compiler, Publication};
 use crate::operator;
+use crate::panics;
 use crate::proxy::{self, Proxy};
 use crate::sources::{Feed, Pump, cluster, files};
 use crate::telemetry::{self, Telemetry};
@@ -25,6 +28,8 @@ use crate::telemetry::{self, Telemetry};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How long the exit waits for the Leases to be given up.
 const LONGEST_HANDOVER: Duration = Duration::from_secs(7);
+/// A broken replica is restarted only once it exits, so it does not wait for long requests.
+const LONGEST_BROKEN_DRAIN: Duration = Duration::from_secs(10);
 
 pub fn run(flags: &RunFlags) -> anyhow::Result<ExitCode> {
     if flags.version {
@@ -56,6 +61,7 @@ struct Replica<'a> {
 async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
     let telemetry = flags.telemetry.options(&flags.compile.controller_class).map_err(Error::msg)?;
     let _log = telemetry::init_logging(&telemetry, flags.verbosity, flags.log_format == LogFormat::Json);
+    panics::install_hook();
     flags.unhonoured.report()?;
     let mut signals =
         Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
@@ -98,11 +104,19 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
     }
 
     // Routes follow their objects until the last request has finished.
+    let control = async {
+        match AssertUnwindSafe(replica.control(source, options)).catch_unwind().await {
+            Ok(result) if !panics::is_broken() => result,
+            // The workers go on with the routes that they have, while the replica shuts down.
+            _ => std::future::pending().await,
+        }
+    };
     let result = tokio::select! {
-        result = replica.control(source, options) => result,
+        result = control => result,
         () = replica.shut_down(&mut signals) => Ok(()),
     };
     telemetry.shutdown();
+    ensure!(!panics::is_broken(), "stopped because of a panic");
     result
 }
 
@@ -185,7 +199,13 @@ impl Replica<'_> {
     }
 
     async fn shut_down(&self, signals: &mut Signals) {
-        let is_urgent = signals.next().await;
+        let is_urgent = tokio::select! {
+            is_urgent = signals.next() => is_urgent,
+            () = panics::broken() => {
+                error!("a part that the replica cannot do without has panicked; shutting down");
+                false
+            }
+        };
         self.stopping.cancel();
         // A replica that was never ready is in no Service, so no traffic is on its way.
         if !is_urgent && self.readiness.lock().is_ok() {
@@ -199,6 +219,7 @@ impl Replica<'_> {
         tokio::select! {
             _ = futures::future::join(self.proxy.drain(), handover) => info!("stopped"),
             _ = signals.interrupt.recv() => warn!("stopped without waiting for requests to finish"),
+            () = panics::broken().then(|()| tokio::time::sleep(LONGEST_BROKEN_DRAIN)) => {}
         }
     }
 }

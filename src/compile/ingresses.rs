@@ -6,10 +6,11 @@ use std::sync::Arc;
 use k8s_openapi::api::networking::v1::Ingress;
 
 use super::reports::Standing;
-use super::{Change, Compiler, Diagnostic, Key, Reference};
+use super::{Change, Compiler, Diagnostic, Key, Reference, Severity};
 use crate::ingress::references::Library;
 use crate::ingress::shared::Shared;
 use crate::ingress::{self, Reading};
+use crate::panics;
 
 /// Holds a whole second copy of the object.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -67,6 +68,7 @@ impl Compiler {
     }
 
     pub(super) fn delete_ingress(&mut self, key: &Key) {
+        panics::tripwire("deleting", key);
         self.retire(key);
         self.ingresses.remove(key);
     }
@@ -88,7 +90,22 @@ impl Compiler {
 
     pub(super) fn read_with(&self, ingress: &Ingress, shared: &Shared, library: &dyn Library) -> Option<Reading> {
         let (profile, problems) = self.profile_of(self.class_of(ingress)?, &shared.profile);
-        Some(ingress::read(ingress, &self.options.reading, &profile, library, problems))
+        let read =
+            |ingress: &Ingress, problems| ingress::read(ingress, &self.options.reading, &profile, library, problems);
+        let whole = panics::contain(|| {
+            panics::tripwire("reading", ingress.metadata.name.as_deref().unwrap_or_default());
+            read(ingress, problems)
+        });
+        // Every replica reads the same Ingresses, so a panic here would otherwise stop them all.
+        whole.or_else(|| {
+            let mut bare = ingress.clone();
+            bare.metadata.annotations = None;
+            let (cause, fix) =
+                ("reading them met a bug in tidegate", "report it, with the panic in the controller's log");
+            let mut refused = read(&bare, vec![Diagnostic::new(Severity::Refuses, "metadata.annotations", cause, fix)]);
+            refused.guarded = true;
+            Some(refused)
+        })
     }
 
     pub(super) fn compile_ingress(&mut self, key: &Key, shared: &Shared) {

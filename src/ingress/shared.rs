@@ -130,6 +130,7 @@ fn global(settings: Settings<'_>, warnings: &mut Vec<Diagnostic>) -> Global {
     Global {
         downstream: Downstream {
             header_timeout: settings.value(&CLIENT_HEADER_TIMEOUT),
+            send_timeout: settings.value(&SEND_TIMEOUT),
             idle_timeout: settings.value(&KEEP_ALIVE),
             requests_per_connection: settings.value(&KEEP_ALIVE_REQUESTS),
             header_limits: settings.value(&LARGE_CLIENT_HEADER_BUFFERS),

@@ -33,6 +33,8 @@ pub struct Global {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Downstream {
     pub header_timeout: Duration,
+    /// How long a client may take nothing of a response.
+    pub send_timeout: Duration,
     /// Zero turns keep-alive off.
     pub idle_timeout: Duration,
     pub requests_per_connection: u64,

@@ -14,11 +14,12 @@ use tokio::time::{sleep, timeout, timeout_at};
 use super::coalesce::Coalesced;
 use super::link::{Alarm, Link};
 use super::listener::{Accepted, Purpose, new_connection};
+use super::stalls::Stalls;
 use super::stream::{Activity, Stream};
 use super::streams::passthrough;
 use super::upstream::MOST_HEADERS;
-use super::worker::{LocalExecutor, Worker};
-use super::{phases, preamble, tls};
+use super::worker::Worker;
+use super::{preamble, shield, tls};
 use crate::model::global::Downstream;
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
@@ -126,7 +127,7 @@ fn hyper_head_limit(limits: &Downstream) -> usize {
 async fn serve_until_quiet(link: &Rc<Link>, stream: Stream) -> Option<Stream> {
     let limits = link.limits();
     let head_limit = hyper_head_limit(&limits);
-    let service = service_fn(|request| Box::pin(phases::handle(link.clone(), request)));
+    let service = service_fn(|request| shield::handle(link.clone(), request));
     let mut connection = http1::Builder::new()
         .header_read_timeout(None)
         .preserve_header_case(limits.preserve_header_case)
@@ -175,8 +176,9 @@ async fn serve_http2(link: Rc<Link>, stream: Stream) {
 
 async fn speak_http2(link: Rc<Link>, stream: Coalesced) {
     let limits = link.limits();
-    let service = service_fn(|request| Box::pin(phases::handle(link.clone(), request)));
-    let mut connection = http2::Builder::new(LocalExecutor)
+    let stalls = Stalls::new(link.clone());
+    let service = service_fn(|request| stalls.watch(shield::handle(link.clone(), request)));
+    let mut connection = http2::Builder::new(stalls.clone())
         .max_concurrent_streams(limits.http2_streams)
         .max_header_list_size(hyper_head_limit(&limits) as u32)
         .initial_connection_window_size(HTTP2_CONNECTION_WINDOW)

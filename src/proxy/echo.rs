@@ -11,10 +11,15 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 
+use super::listener::PAUSE_AFTER_ERROR;
+
 pub async fn serve(listener: std::net::TcpListener) -> io::Result<()> {
     let listener = tokio::net::TcpListener::from_std(listener)?;
     loop {
-        let (stream, _) = listener.accept().await?;
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+            continue;
+        };
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(echo)));
     }
 }

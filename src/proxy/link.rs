@@ -11,8 +11,6 @@ use super::worker::Worker;
 use crate::model::exchange::{Connection, Exchange};
 use crate::model::global::Downstream;
 
-/// nginx's `send_timeout`: how long a client may take nothing of a response.
-const SEND_TIMEOUT: Duration = Duration::from_secs(60);
 /// How often a busy connection is looked at, and how long an idle one keeps its buffers.
 const TICK: Duration = Duration::from_secs(1);
 
@@ -23,8 +21,6 @@ pub struct Link {
     in_flight: Cell<u32>,
     /// When the last request ended, or the connection began.
     idle_since: Cell<Instant>,
-    /// Responses that wait for the client to take what they have given.
-    pub stalled: Cell<u32>,
     /// Tells an HTTP/2 connection that it has taken its last request.
     pub spent: tokio::sync::Notify,
     /// Set by a 101 response.
@@ -43,14 +39,13 @@ pub enum Alarm {
 impl Link {
     pub fn new(worker: Rc<Worker>, facts: Connection, activity: Rc<Activity>, accepted: Instant) -> Rc<Self> {
         worker.recorder.connection_opened();
-        let (in_flight, stalled, spent, tunnel) = Default::default();
+        let (in_flight, spent, tunnel) = Default::default();
         Rc::new(Self {
             worker,
             facts: Rc::new(facts),
             activity,
             in_flight,
             idle_since: Cell::new(accepted),
-            stalled,
             spent,
             tunnel,
         })
@@ -100,9 +95,9 @@ impl Link {
     }
 
     fn next_alarm(&self, limits: &Downstream, http2: bool) -> Option<(Instant, Alarm)> {
-        let Activity { last, first_read, blocked } = &*self.activity;
-        if let Some(since) = blocked.get().or((self.stalled.get() > 0).then(|| last.get())) {
-            return Some((since + SEND_TIMEOUT, Alarm::Abort));
+        let Activity { first_read, blocked, .. } = &*self.activity;
+        if let Some(since) = blocked.get() {
+            return Some((since + limits.send_timeout, Alarm::Abort));
         }
         match first_read.get() {
             _ if self.in_flight.get() > 0 => None,
@@ -144,8 +139,8 @@ impl Drop for Flight {
         link.idle_since.set(now);
         link.activity.first_read.set(None);
         if exchange.status == 0 {
-            // nginx's code for a client that left before there was a response.
-            exchange.status = 499;
+            // 499 is nginx's code for a client that left before there was a response.
+            exchange.status = if std::thread::panicking() { 500 } else { 499 };
         }
         if let Some(last) = exchange.tries.last_mut() {
             last.finished.get_or_insert(now - last.started);

@@ -9,14 +9,15 @@ use std::time::Duration;
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 use tokio_util::sync::CancellationToken;
 
-use super::Shared;
+use super::{Shared, descriptors};
 use crate::model::exchange::Connection;
 use crate::model::streams::Port;
+use crate::panics;
 
 /// The kernel cuts it to `somaxconn`.
 const BACKLOG: i32 = 65_535;
 /// Without descriptors, accepting again at once would spin.
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+pub const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
 /// Where a stream has no idle limit, only this finds that its client has gone.
 const KEEPALIVE: TcpKeepalive =
@@ -104,6 +105,7 @@ impl Listener {
     }
 
     fn accepted(&self, stream: TcpStream, peer: SocketAddr) -> Accepted {
+        panics::tripwire("accepting", peer.ip());
         Accepted { stream, peer, purpose: self.purpose }
     }
 
@@ -117,10 +119,13 @@ impl Listener {
         let listener = tokio::net::TcpListener::from_std(self.socket.try_clone()?.into())?;
         while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
             match accepted.and_then(|(stream, peer)| Ok(self.accepted(stream.into_std()?, peer))) {
-                Ok(accepted) => hand_over(accepted),
+                Ok(accepted) => match descriptors::check_spare(&accepted.stream) {
+                    Ok(()) => hand_over(accepted),
+                    Err(error) => descriptors::complain(&error),
+                },
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
-                    tracing::error!(address = %self.address, %error, "cannot accept a connection");
+                    descriptors::complain(&error);
                     tokio::time::sleep(PAUSE_AFTER_ERROR).await;
                 }
             }

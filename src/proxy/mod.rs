@@ -2,12 +2,15 @@
 
 mod bodies;
 mod coalesce;
+mod descriptors;
 mod downstream;
 pub mod echo;
 mod link;
 mod listener;
 mod phases;
 mod preamble;
+mod shield;
+mod stalls;
 mod state;
 mod stream;
 mod streams;

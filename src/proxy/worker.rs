@@ -16,15 +16,16 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::listener::{Accepted, Listener, Purpose};
 use super::state::latency::Latencies;
+use super::state::mirrors::Mirrors;
 use super::state::pool::Pool;
 use super::streams::ports::Bound;
 use super::streams::{tcp, udp};
 use super::upstream::resolve::Resolver;
 use super::{Shared, downstream};
+use crate::panics::{self, Vital};
 use crate::telemetry::Recorder;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(500);
-const MOST_MIRRORED: usize = 512;
 /// For disk spill and password hashes.
 const BLOCKING_THREADS: usize = 8;
 
@@ -34,8 +35,7 @@ pub struct Worker {
     pub pool: Pool,
     pub resolver: Resolver,
     pub latencies: Latencies,
-    /// A permit for each mirrored request in flight.
-    pub mirrors: Arc<tokio::sync::Semaphore>,
+    pub mirrors: Rc<Mirrors>,
     /// A child of the shared token, so that workers do not contend for its lock.
     pub draining: CancellationToken,
 }
@@ -103,11 +103,13 @@ async fn accept(
     shared: Arc<Shared>,
     _open: TaskTrackerToken,
 ) {
+    let _vital = Vital;
     let turn = std::cell::Cell::new(0_usize);
     let hand_over = |job| {
         // Starting at another worker each time shares out short connections too.
         turn.set((turn.get() + 1) % inboxes.len());
-        let in_turn = inboxes.iter().cycle().skip(turn.get()).take(inboxes.len());
+        let in_turn =
+            inboxes.iter().cycle().skip(turn.get()).take(inboxes.len()).filter(|inbox| !inbox.sender.is_closed());
         if let Some(Inbox { load, sender }) = in_turn.min_by_key(|inbox| inbox.load.load(Ordering::Relaxed)) {
             load.fetch_add(1, Ordering::Relaxed);
             drop(sender.send((job, Slot { load: load.clone(), _open: shared.open.token() })));
@@ -133,12 +135,13 @@ async fn accept(
 }
 
 async fn work(shared: Arc<Shared>, mut inbox: mpsc::UnboundedReceiver<(Job, Slot)>) {
+    let _vital = Vital;
     let worker = Rc::new(Worker {
         recorder: Recorder::new(&shared.telemetry),
         pool: Pool::default(),
         resolver: Resolver::default(),
         latencies: Default::default(),
-        mirrors: tokio::sync::Semaphore::new(MOST_MIRRORED).into(),
+        mirrors: Rc::default(),
         draining: shared.draining.child_token(),
         shared,
     });
@@ -146,6 +149,9 @@ async fn work(shared: Arc<Shared>, mut inbox: mpsc::UnboundedReceiver<(Job, Slot
     loop {
         tokio::select! {
             Some((job, slot)) = inbox.recv() => {
+                if let Job::Connection(accepted) = &job {
+                    panics::tripwire("working", accepted.peer.ip());
+                }
                 let worker = worker.clone();
                 spawn_local(async move {
                     match job {

@@ -123,8 +123,16 @@ impl File {
             thread::sleep(SETTLING);
             metadata = path.metadata().unwrap_or(metadata);
         }
+        let Contents { documents, mut problems } = match manifest::read_file(path) {
+            Ok(text) => Contents::parse(&path.to_string_lossy(), &text),
+            // The fault is not in the text and may pass, as a lack of descriptors does, so the file is tried again.
+            Err(problem) if problem.line.is_none() => {
+                self.problems = vec![problem];
+                return false;
+            }
+            Err(problem) => problem.into(),
+        };
         self.stamp = Some(stamp(&metadata));
-        let Contents { documents, mut problems } = Contents::read(path);
         let mut read = Documents::new();
         for document in documents {
             match document.object() {

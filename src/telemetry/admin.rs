@@ -52,15 +52,19 @@ pub async fn serve(
     listener.set_nonblocking(true)?;
     let listener = tokio::net::TcpListener::from_std(listener)?;
     let admin = Arc::new(Admin { telemetry, readiness, health_path, pages: Arc::new(Semaphore::new(PAGES_AT_ONCE)) });
+    let mut failing = false;
     loop {
         let (stream, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
-                tracing::warn!(%error, "cannot accept an admin connection");
+                if !std::mem::replace(&mut failing, true) {
+                    tracing::warn!(%error, "cannot accept an admin connection");
+                }
                 tokio::time::sleep(ACCEPT_PAUSE).await;
                 continue;
             }
         };
+        failing = false;
         // Without it, the last small chunk of a page only comes late.
         let _ = stream.set_nodelay(true);
         let admin = admin.clone();

@@ -11,6 +11,7 @@ use crate::model::exchange::Exchange;
 use crate::model::observe::AccessLog;
 use crate::model::stream_log::{Session, StreamLog};
 use crate::model::streams::Port;
+use crate::panics;
 
 /// One for each worker, made on the worker's own thread.
 pub struct Recorder {
@@ -40,6 +41,7 @@ impl Recorder {
     }
 
     pub fn routed(&self, exchange: &mut Exchange) {
+        panics::tripwire("routing", &exchange.target);
         if exchange.route.observation.tracing.is_some() && exchange.notes.trace.is_none() {
             traces::start_request(exchange);
         }
@@ -47,12 +49,19 @@ impl Recorder {
 
     /// Comes before each try. Returns the headers that carry its span, if it has one.
     pub fn sending(&self, exchange: &mut Exchange) -> Option<Box<HeaderMap>> {
+        panics::tripwire("sending", &exchange.target);
         exchange.notes.trace.as_ref()?;
         traces::start_try(exchange)
     }
 
     pub fn finished(&self, exchange: &mut Exchange) {
         self.activity.requests.close();
+        // This also runs while a panic unwinds, when a second one that got out would abort the process.
+        panics::contain(|| self.record(exchange));
+    }
+
+    fn record(&self, exchange: &mut Exchange) {
+        panics::tripwire("logging", &exchange.target);
         self.telemetry.metrics.routes.record(self.worker, exchange);
         tracing::debug!(
             host = &*exchange.host.name,

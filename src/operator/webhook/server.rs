@@ -20,6 +20,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::review;
 use crate::compile::SharedCompiler;
+use crate::panics;
 
 const MOST_CONNECTIONS: usize = 128;
 /// Room for an object and its old version, each at etcd's limit.
@@ -81,7 +82,9 @@ async fn respond(request: Request<Incoming>, compiler: &SharedCompiler) -> Resul
         Err(late) => return Err((StatusCode::REQUEST_TIMEOUT, late.to_string())),
     };
     let asked: AdmissionReview<Ingress> = serde_json::from_slice(&body).map_err(malformed)?;
-    let answer = review::answer(&compiler.read(), &asked.try_into().map_err(malformed)?, received);
+    let asked = asked.try_into().map_err(malformed)?;
+    let answer = panics::contain(|| review::answer(&compiler.read(), &asked, received));
+    let answer = answer.ok_or((StatusCode::INTERNAL_SERVER_ERROR, "the review met a bug in tidegate".to_owned()))?;
     serde_json::to_string(&answer).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
 }
 

@@ -11,10 +11,7 @@ use super::BoxError;
 const MOST_BYTES: usize = 256 << 10;
 const LONGEST: Duration = Duration::from_secs(5);
 
-pub fn discard(body: impl Body<Error: Into<BoxError>> + Unpin + 'static) {
+pub async fn discard(body: impl Body<Error: Into<BoxError>> + Unpin) {
     let mut body = Limited::new(body, MOST_BYTES);
-    tokio::task::spawn_local(tokio::time::timeout(
-        LONGEST,
-        async move { while let Some(Ok(_)) = body.frame().await {} },
-    ));
+    drop(tokio::time::timeout(LONGEST, async { while let Some(Ok(_)) = body.frame().await {} }).await);
 }

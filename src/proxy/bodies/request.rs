@@ -176,7 +176,7 @@ impl RequestBody {
         let Some(rest) = self.with(|source| source.incoming.take()).flatten() else { return };
         // What was read so far must not pass for all of it.
         self.with(|source| *source.fault.get_or_insert(400));
-        discard(rest);
+        tokio::task::spawn_local(discard(rest));
     }
 
     /// The body from its start, for one try.

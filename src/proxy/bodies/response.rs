@@ -11,6 +11,7 @@ use http_body::{Body, Frame, SizeHint};
 use super::download::{Download, Receipt};
 use super::request::RequestBody;
 use super::{BoxError, PollFrame};
+use crate::panics;
 use crate::proxy::link::Flight;
 
 pub enum Payload {
@@ -60,13 +61,12 @@ impl Body for Payload {
 /// Keeps its request in flight until the last byte has been handed over.
 pub struct Outgoing {
     payload: Payload,
-    /// `None` for a 101 response, whose request goes on in a tunnel.
+    /// `None` for a 101 response, whose request goes on in a tunnel, and after a panic.
     flight: Option<Flight>,
     request: RequestBody,
     receipt: Option<Rc<Receipt>>,
     /// The length that the header promised.
     length: Option<u64>,
-    stalled: bool,
 }
 
 impl Outgoing {
@@ -77,25 +77,11 @@ impl Outgoing {
         receipt: Option<Rc<Receipt>>,
         length: Option<u64>,
     ) -> Self {
-        Self { payload, flight: Some(flight), request, receipt, length, stalled: false }
+        Self { payload, flight: Some(flight), request, receipt, length }
     }
 
-    pub fn switching() -> Self {
-        Self {
-            payload: Payload::EMPTY,
-            flight: None,
-            request: RequestBody::default(),
-            receipt: None,
-            length: None,
-            stalled: false,
-        }
-    }
-
-    fn set_stalled(&mut self, stalled: bool) {
-        if let Some(flight) = self.flight.as_ref().filter(|_| self.stalled != stalled) {
-            flight.link.stalled.update(|count| if stalled { count + 1 } else { count - 1 });
-            self.stalled = stalled;
-        }
+    pub fn empty() -> Self {
+        Self { payload: Payload::EMPTY, flight: None, request: RequestBody::default(), receipt: None, length: None }
     }
 }
 
@@ -105,10 +91,9 @@ impl Body for Outgoing {
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
         let this = self.get_mut();
-        this.set_stalled(false);
         let frame = ready!(Pin::new(&mut this.payload).poll_frame(cx));
-        this.set_stalled(true);
         if let Some(Flight { exchange, .. }) = &mut this.flight {
+            panics::tripwire("responding", &exchange.target);
             match &frame {
                 Some(Ok(frame)) => exchange.body_bytes_sent += frame.data_ref().map_or(0, |data| data.len() as u64),
                 Some(Err(_)) => {}
@@ -129,7 +114,6 @@ impl Body for Outgoing {
 
 impl Drop for Outgoing {
     fn drop(&mut self) {
-        self.set_stalled(false);
         let Some(Flight { exchange, .. }) = &mut self.flight else { return };
         exchange.completed |= self.payload.is_end_stream() || self.length == Some(exchange.body_bytes_sent);
         if exchange.completed && exchange.version == Version::HTTP_2 {

@@ -70,7 +70,7 @@ pub(super) fn finish(job: Job, reply: Reply) -> Response<Outgoing> {
     if let Some(upstream) = reply.switched {
         let timeout = exchange.route.proxying.as_ref().map(|proxying| proxying.timeouts.read).unwrap_or_default();
         link.tunnel.replace(Some(Box::new(Tunnel { upstream, timeout, flight })));
-        return Response::from_parts(head, Outgoing::switching());
+        return Response::from_parts(head, Outgoing::empty());
     }
     let is_filtered = matches!(payload, Payload::Boxed(_));
     let length = is_filtered.then(|| number(&head.headers, &header::CONTENT_LENGTH)).flatten();

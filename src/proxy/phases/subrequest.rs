@@ -7,6 +7,7 @@ use http::Extensions;
 
 use super::Job;
 use crate::model::exchange::Exchange;
+use crate::model::key::Key;
 use crate::model::proxying::Protocol;
 use crate::model::route::Route;
 use crate::model::script::Halt;
@@ -26,14 +27,25 @@ pub(super) async fn run(
     spelling: &Extensions,
 ) -> Result<AuthAnswer, Halt> {
     routed?;
+    let (answer, download) = call(worker, exchange, body, spelling).await?;
+    tokio::task::spawn_local(discard(download));
+    Ok(answer)
+}
+
+async fn call(
+    worker: &Rc<Worker>,
+    exchange: &mut Exchange,
+    body: &RequestBody,
+    spelling: &Extensions,
+) -> Result<(AuthAnswer, Download), Halt> {
     let route = exchange.route.clone();
     let proxying = route.proxying.as_ref().ok_or(Halt::Status(404))?;
     let headers = exchange.choose_backend(proxying)?;
     let Answer { head, connection } =
         Call { worker, exchange, proxying, headers, body, spelling, hidden: None }.run().await?;
     exchange.end_try();
-    discard(Download::new(connection, worker.clone(), proxying.timeouts.read));
-    Ok(AuthAnswer { status: head.status.as_u16(), headers: head.headers })
+    let download = Download::new(connection, worker.clone(), proxying.timeouts.read);
+    Ok((AuthAnswer { status: head.status.as_u16(), headers: head.headers }, download))
 }
 
 /// Whether the request's body has to be taken whole for a mirror. A gRPC stream may never end.
@@ -43,11 +55,13 @@ pub(super) fn mirrors_body(route: &Route) -> bool {
         && route.proxying.as_ref().is_some_and(|proxying| proxying.protocol != Protocol::Grpc)
 }
 
-/// Each copy goes its own way, so it can neither slow nor fail the request. Past the worker's limit none is sent.
+/// Each copy goes its own way, so it can neither slow nor fail the request. Past its Ingress's share none is sent.
 pub(super) fn mirror(job: &Job, route: &Route) {
     let worker = &job.flight.link.worker;
     for mirror in &route.mirrors {
-        let Ok(place) = worker.mirrors.clone().try_acquire_owned() else {
+        let origin = job.flight.exchange.origin.as_ref();
+        let ingress = origin.map_or_else(|| Key::new("", ""), |origin| Key::new(&*origin.namespace, &*origin.ingress));
+        let Some(place) = worker.mirrors.admit(ingress) else {
             return tracing::warn!(
                 host = job.flight.exchange.hostname,
                 "too many mirrored requests are in flight; one is left out"
@@ -58,7 +72,9 @@ pub(super) fn mirror(job: &Job, route: &Route) {
         let body = if mirrors_body(route) { job.body.clone() } else { RequestBody::default() };
         let (worker, spelling) = (worker.clone(), job.spelling.clone());
         tokio::task::spawn_local(async move {
-            drop(run(&worker, &mut copy, Ok(()), &body, &spelling).await);
+            if let Ok((_, download)) = call(&worker, &mut copy, &body, &spelling).await {
+                discard(download).await;
+            }
             drop(place);
         });
     }

@@ -3,5 +3,6 @@
 pub mod auth_cache;
 pub mod latency;
 pub mod limits;
+pub mod mirrors;
 pub mod pool;
 pub mod sessions;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hickory_resolver::TokioResolver;
 use hickory_resolver::config::LookupIpStrategy;
@@ -15,6 +15,8 @@ const REMEMBERED_NAMES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1023);
 const LONGEST_LOOKUP: Duration = Duration::from_secs(10);
 /// How long a name that has resolved before waits for DNS, before its last answer is used.
 const LONGEST_REFRESH: Duration = Duration::from_secs(1);
+/// While DNS fails for such a name, one request waits for it this often, and the others do not.
+const OUTAGE_RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Unresolved {
@@ -61,8 +63,15 @@ impl Dns for SystemDns {
 
 pub struct Resolver<D = SystemDns> {
     dns: D,
-    /// Serves through an outage of DNS.
-    last_answers: RefCell<LruCache<String, Vec<IpAddr>>>,
+    last_answers: RefCell<LruCache<String, LastAnswer>>,
+}
+
+/// Serves through an outage of DNS.
+#[derive(Clone)]
+struct LastAnswer {
+    addresses: Vec<IpAddr>,
+    /// During one, when DNS is next asked.
+    retry: Option<Instant>,
 }
 
 impl<D: Default> Default for Resolver<D> {
@@ -86,16 +95,37 @@ impl<D: Dns> Resolver<D> {
     }
 
     async fn look_up(&self, host: &str, ipv6: bool) -> Result<Vec<IpAddr>, Unresolved> {
+        let remember =
+            |addresses, retry| self.last_answers.borrow_mut().put(host.into(), LastAnswer { addresses, retry });
         let last = self.last_answers.borrow_mut().get(host).cloned();
+        if let Some(LastAnswer { addresses, retry: Some(retry) }) = &last {
+            if Instant::now() < *retry {
+                return Ok(addresses.clone());
+            }
+            remember(addresses.clone(), Some(Instant::now() + OUTAGE_RETRY));
+        }
         let patience = if last.is_some() { LONGEST_REFRESH } else { LONGEST_LOOKUP };
         let answer = tokio::time::timeout(patience, self.dns.look_up(host, ipv6)).await;
         match (answer.unwrap_or_else(|_| Err(Unresolved::Unavailable("timed out".into()))), last) {
-            (Err(Unresolved::Unavailable(_)), Some(last)) => Ok(last),
-            (Ok(found), last) if last.as_ref() != Some(&found) => {
-                self.last_answers.borrow_mut().put(host.into(), found.clone());
+            (Err(error @ Unresolved::Unavailable(_)), Some(last)) => {
+                let before = remember(last.addresses.clone(), Some(Instant::now() + OUTAGE_RETRY));
+                if before.is_none_or(|before| before.retry.is_none()) {
+                    tracing::warn!(name = host, %error, "an upstream name keeps its last addresses");
+                }
+                Ok(last.addresses)
+            }
+            (Ok(found), Some(last)) if last.retry.is_none() && last.addresses == found => Ok(found),
+            (Ok(found), _) => {
+                remember(found.clone(), None);
                 Ok(found)
             }
-            (answer, _) => answer,
+            (Err(error), _) => {
+                // A name that is known to be gone must not come back with the next outage.
+                if error == Unresolved::NoSuchName {
+                    self.last_answers.borrow_mut().pop(host);
+                }
+                Err(error)
+            }
         }
     }
 }

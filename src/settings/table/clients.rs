@@ -27,6 +27,8 @@ settings! {
     CLIENT_HEADER_TIMEOUT: Seconds = Seconds, key("client-header-timeout").default("60").field("clientHeaderTimeout");
     /// Longest silence within a request body.
     CLIENT_BODY_TIMEOUT: Seconds = Seconds, key("client-body-timeout").default("60").route_field("clientBodyTimeout");
+    /// How long a client may take nothing of a response. Then its connection is closed, or its HTTP/2 stream reset.
+    SEND_TIMEOUT: Seconds = Seconds, key("send-timeout").default("60").field("sendTimeout").not_in_config_map();
     /// How long a client connection may idle. 0 turns keep-alive off.
     KEEP_ALIVE: Seconds = Seconds, key("keep-alive").default("75").field("keepAlive");
     /// Requests after which a client connection is closed.

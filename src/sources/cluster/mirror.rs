@@ -10,6 +10,7 @@ use super::key_of;
 use super::watch::{Step, Watch, Watched};
 use crate::compile::{Event, Kind, Object};
 use crate::model::key::Key;
+use crate::panics;
 
 pub struct Mirror {
     kind: Kind,
@@ -66,6 +67,7 @@ impl Mirror {
 
     fn see<K: Resource>(&mut self, object: DeserializeGuard<K>, convert: impl Fn(K) -> Object) {
         let (key, version) = (key_of(&object), object.resource_version());
+        panics::tripwire("watch", &key);
         self.unseen.remove(&key);
         if self.versions.insert(key.clone(), version.clone()) == Some(version) {
             return;

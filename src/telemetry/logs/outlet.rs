@@ -10,6 +10,7 @@ use parking_lot::{Condvar, Mutex};
 use tracing::Level;
 
 use crate::model::observe::LogDestination;
+use crate::panics::Vital;
 
 const MOST_QUEUED_BYTES: usize = 4 << 20;
 /// Lines gather for this long after a write, so that a busy worker does not wake the writer for each.
@@ -94,6 +95,7 @@ impl Outlet {
     }
 
     fn write_forever(&self) {
+        let _vital = Vital;
         let (mut lines, mut syslog, mut failing) = (Lines::new(), None, None);
         loop {
             let destination = {
