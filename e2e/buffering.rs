@@ -88,32 +88,6 @@ fn only_a_request_above_the_buffer_size_needs_the_disk() {
 }
 
 #[test]
-fn a_full_disk_is_a_clear_error() {
-    in_private_network(|| {
-        let (folder, pod, tap) = (TempDir::new().unwrap(), Backend::named("web"), Tap::new(BODY));
-        network::mount(&["-t", "tmpfs", "-o", "size=256k", "tmpfs", folder.path().to_str().unwrap()]);
-        let mut site = spilling_to(folder.path(), &pod);
-        site.configure(json!({"proxyRequestBuffering": true, "proxyBuffering": true}));
-        assert_eq!(site.request(APP).post(pattern(MIB / 2)).status(), 500);
-        site.wait_for_log(&["No space left on device"]);
-        assert_eq!(pod.requests(), 0);
-        wait_until("the space is free again", || !spills(&site, folder.path()));
-        assert_eq!(site.request(APP).post(pattern(100_000)).status(), 200);
-
-        let source = tap.pod();
-        site.set_pods("web", &[&source]);
-        let logged = |site: &Site| site.stderr().matches("No space left on device").count();
-        let before = logged(&site);
-        let mut wire = download(&site, "");
-        wait_until("the response fills the disk", || logged(&site) > before);
-        // It may be cut short or go on unbuffered. `drain` fails on a wrong byte.
-        assert!(drain(&mut wire, BODY).is_ok() || wire.closes_within(PATIENCE));
-        drop(site);
-        stdout_of(std::process::Command::new("umount").arg(folder.path()));
-    });
-}
-
-#[test]
 fn a_buffered_response_frees_the_pod_before_the_client_reads() {
     let (folder, tap) = (TempDir::new().unwrap(), Tap::new(BODY));
     let pod = tap.pod();

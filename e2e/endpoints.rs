@@ -13,31 +13,6 @@ pub fn external(name: &str, port: u16) -> Value {
 }
 
 #[test]
-fn a_rollout_drops_no_request() {
-    let mut old = Backend::named("web");
-    let mut site = Site::serving(&[&old]).start();
-    let traffic = Traffic::start(&site.request(APP));
-    for _ in 0..5 {
-        let new = Backend::named("web");
-        site.set_pods("web", &[&old, &new]);
-        wait_until("the new pod takes traffic", || new.requests() > 0);
-        site.set_pods("web", &[&new]);
-        traffic.wait_for_more();
-        old = new;
-    }
-    traffic.assert_unharmed();
-}
-
-#[test]
-fn a_pod_that_dies_unannounced_costs_no_get() {
-    let (doomed, survivor) = (Backend::named("web"), Backend::named("web"));
-    let site = Site::serving(&[&doomed, &survivor]).start();
-    let traffic = Traffic::start(&site.request(APP));
-    drop(doomed);
-    traffic.assert_unharmed();
-}
-
-#[test]
 fn a_terminating_pod_serves_only_when_none_is_ready() {
     let (leaving, ready) = (Backend::named("leaving"), Backend::named("ready"));
     let terminating = |serving| {

@@ -4,61 +4,19 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use crate::support::frames::*;
 use crate::support::*;
-
-const DATA: u8 = 0;
-const HEADERS: u8 = 1;
-const RST_STREAM: u8 = 3;
-const SETTINGS: u8 = 4;
-const PING: u8 = 6;
-const GOAWAY: u8 = 7;
-const END_STREAM: u8 = 1;
-const END_HEADERS: u8 = 4;
-
-/// A connection on which a GET of `target` has been sent, for tests that look at frames.
-pub fn raw_request(site: &Site, target: &str) -> Wire {
-    raw_head(site, target, END_HEADERS | END_STREAM)
-}
-
-fn raw_head(site: &Site, target: &str, flags: u8) -> Wire {
-    let options = TlsOptions { alpn: vec!["h2"], ..TlsOptions::default() };
-    let mut wire = site.request(SECURE_APP).tls(options).connect().unwrap();
-    let mut block = Vec::new();
-    for (name, value) in
-        [(":method", "GET"), (":scheme", "https"), (":authority", "app.example.com"), (":path", target)]
-    {
-        block.extend([&[0, name.len() as u8], name.as_bytes(), &[value.len() as u8], value.as_bytes()].concat());
-    }
-    let settings = [0, 0, 0, SETTINGS, 0, 0, 0, 0, 0];
-    let headers = [0, 0, block.len() as u8, HEADERS, flags, 0, 0, 0, 1];
-    wire.send([&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &settings, &headers, &block].concat()).unwrap();
-    wire
-}
-
-/// The type, flags and payload of the next frame.
-fn read_frame(wire: &mut Wire) -> (u8, u8, Vec<u8>) {
-    let head = wire.read_bytes(9).expect("the connection ended before the frame that was waited for");
-    (head[3], head[4], wire.read_bytes(u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize).unwrap())
-}
-
-/// Reads up to the next GOAWAY, and returns its error code.
-pub fn goaway(wire: &mut Wire) -> u32 {
-    loop {
-        if let (GOAWAY, _, payload) = read_frame(wire) {
-            return u32::from_be_bytes(payload[4..8].try_into().unwrap());
-        }
-    }
-}
 
 #[test]
 fn an_answer_that_comes_before_the_body_resets_no_stream() {
     let site = Site::serving(&[]).start();
-    let mut wire = raw_head(&site, "/", END_HEADERS);
-    while !matches!(read_frame(&mut wire), (DATA, END_STREAM, _)) {}
+    let request = site.request(SECURE_APP);
+    let mut client = Frames::connect(&request);
+    client.send([Frame { flags: END_HEADERS, ..Frame::request(1, &request) }]).unwrap();
+    while !client.read().unwrap().ends_stream() {}
     for ends in [0, END_STREAM] {
-        wire.send([0, 0, 1, DATA, ends, 0, 0, 0, 1, b'x']).unwrap();
-        wire.send([&[0, 0, 8, PING, 0, 0, 0, 0, 0][..], &[0; 8]].concat()).unwrap();
-        let mut kinds = std::iter::repeat_with(|| read_frame(&mut wire).0).take_while(|kind| *kind != PING);
+        client.send([Frame::new(DATA, ends, 1, "x"), Frame::new(PING, 0, 0, [0; 8])]).unwrap();
+        let mut kinds = std::iter::repeat_with(|| client.read().unwrap().kind).take_while(|kind| *kind != PING);
         assert!(kinds.all(|kind| kind != RST_STREAM));
     }
 }
@@ -128,9 +86,7 @@ fn an_idle_or_used_up_connection_is_sent_away() {
     let mut site = Site::serving(&[&pod]).start();
     for spec in [json!({"keepAlive": 1}), json!({"keepAliveRequests": 1})] {
         site.configure(spec);
-        let mut wire = raw_request(&site, "/");
-        wire.socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
-        assert_eq!(goaway(&mut wire), 0);
+        assert_eq!(Frames::begin(&site.request(SECURE_APP).timeout(Duration::from_secs(30))).goaway(), 0);
     }
     wait_until("both requests reach the pod", || pod.requests() == 2);
 }

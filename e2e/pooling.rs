@@ -1,6 +1,5 @@
 //! Keep-alive, downstream and upstream. Pools belong to workers, so each test keeps to one client connection.
 
-use std::thread::sleep;
 use std::time::Duration;
 
 use serde_json::json;
@@ -54,31 +53,6 @@ fn upstream_connections_are_retired_as_configured() {
 }
 
 #[test]
-fn a_connection_that_the_pod_closed_costs_no_request() {
-    let pod = Backend::named("web");
-    let site = Site::serving(&[&pod]).spec(json!({"proxyNextUpstream": "off"})).start();
-    let request = site.request(APP).post("order");
-    let mut wire = request.connect().unwrap();
-    for sent in 1..=10 {
-        assert_eq!(request.send_on(&mut wire).unwrap().status(), 200);
-        assert_eq!(pod.requests(), sent);
-        pod.close_connections();
-    }
-}
-
-#[test]
-fn a_connection_that_closes_as_the_request_arrives_is_not_a_try() {
-    let pod = Backend::scripted(|wire| {
-        let request = wire.read_request()?;
-        Reply::ok("from web").send(&request, wire)?;
-        wire.socket.peek(&mut [0]).map(drop)
-    });
-    let site = Site::serving(&[&pod]).spec(json!({"proxyNextUpstreamTries": 1})).start();
-    send_many(&site, 5);
-    assert_eq!(pod.connections(), 5);
-}
-
-#[test]
 fn a_post_that_the_pod_read_on_a_kept_connection_is_not_replayed() {
     let pod = Backend::replying(|request| if request.method() == "POST" { Reply::hang_up() } else { Reply::ok("") });
     let site = Site::serving(&[&pod]).start();
@@ -86,24 +60,6 @@ fn a_post_that_the_pod_read_on_a_kept_connection_is_not_replayed() {
     wire.read_response("GET").unwrap();
     assert_eq!(site.request(APP).post("order").send_on(&mut wire).unwrap().status(), 502);
     assert_eq!(pod.requests(), 2);
-}
-
-#[test]
-fn bytes_after_a_response_never_reach_the_next_client() {
-    let pod = Backend::scripted(|wire| {
-        let response = |body| format!("HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n{body}");
-        loop {
-            wire.read_request()?;
-            wire.send(response("real") + &response("junk"))?;
-        }
-    });
-    let site = Site::serving(&[&pod]).start();
-    let request = site.request(APP);
-    let mut wire = request.connect().unwrap();
-    for _ in 0..3 {
-        assert_eq!(request.send_on(&mut wire).unwrap().text(), "real");
-        sleep(Duration::from_millis(20));
-    }
 }
 
 #[test]

@@ -1,51 +1,9 @@
-//! Bodies stream with back-pressure, in constant memory.
-
-use std::thread;
+//! Bodies stream, and either side may end them.
 
 use serde_json::json;
 
-use crate::support::bulk::{MIB, Tap, drain};
+use crate::support::bulk::MIB;
 use crate::support::*;
-
-const BODY: usize = 192 * MIB;
-const MOST_GROWTH: u64 = 32 * MIB as u64;
-
-#[test]
-fn a_download_waits_for_its_client() {
-    let tap = Tap::new(BODY);
-    let pod = tap.pod();
-    let site = Site::serving(&[&pod]).start();
-    let before = site.memory();
-    let mut wire = site.request(APP).begin();
-    assert_eq!(wire.read_head().unwrap().status(), 200);
-    assert!(tap.stalls());
-    assert!(site.memory() < before + MOST_GROWTH);
-    drain(&mut wire, BODY).unwrap();
-    assert!(site.memory() < before + MOST_GROWTH);
-}
-
-#[test]
-fn an_upload_waits_for_its_backend() {
-    let (tap, gate) = (Tap::new(BODY), Gate::default());
-    let held = gate.clone();
-    let pod = Backend::scripted(move |wire| {
-        let request = wire.read_head()?;
-        held.wait();
-        drain(wire, BODY)?;
-        Reply::ok("whole").send(&request, wire).map(drop)
-    });
-    let site = Site::serving(&[&pod]).spec(json!({"proxyBodySize": 0})).start();
-    let before = site.memory();
-    let mut wire = site.request(APP).method("PUT").header("Content-Length", BODY).begin();
-    thread::scope(|scope| {
-        scope.spawn(|| tap.pour(&mut wire).unwrap());
-        let (stalled, held_in_memory) = (tap.stalls(), site.memory());
-        gate.open();
-        assert!(stalled && held_in_memory < before + MOST_GROWTH);
-    });
-    assert_eq!(wire.read_response("PUT").unwrap().text(), "whole");
-    assert!(site.memory() < before + MOST_GROWTH);
-}
 
 #[test]
 fn each_piece_is_passed_on_at_once_in_both_directions() {
@@ -64,23 +22,6 @@ fn each_piece_is_passed_on_at_once_in_both_directions() {
     assert_eq!(wire.read_chunk().unwrap(), b"first");
     wire.send_chunk("second").unwrap();
     assert_eq!(wire.read_chunk().unwrap(), b"second");
-}
-
-#[test]
-fn a_response_that_is_cut_short_never_looks_whole() {
-    let pod = Backend::scripted(|wire| match wire.read_request()?.target() {
-        "/length" => wire.send("HTTP/1.1 200 OK\r\nContent-Length: 8\r\n\r\nhalf"),
-        _ => wire.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n"),
-    });
-    let mut site = Site::serving(&[&pod]).start();
-    for buffered in [false, true] {
-        site.configure(json!({"proxyBuffering": buffered}));
-        for path in ["length", "chunked"] {
-            assert_ne!(site.status(&format!("{APP}{path}")), 200, "{path}, buffered: {buffered}");
-            let request = site.request(&format!("{SECURE_APP}{path}"));
-            assert!(!Http2::connect(&request).try_send(&request).is_ok_and(|response| response.status() == 200));
-        }
-    }
 }
 
 #[test]

@@ -1,34 +1,13 @@
 //! Certificates, protocol versions, redirects to HTTPS and HSTS.
 
 use rustls::version::{TLS12, TLS13};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
 
-fn certificate(name: &str) -> Value {
-    objects::tls_secret("certificate", &pki::issue(name, &["app.example.com"]))
-}
-
 fn secured(pod: &Backend) -> SiteBuilder {
-    Site::serving(&[pod]).with(certificate("first")).with(Ingress::new("app").tls("certificate"))
-}
-
-#[test]
-fn a_certificate_rotates_under_traffic() {
-    let pod = Backend::named("web");
-    let mut site = secured(&pod).start();
-    let request = site.request(SECURE_APP);
-    let (traffic, mut tunnel) = (Traffic::start(&request), request.clone().upgrade());
-    assert_eq!(request.send().certificate(), Some("first"));
-    site.apply(certificate("second"));
-    for _ in 0..8 {
-        assert_eq!(request.send().certificate(), Some("second"));
-    }
-    assert!(tunnel.echoes());
-    traffic.assert_unharmed();
-
-    site.delete("Secret", "certificate");
-    assert_eq!(request.send().certificate(), Some("default"));
+    let certificate = objects::tls_secret("certificate", &pki::issue("first", &["app.example.com"]));
+    Site::serving(&[pod]).with(certificate).with(Ingress::new("app").tls("certificate"))
 }
 
 #[test]

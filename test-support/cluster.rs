@@ -19,7 +19,7 @@ const ETCD: &str = "http://127.0.0.1:2379";
 /// Costs about ten CPU seconds, so a test that needs one checks several things on it.
 pub struct Cluster {
     api_server: Mutex<Option<Process>>,
-    etcd: Process,
+    etcd: Mutex<Option<Process>>,
     connection: Mutex<Option<Wire>>,
     folder: TempDir,
 }
@@ -53,11 +53,23 @@ impl Cluster {
         ] {
             fs::write(folder.path().join(name), text).unwrap();
         }
-        let urls = ["--listen-client-urls", ETCD, "--advertise-client-urls", ETCD];
-        let etcd = Process::spawn(tool("etcd").current_dir(&folder).arg("--data-dir=etcd").args(urls));
-        let cluster = Self { api_server: Mutex::default(), etcd, connection: Mutex::default(), folder };
+        let cluster =
+            Self { api_server: Mutex::default(), etcd: Mutex::default(), connection: Mutex::default(), folder };
+        cluster.start_etcd();
         cluster.start_api_server();
         cluster
+    }
+
+    /// Kills etcd. Its folder keeps the objects.
+    pub fn stop_etcd(&self) {
+        *self.etcd.lock() = None;
+    }
+
+    /// Does not wait for it to answer.
+    pub fn start_etcd(&self) {
+        let urls = ["--listen-client-urls", ETCD, "--advertise-client-urls", ETCD];
+        *self.etcd.lock() =
+            Some(Process::spawn(tool("etcd").current_dir(&self.folder).arg("--data-dir=etcd").args(urls)));
     }
 
     /// Kills the API server. etcd keeps the objects.
@@ -86,7 +98,8 @@ impl Cluster {
         let mut process = Process::spawn(&mut command);
         let is_ready = || self.exchange(&self.api("GET", "/readyz")).is_ok_and(|(status, _)| status == 200);
         holds_within(Duration::from_secs(180), || process.exit_status().is_some() || is_ready());
-        assert!(is_ready(), "kube-apiserver did not start:\n{}\n{}", self.etcd.stderr(), process.stderr());
+        let etcd_log = || self.etcd.lock().as_ref().map(Process::stderr).unwrap_or_default();
+        assert!(is_ready(), "kube-apiserver did not start:\n{}\n{}", etcd_log(), process.stderr());
         *self.api_server.lock() = Some(process);
     }
 

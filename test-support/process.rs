@@ -4,8 +4,9 @@ use std::env;
 use std::fs::{self, File};
 use std::path::{self, Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use tempfile::TempDir;
 
 use super::wait_for;
@@ -95,6 +96,20 @@ impl Process {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
         line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        // The fields after the name, of which the twelfth and thirteenth are user and system time in hundredths.
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
+        let times = stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(2);
+        Duration::from_millis(10 * times.map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>())
+    }
+
+    /// `None` gives it all that it may have.
+    pub fn limit_descriptors(&self, limit: Option<u64>) {
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        let limits = Rlimit { current: limit.or(maximum), maximum };
+        prlimit(Some(Pid::from_child(&self.child)), Resource::Nofile, limits).unwrap();
     }
 
     pub fn open_files(&self) -> Vec<PathBuf> {

@@ -50,6 +50,11 @@ fn identity(object: &Value) -> [&Value; 3] {
     [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]]
 }
 
+pub enum Change {
+    Apply(Value),
+    Delete(Value),
+}
+
 pub struct SiteBuilder {
     manifest: Manifest,
     launch: Launch,
@@ -158,6 +163,15 @@ impl Site {
         });
         assert!(self.manifest.objects.len() < before, "the site has no {kind} {name}");
         self.publish();
+    }
+
+    /// Changes the file and waits for nothing, for a proxy that cannot follow it now.
+    pub fn write_only(&mut self, change: Change) {
+        match change {
+            Change::Apply(object) => self.manifest.put(object),
+            Change::Delete(object) => self.manifest.objects.retain(|held| identity(held) != identity(&object)),
+        }
+        self.manifest.write();
     }
 
     #[track_caller]

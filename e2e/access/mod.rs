@@ -19,25 +19,25 @@ use serde_json::Value;
 use crate::support::*;
 
 const OTHER: &str = "http://other.example.com/";
-const BASIC: [(&str, &str); 2] = [("auth-type", "basic"), ("auth-secret", "users")];
+pub const BASIC: [(&str, &str); 2] = [("auth-type", "basic"), ("auth-secret", "users")];
 
-fn annotated(name: &str, annotations: &[(&str, &str)]) -> Ingress {
+pub fn annotated(name: &str, annotations: &[(&str, &str)]) -> Ingress {
     annotations.iter().fold(Ingress::new(name), |ingress, (key, value)| ingress.annotation(key, value))
 }
 
-fn users(file: &str) -> Value {
+pub fn users(file: &str) -> Value {
     objects::secret("users", &[("auth", file)])
 }
 
-fn ca_secret(name: &str, authority: &str) -> Value {
+pub fn ca_secret(name: &str, authority: &str) -> Value {
     objects::secret(name, &[("ca.crt", &pki::authority_pem(authority))])
 }
 
-fn signed_in(request: Request, credentials: &str) -> Request {
+pub fn signed_in(request: Request, credentials: &str) -> Request {
     request.header("Authorization", format!("Basic {}", BASE64_STANDARD.encode(credentials)))
 }
 
-fn presenting(request: Request, identity: &pki::Identity) -> Request {
+pub fn presenting(request: Request, identity: &pki::Identity) -> Request {
     request.tls(TlsOptions { identity: Some(identity.clone()), ..TlsOptions::default() })
 }
 

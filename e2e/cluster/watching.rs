@@ -57,32 +57,6 @@ pub fn the_schema_refuses_bad_values(cluster: &Cluster) {
     cluster.delete(objects::proxy_config("trial", json!({})));
 }
 
-pub fn traffic_survives_a_hundred_changes(cluster: &Cluster, pod: &Backend) {
-    let proxy = cluster.launch().start();
-    let (traffic, mut tunnel) = (Traffic::start(&proxy.request(APP)), proxy.request(APP).upgrade());
-    let spare = Backend::named("web");
-    for change in 1..=100 {
-        let published = proxy.publications();
-        match change % 4 {
-            0 => cluster.apply(tagged(change)),
-            1 => cluster.apply(Ingress::new("app").annotation("proxy-read-timeout", &(100 + change).to_string())),
-            2 => cluster.apply(Ingress::new("neighbour").host(&format!("neighbour-{change}.example.com"))),
-            _ => {
-                let next = if change % 8 == 3 { &spare } else { pod };
-                let before = next.requests();
-                cluster.apply_all(objects::service("web", &[next]));
-                wait_until("the other pod takes over", || next.requests() > before);
-                continue;
-            }
-        };
-        wait_until("the change is published", || proxy.publications() > published);
-        assert!(tunnel.echoes(), "change {change} closed the websocket");
-    }
-    wait_for_tag(&proxy, 100);
-    traffic.assert_unharmed();
-    cluster.apply_all(objects::service("web", &[pod]));
-}
-
 pub fn referenced_objects_are_followed(cluster: &Cluster) {
     const URL: &str = "https://follower.example.com/";
     cluster.apply(objects::proxy_config("default", json!({"globalAllowedResponseHeaders": ["X-Version"]})));

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::http2;
 use crate::support::*;
 
 const HELD: &str = "http://app.example.com/held";
@@ -21,7 +20,7 @@ fn wait_until_refusing(site: &Site) {
 fn it_turns_unready_but_keeps_accepting_by_default() {
     let pod = Backend::named("web");
     let site = Site::serving(&[&pod]).start();
-    let traffic = Traffic::start(&site.request(APP));
+    let traffic = Traffic::with_posts(&site.request(APP));
     site.terminate();
     wait_until("it is unready", || site.admin("/readyz").status() == 503);
     assert_eq!(site.admin("/healthz").status(), 200);
@@ -59,6 +58,24 @@ fn requests_in_flight_finish_with_connection_close() {
 }
 
 #[test]
+fn a_request_that_arrives_in_the_grace_period_outlasts_it() {
+    let gate = Gate::default();
+    let pod = gate.pod();
+    let mut site = Site::serving(&[&pod]).flag("--shutdown-grace-period=600").start();
+    site.terminate();
+    wait_until("it is unready", || !site.is_ready());
+    let mut late = site.request(HELD).begin();
+    wait_until("the request reaches the pod", || pod.requests() == 1);
+    // SIGINT cuts the grace period short.
+    site.signal(rustix::process::Signal::INT);
+    wait_until_refusing(&site);
+    gate.open();
+    assert_eq!(late.read_response("GET").unwrap().text(), "from web");
+    drop(late);
+    assert!(site.wait_for_exit().success());
+}
+
+#[test]
 fn a_connection_that_was_accepted_still_gets_its_first_request() {
     let pod = Backend::named("web");
     let mut site = stopping_at_once(&pod);
@@ -76,12 +93,12 @@ fn http2_gets_goaway_and_its_streams_finish() {
     let gate = Gate::default();
     let pod = gate.pod();
     let mut site = stopping_at_once(&pod);
-    let mut frames = http2::raw_request(&site, "/held");
+    let mut frames = Frames::begin(&site.request(&format!("{SECURE_APP}held")));
     let client = Http2::connect(&site.request(SECURE_APP));
     let held = client.begin(&site.request(HELD)).unwrap();
     wait_until("both requests reach the pod", || pod.requests() == 2);
     site.terminate();
-    assert_eq!(http2::goaway(&mut frames), 0);
+    assert_eq!(frames.goaway(), 0);
     drop(frames);
 
     gate.open();
