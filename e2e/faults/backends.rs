@@ -94,15 +94,24 @@ fn mirrored(name: &str, mirror: &Backend) -> Ingress {
     Ingress::new(name).annotation("mirror-target", &format!("http://{}/", mirror.address))
 }
 
+const BURST: usize = 8;
+
+fn send_in_bursts(site: &Site, count: usize) {
+    let request = site.request(SECURE_APP);
+    let http2 = Http2::connect(&request);
+    for _ in 0..count / BURST {
+        for response in [(); BURST].map(|()| http2.begin(&request).unwrap()) {
+            assert_eq!(http2.finish(response).unwrap().status(), 200);
+        }
+    }
+}
+
 #[test]
 fn a_dead_mirror_starves_no_other() {
     let (pod, dead, alive) = (Backend::named("web"), Backend::unreachable(), Backend::named("mirror"));
     let site = Site::serving(&[&pod]).with(mirrored("app", &dead)).with(mirrored("other", &alive));
     let drill = Drill::start(site.flag("--workers=1"));
-    let mut wire = drill.request(APP).connect().unwrap();
-    for _ in 0..600 {
-        assert_eq!(drill.request(APP).send_on(&mut wire).unwrap().status(), 200);
-    }
+    send_in_bursts(&drill, 600);
     drill.wait_for_log(&["too many mirrored requests", "app.example.com"]);
     for sent in 1..=20 {
         assert_eq!(drill.status("http://other.example.com/"), 200);
@@ -122,11 +131,8 @@ fn a_mirror_that_answers_halfway_holds_no_more_than_its_share() {
         wire.read_head().map(drop)
     });
     let drill = Drill::start(Site::serving(&[&pod]).with(mirrored("app", &mirror)).flag("--workers=1"));
-    let (before, mut wire) = (drill.open_files().len(), drill.request(APP).connect().unwrap());
-    for _ in 0..400 {
-        assert_eq!(drill.request(APP).send_on(&mut wire).unwrap().status(), 200);
-    }
-    assert!(drill.open_files().len() < before + 270);
+    send_in_bursts(&drill, 400);
+    assert!(drill.open_files().len() < 256 + 64, "{} descriptors", drill.open_files().len());
     drop(mirror);
     drill.finish();
 }

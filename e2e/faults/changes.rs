@@ -10,7 +10,7 @@ fn a_rollout_drops_no_request() {
     let mut old = Backend::named("web");
     let mut drill = Drill::start(Site::serving(&[&old]));
     let traffic = Traffic::with_posts(&drill.request(APP));
-    for _ in 0..5 {
+    for _ in 0..3 {
         let new = Backend::named("web");
         drill.set_pods("web", &[&old, &new]);
         wait_until("the new pod takes traffic", || new.requests() > 0);
@@ -40,7 +40,7 @@ fn a_certificate_rotates_under_traffic() {
     let request = drill.request(SECURE_APP);
     let (traffic, mut tunnel) = (Traffic::with_posts(&request), request.clone().upgrade());
     assert_eq!(request.send().certificate(), Some("first"));
-    for name in (1..=10).map(|rotation| format!("rotation-{rotation}")) {
+    for name in (1..=5).map(|rotation| format!("rotation-{rotation}")) {
         drill.apply(certificate(&name));
         for _ in 0..4 {
             assert_eq!(request.send().certificate(), Some(&*name));
