@@ -5,7 +5,6 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use lru::LruCache;
 use socket_pktinfo::PktInfoUdpSocket;
@@ -17,6 +16,8 @@ use tokio_util::task::TaskTracker;
 use super::datagrams::{Datagrams, Flow};
 use super::udp_session;
 use crate::model::streams::Port;
+use crate::panics::Vital;
+use crate::proxy::listener::PAUSE_AFTER_ERROR;
 use crate::proxy::worker::Worker;
 
 /// Each session takes a descriptor and an ephemeral port. Past this many in all, a socket with more than its share
@@ -26,7 +27,6 @@ const MOST_SESSIONS: usize = 8192;
 const MOST_QUEUED_BYTES: usize = 4 << 20;
 const DATAGRAM_OVERHEAD: usize = 64;
 const LONGEST_DATAGRAM: usize = 65_535;
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
 static SOCKETS: AtomicUsize = AtomicUsize::new(0);
 static SESSIONS: AtomicUsize = AtomicUsize::new(0);
@@ -83,7 +83,7 @@ pub async fn serve(worker: Rc<Worker>, Bound { socket, port, removed }: Bound) {
         Ok(socket) => socket,
         Err(error) => return tracing::error!(%port, %error, "the listener failed"),
     };
-    let _counted = Counted::among(&SOCKETS);
+    let (_counted, _vital) = (Counted::among(&SOCKETS), Vital);
     let front = Rc::new(Front {
         port,
         socket,
