@@ -25,6 +25,9 @@ use super::tls::Presented;
 use super::url::Url;
 use super::variable::{Builtin, Variable};
 
+/// A copy of a path or a part of one, which seldom needs the heap.
+pub type ShortText = SmallVec<[u8; 64]>;
+
 /// What is known of a downstream connection.
 #[derive(Debug)]
 pub struct Connection {
@@ -123,7 +126,7 @@ pub struct Exchange {
     /// A `break` after a rewrite: the path need no longer start with the route's.
     pub(super) left_location: bool,
     pub(super) assigned: Vec<(Variable, Vec<u8>)>,
-    pub(super) captures: Vec<Vec<u8>>,
+    pub(super) captures: Vec<ShortText>,
     pub(super) map_depth: Cell<u8>,
     pub(super) gave_up: Cell<bool>,
     pub(super) request_id: OnceCell<[u8; 32]>,
@@ -307,10 +310,14 @@ impl Exchange {
             return pattern.is_match(text).inspect(|matches| self.captures.retain(|_| !matches));
         }
         let Some(groups) = pattern.groups(text)? else { return Ok(false) };
-        let text_of = |group: Option<_>| group.and_then(|span| text.get(span)).map_or_else(Vec::new, <[u8]>::to_vec);
+        let text_of =
+            |group: Option<_>| group.and_then(|span| text.get(span)).map_or_else(ShortText::new, ShortText::from_slice);
         self.captures = groups.into_iter().map(text_of).collect();
         for (index, name) in pattern.names() {
-            self.assign(&Variable::named(name), self.captures.get(index).cloned().unwrap_or_default());
+            self.assign(
+                &Variable::named(name),
+                self.captures.get(index).map(|group| group.to_vec()).unwrap_or_default(),
+            );
         }
         Ok(true)
     }

@@ -74,7 +74,7 @@ impl HeaderEdit {
     }
 
     /// `value` is its template, rendered.
-    pub fn apply(&self, value: Vec<u8>, status: u16, headers: &mut HeaderMap) {
+    pub fn apply(&self, value: HeaderValue, status: u16, headers: &mut HeaderMap) {
         let is_type = |each: &String| each.as_bytes().eq_ignore_ascii_case(media_type(headers));
         if !(self.statuses.is_empty() || self.statuses.contains(&status))
             || !(self.types.is_empty() || self.types.iter().any(is_type))
@@ -92,15 +92,23 @@ impl HeaderEdit {
         } else if value.is_empty() {
             headers.remove(&self.name);
         } else if self.mode == EditMode::Append {
-            headers.append(&self.name, header_value(value));
+            headers.append(&self.name, value);
         } else if self.mode == EditMode::Set || headers.contains_key(&self.name) {
-            headers.insert(&self.name, header_value(value));
+            headers.insert(&self.name, value);
         }
     }
 }
 
+/// [`header_value`] for borrowed text, in one allocation.
+fn copied_value(text: &[u8]) -> HeaderValue {
+    HeaderValue::from_bytes(text).unwrap_or_else(|_| header_value(text.to_vec()))
+}
+
 /// `$sent_http_*` sees what the filters before this one have done.
-fn render_beside(template: &Template, exchange: &Exchange, sent: &HeaderMap) -> Vec<u8> {
+fn render_beside(template: &Template, exchange: &Exchange, sent: &HeaderMap) -> HeaderValue {
+    if let [Part::Text(text)] = template.parts() {
+        return copied_value(text.as_bytes());
+    }
     let mut out = Vec::new();
     for part in template.parts() {
         out.extend_from_slice(&match part {
@@ -108,7 +116,7 @@ fn render_beside(template: &Template, exchange: &Exchange, sent: &HeaderMap) -> 
             _ => part.value(exchange),
         });
     }
-    out
+    copied_value(&out)
 }
 
 impl ResponseHeaders {
@@ -148,7 +156,7 @@ impl ResponseHeaders {
                 headers.remove(&added.name);
             }
             if !value.is_empty() {
-                headers.append(&added.name, header_value(value));
+                headers.append(&added.name, value);
             }
         }
         if exchange.status == 204 {

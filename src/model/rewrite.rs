@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode;
 
-use super::exchange::Exchange;
+use super::exchange::{Exchange, ShortText};
 use super::path::escape_argument;
 use super::pattern::Pattern;
 use super::script::LONGEST_VALUE;
@@ -46,7 +46,7 @@ impl Rewrite {
 
     pub fn apply(&self, exchange: &mut Exchange, progress: &mut Progress) -> Result<(), Halt> {
         if let Some(pattern) = &self.pattern {
-            let path = exchange.path().to_vec();
+            let path = ShortText::from_slice(exchange.path());
             if !super::script::matches(pattern, &path, exchange)? {
                 return Ok(());
             }

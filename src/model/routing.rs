@@ -8,7 +8,7 @@ use http::{HeaderName, HeaderValue, Method, Version, header};
 
 use super::aliases::Alias;
 use super::backend::BackendKey;
-use super::exchange::Exchange;
+use super::exchange::{Exchange, ShortText};
 use super::global::Downstream;
 use super::headers::header_value;
 use super::path::{escape_path, normalise};
@@ -159,7 +159,7 @@ impl Exchange {
             let progress = self.run_script()?;
             if !self.route.request_edits.is_empty() {
                 for edit in &self.route.clone().request_edits {
-                    edit.apply(edit.value.render(self).into_owned(), 0, &mut self.headers);
+                    edit.apply(header_value(edit.value.render(self).into_owned()), 0, &mut self.headers);
                 }
             }
             if !progress.reroute {
@@ -244,7 +244,7 @@ impl Exchange {
         if let Matcher::Regex(pattern) = &location.matcher {
             self.captures.clear();
             if pattern.has_groups() {
-                let path = self.path().to_vec();
+                let path = ShortText::from_slice(self.path());
                 self.capture(pattern, &path)?;
             }
         }

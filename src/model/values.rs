@@ -1,6 +1,7 @@
 //! The values of variables. What is not set is empty.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -38,8 +39,39 @@ fn shown<'a>(value: impl Display) -> Value<'a> {
     value.to_string().into_bytes().into()
 }
 
+pub(super) fn number<'a>(value: impl itoa::Integer) -> Value<'a> {
+    itoa::Buffer::new().format(value).as_bytes().to_vec().into()
+}
+
 pub(super) fn seconds(time: Duration) -> String {
-    format!("{}.{:03}", time.as_secs(), time.subsec_millis())
+    let (mut whole, mut padded) = (itoa::Buffer::new(), itoa::Buffer::new());
+    [whole.format(time.as_secs()), ".", &padded.format(1000 + time.subsec_millis())[1..]].concat()
+}
+
+fn lapse<'a>(time: Duration) -> Value<'a> {
+    seconds(time).into_bytes().into()
+}
+
+/// Every line of the access log has it, so it is worked out once a second.
+fn local_time<'a>() -> Value<'a> {
+    thread_local! {
+        static LAST: RefCell<(i64, String)> = const { RefCell::new((i64::MIN, String::new())) };
+    }
+    let now = jiff::Timestamp::now();
+    LAST.with_borrow_mut(|(second, text)| {
+        if std::mem::replace(second, now.as_second()) != now.as_second() {
+            *text = now.to_zoned(jiff::tz::TimeZone::system()).strftime("%d/%b/%Y:%H:%M:%S %z").to_string();
+        }
+        text.as_bytes().to_vec().into()
+    })
+}
+
+fn protocol(version: Version) -> &'static str {
+    match version {
+        Version::HTTP_10 => "HTTP/1.0",
+        Version::HTTP_2 => "HTTP/2.0",
+        _ => "HTTP/1.1",
+    }
 }
 
 impl Exchange {
@@ -51,7 +83,7 @@ impl Exchange {
             |headers: &'a Option<Box<HeaderMap>>, name| headers.as_ref().map(|kept| either_spelling(kept, name));
         match variable {
             Variable::Builtin(builtin) => self.builtin(*builtin),
-            Variable::Capture(group) => self.captures.get(*group).map(Into::into).unwrap_or_default(),
+            Variable::Capture(group) => self.captures.get(*group).map(|text| text[..].into()).unwrap_or_default(),
             Variable::Argument(name) => pair_named(self.query().split(|b| *b == b'&'), name).unwrap_or_default().into(),
             Variable::Cookie(name) => self.cookie(name).unwrap_or_default().into(),
             Variable::Header(name) => {
@@ -119,8 +151,8 @@ impl Exchange {
                 std::net::IpAddr::V4(ip) => ip.octets().to_vec().into(),
                 std::net::IpAddr::V6(ip) => ip.octets().to_vec().into(),
             },
-            B::BodyBytesSent => shown(self.body_bytes_sent),
-            B::BytesSent => shown(self.head_bytes_sent + self.body_bytes_sent),
+            B::BodyBytesSent => number(self.body_bytes_sent),
+            B::BytesSent => number(self.head_bytes_sent + self.body_bytes_sent),
             B::Connection => shown(connection.id),
             B::ConnectionRequests => shown(connection.requests.get()),
             B::ConnectionUpgrade => when(self.headers.get(header::UPGRADE).is_some_and(|to| !to.is_empty()), "upgrade"),
@@ -137,7 +169,7 @@ impl Exchange {
             B::IsArgs => when(!self.query().is_empty(), "?"),
             B::LiteralDollar => text("$"),
             B::LocationPath => origin(|each| &each.path),
-            B::Msec => shown(seconds(std::time::UNIX_EPOCH.elapsed().unwrap_or_default())),
+            B::Msec => lapse(std::time::UNIX_EPOCH.elapsed().unwrap_or_default()),
             B::Namespace => origin(|each| &each.namespace),
             B::PassAccessScheme => self.client.scheme.as_bytes().into(),
             B::PassPort => self.client.port.as_bytes().into(),
@@ -162,18 +194,20 @@ impl Exchange {
                 none if none.is_empty() && self.snapshot.global.generate_request_id => self.builtin(B::RequestId),
                 given => given,
             },
-            B::Request => shown(format_args!("{} {} {:?}", self.method, self.target, self.version)),
+            B::Request => {
+                [self.method.as_str(), self.target.as_str(), protocol(self.version)].join(" ").into_bytes().into()
+            }
             B::RequestCompletion => when(self.completed, "OK"),
             B::RequestId => self.request_id.get_or_init(random_id)[..].into(),
-            B::RequestLength => shown(self.request_bytes),
+            B::RequestLength => number(self.request_bytes),
             B::RequestMethod => text(self.method.as_str()),
-            B::RequestTime => shown(seconds(self.started.elapsed())),
+            B::RequestTime => lapse(self.started.elapsed()),
             B::RequestUri => text(self.target.as_str()),
             B::Scheme => text(if connection.tls.is_some() { "https" } else { "http" }),
             B::ServerAddr => shown(connection.local.ip()),
             B::ServerName => text(&self.host.name),
             B::ServerPort => connection.local_port.as_bytes().into(),
-            B::ServerProtocol => shown(format_args!("{:?}", self.version)),
+            B::ServerProtocol => text(protocol(self.version)),
             B::ServiceName => origin(|each| &each.service),
             B::ServicePort => origin(|each| &each.service_port),
             B::SslCipher => tls(|each| each.cipher),
@@ -197,16 +231,17 @@ impl Exchange {
             B::SslProtocol => tls(|each| each.protocol),
             B::SslServerName => tls(|each| each.server_name.as_deref().unwrap_or_default()),
             B::SslSessionReused => tls(|each| if each.resumed { "r" } else { "." }),
+            B::Status if self.status >= 100 => number(self.status),
             B::Status => shown(format_args!("{:03}", self.status)),
             B::TimeIso8601 => shown(jiff::Zoned::now().strftime("%Y-%m-%dT%H:%M:%S%:z")),
-            B::TimeLocal => shown(jiff::Zoned::now().strftime("%d/%b/%Y:%H:%M:%S %z")),
+            B::TimeLocal => local_time(),
             B::TrimmedRequestUri => text(self.target.as_str().strip_suffix('/').unwrap_or(self.target.as_str())),
-            B::UpstreamAddr => self.each_try(|each| Some(each.address)),
-            B::UpstreamConnectTime => self.each_try(|each| each.connected.map(seconds)),
-            B::UpstreamHeaderTime => self.each_try(|each| each.head_received.map(seconds)),
-            B::UpstreamResponseLength => self.each_try(|each| Some(each.body_bytes)),
-            B::UpstreamResponseTime => self.each_try(|each| each.finished.map(seconds)),
-            B::UpstreamStatus => self.each_try(|each| Some(each.status).filter(|status| *status != 0)),
+            B::UpstreamAddr => self.each_try(|each| Some(shown(each.address))),
+            B::UpstreamConnectTime => self.each_try(|each| each.connected.map(lapse)),
+            B::UpstreamHeaderTime => self.each_try(|each| each.head_received.map(lapse)),
+            B::UpstreamResponseLength => self.each_try(|each| Some(number(each.body_bytes))),
+            B::UpstreamResponseTime => self.each_try(|each| each.finished.map(lapse)),
+            B::UpstreamStatus => self.each_try(|each| Some(each.status).filter(|status| *status != 0).map(number)),
             B::Uri => self.path().into(),
         }
     }
@@ -232,9 +267,9 @@ impl Exchange {
         if before.is_empty() { address } else { [&before, &b", "[..], &address].concat().into() }
     }
 
-    fn each_try<T: Display>(&self, field: impl Fn(&Try) -> Option<T>) -> Value<'_> {
-        let values = self.tries.iter().map(|each| field(each).map_or_else(|| "-".into(), |value| value.to_string()));
-        values.collect::<Vec<_>>().join(", ").into_bytes().into()
+    fn each_try<'a>(&self, field: impl Fn(&Try) -> Option<Value<'a>>) -> Value<'a> {
+        let values = self.tries.iter().map(|each| field(each).unwrap_or(text("-")));
+        values.reduce(|before, value| [&before, &b", "[..], &value].concat().into()).unwrap_or_default()
     }
 }
 

@@ -80,6 +80,7 @@ async fn open(worker: Rc<Worker>, accepted: Accepted) -> io::Result<Option<(Rc<L
         http2 = stream.peeked().starts_with(HTTP2_PREFACE);
     }
     activity.first_read.set(Some(began));
+    activity.puts_off_writes.set(true);
     Ok(Some((Link::new(worker, facts, activity, began), stream, http2)))
 }
 

@@ -10,6 +10,7 @@ mod listener;
 mod phases;
 mod preamble;
 mod shield;
+mod socket;
 mod stalls;
 mod state;
 mod stream;

@@ -19,6 +19,7 @@ impl Tunnel {
         let Self { upstream, timeout, mut flight } = *self;
         let Some(upstream) = upstream.into_stream().await else { return };
         let activity = flight.link.activity.clone();
+        activity.puts_off_writes.set(false);
         let silence = async {
             while Instant::now() < activity.last.get() + timeout {
                 tokio::time::sleep_until((activity.last.get() + timeout).into()).await;

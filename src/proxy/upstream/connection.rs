@@ -116,6 +116,11 @@ impl Connection {
         self.progress.sending.get() == Sending::Done && self.client.is_reusable()
     }
 
+    /// A write that is put off cannot tell that it was never sent, so this is for requests that can be sent twice.
+    pub fn put_off_writes(&self, puts_off: bool) {
+        self.progress.activity.puts_off_writes.set(puts_off);
+    }
+
     pub fn last_active(&self) -> Instant {
         self.progress.activity.last.get()
     }
@@ -184,6 +189,7 @@ impl Connection {
 
     /// The bare stream, after a 101 response.
     pub async fn into_stream(self) -> Option<Stream> {
+        self.put_off_writes(false);
         self.0.client.into_stream().await
     }
 }

@@ -181,6 +181,7 @@ impl Call<'_> {
     ) -> Result<Answer, Failure> {
         // As in nginx, a request's headers know nothing of the try that sends them.
         let record = self.exchange.tries.pop();
+        connection.put_off_writes(!self.body.exists() && self.is_repeatable());
         let upload = self.body.upload(&connection.progress);
         let Parts { client, peer, .. } = &mut *connection;
         let Self { exchange, proxying, headers, body, spelling, .. } = self;

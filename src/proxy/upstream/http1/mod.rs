@@ -63,28 +63,46 @@ impl Http1 {
 
     /// `false` at the end of the stream.
     fn poll_more(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
-        let wanted = match self.framing {
-            Framing::Length(left) => left.min(self.read_size as u64) as usize,
-            _ => self.read_size,
-        };
-        // Small reads share one allocation, or each would hold on to a whole one.
-        if self.buffer.capacity() - self.buffer.len() <= wanted / 4 {
-            self.buffer.reserve(wanted);
-        }
-        let count = match ready!(tokio_util::io::poll_read_buf(Pin::new(&mut self.stream), cx, &mut self.buffer)) {
+        let read = if self.read_size == FIRST_READ { self.poll_small_read(cx) } else { self.poll_large_read(cx) };
+        let (count, room) = match ready!(read) {
             // Many TLS servers close without saying so.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Poll::Ready(Ok(false)),
             read => read?,
         };
-        if self.buffer.len() == self.buffer.capacity() {
+        if count == room {
             self.read_size = (self.read_size * 8).min(LARGEST_READ);
         }
         Poll::Ready(Ok(count > 0))
     }
 
-    /// An idle connection keeps only a small buffer.
+    /// Through the stack, so that a connection holds no buffer while it waits. Returns the count and the room for it.
+    fn poll_small_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<(usize, usize)>> {
+        let mut space = [MaybeUninit::uninit(); FIRST_READ];
+        let mut read = ReadBuf::uninit(&mut space);
+        ready!(Pin::new(&mut self.stream).poll_read(cx, &mut read))?;
+        match self.buffer.is_empty() {
+            true => self.buffer = read.filled().into(),
+            false => self.buffer.extend_from_slice(read.filled()),
+        }
+        Poll::Ready(Ok((read.filled().len(), FIRST_READ)))
+    }
+
+    fn poll_large_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<(usize, usize)>> {
+        let wanted = match self.framing {
+            Framing::Length(left) => left.min(self.read_size as u64) as usize,
+            _ => self.read_size,
+        };
+        // Short reads share one allocation, or each would hold on to a whole one.
+        if self.buffer.capacity() - self.buffer.len() <= wanted / 4 {
+            self.buffer.reserve(wanted);
+        }
+        let room = self.buffer.capacity() - self.buffer.len();
+        tokio_util::io::poll_read_buf(Pin::new(&mut self.stream), cx, &mut self.buffer).map_ok(|count| (count, room))
+    }
+
+    /// An idle connection keeps no buffer.
     fn shrink_if_ended(&mut self) {
-        if self.framing == Framing::Ended && self.read_size > FIRST_READ && self.buffer.is_empty() {
+        if self.framing == Framing::Ended && self.buffer.is_empty() {
             (self.buffer, self.read_size) = (BytesMut::new(), FIRST_READ);
         }
     }
@@ -112,8 +130,6 @@ impl Client for Http1 {
         // A backend that is asked to close need not say that it will.
         self.keeps_alive &= !self.writer.begin(request, body);
         self.head = HeadReader::new(request.method() == Method::HEAD);
-        // The start of the buffer is still in the cache.
-        self.buffer.reserve(FIRST_READ);
         Ok(())
     }
 
