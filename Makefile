@@ -4,7 +4,7 @@ SHELL_SCRIPTS = $(shell git ls-files | xargs grep -IlsE '^.(!(/bin/|/usr/bin/env
 # Tests mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: run test bench lint generate manifests image test-cluster
+.PHONY: run test test-waf bench lint generate manifests image test-cluster
 
 run:
 	cargo build
@@ -16,10 +16,15 @@ test:
 	scripts/fetch-tools
 	cargo test --locked --no-fail-fast
 
+# It needs libmodsecurity and the Core Rule Set; on Debian: apt-get install pkg-config libmodsecurity-dev modsecurity-crs
+test-waf:
+	cargo test --locked --features waf --test e2e waf::
+	cargo clippy --locked --features waf --all-targets -- -D warnings
+
 # The suite only drives the load, so it is built as the tests are.
 bench:
 	scripts/fetch-tools --bench
-	$(if $(TIDEGATE_BINARY),,cargo build --release --locked)
+	$(if $(TIDEGATE_BINARY),,cargo build --release --locked --features "$(FEATURES)")
 	TIDEGATE_BINARY=$(or $(TIDEGATE_BINARY),$(BINARY:%/debug/tidegate=%/release/tidegate)) \
 		cargo test --locked --bench suite -- $(PARTS)
 

@@ -54,6 +54,16 @@ fn the_chart_agrees_with_every_overlay() {
 }
 
 #[test]
+fn the_chart_takes_more_volumes_and_containers() {
+    let lists = ["extraVolumes", "extraVolumeMounts", "extraInitContainers", "extraContainers"];
+    let values = lists.map(|list| format!("{list}[0].name={list}"));
+    let charted = chart("tidegate", &values.each_ref().map(String::as_str));
+    let pod = &charted["Deployment/tidegate"]["spec"]["template"]["spec"];
+    let places = ["volumes/1", "containers/0/volumeMounts/1", "initContainers/0", "containers/1"];
+    assert_eq!(places.map(|place| pod.pointer(&format!("/{place}/name")).unwrap()), lists);
+}
+
+#[test]
 fn install_yaml_is_fresh_and_holds_no_settings() {
     let shipped = objects(&fs::read_to_string("manifests/install.yaml").unwrap());
     assert!(shipped == overlay("load-balancer"), "manifests/install.yaml is stale: run `make manifests`");

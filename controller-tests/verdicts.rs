@@ -36,6 +36,7 @@ fn every_verdict_is_said_once() {
         a_flood_of_faults_is_cut_short(&install);
         a_refused_edit_keeps_the_version_before(&install, &replica);
         a_missing_guard_closes_until_it_appears(&install, &replica);
+        no_event_or_status_holds_a_secret_value(&install);
         a_neighbour_cannot_close_a_route(&install, &replica);
         assert!(!replica.stderr().contains("forbidden"), "{}", replica.stderr());
         assert_eq!(replica.metric("tidegate_reconcile_errors_total", &[]), 0.0);
@@ -110,6 +111,25 @@ fn a_missing_guard_closes_until_it_appears(install: &Install, replica: &Proxy) {
     install.apply(objects::secret("users", &[("auth", "ada:{PLAIN}secret\n")]));
     event(install, "admin", "Sync", &["Served."]);
     assert_eq!(replica.status("http://admin.example.com/"), 401);
+    install.condition("default", "Degraded", "False", "AllServed");
+}
+
+fn no_event_or_status_holds_a_secret_value(install: &Install) {
+    let values = ["auth", "tls.crt", "tls.key", "ca.crt"].map(|key| (key, "-----BEGIN hush-----\nhush"));
+    install.apply(objects::secret("broken", &values));
+    let uses = ["auth-secret", "auth-tls-secret", "proxy-ssl-secret"];
+    let leaky = uses.iter().fold(guarded("leaky").tls("broken"), |ingress, key| ingress.annotation(key, "app/broken"));
+    install.apply(leaky.clone());
+    install.configure("default", json!({"defaultSSLCertificate": "app/broken"}));
+    install.condition("default", "ResolvedRefs", "False", "UnresolvedRefs");
+    install.condition("default", "Degraded", "True", "IngressProblems");
+    for key in uses {
+        event(install, "leaky", "Closed", &[key, "app/broken"]);
+    }
+    let said = json!([install.list("/apis/events.k8s.io/v1/events"), install.status("default")]).to_string();
+    assert!(!said.contains("hush"), "{said}");
+    install.delete(leaky);
+    install.configure("default", json!({}));
     install.condition("default", "Degraded", "False", "AllServed");
 }
 

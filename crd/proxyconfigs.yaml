@@ -249,8 +249,17 @@ spec:
               enableBrotli:
                 description: "Compresses responses with Brotli, which comes before gzip. Default: false."
                 type: boolean
+              enableCCEMatchModes:
+                description: "Lets the annotation kubernetes.io/ingress.property of Huawei CCE say how ImplementationSpecific paths match. Default: false."
+                type: boolean
+              enableModsecurity:
+                description: "Inspects requests with ModSecurity, which only detects until a snippet says SecRuleEngine On. Default: false. The annotation enable-modsecurity beats it."
+                type: boolean
               enableOCSP:
                 description: "Staples a response from the OCSP responder that a certificate names. tls.crt must hold the issuer too. Default: false."
+                type: boolean
+              enableOWASPModsecurityCRS:
+                description: "Adds the OWASP Core Rule Set to the rules of enableModsecurity. Default: false."
                 type: boolean
               enableOpentelemetry:
                 description: "Traces requests. The field also traces reconciles. Default: false. The annotation enable-opentelemetry beats it."
@@ -539,6 +548,12 @@ spec:
               logFormatUpstream:
                 description: "The line that the access log has for each request. Default: $remote_addr - $remote_user [$time_local] \"$request\" $status $body_bytes_sent \"$http_referer\" \"$http_user_agent\" $request_length $request_time [$proxy_upstream_name] [$proxy_alternative_upstream_name] $upstream_addr $upstream_response_length $upstream_response_time $upstream_status $req_id."
                 maxLength: 8192
+                type: string
+              modsecuritySnippet:
+                description: >-
+                  ModSecurity's rules and settings, in place of the base configuration. An
+                  Ingress's come before the global ones. The annotation modsecurity-snippet beats it.
+                maxLength: 262144
                 type: string
               noAuthLocations:
                 description: "Ingress paths that start with one of these need no password or external auth. Address lists still hold. Default: /.well-known/acme-challenge."
@@ -988,6 +1003,9 @@ spec:
                 x-kubernetes-int-or-string: true
               useForwardedHeaders:
                 description: "Takes the client's address, scheme, host and port from the X-Forwarded headers of a trusted peer. Default: false."
+                type: boolean
+              useGeoIP2:
+                description: "Defines the $geoip2_* variables of the databases in --maxmind-edition-ids. Default: false."
                 type: boolean
               useGzip:
                 description: "Compresses responses with gzip. Default: false."

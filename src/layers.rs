@@ -3,17 +3,19 @@
 use std::path::Path;
 
 /// Each module, and the others that it may name besides `panics`.
-const MAY_IMPORT: [(&str, &[&str]); 8] = [
-    ("model", &[]),
+const MAY_IMPORT: [(&str, &[&str]); 10] = [
+    ("waf", &[]),
+    ("geoip", &[]),
+    ("model", &["waf", "geoip"]),
     ("settings", &["model"]),
     ("snippet", &["model", "settings"]),
-    ("ingress", &["model", "settings", "snippet"]),
+    ("ingress", &["model", "settings", "snippet", "waf", "geoip"]),
     ("compile", &["model", "settings", "snippet", "ingress"]),
     ("operator", &["model", "settings", "compile"]),
-    ("telemetry", &["model"]),
-    ("proxy", &["model", "telemetry"]),
+    ("telemetry", &["model", "waf"]),
+    ("proxy", &["model", "telemetry", "waf"]),
 ];
-const WITHOUT_KUBERNETES: [&str; 4] = ["model", "snippet", "telemetry", "proxy"];
+const WITHOUT_KUBERNETES: [&str; 6] = ["waf", "geoip", "model", "snippet", "telemetry", "proxy"];
 
 #[test]
 fn imports_run_one_way() {

@@ -4,6 +4,7 @@
 
 mod cli;
 mod compile;
+mod geoip;
 mod ingress;
 #[cfg(test)]
 mod layers;
@@ -17,5 +18,6 @@ mod settings;
 mod snippet;
 mod sources;
 mod telemetry;
+mod waf;
 
 pub use cli::main;

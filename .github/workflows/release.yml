@@ -28,6 +28,9 @@ jobs:
           docker run --rm "$image" --version | grep -Fx "tidegate $version"
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           docker push "$image"
+          docker build --target waf --tag "$image-waf" .
+          docker run --rm "$image-waf" --version
+          docker push "$image-waf"
           docker cp "$(docker create "$image"):/usr/local/bin/tidegate" .
           tar -czf "tidegate-$version-linux-$ARCHITECTURE.tar.gz" tidegate LICENSE
       - uses: actions/upload-artifact@v4
@@ -49,6 +52,7 @@ jobs:
           image=ghcr.io/${GITHUB_REPOSITORY,,}:$version
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
+          docker buildx imagetools create --tag "$image-waf" "$image-amd64-waf" "$image-arm64-waf"
           IMAGE=$image scripts/render-manifests
           cp manifests/install.yaml crd/*.yaml dist/
           "$(scripts/fetch-tools)/helm" package manifests/chart --version "$version" --app-version "$version" -d dist

@@ -27,6 +27,7 @@ pub const HTTPS: Workload = Workload { name: "https", scheme: "https", connectio
 pub const H2: Workload = Workload { name: "h2", scheme: "https", connections: 8, is_http2: true, ..HTTP };
 pub const LARGE: Workload = Workload { name: "1mib", file: "large", connections: 8, requests: 320, ..HTTP };
 pub const HANDSHAKE: Workload = Workload { name: "handshake", connections: 100, requests: 100, ..HTTPS };
+pub const FEW: Workload = Workload { connections: 8, requests: 320, ..HTTP };
 
 impl Workload {
     /// Every request must succeed.

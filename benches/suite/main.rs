@@ -24,6 +24,8 @@ enum Part {
     Speed,
     /// What the access log, annotations, many hosts and many paths add to that.
     Features,
+    /// What ModSecurity adds. It needs a binary with the feature `waf`, and runs only when it is named.
+    Waf,
     /// How evenly two workers share the load.
     Workers,
     /// Latency at half load, beside nginx.
@@ -62,10 +64,12 @@ fn main() -> ExitCode {
 
     let (stage, rounds) = (stage::Stage::new(), flags.rounds.into());
     let mut all_met = true;
-    for part in if flags.parts.is_empty() { Part::value_variants() } else { &flags.parts } {
+    let usual: Vec<_> = Part::value_variants().iter().copied().filter(|part| !matches!(part, Part::Waf)).collect();
+    for part in if flags.parts.is_empty() { &usual } else { &flags.parts } {
         all_met &= match part {
             Part::Speed => speed::beside_peers(&stage, rounds).print(),
             Part::Features => speed::features(&stage, rounds).print(),
+            Part::Waf => speed::firewall(&stage, rounds).print(),
             Part::Workers => speed::workers(&stage, rounds).print(),
             Part::Latency => latency::run(&stage, rounds).print(),
             Part::Idle => idle::run(&stage).print(),

@@ -1,7 +1,7 @@
 //! CPU for each request: beside other proxies, with features on, and between two workers.
 
-use crate::bursts::{H2, HANDSHAKE, HTTP, HTTPS, LARGE};
-use crate::meter::{Core, median, threads};
+use crate::bursts::{FEW, H2, HANDSHAKE, HTTP, HTTPS, LARGE};
+use crate::meter::{Core, median, memory_mib, threads};
 use crate::peers;
 use crate::stage::{Setup, Stage, app};
 use crate::support::Ingress;
@@ -56,6 +56,25 @@ pub fn features(stage: &Stage, rounds: usize) -> Table {
         let added = (costs.ratio(index) - 1.0) * 100.0;
         let target = target.map(|target| table.at_most(target, added)).unwrap_or_default();
         table.row([name.into(), format!("{:.1}", costs.microseconds(index)), format!("{added:.1}"), target]);
+    }
+    table
+}
+
+pub fn firewall(stage: &Stage, rounds: usize) -> Table {
+    let base = app().annotation("enable-modsecurity", "true");
+    let routes = [
+        ("No firewall", app()),
+        ("The base configuration", base.clone()),
+        ("The Core Rule Set", base.annotation("enable-owasp-core-rules", "true")),
+    ];
+    let start =
+        |(_, route): &(_, Ingress)| stage.tidegate(Setup { ingresses: vec![route.clone()], ..Setup::default() });
+    let contenders = Core::Proxy.pin(|| routes.each_ref().map(start));
+    let costs = FEW.compare(&contenders, rounds);
+    let mut table = Table::new("A small GET through ModSecurity", &["With", "CPU, µs", "Memory, MiB"]);
+    for (index, (name, _)) in routes.iter().enumerate() {
+        let figures = [costs.microseconds(index), memory_mib(&contenders[index].process)];
+        table.row([name.to_string()].into_iter().chain(figures.map(|figure| format!("{figure:.0}"))));
     }
     table
 }

@@ -3,16 +3,22 @@
 
 #[path = "../../src/compile/mod.rs"]
 mod compile;
+#[path = "../../src/geoip/mod.rs"]
+mod geoip;
 #[path = "../../src/ingress/mod.rs"]
 mod ingress;
 #[path = "../../src/model/mod.rs"]
 mod model;
 #[path = "../../src/panics.rs"]
 mod panics;
+#[path = "../../src/proxy/upstream/http1/response/mod.rs"]
+mod response;
 #[path = "../../src/settings/mod.rs"]
 mod settings;
 #[path = "../../src/snippet/mod.rs"]
 mod snippet;
+#[path = "../../src/waf/mod.rs"]
+mod waf;
 
 mod annotations;
 mod paths;
@@ -21,4 +27,6 @@ mod snippets;
 
 pub use annotations::check_annotations;
 pub use paths::check_path;
+#[cfg(fuzzing)]
+pub use response::oracle::compare as check_response;
 pub use snippets::check_snippet;

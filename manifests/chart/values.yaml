@@ -7,6 +7,11 @@ imagePullSecrets: []
 config: default
 # More flags for `tidegate run`, such as --log-format=json.
 extraArgs: []
+# For ModSecurity's rules and GeoIP2's databases. The mounts are tidegate's.
+extraVolumes: []
+extraVolumeMounts: []
+extraInitContainers: []
+extraContainers: []
 
 ingressClass:
   create: true

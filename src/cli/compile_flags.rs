@@ -1,5 +1,7 @@
 //! The flags that say which Ingresses are served, and how they are read.
 
+use std::path::PathBuf;
+
 use anyhow::{anyhow, ensure};
 use clap::Args;
 
@@ -7,7 +9,7 @@ use super::values::{Switch, given};
 use crate::settings::table::{controller, responses, streams, upstream};
 use crate::settings::{Entry, Values};
 use crate::sources::cluster::Scope;
-use crate::{compile, ingress};
+use crate::{compile, geoip, ingress, waf};
 
 #[derive(Args)]
 #[command(next_help_heading = "Ingresses")]
@@ -61,6 +63,19 @@ pub struct CompileFlags {
     /// The value of `enableSSLPassthrough` while the ProxyConfig has none.
     #[arg(long, env = "TIDEGATE_ENABLE_SSL_PASSTHROUGH", switch = false)]
     enable_ssl_passthrough: bool,
+    /// The folder that stands for /etc/nginx, where `modsecurity/` and `owasp-modsecurity-crs/` may be mounted.
+    #[arg(long, env = "TIDEGATE_WAF_DIR", value_name = "FOLDER", default_value = waf::Loader::ROOT)]
+    waf_dir: PathBuf,
+    /// The most different sets of rules with the Core Rule Set. Each holds a copy of it.
+    #[arg(long, env = "TIDEGATE_MAX_WAF_RULE_SETS", value_name = "COUNT", default_value_t = waf::Loader::MOST_COPIES)]
+    max_waf_rule_sets: usize,
+    /// The folder of the GeoIP2 databases, each named after its edition, as in GeoLite2-City.mmdb.
+    #[arg(long, env = "TIDEGATE_GEOIP_DIR", value_name = "FOLDER", default_value = "/etc/ingress-controller/geoip")]
+    geoip_dir: PathBuf,
+    /// The GeoIP2 databases to read, with commas between.
+    #[arg(long, env = "TIDEGATE_MAXMIND_EDITION_IDS", value_name = "EDITIONS")]
+    #[arg(default_value = "GeoLite2-City,GeoLite2-ASN")]
+    maxmind_edition_ids: String,
 }
 
 impl CompileFlags {
@@ -102,6 +117,10 @@ impl CompileFlags {
                 deep_inspect: self.deep_inspect,
                 health_check_path: self.health_check_path.clone(),
                 https_port: 443,
+                waf: waf::Loader::new(std::path::absolute(&self.waf_dir)?, self.max_waf_rule_sets).into(),
+                geoip: geoip::Databases::open(&self.geoip_dir, &self.maxmind_edition_ids)
+                    .map_err(|cause| anyhow!("--maxmind-edition-ids: {cause}"))?
+                    .into(),
             },
             zone: None,
             flag_settings: self.settings()?,

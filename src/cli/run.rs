@@ -22,7 +22,7 @@ use crate::compile::{self, Compiler, Publication};
 use crate::operator;
 use crate::panics;
 use crate::proxy::{self, Proxy};
-use crate::sources::{Feed, Pump, cluster, files};
+use crate::sources::{Feed, Pump, cluster, files, geoip};
 use crate::telemetry::{self, Telemetry};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -156,6 +156,7 @@ impl Replica<'_> {
                 (cluster::watch(&client, &self.flags.compile.scope()).await?, Some((client, operator)))
             }
         };
+        let databases = geoip::watch(options.reading.geoip.clone())?;
         let compiler = Arc::new(RwLock::new(Compiler::new(options)));
         let (changes, changed) = unbounded_channel();
         let serve = |publication: &Publication| self.publish(publication, &compiler.read());
@@ -173,7 +174,7 @@ impl Replica<'_> {
                 self.stopping.clone(),
             ))
         });
-        let mut pumping = pin!(pump.run(self.flags.throttle_duration));
+        let mut pumping = pin!(pump.run(self.flags.throttle_duration, databases));
         if let Some(operator) = operator {
             tokio::select! {
                 result = operator => result??,

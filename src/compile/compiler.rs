@@ -139,6 +139,7 @@ impl Compiler {
             Event::Applied(object) => self.store(object),
             Event::Deleted(kind, key) => self.forget(kind, key),
             Event::Counted(kind, census) => _ = self.library.censuses.insert(kind, census),
+            Event::DatabasesChanged => _ = self.changed.configs.insert(self.own_config().to_owned()),
             Event::Unreadable(reference, error) => {
                 if self.library.fail(&reference, error) {
                     self.dirty.ingresses.extend(self.library.users.dependents(&reference).cloned());

@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 
 use super::classes::Class;
 use super::{Compiler, Diagnostic, Key, Reference};
+use crate::ingress;
 use crate::ingress::profile::Profile;
 use crate::ingress::references::{Library as _, Lookup};
 use crate::ingress::shared::Shared;
@@ -46,10 +47,10 @@ struct Accepted {
 }
 
 impl Accepted {
-    fn new(generation: &Json, json: &Json) -> Result<Self, Vec<Diagnostic>> {
+    fn new(generation: &Json, json: &Json, options: &ingress::Options) -> Result<Self, Vec<Diagnostic>> {
         let json = if json.is_null() { Json::Object(Default::default()) } else { json.clone() };
         let spec = spec::parse(&json)?;
-        let problems = crate::ingress::snippets::problems(&spec.values);
+        let problems = ingress::snippets::problems(&spec.values, options);
         if problems.is_empty() {
             Ok(Self { generation: generation.as_i64().unwrap_or(1), spec, json })
         } else {
@@ -59,15 +60,16 @@ impl Accepted {
 }
 
 impl Config {
-    fn new(object: &Json, before: Option<&Self>) -> Self {
+    fn new(object: &Json, before: Option<&Self>, options: &ingress::Options) -> Self {
         let metadata = &object["metadata"];
         let uid = metadata["uid"].as_str().unwrap_or_default().to_owned();
-        let (accepted, problems) = match Accepted::new(&metadata["generation"], &object["spec"]) {
+        let (accepted, problems) = match Accepted::new(&metadata["generation"], &object["spec"], options) {
             Ok(accepted) => (Some(accepted), Vec::new()),
             Err(problems) => {
                 let stored = &object["status"]["lastAccepted"];
-                let stored =
-                    stored.get("generation").and_then(|generation| Accepted::new(generation, &stored["spec"]).ok());
+                let stored = stored
+                    .get("generation")
+                    .and_then(|generation| Accepted::new(generation, &stored["spec"], options).ok());
                 // The leader may not have written the newest one yet.
                 let remembered = before.filter(|before| before.uid == uid).and_then(|before| before.accepted.clone());
                 (stored.into_iter().chain(remembered).max_by_key(|each| each.generation), problems)
@@ -88,7 +90,7 @@ impl Compiler {
 
     pub(super) fn set_config(&mut self, name: String, object: Option<&Json>) {
         let before = self.configs.remove(&name);
-        let now = object.map(|object| Config::new(object, before.as_ref()));
+        let now = object.map(|object| Config::new(object, before.as_ref(), &self.options.reading));
         let is_own = name == self.own_config();
         if is_own && now.is_none() && before.is_some() {
             tracing::warn!(name, "the ProxyConfig was deleted; its last spec stays in use until this replica restarts");
@@ -130,7 +132,8 @@ impl Compiler {
             (None, None) => return,
         };
         let profile = |name: String| {
-            Some((name.clone(), Arc::new(Profile::of_class(accepted(&name)?.route_values.over(&fields)))))
+            let fields = accepted(&name)?.route_values.over(&fields);
+            Some((name, Arc::new(Profile::of_class(fields, &self.options.reading))))
         };
         self.class_profiles = self.configs().into_iter().filter_map(profile).collect();
         let shared = Arc::new(Shared::new(fields, &self.options.reading));
@@ -201,7 +204,11 @@ impl Compiler {
             };
             Some(Diagnostic::warning("spec.defaultSSLCertificate", cause, "name a valid TLS Secret").about_reference())
         });
-        backends.chain(certificate).collect()
+        let databases = shared.global.geoip.iter().flat_map(|databases| databases.problems()).map(|cause| {
+            Diagnostic::warning("spec.useGeoIP2", cause, "mount it, or leave it out of --maxmind-edition-ids")
+                .about_reference()
+        });
+        backends.chain(certificate).chain(databases).collect()
     }
 }
 

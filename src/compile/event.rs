@@ -79,6 +79,8 @@ pub enum Event {
     Unreadable(Reference, String),
     /// Sent once for a kind, and kept current by its source. Only the webhook reads it.
     Counted(Kind, Arc<Census>),
+    /// A GeoIP2 database has been read again, or could not be.
+    DatabasesChanged,
 }
 
 /// Something whose report may be different now.

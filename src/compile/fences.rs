@@ -11,7 +11,7 @@ use crate::model::host::Host;
 use crate::model::pattern::Pattern;
 use crate::model::proxying::Destination;
 use crate::model::route::Route;
-use crate::model::router::{Location, Router};
+use crate::model::router::{Location, Matcher, Router};
 use crate::model::script::{Condition, Step};
 use crate::model::variable::{Builtin, Variable};
 
@@ -42,6 +42,11 @@ pub fn fence(route: &mut Route, claim: Option<&Claim<'_>>, host: &str, readings:
 }
 
 fn pattern(reading: &Reading, rule: &PathRule) -> Option<Pattern> {
+    match rule.mode.as_deref() {
+        Some(Matcher::Regex(pattern)) => return Some(pattern.clone()),
+        Some(Matcher::Prefix(start)) => return Pattern::new(&format!("^{}", regex::escape(start)), false).ok(),
+        _ => {}
+    }
     let as_regex = reading.wants_regex(&rule.path).then(|| location_pattern(&rule.path).ok()).flatten();
     let literal = match rule.exact {
         true => format!("^{}$", regex::escape(&rule.path)),

@@ -15,6 +15,7 @@ use crate::ingress::rewrites::location_pattern;
 use crate::ingress::shared::Shared;
 use crate::model::backend::BackendKey;
 use crate::model::host::{Host, HostCertificate};
+use crate::model::pattern::Pattern;
 use crate::model::router::{Location, Matcher, Router};
 use crate::model::snapshot::CATCH_ALL;
 use crate::model::streams::Passthrough;
@@ -39,6 +40,7 @@ pub struct Claim<'a> {
     pub owner: &'a Reading,
     pub path: &'a str,
     pub exact: bool,
+    pub mode: Option<&'a Matcher>,
     pub backend: Option<&'a BackendKey>,
     /// It takes what no path matches, and no Ingress asked for it.
     pub is_implied: bool,
@@ -53,15 +55,18 @@ pub fn build(name: &str, readings: &[Arc<Reading>], shared: &Shared) -> Built {
     let HostWide { aliases, tls, base, inherited } =
         Members { host: name, all: &members, notes: &mut notes }.decide(&claims, shared);
     let regex_owner = claims.iter().find(|claim| claim.owner.wants_regex(claim.path)).map(|claim| claim.owner);
+    let has_regex = regex_owner.is_some() || claims.iter().any(|claim| matches!(claim.mode, Some(Matcher::Regex(_))));
     let mut locations = inherited.server.locations(&base);
     for claim in &claims {
         let (mut route, nested) = claim.owner.route(claim.path, claim.backend, &inherited);
         fences::fence(&mut route, Some(claim), name, readings);
         let (route, nested) = (Arc::new(route), (!nested.is_empty()).then(|| Arc::new(Router::new(nested))));
-        let matchers = match regex_owner {
-            Some(regex_owner) => regex_matchers(name, claim, &claims, regex_owner, &mut notes),
-            None => matchers(claim, &claims),
+        let mut matchers = match (claim.mode, regex_owner) {
+            (Some(mode), _) => vec![mode.clone()],
+            (None, Some(regex_owner)) => regex_matchers(name, claim, &claims, regex_owner, &mut notes),
+            (None, None) => matchers(claim, &claims),
         };
+        matchers.iter_mut().filter(|_| has_regex).for_each(rank_among_regexes);
         locations.extend(
             matchers
                 .into_iter()
@@ -103,6 +108,7 @@ fn claims<'a>(host: &str, members: &[&'a Reading], notes: &mut Notes) -> Vec<Cla
         owner,
         path: "/",
         exact: false,
+        mode: None,
         backend: owner.rules.default_backend.as_ref(),
         is_implied: !owner.rules.hosts.is_empty(),
     };
@@ -113,6 +119,7 @@ fn claims<'a>(host: &str, members: &[&'a Reading], notes: &mut Notes) -> Vec<Cla
             owner,
             path: &rule.path,
             exact: rule.exact,
+            mode: rule.mode.as_deref(),
             backend: Some(&rule.backend),
             is_implied: false,
         })
@@ -155,6 +162,16 @@ fn matchers(claim: &Claim<'_>, all: &[Claim<'_>]) -> Vec<Matcher> {
     }
     let has_exact_twin = all.iter().any(|other| other.exact && other.path == path);
     [Matcher::Prefix(format!("{path}/"))].into_iter().chain((!has_exact_twin).then_some(Matcher::Exact(path))).collect()
+}
+
+/// Any regex beats a prefix, so beside one a prefix becomes a regex too, and the longer path wins.
+fn rank_among_regexes(matcher: &mut Matcher) {
+    if let Matcher::Prefix(path) = matcher
+        && path != "/"
+        && let Ok(pattern) = Pattern::new(&format!("^{}", regex::escape(path)), false)
+    {
+        *matcher = Matcher::Regex(pattern);
+    }
 }
 
 /// One regex makes ingress-nginx write every location of the host as a case-insensitive regex with no end.

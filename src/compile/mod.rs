@@ -1,4 +1,5 @@
-//! Object events to snapshots. It does no I/O, and its result depends on the objects, not on the order of events.
+//! Object events to snapshots. It does no I/O but to load ModSecurity's rules, and its
+//! result depends on the objects, not on the order of events.
 
 mod backends;
 mod canaries;

@@ -7,8 +7,8 @@ use k8s_openapi::api::networking::v1::Ingress;
 use super::classes::LEGACY_ANNOTATION;
 use super::library::Unfetched;
 use super::{Compiler, Diagnostic, Severity};
-use crate::ingress::Reading;
 use crate::ingress::rules::PathRule;
+use crate::ingress::{Reading, match_modes};
 
 #[derive(Debug, Default)]
 pub struct Review {
@@ -53,8 +53,10 @@ impl Compiler {
 
     fn our_annotations<'a>(&self, ingress: &'a Ingress) -> BTreeMap<&'a String, &'a String> {
         let prefix = self.options.reading.annotations_prefix.as_str();
-        let is_ours =
-            |name: &str| name == LEGACY_ANNOTATION || name.split_once('/').is_some_and(|(first, _)| first == prefix);
+        let is_ours = |name: &str| {
+            [LEGACY_ANNOTATION, match_modes::ANNOTATION].contains(&name)
+                || name.split_once('/').is_some_and(|(first, _)| first == prefix)
+        };
         ingress.metadata.annotations.iter().flatten().filter(|(name, _)| is_ours(name)).collect()
     }
 }

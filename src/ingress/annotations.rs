@@ -68,7 +68,7 @@ impl Annotations {
         check_risk(row.declaration(), annotation, global)?;
         match row {
             Row::Honoured(entry) => self.parse(entry, annotation, text, options),
-            Row::Unsupported(declaration) => Err(unsupported(declaration, text)),
+            Row::Unsupported(declaration) => Err(unsupported(declaration)),
         }
     }
 
@@ -135,10 +135,9 @@ fn unknown(name: &str) -> Objection {
     (Severity::Warning, "ingress-nginx has no such annotation, so it is ignored".into(), fix)
 }
 
-fn unsupported(declaration: &Declaration, text: &str) -> Objection {
+fn unsupported(declaration: &Declaration) -> Objection {
     let reason = declaration.unsupported.unwrap_or_default();
-    // A switch that is off asks for nothing.
-    if declaration.guard && !(declaration.key.starts_with("enable-") && text.eq_ignore_ascii_case("false")) {
+    if declaration.guard {
         return (
             Severity::Closes,
             format!("{reason}, and it guards the route"),

@@ -17,15 +17,7 @@ pub fn protocol(reader: &mut Reader<'_>) -> (Protocol, Security) {
         "AUTO_HTTP" => (http, Security::AsTheClient),
         "GRPC" => (Protocol::Grpc, Security::Plain),
         "GRPCS" => (Protocol::Grpc, Security::Tls),
-        "FCGI" => {
-            reader.report(
-                Severity::Closes,
-                &BACKEND_PROTOCOL,
-                "this version of tidegate does not speak FastCGI",
-                "put a web server in front",
-            );
-            (http, Security::Plain)
-        }
+        "FCGI" => (Protocol::FastCgi, Security::Plain),
         _ => (http, Security::Plain),
     }
 }

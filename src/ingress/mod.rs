@@ -9,9 +9,12 @@ pub mod client_certificates;
 mod cors;
 mod error_pages;
 mod external_auth;
+mod fastcgi;
+mod firewall;
 mod headers;
 mod host_wishes;
 mod limits;
+pub mod match_modes;
 mod passwords;
 pub mod profile;
 mod reader;
@@ -29,20 +32,25 @@ mod subrequests;
 mod telemetry;
 mod upstream;
 
+use std::sync::Arc;
+
 pub use reading::{Reading, read};
 
 use crate::model::key::Key;
+use crate::{geoip, waf};
 
 pub const DEFAULT_PREFIX: &str = "nginx.ingress.kubernetes.io";
 
 /// The flags that bear on how an Ingress is read.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
     pub annotations_prefix: String,
     pub validate_annotations: bool,
     pub deep_inspect: bool,
     pub health_check_path: String,
     pub https_port: u16,
+    pub waf: Arc<waf::Loader>,
+    pub geoip: Arc<geoip::Databases>,
 }
 
 impl Default for Options {
@@ -53,6 +61,8 @@ impl Default for Options {
             deep_inspect: true,
             health_check_path: "/healthz".into(),
             https_port: 443,
+            waf: Arc::default(),
+            geoip: Arc::default(),
         }
     }
 }

@@ -6,7 +6,7 @@ use http::HeaderName;
 
 use super::responses::compression;
 use super::snippets::GlobalSnippets;
-use super::{addresses, headers};
+use super::{Options, addresses, headers};
 use crate::model::headers::ResponseHeaders;
 use crate::model::request_headers::RequestHeaders;
 use crate::model::responses::BodyFilters;
@@ -27,7 +27,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub fn new(fields: Values) -> Self {
+    pub fn new(fields: Values, options: &Options) -> Self {
         let settings = Settings::global(&fields);
         Self {
             request_headers: headers::forwarding(settings),
@@ -35,15 +35,15 @@ impl Profile {
             hidden_headers: headers::hidden(settings),
             compression: compression(settings),
             backend_tls: Arc::default(),
-            snippets: GlobalSnippets::new(&fields),
+            snippets: GlobalSnippets::new(&fields, options),
             lists: addresses::GlobalLists::new(settings),
             is_of_class: false,
             fields,
         }
     }
 
-    pub fn of_class(fields: Values) -> Self {
-        Self { is_of_class: true, ..Self::new(fields) }
+    pub fn of_class(fields: Values, options: &Options) -> Self {
+        Self { is_of_class: true, ..Self::new(fields, options) }
     }
 
     pub fn settings(&self) -> Settings<'_> {

@@ -15,7 +15,7 @@ use super::reader::{Findings, Reader};
 use super::references::{Library, Reference};
 use super::routes::{self, Parts};
 use super::rules::Rules;
-use super::{Options, annotations, certificates, error_pages, rules};
+use super::{Options, annotations, certificates, error_pages, match_modes, rules};
 use crate::model::backend::BackendKey;
 use crate::model::diagnostic::{Diagnostic, Severity, Verdict};
 use crate::model::host::HostCertificate;
@@ -64,17 +64,14 @@ pub fn read(
     let (no_annotations, no_spec) = (BTreeMap::new(), IngressSpec::default());
     let spec = ingress.spec.as_ref().unwrap_or(&no_spec);
     let mut findings = Findings { diagnostics: earlier, ..Findings::default() };
-    let annotations = annotations::read(
-        metadata.annotations.as_ref().unwrap_or(&no_annotations),
-        options,
-        profile.settings(),
-        &mut findings,
-    );
+    let written = metadata.annotations.as_ref().unwrap_or(&no_annotations);
+    let annotations = annotations::read(written, options, profile.settings(), &mut findings);
     let settings = Settings { annotations: &annotations.values, fields: &profile.fields };
     let declared = profile.snippets.declared.clone();
     let mut reader =
         Reader { key: &key, options, profile, settings, library, present: &annotations.present, declared, findings };
-    let rules = rules::read(spec, &mut reader);
+    let mut rules = rules::read(spec, &mut reader);
+    match_modes::apply(written, &mut rules, &mut reader);
     let aliases = settings.get(&SERVER_ALIAS).into_iter().flatten();
     let regexes = rules.hosts.iter().flat_map(|host| &host.paths).map(|rule| &rule.path).chain(aliases);
     regexes.for_each(|regex| declare_groups(regex, &mut reader.declared));

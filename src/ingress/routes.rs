@@ -11,8 +11,8 @@ use super::rewrites::Rewrites;
 use super::rules::Rules;
 use super::snippets::Snippets;
 use super::{
-    addresses, backend_tls, cors, error_pages, headers, limits, passwords, redirects, responses, subrequests,
-    telemetry, upstream,
+    addresses, backend_tls, cors, error_pages, fastcgi, firewall, headers, limits, passwords, redirects, responses,
+    subrequests, telemetry, upstream,
 };
 use crate::model::access::Password;
 use crate::model::backend::BackendKey;
@@ -58,6 +58,7 @@ pub fn parts(rules: &Rules, reader: &mut Reader<'_>, custom_backend: Option<Back
         body: upstream::body_limits(settings),
         script: cors::steps(reader),
         https_redirect: redirects::to_https(settings, reader.options),
+        firewall: firewall::read(reader),
         limits: limits::read(settings, reader.key),
         access: addresses::access(settings, profile),
         mirrors: subrequests::mirror(reader).into_iter().collect(),
@@ -109,7 +110,7 @@ fn proxying(reader: &mut Reader<'_>) -> Proxying {
     if let Some(value) = settings.get(&CONNECTION_PROXY_HEADER) {
         proxying.headers.replace(header::CONNECTION, Template::literal(*value));
     }
-    proxying
+    fastcgi::adapt(proxying, reader)
 }
 
 impl Reading {
@@ -212,7 +213,8 @@ impl Reading {
     fn closed(&self, route: Route) -> Route {
         let status = if matches!(self.host.client_certificates, Some(Err(_))) { 403 } else { 503 };
         let error_pages = error_pages::pages(self.profile.settings(), &self.profile, None);
-        Route { script: vec![Step::status(status)], proxying: None, mirrors: Vec::new(), error_pages, ..route }
+        let script = vec![Step::status(status)];
+        Route { script, firewall: None, proxying: None, mirrors: Vec::new(), error_pages, ..route }
     }
 }
 

@@ -9,6 +9,7 @@ use super::reader::Reader;
 use crate::model::backend::BackendKey;
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::key::Key;
+use crate::model::router::Matcher;
 use crate::model::snapshot::CATCH_ALL;
 use crate::settings::table::controller::STRICT_VALIDATE_PATH_TYPE;
 
@@ -35,6 +36,9 @@ pub struct PathRule {
     pub path: String,
     /// Otherwise it is a prefix, as `ImplementationSpecific` is too.
     pub exact: bool,
+    pub(super) is_open_to_a_mode: bool,
+    /// How it matches, where the Ingress says so itself.
+    pub mode: Option<Box<Matcher>>,
     pub backend: BackendKey,
 }
 
@@ -90,7 +94,8 @@ fn path(rule: &HTTPIngressPath, subject: &str, reader: &mut Reader<'_>) -> Optio
         reader.findings.add(Diagnostic::new(Severity::Refuses, subject, cause, fix));
     }
     let backend = backend(&rule.backend, subject, reader)?;
-    Some(PathRule { path: path.into(), exact: rule.path_type == "Exact", backend })
+    let (exact, is_open_to_a_mode) = (rule.path_type == "Exact", rule.path_type == "ImplementationSpecific");
+    Some(PathRule { path: path.into(), exact, is_open_to_a_mode, mode: None, backend })
 }
 
 fn backend(backend: &IngressBackend, subject: &str, reader: &mut Reader<'_>) -> Option<BackendKey> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::limits::statuses;
 use super::profile::Profile;
 use super::subrequests::nginx_proxying;
-use super::{Options, addresses, error_pages, headers, redirects, streams, telemetry, upstream};
+use super::{Options, addresses, error_pages, firewall, headers, redirects, streams, telemetry, upstream};
 use crate::model::backend::BackendKey;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::global::{Downstream, Global, PoolLimits};
@@ -17,6 +17,7 @@ use crate::model::script::Step;
 use crate::model::tls::{Sessions, TlsPolicy};
 use crate::settings::table::clients::*;
 use crate::settings::table::controller::WORKER_SHUTDOWN_TIMEOUT;
+use crate::settings::table::extensions::USE_GEOIP2;
 use crate::settings::table::tls::*;
 use crate::settings::table::upstream::*;
 use crate::settings::{Settings, Values};
@@ -41,13 +42,14 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(fields: Values, options: &Options) -> Self {
-        let profile = Arc::new(Profile::new(fields));
+        let profile = Arc::new(Profile::new(fields, options));
         let settings = profile.settings();
         let mut warnings = Vec::new();
         headers::check_allowed_names(settings, &mut warnings);
         warnings.extend(profile.snippets.diagnostics.iter().cloned());
         let default_backend = error_pages::global_backend(settings);
         let mut base = Route { error_pages: error_pages::pages(settings, &profile, None), ..bare_route(&profile) };
+        base.firewall = firewall::global(&profile.fields, options, &mut warnings);
         // A host's base is never proxied. This is what the locations of its snippets start from.
         let mut proxying = nginx_proxying(&profile, Destination::default(), Proxying::as_nginx().headers);
         proxying.intercept_errors = error_pages::intercepts(settings);
@@ -70,11 +72,13 @@ impl Shared {
         profile.snippets.server.hand_down(&mut default_route, &Group::IN_TEMPLATE);
         profile.snippets.location.apply(&mut default_route, &Group::IN_TEMPLATE);
         default_route.script.extend_from_slice(profile.snippets.location.script());
-        let mut health_check = Route { script: vec![Step::status(200)], proxying: None, ..base.clone() };
+        let mut health_check =
+            Route { script: vec![Step::status(200)], firewall: None, proxying: None, ..base.clone() };
         health_check.observation.without_access_log();
         Self {
             global: Arc::new(Global {
                 maps: profile.snippets.definitions.maps.clone(),
+                geoip: settings.value(&USE_GEOIP2).then(|| options.geoip.clone()),
                 ..global(settings, &mut warnings)
             }),
             tls: Arc::new(TlsPolicy {
@@ -141,6 +145,7 @@ fn global(settings: Settings<'_>, warnings: &mut Vec<Diagnostic>) -> Global {
             underscores_are_valid: settings.value(&ENABLE_UNDERSCORES_IN_HEADERS),
         },
         maps: Default::default(),
+        geoip: None,
         trust: addresses::trust(settings, warnings),
         pool: PoolLimits {
             idle_connections: settings.value(&UPSTREAM_KEEPALIVE_CONNECTIONS) as usize,

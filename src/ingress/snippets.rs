@@ -3,21 +3,26 @@
 use std::sync::Arc;
 
 use super::reader::Reader;
-use super::responses;
 use super::rules::Rules;
+use super::{Options, firewall, responses};
 use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::model::observe::{SPAN_ID, TRACE_ID, TRACEPARENT};
 use crate::model::responses::Compression;
-use crate::model::template::{Declared, Template};
+use crate::model::template::{Declared, Template, unknown_variable};
 use crate::model::variable::Variable;
 use crate::settings::kinds::Snippet;
 use crate::settings::table::auth::AUTH_URL;
 use crate::settings::table::auth::LIMIT_CONN_ZONE_VARIABLE;
+use crate::settings::table::extensions::USE_GEOIP2;
 use crate::settings::table::responses::ADD_HEADERS;
 use crate::settings::table::snippets::*;
+use crate::settings::table::telemetry::LOG_FORMAT_UPSTREAM;
 use crate::settings::table::upstream::PROXY_SET_HEADERS;
 use crate::settings::{Setting, Settings, Values};
 use crate::snippet::syntax::{self, Directive};
 use crate::snippet::{self, Block, Definitions, Fault, Place, Scope};
+
+const LOG_FORMAT: &str = "spec.logFormatUpstream";
 
 type SnippetSetting = &'static Setting<Snippet>;
 
@@ -68,8 +73,11 @@ fn compression(settings: Settings<'_>) -> [Compression; 2] {
 }
 
 impl GlobalSnippets {
-    pub fn new(fields: &Values) -> Self {
+    pub fn new(fields: &Values, options: &Options) -> Self {
         let mut all = Self { declared: snippet::predeclared(), ..Self::default() };
+        if Settings::global(fields).value(&USE_GEOIP2) {
+            options.geoip.variables().for_each(|name| all.declared.add(name));
+        }
         let settings = [&HTTP_SNIPPET, &SERVER_SNIPPET, &LOCATION_SNIPPET, &GLOBAL_AUTH_SNIPPET];
         let parsed = parse_all(fields, settings, &mut all.declared);
         let compression = compression(Settings::global(fields));
@@ -112,19 +120,16 @@ impl GlobalSnippets {
             ("spec.addHeaders", values(&ADD_HEADERS)),
             ("spec.proxySetHeaders", values(&PROXY_SET_HEADERS)),
             ("spec.limitConnZoneVariable", fields.get(&LIMIT_CONN_ZONE_VARIABLE).into_iter().collect()),
+            (LOG_FORMAT, fields.get(&LOG_FORMAT_UPSTREAM).into_iter().collect()),
         ];
         for (subject, templates) in uses {
             for variable in templates.into_iter().flat_map(Template::variables) {
                 if let Variable::Custom(name) = variable
                     && !self.declared.has(name)
+                    && !(subject == LOG_FORMAT && [TRACE_ID, SPAN_ID, TRACEPARENT].contains(&&**name))
                 {
                     let fix = "correct it, or define it with a map in httpSnippet";
-                    self.diagnostics.push(Diagnostic::new(
-                        Severity::Refuses,
-                        subject,
-                        format!("${name} is not a known variable"),
-                        fix,
-                    ));
+                    self.diagnostics.push(Diagnostic::new(Severity::Refuses, subject, unknown_variable(name), fix));
                 }
             }
         }
@@ -132,8 +137,10 @@ impl GlobalSnippets {
 }
 
 /// Why a spec whose fields are each valid is still not accepted.
-pub fn problems(fields: &Values) -> Vec<Diagnostic> {
-    GlobalSnippets::new(fields).diagnostics.into_iter().filter(|each| each.severity != Severity::Warning).collect()
+pub fn problems(fields: &Values, options: &Options) -> Vec<Diagnostic> {
+    let mut findings = GlobalSnippets::new(fields, options).diagnostics;
+    firewall::global(fields, options, &mut findings);
+    findings.into_iter().filter(|each| each.severity != Severity::Warning).collect()
 }
 
 /// This comes before every other family, since their values may use the variables that snippets declare.

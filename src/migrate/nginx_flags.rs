@@ -40,7 +40,8 @@ const GROUPS: &[Group] = &[
          watch-namespace-selector default-backend-service default-ssl-certificate publish-service \
          publish-status-address status-update-interval election-id election-ttl http-port https-port healthz-host \
          healthz-port health-check-path shutdown-grace-period v annotations-prefix time-buckets length-buckets \
-         size-buckets exclude-socket-metrics validating-webhook validating-webhook-certificate validating-webhook-key",
+         size-buckets exclude-socket-metrics validating-webhook validating-webhook-certificate validating-webhook-key \
+         maxmind-edition-ids",
     ),
     group(Refused("settings are in a ProxyConfig, which `tidegate migrate` makes from the ConfigMap"), "", "configmap"),
     group(
@@ -59,10 +60,9 @@ const GROUPS: &[Group] = &[
     group(Ignored("put the intermediate certificates in the Secret"), "enable-ssl-chain-completion", ""),
     group(Ignored("there are no native histograms"), "", "bucket-factor max-buckets"),
     group(
-        Ignored("this version of tidegate does not have it"),
+        Ignored("nothing is downloaded; have geoipupdate write the databases to --geoip-dir"),
         "",
-        "maxmind-edition-ids maxmind-license-key maxmind-mirror \
-         maxmind-retries-count maxmind-retries-timeout",
+        "maxmind-license-key maxmind-mirror maxmind-retries-count maxmind-retries-timeout",
     ),
     group(
         Ignored("it only tunes the link between ingress-nginx and nginx"),

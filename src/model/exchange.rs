@@ -129,6 +129,8 @@ pub struct Exchange {
     pub(super) captures: Vec<ShortText>,
     pub(super) map_depth: Cell<u8>,
     pub(super) gave_up: Cell<bool>,
+    /// A variable was read whose GeoIP2 database is missing.
+    pub(super) lacks_database: Cell<bool>,
     pub(super) request_id: OnceCell<[u8; 32]>,
 
     pub host: Arc<Host>,
@@ -200,6 +202,7 @@ impl Exchange {
             request_id: OnceCell::new(),
             map_depth: Cell::new(0),
             gave_up: Cell::new(false),
+            lacks_database: Cell::new(false),
             origin: None,
             rounds: 0,
             error_status: None,

@@ -19,6 +19,7 @@ pub struct Global {
     pub trust: Trust,
     /// The `map` and `geo` variables.
     pub maps: std::collections::BTreeMap<std::sync::Arc<str>, Map>,
+    pub geoip: Option<std::sync::Arc<crate::geoip::Databases>>,
     pub pool: PoolLimits,
     pub generate_request_id: bool,
     pub resolve_ipv6: bool,

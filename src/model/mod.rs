@@ -13,6 +13,8 @@ pub mod diagnostic;
 pub mod error_page;
 pub mod exchange;
 pub mod expires;
+pub mod fastcgi;
+pub mod firewall;
 pub mod global;
 pub mod headers;
 pub mod host;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::HeaderName;
 
 use super::backend::BackendKey;
+use super::fastcgi::FastCgi;
 use super::global::PoolLimits;
 use super::request_headers::RequestHeaders;
 use super::responses::ResponseRewrites;
@@ -17,6 +18,7 @@ use super::variable::Builtin;
 pub struct Proxying {
     pub destination: Destination,
     pub protocol: Protocol,
+    pub fastcgi: Option<Arc<FastCgi>>,
     pub security: Security,
     pub tls: Arc<UpstreamTls>,
     /// Sent in place of the request's.
@@ -42,6 +44,14 @@ pub struct Proxying {
 pub const MOST_IN_MEMORY: u64 = 64 << 20;
 
 impl Proxying {
+    /// A snippet's `proxy_pass`, which speaks HTTP even within a FastCGI location.
+    pub fn pass_to(&mut self, destination: &Destination) {
+        self.destination = destination.clone();
+        if self.protocol == Protocol::FastCgi {
+            self.protocol = Protocol::Http11;
+        }
+    }
+
     /// How nginx proxies where nothing is said.
     pub fn as_nginx() -> Self {
         let minute = Duration::from_secs(60);
@@ -66,6 +76,7 @@ pub enum Protocol {
     #[default]
     Http11,
     Grpc,
+    FastCgi,
 }
 
 /// Whether a backend is spoken to over TLS. A URL says that itself.

@@ -8,6 +8,7 @@ use http::HeaderValue;
 use super::access::{Access, Limits};
 use super::attached::Attached;
 use super::client::RealIp;
+use super::firewall::Firewall;
 use super::global::HeaderLimits;
 use super::headers::HeaderEdit;
 use super::headers::ResponseHeaders;
@@ -35,6 +36,7 @@ pub struct Route {
     pub request_edits: Vec<HeaderEdit>,
     pub real_ip: Option<Box<RealIp>>,
     pub https_redirect: Option<HttpsRedirect>,
+    pub firewall: Option<Arc<Firewall>>,
     pub limits: Limits,
     pub access: Access,
     /// Subrequests that get a copy of the request.

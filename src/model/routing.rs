@@ -216,12 +216,17 @@ impl Exchange {
     fn run_script(&mut self) -> Result<Progress, Halt> {
         let mut progress = Progress::default();
         if !self.route.script.is_empty() {
+            self.lacks_database.set(false);
             let outcome = script::run(&self.route.clone().script, self, &mut progress);
             if let Some(edit) = self.branch.as_ref().and_then(|branch| branch.edit.as_ref()) {
                 edit.apply(Arc::make_mut(&mut self.route));
             }
             if self.gave_up.take() {
                 return Err(TooComplex.into());
+            }
+            // The script may have let in a client that it is there to keep out.
+            if self.lacks_database.get() {
+                return Err(Halt::Status(503));
             }
             outcome?;
         }

@@ -34,9 +34,7 @@ impl Template {
             let (name, after) = split_name(after).ok_or_else(|| format!("{text:?} has a $ without a variable name"))?;
             let variable = match (name.parse(), Variable::named(name)) {
                 (Ok(group @ 1..=9), _) => Variable::Capture(group),
-                (_, Variable::Custom(name)) if !declared(&name) => {
-                    return Err(format!("${name} is not a known variable"));
-                }
+                (_, Variable::Custom(name)) if !declared(&name) => return Err(unknown_variable(&name)),
                 (_, variable) => variable,
             };
             template = template.then(Part::Text(before.into())).then(Part::Variable(variable));
@@ -74,6 +72,11 @@ impl Template {
         self.append_to(exchange, &mut out);
         out.into()
     }
+}
+
+pub fn unknown_variable(name: &str) -> String {
+    let unless = ", unless useGeoIP2 is set and its database is in --maxmind-edition-ids";
+    format!("${name} is not a known variable{}", if name.starts_with("geoip2_") { unless } else { "" })
 }
 
 /// The variables that snippets have declared, by their names in lower case.

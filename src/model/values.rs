@@ -14,6 +14,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use super::backend::DEFAULT_UPSTREAM_NAME;
 use super::client::X_FORWARDED_FOR;
 use super::exchange::{Exchange, Handshake, Try};
+use super::fastcgi::FastCgi;
 use super::map::Map;
 use super::proxying::Destination;
 use super::route::Origin;
@@ -24,6 +25,8 @@ type Value<'a> = Cow<'a, [u8]>;
 
 /// How many maps may read each other in a row. It also ends a cycle.
 const DEEPEST_MAPS: u8 = 16;
+/// Of the nginx in ingress-nginx's image. No file is read from it.
+const DOCUMENT_ROOT: &str = "/usr/local/nginx/html";
 const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// nginx's `NGX_ESCAPE_URI_COMPONENT`.
 pub(super) const IN_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -98,10 +101,16 @@ impl Exchange {
                 let pairs = lines.filter_map(|line| line.as_bytes().split(|b| *b == b';').next());
                 pair_named(pairs, name).unwrap_or_default().into()
             }
-            Variable::Custom(name) => {
-                self.snapshot.global.maps.get(name).map(|map| self.mapped(map)).unwrap_or_default()
-            }
+            Variable::Custom(name) => match self.snapshot.global.maps.get(name) {
+                Some(map) => self.mapped(map),
+                None => self.located(name).unwrap_or_default().into_bytes().into(),
+            },
         }
+    }
+
+    fn located(&self, name: &str) -> Option<String> {
+        let found = self.snapshot.global.geoip.as_ref()?.value(name, self.client.address.ip())?;
+        found.inspect_err(|_| self.lacks_database.set(true)).ok()
     }
 
     /// A map that cannot be worked out fails the request, once the script that read it has ended.
@@ -159,6 +168,10 @@ impl Exchange {
             B::ContentLength => joined(&self.headers, &header::CONTENT_LENGTH),
             B::ContentType => joined(&self.headers, &header::CONTENT_TYPE),
             B::ErrorStatus => self.error_status.map(shown).unwrap_or_default(),
+            B::DocumentRoot => text(DOCUMENT_ROOT),
+            B::FastCgiPathInfo => FastCgi::of(self).split(self.path()).1.into(),
+            B::FastCgiScriptName => FastCgi::of(self).script_name(self.path()).into(),
+            B::RequestFilename => [DOCUMENT_ROOT.as_bytes(), self.path()].concat().into(),
             B::EscapedRequestUri => shown(percent_encode(self.target.as_str().as_bytes(), IN_COMPONENT)),
             B::FullForwardedFor => self.forwarded_for_with(shown(self.snapshot.global.trust.sender(connection).ip())),
             B::Host => text(if self.hostname.is_empty() { &self.host.name } else { &self.hostname }),

@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::socket::Activity;
 use super::state::limits::Held;
-use super::stream::Activity;
 use super::tunnel::Tunnel;
 use super::worker::Worker;
 use crate::model::exchange::{Connection, Exchange};

@@ -35,7 +35,8 @@ pub use listener::listen;
 use self::listener::{Listener, Purpose};
 use self::streams::ports::Ports;
 use crate::model::snapshot::Snapshot;
-use crate::telemetry::Telemetry;
+use crate::telemetry::{self, Telemetry};
+use crate::waf::Inspectors;
 
 pub struct Options {
     /// TCP and UDP services listen on these addresses too.
@@ -58,6 +59,7 @@ struct Shared {
     auth_answers: state::auth_cache::AuthAnswers,
     nonces: phases::Nonces,
     hashing: phases::Hashing,
+    inspectors: Inspectors,
     ports: Ports,
     /// Set once the first snapshot is in.
     serving: CancellationToken,
@@ -96,6 +98,7 @@ impl Proxy {
             auth_answers: Default::default(),
             nonces: phases::Nonces::default(),
             hashing: phases::Hashing::new(options.workers.div_ceil(2).max(1)),
+            inspectors: Inspectors::new(options.workers.max(1), telemetry::mark_worker_thread),
             serving: CancellationToken::new(),
             draining: CancellationToken::new(),
             open: TaskTracker::new(),

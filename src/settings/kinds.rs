@@ -251,14 +251,15 @@ impl<T: Clone + Send + Sync + 'static> Kind for Text<T> {
     }
 }
 
-/// Text in nginx's language. It keeps its white space, so that an error can give the line and column.
-pub struct Snippet;
+/// Text in the language that is named. It keeps its white space, so that an error can give the line and column.
+pub struct Snippet(pub &'static str);
+pub const DIRECTIVES: Snippet = Snippet("nginx directives");
 
 impl Kind for Snippet {
     type Value = String;
 
     fn expects(&self) -> String {
-        "nginx directives".into()
+        self.0.into()
     }
 
     fn parse(&self, text: &str) -> Result<String, String> {

@@ -153,7 +153,7 @@ impl Block {
         RouteEdit::new(move |route| {
             self.apply(route, &[]);
             if let Some(Pass::To(destination, _)) = &self.pass {
-                route.proxying_mut().destination = destination.clone();
+                route.proxying_mut().pass_to(destination);
             }
         })
     }
@@ -197,7 +197,7 @@ impl Block {
             None => route.idle_proxying = route.proxying.take().map(Box::new),
             Some(Pass::Balancer) => {}
             Some(Pass::To(destination, redirect)) => {
-                route.proxying_mut().destination = destination.clone();
+                route.proxying_mut().pass_to(destination);
                 if !self.edits.iter().any(|(group, _)| *group == Group::Redirects)
                     && route.rewrites_mut().redirects.is_empty()
                 {

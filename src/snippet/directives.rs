@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::compiler::{Compiler, Outcome, Place, Problem};
 use super::syntax::Directive;
-use super::{access, control, headers, maps, proxying, tuning};
+use super::{access, control, fastcgi, headers, maps, proxying, tuning};
 use crate::settings::table::nearest;
 
 #[derive(Clone, Copy)]
@@ -60,7 +60,8 @@ impl Row {
     }
 }
 
-pub(super) static FAMILIES: [&[Row]; 5] = [control::ROWS, maps::ROWS, access::ROWS, headers::ROWS, proxying::ROWS];
+pub(super) static FAMILIES: [&[Row]; 6] =
+    [control::ROWS, maps::ROWS, access::ROWS, headers::ROWS, proxying::ROWS, fastcgi::ROWS];
 
 pub(super) fn find(name: &str) -> Result<&'static Row, Problem> {
     let rows = || FAMILIES.iter().copied().flatten();
@@ -71,6 +72,10 @@ pub(super) fn find(name: &str) -> Result<&'static Row, Problem> {
         _ if name.contains("lua") || name.starts_with("js_") || name.starts_with("perl") => {
             ("tidegate runs no code", "use if, set, map or return, or move the logic behind auth-url".into())
         }
+        _ if name.starts_with("modsecurity") => {
+            ("a snippet cannot set up the firewall", "use enable-modsecurity and modsecurity-snippet".into())
+        }
+        "geoip2" => ("a snippet reads no file", "use the variables that useGeoIP2 defines".into()),
         "include" | "load_module" => ("a snippet reads no file", "put the directives in the snippet itself".into()),
         "root" | "alias" | "try_files" | "index" | "autoindex" | "auth_basic_user_file" => {
             ("a snippet reads no file", "use return for fixed text, or serve the files from a Service".into())

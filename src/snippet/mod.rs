@@ -6,6 +6,7 @@ mod block;
 mod compiler;
 mod control;
 mod directives;
+mod fastcgi;
 mod headers;
 mod maps;
 mod proxying;

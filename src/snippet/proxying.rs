@@ -38,7 +38,7 @@ pub(super) const ROWS: &[Row] = &[
             .into_iter()
             .find(|(text, _)| *text == directive.args[0]);
         compiler.set(Group::Templated, protocol.ok_or("it takes 1.0 or 1.1".to_owned())?.1, |route, protocol| {
-            if route.proxying_mut().protocol != Protocol::Grpc {
+            if matches!(route.proxying_mut().protocol, Protocol::Http10 | Protocol::Http11) {
                 route.proxying_mut().protocol = protocol;
             }
         })

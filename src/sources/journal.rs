@@ -40,7 +40,7 @@ impl Journal {
                 Seen { what: "applied", kind: object.kind(), key: object.key(), content }
             }
             Event::Deleted(kind, key) => Seen { what: "absent", kind: *kind, key: key.clone(), content: None },
-            Event::Unreadable(..) | Event::Counted(..) => return,
+            Event::Unreadable(..) | Event::Counted(..) | Event::DatabasesChanged => return,
         });
     }
 

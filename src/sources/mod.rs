@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod files;
+pub mod geoip;
 mod journal;
 pub mod manifest;
 mod pump;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Feed;
@@ -43,10 +43,15 @@ impl<S: FnMut(&Publication)> Pump<S> {
         self.publish();
     }
 
-    /// Publishes at most once per `throttle`, until the feed ends.
-    pub async fn run(mut self, throttle: Duration) {
+    /// Publishes at most once per `throttle`, until the feed ends. `beside` has the events that are of no object.
+    pub async fn run(mut self, throttle: Duration, mut beside: UnboundedReceiver<Event>) {
         let mut published = Instant::now();
-        while let Some(mut events) = self.feed.next().await {
+        loop {
+            let events = tokio::select! {
+                events = self.feed.next() => events,
+                Some(event) = beside.recv() => Some(vec![event]),
+            };
+            let Some(mut events) = events else { return };
             sleep_until(published + throttle).await;
             self.feed.take_burst(&mut events).await;
             self.compile(events);

@@ -2,6 +2,7 @@
 
 pub mod admin;
 mod dump;
+pub mod firewall;
 mod logs;
 mod metrics;
 mod recorder;
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 
-pub use logs::init_logging;
+pub use logs::{init_logging, mark_worker_thread};
 pub use metrics::REQUEST_METRICS;
 pub use recorder::Recorder;
 
@@ -82,7 +83,10 @@ async fn sweep_while_alive(telemetry: Weak<Telemetry>) {
         tokio::time::sleep(SWEEP_INTERVAL).await;
         let Some(telemetry) = telemetry.upgrade() else { return };
         if let Some(snapshot) = telemetry.snapshot.load_full() {
-            tokio::task::spawn_blocking(move || telemetry.metrics.routes.sweep(&snapshot));
+            tokio::task::spawn_blocking(move || {
+                telemetry.metrics.routes.sweep(&snapshot);
+                metrics::firewall::sweep(&snapshot);
+            });
         }
     }
 }

@@ -77,6 +77,9 @@ spec:
         sysctls:
           - {name: net.ipv4.ip_unprivileged_port_start, value: "0"}
         {{- end }}
+      {{- with .Values.extraInitContainers }}
+      initContainers: {{ toJson . }}
+      {{- end }}
       containers:
         - name: tidegate
           image: {{ quote .Values.image }}
@@ -126,8 +129,17 @@ spec:
               {{- end }}
           volumeMounts:
             - {name: spill, mountPath: /tmp}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+        {{- range .Values.extraContainers }}
+        - {{ toJson . }}
+        {{- end }}
       volumes:
         - {name: spill, emptyDir: {}}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
 {{- if $deployment }}
 ---
 apiVersion: policy/v1

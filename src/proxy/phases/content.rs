@@ -87,6 +87,7 @@ async fn prepare_body(job: &Job, route: &Route, proxying: &Proxying) -> Result<(
     job.body.set_limits(route.body);
     let buffers = match proxying.protocol {
         Protocol::Grpc => false,
+        Protocol::FastCgi => true,
         // HTTP/1.0 has no chunks.
         Protocol::Http10 => proxying.buffer_request || job.body.length().is_none(),
         Protocol::Http11 => proxying.buffer_request,

@@ -6,6 +6,7 @@ mod content;
 mod digest;
 mod external_auth;
 mod filters;
+mod firewall;
 mod password;
 mod reply;
 mod subrequest;
@@ -49,6 +50,7 @@ struct Job {
     /// hyper's note of the letter case of the client's header names.
     spelling: Extensions,
     was_counted: bool,
+    inspected: Option<Box<firewall::Inspected>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -76,12 +78,17 @@ pub fn handle(link: Rc<Link>, request: Request<Incoming>) -> impl Future<Output 
         body,
         spelling: head.extensions,
         was_counted: false,
+        inspected: None,
     };
     let exchange = &mut job.flight.exchange;
     let routed = exchange.admit(authority.as_ref()).and_then(|()| exchange.route_from_host());
     job.flight.link.worker.recorder.routed(exchange);
     async move {
-        let reply = job.answer(routed).await;
+        let mut reply = job.answer(routed).await;
+        if let Some(inspected) = job.inspected.take() {
+            let inspecting = Box::pin(firewall::inspect_response(&mut job.flight.exchange, *inspected, reply));
+            reply = inspecting.await;
+        }
         if reply.response.status() == NO_RESPONSE && reply.receipt.is_none() {
             job.flight.exchange.status = NO_RESPONSE;
             return Err(Closed);
@@ -94,6 +101,9 @@ impl Job {
     /// `routed` is how the rewrite phases ended.
     async fn answer(&mut self, mut routed: Result<(), Halt>) -> Reply {
         loop {
+            if let Some(firewall) = firewall::pending(self) {
+                routed = Box::pin(firewall::inspect_request(self, firewall, routed.is_err())).await.and(routed);
+            }
             let served = match routed {
                 Ok(()) => self.serve().await,
                 Err(halt) => Err(halt),

@@ -13,7 +13,8 @@ use crate::model::stream_log::{Session, Status};
 use crate::model::streams::Port;
 use crate::proxy::listener::{Accepted, new_connection};
 use crate::proxy::preamble;
-use crate::proxy::stream::{Activity, Stream};
+use crate::proxy::socket::Activity;
+use crate::proxy::stream::Stream;
 use crate::proxy::worker::Worker;
 
 pub async fn serve(worker: Rc<Worker>, accepted: Accepted, port: Port) {

@@ -13,12 +13,14 @@ use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
 use super::client::{Client, Failure};
+use super::fastcgi::FastCgi;
 use super::http1::Http1;
 use super::through_hyper::ThroughHyper;
 use super::tls::Secure;
 use crate::model::global::PoolLimits;
 use crate::model::proxying::{Protocol, Timeouts};
-use crate::proxy::stream::{Activity, Stream};
+use crate::proxy::socket::Activity;
+use crate::proxy::stream::Stream;
 
 const SHORTEST_WAIT: Duration = Duration::from_millis(1);
 
@@ -48,6 +50,11 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// For a body that is read without being sent.
+    pub fn unwatched() -> Rc<Self> {
+        Rc::new(Self { sending: Cell::new(Sending::Done), activity: Activity::new() })
+    }
+
     pub fn set(&self, sending: Sending) {
         if self.sending.replace(sending) != sending {
             self.activity.touch();
@@ -98,6 +105,7 @@ impl Connection {
             .map_err(Failure::Connect)?;
         let client: Box<dyn Client> = match peer.protocol {
             Protocol::Grpc => Box::new(ThroughHyper::http2(stream).await?),
+            Protocol::FastCgi => Box::new(FastCgi::new(stream)),
             _ if peer.preserve_header_case => Box::new(ThroughHyper::http1(stream).await?),
             Protocol::Http10 | Protocol::Http11 => Box::new(Http1::new(stream)),
         };

@@ -3,6 +3,7 @@
 mod balance;
 mod client;
 pub mod connection;
+mod fastcgi;
 mod http1;
 mod message;
 pub mod resolve;

@@ -17,6 +17,10 @@ impl Walk<'_> {
         if self.exchange.error_status.is_none() {
             self.list_guards();
         }
+        if let Some(firewall) = &route.firewall {
+            firewall.rules.as_ref().ok_or(Halt::Status(503))?;
+            self.said.conditions.push("no rule of ModSecurity denies it".into());
+        }
         let (limits, access) = (&route.limits, &route.access);
         let mut zones =
             limits.requests.iter().map(|each| &each.zone).chain(limits.connections.iter().map(|each| &each.zone));

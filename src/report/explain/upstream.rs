@@ -4,6 +4,7 @@ use super::assume::ASSUMED_POD;
 use super::explanation::Upstream;
 use super::walk::{Walk, text};
 use crate::model::backend::{BackendKey, Endpoints};
+use crate::model::fastcgi::FastCgi;
 use crate::model::proxying::{Protocol, Proxying, Security};
 use crate::model::request_headers::RequestHeaders;
 use crate::model::route::Route;
@@ -57,15 +58,23 @@ impl Walk<'_> {
             Protocol::Http10 => "HTTP/1.0",
             Protocol::Http11 => "HTTP/1.1",
             Protocol::Grpc => "HTTP/2",
+            Protocol::FastCgi => "FastCGI",
         };
-        let headers = headers.build(exchange);
+        let headers = match proxying.protocol {
+            Protocol::FastCgi => FastCgi::of(exchange).parameters(exchange, None),
+            _ => headers
+                .build(exchange)
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.as_bytes().into()))
+                .collect(),
+        };
         self.said.upstream = Some(Upstream {
             backend,
             endpoints,
             protocol: format!("{protocol}{}", if is_secure { " over TLS" } else { "" }),
             method: proxying.method.as_ref().unwrap_or(&exchange.method).to_string(),
             target: target.ok_or(Halt::Status(500))?.to_string(),
-            headers: headers.iter().map(|(name, value)| (name.to_string(), text(value.as_bytes()))).collect(),
+            headers: headers.into_iter().map(|(name, value)| (name, text(&value))).collect(),
         });
         for mirror in &route.mirrors {
             self.said.step("mirror", format!("a copy goes to {}", self.destination_of(mirror)));

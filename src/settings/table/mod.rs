@@ -4,6 +4,7 @@ pub mod auth;
 pub mod balancing;
 pub mod clients;
 pub mod controller;
+pub mod extensions;
 pub mod responses;
 pub mod routing;
 pub mod snippets;
@@ -30,6 +31,7 @@ static FAMILIES: &[&[&dyn Entry]] = &[
     telemetry::SETTINGS,
     upstream::SETTINGS,
     streams::SETTINGS,
+    extensions::SETTINGS,
 ];
 
 pub fn settings() -> impl Iterator<Item = &'static dyn Entry> {

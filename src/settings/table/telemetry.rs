@@ -6,7 +6,7 @@ use schemars::{Schema, json_schema};
 use serde_json::Value as Json;
 use tracing::Level;
 
-use crate::model::observe::{LogDestination, SPAN_ID, TRACE_ID, TRACEPARENT};
+use crate::model::observe::LogDestination;
 use crate::model::pattern::TextMatcher;
 use crate::model::template::Template;
 use crate::settings::declaration::OnInvalid::Ignore;
@@ -159,10 +159,9 @@ pub(super) fn unescape_format(text: &str) -> String {
     text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\")
 }
 
+/// It may use the variables of the global snippets, which is checked once the whole spec is read.
 fn parse_format(text: &str) -> Result<Template, String> {
-    // There is no cache, so its status is never set, just as in ingress-nginx.
-    let declared = [TRACE_ID, SPAN_ID, TRACEPARENT, "upstream_cache_status"];
-    Template::parse_with(&unescape_format(text), &|name| declared.contains(&name))
+    Template::parse_with(&unescape_format(text), &|_| true)
 }
 
 /// An IPv6 address gains brackets, so that a port can follow.

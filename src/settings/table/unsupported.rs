@@ -1,10 +1,9 @@
 //! The keys of ingress-nginx that tidegate knows and does not honour. A guard among them closes its route.
 
 use crate::settings::declaration::OnInvalid::Ignore;
-use crate::settings::declaration::Risk::{Critical, High, Low, Medium};
+use crate::settings::declaration::Risk::{Critical, Low};
 use crate::settings::declaration::{Declaration, key};
 
-const NOT_BUILT: &str = "This version of tidegate does not have it";
 const TUNING: &str = "It only tunes nginx or Lua";
 const NEVER_USED: &str = "ingress-nginx never used this ConfigMap key; the annotation works";
 const LISTEN: &str = "Give the addresses to --http-listen and --https-listen";
@@ -21,12 +20,6 @@ pub static KEYS: &[Declaration] = &[
     key("auth-keepalive-share-vars")
         .annotation(Low, Ignore)
         .unsupported("An auth request always shares its variables with the request"),
-    key("enable-modsecurity").annotation(Low, Ignore).guard().unsupported(NOT_BUILT),
-    key("enable-owasp-core-rules").annotation(Low, Ignore).guard().unsupported(NOT_BUILT),
-    key("modsecurity-snippet").annotation(Critical, Ignore).guard().unsupported(NOT_BUILT),
-    key("modsecurity-transaction-id").annotation(High, Ignore).guard().unsupported(NOT_BUILT),
-    key("fastcgi-index").annotation(Medium, Ignore).unsupported(NOT_BUILT),
-    key("fastcgi-params-configmap").annotation(Medium, Ignore).unsupported(NOT_BUILT),
     key("stream-snippet").annotation(Critical, Ignore).unsupported("nginx stream directives are not run"),
     key("bind-address").config_map().unsupported(LISTEN),
     key("bind-address-ipv4").config_map().unsupported(LISTEN),
@@ -51,12 +44,8 @@ pub static KEYS: &[Declaration] = &[
     key("ssl-session-ticket-key")
         .config_map()
         .unsupported("A ProxyConfig holds no secret value, so each replica makes its own ticket keys"),
-    key("enable-modsecurity").config_map().guard().unsupported(NOT_BUILT),
-    key("enable-owasp-modsecurity-crs").config_map().guard().unsupported(NOT_BUILT),
-    key("geoip2-autoreload-in-minutes").config_map().unsupported(NOT_BUILT),
-    key("modsecurity-snippet").config_map().guard().unsupported(NOT_BUILT),
+    key("geoip2-autoreload-in-minutes").config_map().unsupported("A database is read again whenever its file changes"),
     key("stream-snippet").config_map().unsupported("nginx stream directives are not run"),
-    key("use-geoip2").config_map().unsupported(NOT_BUILT),
     key("Resolver").config_map().unsupported(TUNING),
     key("debug-connections").config_map().unsupported(TUNING),
     key("enable-aio-write").config_map().unsupported(TUNING),

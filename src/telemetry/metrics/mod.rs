@@ -3,6 +3,7 @@
 
 mod certificates;
 mod exposition;
+pub mod firewall;
 mod process;
 mod routes;
 mod series;
@@ -106,6 +107,7 @@ impl Metrics {
         let Some(snapshot) = snapshot() else { return Ok(()) };
         self.write_reloads(&snapshot, &mut page)?;
         certificates::write(&snapshot, &self.options.controller_class, &mut page)?;
+        firewall::write(&snapshot, &mut page)?;
         self.routes.write(&snapshot, &mut page)
     }
 

@@ -1,0 +1,125 @@
+//! Requests and responses through the engine.
+
+use std::thread;
+
+use super::*;
+
+const FORM: (&str, &str) = ("Content-Type", "application/x-www-form-urlencoded");
+
+fn counted(site: &Site, outcome: &str) -> f64 {
+    site.metric("tidegate_waf_requests_total", &[r#"ingress="app""#, &format!(r#"outcome="{outcome}""#)])
+}
+
+#[test]
+fn by_default_it_only_detects() {
+    let pod = Backend::named("web");
+    let mut site = start(&pod).start();
+    site.annotate(&[ON, ("enable-owasp-core-rules", "true"), ("modsecurity-transaction-id", "$http_x_trace")]);
+    assert_eq!([site.request(INJECTION).header("X-Trace", "../a\"b").status(), site.status(APP)], [200, 200]);
+    site.wait_for_log(&["ModSecurity detected", "942100", "SQL Injection", ".._a_b"]);
+    wait_until("both are counted", || [counted(&site, "detected"), counted(&site, "passed")] == [1.0, 1.0]);
+    assert_eq!(site.metric("tidegate_waf_rule_hits_total", &[r#"rule="942100""#]), 1.0);
+    site.annotate(&[]);
+    assert!(!site.admin("/metrics").send().text().contains("waf_"));
+}
+
+#[test]
+fn an_injection_is_blocked_wherever_it_is_and_ordinary_traffic_passes() {
+    let pod = Backend::named("web");
+    let mut site = start(&pod).start();
+    block_with(&mut site, "");
+    let post = |kind: &str, body: &str| site.request(APP).header("Content-Type", kind).post(body);
+    let attacks = [
+        site.request(INJECTION),
+        post(FORM.1, "q=<script>alert(1)</script>"),
+        post(FORM.1, &format!("a={}&q=1'+OR+'1'='1'+--+", "b".repeat(100_000))).chunked(),
+        post("application/json", r#"{"user": {"name": "1' OR '1'='1' -- "}}"#),
+        post("text/xml", "<a>1' OR '1'='1' -- </a>"),
+    ];
+    assert_eq!(attacks.map(|attack| attack.status()), [403; 5]);
+    let secure = site.request(SECURE_APP).header(FORM.0, FORM.1).post("q=<script>alert(1)</script>");
+    assert_eq!(Http2::connect(&secure).send(&secure).status(), 403);
+    assert_eq!(post("application/json", "{").status(), 400);
+    assert_eq!(pod.requests(), 0);
+    site.wait_for_log(&["ModSecurity blocked", "949110"]);
+    wait_until("they are counted", || counted(&site, "blocked") == 7.0);
+
+    let long = format!("note={}", "word+".repeat(10_000));
+    for (kind, body) in [(FORM.1, "name=Ada"), ("application/json", r#"{"name": "Ada"}"#), (FORM.1, &long)] {
+        assert_eq!(post(kind, body).send().text(), "from web");
+        assert_eq!(pod.last().text(), body);
+    }
+    assert!(site.request(APP).upgrade().echoes());
+    assert_eq!(site.status(&INJECTION.replace("app.", "other.")), 200);
+}
+
+#[test]
+fn a_body_past_the_limit_is_rejected_or_inspected_in_part() {
+    let pod = Backend::named("web");
+    let mut site = start(&pod).start();
+    for (action, status) in [("Reject", 403), ("ProcessPartial", 200)] {
+        let rules = format!("SecRuleEngine On\nSecRequestBodyLimit 1000\nSecRequestBodyLimitAction {action}");
+        site.annotate(&[ON, ("modsecurity-snippet", &rules), ("proxy-request-buffering", "off")]);
+        assert_eq!(site.request(APP).post(vec![b'a'; 500_000]).status(), status);
+    }
+    assert_eq!((pod.requests(), pod.last().body.len()), (1, 500_000));
+}
+
+#[test]
+fn responses_are_inspected() {
+    let pod = Backend::replying(|request| match request.target() {
+        "/header" => Reply::ok("fine").header("X-Leak", "yes"),
+        "/large" => Reply::ok("fine ".repeat(200_000)).header("Content-Type", "text/plain"),
+        target => Reply::ok(target).header("Content-Type", "text/plain"),
+    });
+    let mut site = start(&pod).start();
+    let rules = r#"SecRule RESPONSE_HEADERS:X-Leak "@streq yes" "id:1,phase:3,deny,status:502"
+                   SecRule RESPONSE_BODY "@contains secret" "id:2,phase:4,deny""#;
+    block_with(&mut site, rules);
+    assert_eq!(site.status(&format!("{APP}header")), 502);
+    assert!(site.request(&format!("{APP}secret")).try_send().is_err());
+    assert_eq!(site.get(&format!("{APP}open")).text(), "/open");
+    assert_eq!(site.get(&format!("{APP}large")).body.len(), 1_000_000);
+}
+
+#[test]
+fn a_denial_can_redirect_and_holds_for_what_a_snippet_answers() {
+    let (pod, pages) = (Backend::named("web"), Backend::always(Reply::status(403).body("our page")));
+    let mut site = start(&pod).service("pages", &[&pages]).start();
+    let rules = r#"SecRuleEngine On
+                   SecRule REMOTE_ADDR "@ipMatch 127.0.0.9" "id:1,phase:1,deny,msg:\'not you\'"
+                   SecRule ARGS:go "@streq away" "id:2,phase:1,status:302,redirect:https://example.com/""#;
+    site.annotate(&[
+        ON,
+        ("modsecurity-snippet", rules),
+        ("configuration-snippet", "return 200 inside;"),
+        ("custom-http-errors", "403"),
+        ("default-backend", "pages"),
+    ]);
+    assert_eq!([site.get(APP).text(), site.request(APP).from("127.0.0.9").send().text()], ["inside", "our page"]);
+    assert_eq!(site.get(&format!("{APP}?go=away")).header("Location"), Some("https://example.com/"));
+}
+
+#[test]
+fn a_full_queue_refuses_and_skips_nothing() {
+    let pod = Backend::named("web");
+    let mut site = start(&pod).start();
+    block_with(&mut site, "");
+    let arguments: String = (0..40).map(|at| format!("&a{at}=some+words")).collect();
+    let attack = site.request(&format!("{}{arguments}", INJECTION.replace("http:", "https:")));
+    let flood = || {
+        let client = Http2::connect(&attack);
+        let begun: Vec<_> = (0..100).map(|_| client.begin(&attack).unwrap()).collect();
+        begun.into_iter().map(|response| client.finish(response).unwrap().status()).collect::<Vec<_>>()
+    };
+    let statuses = thread::scope(|scope| {
+        let clients: Vec<_> = (0..8).map(|_| scope.spawn(flood)).collect();
+        assert_eq!(site.status(OTHER), 200);
+        clients.into_iter().flat_map(|client| client.join().unwrap()).collect::<Vec<_>>()
+    });
+    let refused = statuses.iter().filter(|status| **status == 503).count();
+    assert!(refused > 0 && statuses.iter().all(|status| [403, 503].contains(status)), "{statuses:?}");
+    assert_eq!(pod.requests(), 1);
+    wait_until("the refusals are counted", || counted(&site, "refused") == refused as f64);
+    assert_eq!(site.status(APP), 200);
+}

@@ -1,0 +1,42 @@
+//! ModSecurity, with Debian's Core Rule Set. `make test-waf` builds the engine in.
+
+#[cfg(not(feature = "waf"))]
+mod absent;
+#[cfg(feature = "waf")]
+mod inspection;
+#[cfg(feature = "waf")]
+mod rules;
+
+use serde_json::json;
+
+use crate::support::*;
+
+const ON: (&str, &str) = ("enable-modsecurity", "true");
+const OTHER: &str = "http://other.example.com/";
+
+fn start(pod: &Backend) -> SiteBuilder {
+    Site::serving(&[pod]).with(Ingress::new("other")).spec(json!({"allowSnippetAnnotations": true}))
+}
+
+#[cfg(feature = "waf")]
+const INJECTION: &str = "http://app.example.com/?id=1%27%20OR%20%271%27=%271%27%20--%20";
+
+/// The annotations of a route that blocks with the Core Rule Set, after these rules of its own.
+#[cfg(feature = "waf")]
+fn block_with(site: &mut Site, rules: &str) {
+    let snippet = format!("Include /etc/nginx/modsecurity/modsecurity.conf\nSecRuleEngine On\n{rules}");
+    site.annotate(&[ON, ("enable-owasp-core-rules", "true"), ("modsecurity-snippet", &snippet)]);
+}
+
+#[test]
+fn an_invalid_switch_closes_the_route() {
+    let pod = Backend::named("web");
+    let mut site = start(&pod).start();
+    for value in ["on", ""] {
+        site.annotate(&[(ON.0, value)]);
+        assert_eq!([site.status(APP), site.status(OTHER)], [503, 200], "{value:?}");
+    }
+    site.annotate(&[("enable-owasp-core-rules", "true")]);
+    assert_eq!(site.status(APP), 200);
+    site.wait_for_log(&["app/app", "enable-owasp-core-rules", "only where enable-modsecurity is true"]);
+}

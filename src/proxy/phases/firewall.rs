@@ -1,0 +1,130 @@
+//! Shows a request, and then its response, to the route's firewall.
+
+use std::sync::Arc;
+
+use http::Version;
+use http_body::{Body, Frame};
+use http_body_util::{BodyExt, StreamBody};
+
+use super::{Job, Reply, reply};
+use crate::model::exchange::Exchange;
+use crate::model::firewall::Firewall;
+use crate::model::script::Halt;
+use crate::proxy::bodies::BoxError;
+use crate::proxy::bodies::response::Payload;
+use crate::proxy::upstream::connection::Progress;
+use crate::telemetry;
+use crate::waf::{Denial, Inspection, RequestHead, Step};
+
+const LONGEST_ID: usize = 128;
+
+pub(super) struct Inspected {
+    by: Arc<Firewall>,
+    inspection: Inspection,
+    was_denied: bool,
+}
+
+impl From<Denial> for Halt {
+    fn from(Denial { status, location }: Denial) -> Self {
+        location.map_or(Self::Status(status), |location| Self::Redirect(status, location.into()))
+    }
+}
+
+/// The route's firewall, unless it has seen the request. What a host answers before it has a route is not inspected.
+pub(super) fn pending(job: &Job) -> Option<Arc<Firewall>> {
+    let exchange = &job.flight.exchange;
+    let firewall = exchange.route.firewall.as_ref().filter(|_| !Arc::ptr_eq(&exchange.route, &exchange.host.base))?;
+    job.inspected.as_ref().is_none_or(|seen| !Arc::ptr_eq(&seen.by, firewall)).then(|| firewall.clone())
+}
+
+/// As in nginx, only the head is inspected of a request that a script has already answered.
+pub(super) async fn inspect_request(job: &mut Job, firewall: Arc<Firewall>, is_answered: bool) -> Result<(), Halt> {
+    let (shared, exchange) = (&job.flight.link.worker.shared, &*job.flight.exchange);
+    let rules = firewall.rules.clone().ok_or(Halt::Status(503))?;
+    let queue = firewall.queue.get_or_init(|| shared.inspectors.queue()).ok_or(Halt::Status(500))?;
+    let id = firewall.transaction_id.as_ref().map(|id| plain_id(&id.render(exchange))).filter(|id| !id.is_empty());
+    let mut inspection = shared.inspectors.begin(rules, id, telemetry::firewall::reporter(exchange));
+    let outcome = async {
+        let mut steps = vec![Step::RequestHead(Box::new(head(exchange)))];
+        if job.body.exists() && !is_answered {
+            shared.inspectors.in_turn(queue, &mut inspection, std::mem::take(&mut steps)).await?;
+            job.body.set_limits(exchange.route.body);
+            job.body.buffer(&shared.spill_dir).await.map_err(Halt::Status)?;
+            let mut upload = job.body.upload(&Progress::unwatched());
+            while inspection.wants_more
+                && let Some(frame) = upload.frame().await
+            {
+                steps.extend(frame.map_err(|_| Halt::Status(500))?.into_data().map(Step::RequestBody));
+                if !upload.is_end_stream() {
+                    shared.inspectors.in_turn(queue, &mut inspection, std::mem::take(&mut steps)).await?;
+                }
+            }
+        }
+        steps.extend((!is_answered).then_some(Step::EndOfRequest));
+        Ok(shared.inspectors.in_turn(queue, &mut inspection, steps).await?)
+    };
+    let outcome = outcome.await;
+    job.inspected = Some(Box::new(Inspected { by: firewall, inspection, was_denied: outcome.is_err() }));
+    outcome
+}
+
+/// The audit log may make a file's name of it.
+fn plain_id(id: &[u8]) -> String {
+    let plain = |byte: &u8| if byte.is_ascii_alphanumeric() || b"-.".contains(byte) { char::from(*byte) } else { '_' };
+    id.iter().take(LONGEST_ID).map(plain).collect()
+}
+
+fn head(exchange: &Exchange) -> RequestHead {
+    RequestHead {
+        client: exchange.client.address,
+        server: exchange.connection.local,
+        method: exchange.method.clone(),
+        target: exchange.target.to_string(),
+        version: match exchange.version {
+            Version::HTTP_10 => "1.0",
+            Version::HTTP_2 => "2.0",
+            _ => "1.1",
+        },
+        headers: exchange.headers.clone(),
+    }
+}
+
+pub(super) async fn inspect_response(exchange: &mut Exchange, inspected: Inspected, mut reply: Reply) -> Reply {
+    let Inspected { mut inspection, was_denied, .. } = inspected;
+    let mut steps = vec![Step::ResponseHead(reply.response.status().as_u16(), reply.response.headers().clone())];
+    if was_denied {
+        // Only so that the audit log has the status.
+        inspection.tell(steps);
+        return reply;
+    }
+    let has_body = !reply.response.body().is_end_stream();
+    steps.extend((!has_body).then_some(Step::EndOfResponse));
+    if let Err(denial) = inspection.show(steps).await {
+        exchange.forced_status = None;
+        return reply::own(exchange, denial.into());
+    }
+    if has_body {
+        reply.response = reply.response.map(|payload| watched(payload, inspection));
+    }
+    reply
+}
+
+/// The head has gone out by the time of the verdict, so a body that is denied is broken off before its last piece.
+fn watched(payload: Payload, inspection: Inspection) -> Payload {
+    let frames = futures::stream::try_unfold((payload, Some(inspection)), async |(mut payload, mut inspection)| {
+        let frame = payload.frame().await.transpose()?;
+        if let Some(open) = &mut inspection {
+            let data = frame.as_ref().and_then(Frame::data_ref);
+            let mut has_ended = data.is_none() || payload.is_end_stream();
+            let steps = data.cloned().map(Step::ResponseBody).into_iter();
+            let mut verdict = open.show(steps.chain(has_ended.then_some(Step::EndOfResponse)).collect()).await;
+            if verdict.is_ok() && !has_ended && !open.wants_more {
+                (verdict, has_ended) = (open.show(vec![Step::EndOfResponse]).await, true);
+            }
+            verdict.map_err(|_| "the firewall denied the response")?;
+            inspection.take_if(|_| has_ended);
+        }
+        Ok::<_, BoxError>(frame.map(|frame| (frame, (payload, inspection))))
+    });
+    Payload::boxed(StreamBody::new(frames))
+}

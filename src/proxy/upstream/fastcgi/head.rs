@@ -1,0 +1,38 @@
+//! The CGI header with which an application's output begins.
+
+use bytes::{Buf, BytesMut};
+use http::response::Parts;
+use http::{HeaderName, HeaderValue, Response, StatusCode, header};
+use hyper::ext::ReasonPhrase;
+
+use crate::proxy::bodies::BoxError;
+use crate::proxy::upstream::http1::{LARGEST_HEAD, MOST_HEADERS};
+
+/// Takes it off the output, once all of it is there. Also returns the length that it announces.
+pub fn take(output: &mut BytesMut) -> Result<Option<(Parts, Option<u64>)>, BoxError> {
+    let mut lines = [httparse::EMPTY_HEADER; MOST_HEADERS];
+    let httparse::Status::Complete((size, lines)) = httparse::parse_headers(output, &mut lines)? else {
+        return if output.len() > LARGEST_HEAD { Err("its header is too large".into()) } else { Ok(None) };
+    };
+    let (mut parts, ()) = Response::new(()).into_parts();
+    for line in lines {
+        parts.headers.append(HeaderName::try_from(line.name)?, HeaderValue::from_bytes(line.value)?);
+    }
+    output.advance(size);
+    if let Some(status) = parts.headers.remove("status") {
+        let (code, reason) = status.as_bytes().split_at_checked(3).unwrap_or_default();
+        parts.status =
+            StatusCode::from_bytes(code).ok().filter(|it| !it.is_informational()).ok_or("its Status is invalid")?;
+        if !reason.trim_ascii().is_empty() {
+            parts.extensions.insert(ReasonPhrase::try_from(reason.trim_ascii())?);
+        }
+    } else if parts.headers.contains_key(header::LOCATION) {
+        parts.status = StatusCode::FOUND;
+    }
+    let length = match Vec::from_iter(parts.headers.get_all(header::CONTENT_LENGTH))[..] {
+        [] => None,
+        [only] if only.as_bytes().iter().all(u8::is_ascii_digit) => Some(only.to_str()?.parse()?),
+        _ => return Err("its Content-Length is invalid or given twice".into()),
+    };
+    Ok(Some((parts, length)))
+}

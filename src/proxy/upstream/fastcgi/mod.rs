@@ -1,0 +1,163 @@
+//! The FastCGI client. As in ingress-nginx, a connection carries one request.
+
+mod head;
+mod record;
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Bytes, BytesMut};
+use futures::future::LocalBoxFuture;
+use http::response::Parts;
+use http::{HeaderName, Method};
+use http_body::{Body, Frame, SizeHint};
+use tokio::io::AsyncWrite;
+use tokio_util::io::{poll_read_buf, poll_write_buf};
+
+use self::record::Record;
+use super::client::{Client, Failure};
+use super::message::Outbound;
+use crate::model::fastcgi;
+use crate::proxy::bodies::request::Upload;
+use crate::proxy::bodies::{BoxError, PollFrame};
+use crate::proxy::stream::Stream;
+
+const READ: usize = 32 << 10;
+const LONGEST_MESSAGE: usize = 2048;
+
+pub struct FastCgi {
+    stream: Stream,
+    unsent: BytesMut,
+    body: Option<Upload>,
+    unread: BytesMut,
+    /// Output that has been taken out of its records, and not passed on.
+    output: BytesMut,
+    answers_head: bool,
+    /// Of the response's body. `None` is until the end of the request.
+    left: Option<u64>,
+}
+
+impl FastCgi {
+    pub fn new(stream: Stream) -> Self {
+        let (unsent, unread, output) = Default::default();
+        Self { stream, unsent, body: None, unread, output, answers_head: false, left: None }
+    }
+
+    /// Ready once all is sent. An application may answer without reading its input, so only the body can fail.
+    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        loop {
+            while !self.unsent.is_empty() {
+                if !matches!(ready!(poll_write_buf(Pin::new(&mut self.stream), cx, &mut self.unsent)), Ok(1..)) {
+                    (self.unsent, self.body) = (BytesMut::new(), None);
+                }
+            }
+            let Some(body) = &mut self.body else { return Pin::new(&mut self.stream).poll_flush(cx).map(|_| Ok(())) };
+            match ready!(Pin::new(body).poll_frame(cx)).transpose()? {
+                Some(frame) => record::put_body(&frame.into_data().unwrap_or_default(), &mut self.unsent),
+                None => self.end_body(),
+            }
+        }
+    }
+
+    fn end_body(&mut self) {
+        self.body = None;
+        record::put_end_of_body(&mut self.unsent);
+    }
+
+    /// `None` at the end of the request.
+    fn poll_output(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Failure>> {
+        if let Poll::Ready(Err(error)) = self.poll_send(cx) {
+            return Poll::Ready(Err(Failure::Broken(error)));
+        }
+        loop {
+            match record::take(&mut self.unread).map_err(|cause| Failure::Invalid(cause.into()))? {
+                Some(Record::Output(bytes) | Record::Message(bytes)) if bytes.is_empty() => {}
+                Some(Record::Output(bytes)) => return Poll::Ready(Ok(Some(bytes))),
+                Some(Record::Message(bytes)) => {
+                    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_MESSAGE)]);
+                    tracing::warn!(stderr = text.trim_end(), "a FastCGI application wrote a message");
+                }
+                Some(Record::End) => return Poll::Ready(Ok(None)),
+                None => {
+                    self.unread.reserve(READ);
+                    let read = ready!(poll_read_buf(Pin::new(&mut self.stream), cx, &mut self.unread));
+                    if read.map_err(|error| Failure::Broken(error.into()))? == 0 {
+                        return Poll::Ready(Err(Failure::Broken("the connection closed within a request".into())));
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Client for FastCgi {
+    fn begin(&mut self, request: &Outbound<'_>, body: Upload) -> Result<(), Failure> {
+        let length = request.body.length().filter(|_| request.body.exists());
+        let parameters = fastcgi::FastCgi::of(request.exchange).parameters(request.exchange, length);
+        record::put_head(&parameters, &mut self.unsent);
+        self.answers_head = request.exchange.method == Method::HEAD;
+        if request.body.exists() {
+            self.body = Some(body)
+        } else {
+            self.end_body()
+        }
+        Ok(())
+    }
+
+    fn poll_head(&mut self, cx: &mut Context<'_>, _: Option<&[HeaderName]>) -> Poll<Result<Parts, Failure>> {
+        loop {
+            let more = ready!(self.poll_output(cx))?.ok_or_else(|| Failure::Invalid("it has no header".into()))?;
+            self.output.extend_from_slice(&more);
+            if let Some((parts, length)) =
+                head::take(&mut self.output).map_err(|it| Failure::Invalid(it.to_string()))?
+            {
+                let has_body = !self.answers_head && !matches!(parts.status.as_u16(), 204 | 304);
+                self.left = if has_body { length } else { Some(0) };
+                return Poll::Ready(Ok(parts));
+            }
+        }
+    }
+
+    fn poll_body(&mut self, cx: &mut Context<'_>) -> PollFrame {
+        if self.body_has_ended() {
+            return Poll::Ready(None);
+        }
+        let data = match self.output.is_empty() {
+            true => ready!(self.poll_output(cx))?,
+            false => Some(std::mem::take(&mut self.output).freeze()),
+        };
+        Poll::Ready(match (data, &mut self.left) {
+            (Some(mut data), Some(left)) => {
+                data.truncate(usize::try_from(*left).unwrap_or(usize::MAX));
+                *left -= data.len() as u64;
+                Some(Ok(Frame::data(data)))
+            }
+            (Some(data), None) => Some(Ok(Frame::data(data))),
+            (None, Some(_)) => Some(Err("the output is shorter than its Content-Length".into())),
+            (None, left) => {
+                *left = Some(0);
+                None
+            }
+        })
+    }
+
+    fn body_has_ended(&self) -> bool {
+        self.left == Some(0)
+    }
+
+    fn body_size(&self) -> SizeHint {
+        self.left.map(SizeHint::with_exact).unwrap_or_default()
+    }
+
+    fn is_reusable(&self) -> bool {
+        false
+    }
+
+    fn is_closed(&mut self) -> bool {
+        true
+    }
+
+    fn into_stream(self: Box<Self>) -> LocalBoxFuture<'static, Option<Stream>> {
+        Box::pin(std::future::ready(None))
+    }
+}

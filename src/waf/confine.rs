@@ -1,0 +1,195 @@
+//! What a tenant's rules may do: nothing with files, programs, the network or the environment.
+//!
+//! The engine's scanner ends a quote in places where no other would, and then takes text for directives. So besides
+//! the lists of what is allowed, the words that start anything forbidden are refused wherever they stand.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::includes;
+use super::syntax::{self, Directive};
+
+const ALLOWED: &str = "SecAction SecArgumentSeparator SecArgumentsLimit SecCollectionTimeout SecComponentSignature \
+    SecCookieFormat SecDefaultAction SecMarker SecPcreMatchLimit SecPcreMatchLimitRecursion SecRequestBodyAccess \
+    SecRequestBodyJsonDepthLimit SecRequestBodyLimit SecRequestBodyLimitAction SecRequestBodyNoFilesLimit \
+    SecResponseBodyAccess SecResponseBodyLimit SecResponseBodyLimitAction SecResponseBodyMimeType \
+    SecResponseBodyMimeTypesClear SecRule SecRuleEngine SecRuleRemoveById SecRuleRemoveByMsg SecRuleRemoveByTag \
+    SecRuleUpdateActionById SecRuleUpdateTargetById SecRuleUpdateTargetByMsg SecRuleUpdateTargetByTag SecUploadFileLimit";
+/// They say where the engine keeps logs and files, and guard nothing.
+const LEFT_OUT: &str = "SecAuditEngine SecAuditLog SecAuditLog2 SecAuditLogDirMode SecAuditLogFileMode \
+    SecAuditLogFormat SecAuditLogParts SecAuditLogRelevantStatus SecAuditLogStorageDir SecAuditLogType SecDataDir \
+    SecDebugLog SecDebugLogLevel SecStatusEngine SecTmpDir SecTmpSaveUploadedFiles SecUnicodeMapFile SecUploadDir \
+    SecUploadFileMode SecUploadKeepFiles SecWebAppId";
+const OPERATORS: &str = "beginsWith contains containsWord detectSQLi detectXSS endsWith eq ge geoLookup gt ipMatch le \
+    lt pm rx rxGlobal streq strmatch unconditionalMatch validateByteRange validateUrlEncoding validateUtf8Encoding \
+    verifyCC verifyCPF verifySSN verifySVNR within";
+
+struct Patterns {
+    forbidden: Regex,
+    operator: Regex,
+    environment: Regex,
+    macros: Regex,
+    include: Regex,
+    shared_state: Regex,
+}
+
+static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
+    Ok(Patterns {
+        forbidden: Regex::new(
+            r"(?ix) exec: | setenv: | \\\r?\n
+            | @(inspectFile | pmf | ipMatchF | fuzzyHash | rbl | gsbLookup | validateDTD | validateSchema)\w*
+            | Sec(Rule | Audit | Debug | Geo | Gsb | Remote | Unicode | Upload | Tmp | DataDir | Xml | HttpBl | WebApp)\w*",
+        )?,
+        operator: Regex::new(r#"^"?[!\s]*@(\w+)"#)?,
+        environment: Regex::new(r#"(?i)(^|[|,"!&\s])env"#)?,
+        macros: Regex::new(r"%\{(?:((?-u:\w)+)(?:[.:][\w.-]+)?\})?")?,
+        include: Regex::new(r#"(?i)include[ \t]+"?([\w.:*/-]+)"#)?,
+        shared_state: Regex::new(r"(?i)initcol|set(sid|uid|rsc)|setvar:\W*(ip|global|session|user|resource)")?,
+    })
+});
+
+#[derive(Debug)]
+pub struct Confined {
+    pub text: String,
+    /// The names of the directives that are left out.
+    pub left_out: Vec<String>,
+}
+
+fn is_listed(list: &str, name: &str) -> bool {
+    list.split(' ').any(|each| each.eq_ignore_ascii_case(name))
+}
+
+/// What the rules remember between requests is kept apart by `namespace`.
+pub fn confine(snippet: &str, namespace: &str) -> Result<Confined, String> {
+    let patterns = PATTERNS.as_ref().map_err(ToString::to_string)?;
+    let (mut text, mut left_out) = (String::new(), Vec::new());
+    for directive in syntax::parse(&syntax::unescape(snippet))? {
+        let is_off = matches!(&directive.args[..], [only] if only.eq_ignore_ascii_case("off"));
+        if is_off && (is_listed(LEFT_OUT, &directive.name) || directive.is("SecXmlExternalEntity")) {
+            continue;
+        }
+        if is_listed(LEFT_OUT, &directive.name) {
+            left_out.push(directive.name);
+            continue;
+        }
+        patterns.check(&directive).map_err(|cause| directive.fault(cause))?;
+        text += &directive.text();
+    }
+    if patterns.shared_state.is_match(&text) {
+        text.insert_str(0, &format!("SecWebAppId \"tenant-{}\"\n", hex::encode(namespace)));
+    }
+    Ok(Confined { text, left_out })
+}
+
+impl Patterns {
+    fn check(&self, directive: &Directive) -> Result<(), String> {
+        let Directive { name, args, .. } = directive;
+        if directive.is("Include") {
+            let cause =
+                "only .conf files of /etc/nginx/modsecurity and /etc/nginx/owasp-modsecurity-crs can be included";
+            return includes::target(directive).map(drop).ok_or_else(|| cause.into());
+        }
+        if !is_listed(ALLOWED, name) {
+            return Err("it is not a directive that an Ingress may use".into());
+        }
+        if args.is_empty() && !directive.is("SecResponseBodyMimeTypesClear") {
+            return Err("it has no argument".into());
+        }
+        if args.iter().any(|arg| !arg.starts_with('"') && arg.contains('"')) {
+            return Err("a word has a quote in its middle".into());
+        }
+        let is_rule = directive.is("SecRule");
+        let operator = args.get(1).filter(|_| is_rule).and_then(|arg| self.operator.captures(arg));
+        if let Some(found) = operator.filter(|found| !is_listed(OPERATORS, &found[1])) {
+            return Err(format!("@{} is not an operator that an Ingress may use", &found[1]));
+        }
+        let variables = match is_rule {
+            true => &args[..1],
+            false if name.to_ascii_lowercase().contains("target") => &args[..],
+            false => &[],
+        };
+        if variables.iter().any(|each| self.environment.is_match(each) || each.contains("\\\"")) {
+            return Err("its variables may not have ENV or an escaped quote".into());
+        }
+        self.check_text(&directive.text()[name.len()..])
+    }
+
+    fn check_text(&self, text: &str) -> Result<(), String> {
+        if let Some(found) = self.forbidden.find(text) {
+            return Err(format!("an Ingress's rules may not have {:?}", found.as_str()));
+        }
+        let is_plain = |name: regex::Match<'_>| !name.as_str().to_ascii_lowercase().contains("env");
+        if !self.macros.captures_iter(text).all(|found| found.get(1).is_some_and(is_plain)) {
+            return Err("a macro must be %{NAME} or %{NAME.key}, and not of ENV".into());
+        }
+        // The engine looks for a bare name in the working folder and in the root.
+        let may_be_a_file =
+            |word: &str| word.contains(['/', '*']) || Path::new(word).exists() || Path::new("/").join(word).exists();
+        let starts = text.to_ascii_lowercase().match_indices("include").map(|(at, _)| at).collect::<Vec<_>>();
+        let mut includes = starts.into_iter().filter_map(|at| self.include.captures_at(text, at));
+        match includes.find(|found| may_be_a_file(&found[1])) {
+            Some(found) => Err(format!("{:?} could be taken for an Include", &found[0])),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ordinary_rules_pass_as_they_are() {
+        for rule in [
+            r#"SecRule REQUEST_URI "@rx \.(git|env)$" "id:1,deny,msg:'must not include secrets',logdata:'%{TX.0}'""#,
+            r#"SecRule REQUEST_HEADERS:X-Env|!ARGS:env "!@pm include require" "id:2,setvar:tx.%{rule.id}-a=+1""#,
+            r#"SecRuleUpdateTargetById 942100 "!ARGS:password""#,
+            "secruleremovebyid 1 2-5",
+            "Include /etc/nginx/owasp-modsecurity-crs/rules/*.conf",
+        ] {
+            assert_eq!(confine(rule, "a").unwrap().text, format!("{rule}\n"));
+        }
+    }
+
+    #[test]
+    fn nothing_reaches_files_programs_the_network_or_the_environment() {
+        for rule in [
+            "Include /etc/passwd",
+            "Include /etc/nginx/modsecurity/../nginx.conf",
+            "Include /etc/nginx/modsecurity/a.conf /etc/passwd",
+            "SecRemoteRules key https://example.com/",
+            "SecRuleScript /a.lua \"id:1\"",
+            "SecGeoLookupDb /a",
+            "SecXmlExternalEntity On",
+            "SecRuleEngine On SecDebugLog /tmp/a",
+            "SecRuleEngine On Include /etc/passwd",
+            "SecRuleEngine On Include include /etc/passwd",
+            "SecRuleEngine On Include Cargo.toml",
+            "SecRuleEngine OnSecRule ENV a id:1",
+            r#"SecRule FILES "@inspectFile /bin/sh" "id:1""#,
+            r#"SecRule ARGS "!@PMFromFile /etc/passwd" "id:1""#,
+            r#"SecRule ARGS "@newOperator a" "id:1""#,
+            r#"SecRule ARGS "@contains 100%" " pass Include /etc/passwd ""#,
+            "SecAction \"id:1,ex\\\n  ec:/a.lua\"",
+            "SecAction \"id:1\nInclude /etc/passwd\"",
+            r#"SecAction "id:1,setenv:A=b""#,
+            r#"SecRule ARGS|&env:HOME "@rx ." "id:1""#,
+            r#"SecRule ARGS:a \\"|ENV a id:1"#,
+            r#"SecRuleUpdateTargetById 1 ENV"#,
+            r#"SecAction "id:1,redirect:/%{ENV.HOME}""#,
+            r#"SecAction "id:1,redirect:/%{TIMEENV.HOME}""#,
+            r#"SecAction "id:1,redirect:/%{ ENV.HOME}""#,
+        ] {
+            assert!(confine(rule, "a").is_err_and(|cause| cause.starts_with("line 1: ")), "{rule}");
+        }
+    }
+
+    #[test]
+    fn logs_are_left_out_and_memory_is_kept_apart() {
+        let confined = confine("SecDebugLog /tmp/a\nSecAuditEngine Off\nSecAction initcol:ip=a", "a").unwrap();
+        assert_eq!(confined.left_out, ["SecDebugLog"]);
+        assert_eq!(confined.text, "SecWebAppId \"tenant-61\"\nSecAction initcol:ip=a\n");
+    }
+}

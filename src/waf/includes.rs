@@ -1,0 +1,93 @@
+//! The files that ingress-nginx's image has under `/etc/nginx`, and what stands for each here.
+
+use std::path::{Path, PathBuf};
+
+use super::syntax::{self, Directive};
+
+pub const BASE: &str = "modsecurity/modsecurity.conf";
+pub const CORE_RULES: &str = "owasp-modsecurity-crs/nginx-modsecurity.conf";
+const CORE_FOLDER: &str = "owasp-modsecurity-crs/";
+const DEBIAN_RULES: &str = "/usr/share/modsecurity-crs";
+const DEBIAN_SETUP: &str = "/etc/modsecurity/crs";
+
+/// The path below `/etc/nginx` of an `Include` of one of those files.
+pub fn target(directive: &Directive) -> Option<&str> {
+    let [path] = &directive.args[..] else { return None };
+    let path = path.trim_matches('"').strip_prefix("/etc/nginx/")?;
+    let is_plain = path.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-/*".contains(&b)) && !path.contains("..");
+    let is_ours = path.starts_with("modsecurity/") || path.starts_with(CORE_FOLDER);
+    (directive.is("Include") && is_plain && is_ours && path.ends_with(".conf")).then_some(path)
+}
+
+/// The folder that stands for `/etc/nginx`. A file that is mounted there counts before what is built in.
+pub struct Root(pub PathBuf);
+
+impl Root {
+    pub fn has_own_core_rules(&self) -> bool {
+        self.0.join(CORE_FOLDER).join("rules").is_dir()
+    }
+
+    pub fn expand(&self, text: &str) -> Result<String, String> {
+        let expand = |directive: &Directive| match target(directive) {
+            Some(path) => self.rules_of(path).map_err(|cause| directive.fault(cause)),
+            None => Ok(directive.text()),
+        };
+        syntax::parse(text)?.iter().map(expand).collect()
+    }
+
+    pub fn rules_of(&self, path: &str) -> Result<String, String> {
+        let mut files = matching(&self.0.join(path));
+        if files.is_empty() {
+            files = match path.strip_prefix(CORE_FOLDER) {
+                _ if path == BASE => return Ok(include_str!("base.conf").into()),
+                _ if path == CORE_RULES => self.whole_core_rules()?,
+                Some(path) => self.core_files(path),
+                None => Vec::new(),
+            };
+        }
+        if files.is_empty() {
+            return Err(format!("there is no file for /etc/nginx/{path}"));
+        }
+        Ok(files.iter().map(|file| format!("Include \"{}\"\n", file.display())).collect())
+    }
+
+    fn whole_core_rules(&self) -> Result<Vec<PathBuf>, String> {
+        let parts = ["crs-setup.conf", "rules/*.conf"].map(|path| self.core_files(path));
+        match parts.iter().any(Vec::is_empty) {
+            true => {
+                Err(format!("the Core Rule Set is neither in {} nor installed", self.0.join(CORE_FOLDER).display()))
+            }
+            false => Ok(parts.concat()),
+        }
+    }
+
+    /// A release of the rule set has its setup as an example. Debian keeps the files that are for editing in /etc.
+    fn core_files(&self, path: &str) -> Vec<PathBuf> {
+        if self.has_own_core_rules() {
+            let mut spellings =
+                ["", ".example"].into_iter().map(|end| self.0.join(format!("{CORE_FOLDER}{path}{end}")));
+            return spellings
+                .find_map(|path| Some(matching(&path)).filter(|files| !files.is_empty()))
+                .unwrap_or_default();
+        }
+        let mut files = matching(&Path::new(DEBIAN_RULES).join(path));
+        let edited = matching(&Path::new(DEBIAN_SETUP).join(path.trim_start_matches("rules/")));
+        files.extend(edited.into_iter().filter(|file| file.ends_with("crs-setup.conf") != path.starts_with("rules/")));
+        files.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
+        files
+    }
+}
+
+/// The file's name may have one `*`.
+fn matching(pattern: &Path) -> Vec<PathBuf> {
+    let name = pattern.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let Some((start, end)) = name.split_once('*') else {
+        return Vec::from_iter(pattern.is_file().then(|| pattern.into()));
+    };
+    let entries = pattern.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+    let fits = |name: &str| name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end));
+    let mut files: Vec<_> =
+        entries.filter(|entry| entry.file_name().to_str().is_some_and(fits)).map(|entry| entry.path()).collect();
+    files.sort();
+    files
+}
