@@ -123,8 +123,9 @@ fn no_event_or_status_holds_a_secret_value(install: &Install) {
     install.configure("default", json!({"defaultSSLCertificate": "app/broken"}));
     install.condition("default", "ResolvedRefs", "False", "UnresolvedRefs");
     install.condition("default", "Degraded", "True", "IngressProblems");
-    for key in uses {
-        event(install, "leaky", "Closed", &[key, "app/broken"]);
+    // A password file without users lets nobody in, so it need not close the route.
+    for (key, reason) in uses.into_iter().zip(["MissingReference", "Closed", "Closed"]) {
+        event(install, "leaky", reason, &[key, "app/broken"]);
     }
     let said = json!([install.list("/apis/events.k8s.io/v1/events"), install.status("default")]).to_string();
     assert!(!said.contains("hush"), "{said}");

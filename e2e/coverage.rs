@@ -15,7 +15,7 @@ fn sources() -> String {
     let files = ["e2e", "controller-tests"].into_iter().flat_map(WalkDir::new).map(|entry| entry.unwrap().into_path());
     let files = files.filter(|path| path.extension().is_some_and(|extension| extension == "rs"));
     let texts = files.map(|path| fs::read_to_string(path).unwrap());
-    let sending = texts.filter(|text| ["Site::", "launch"].iter().any(|start| text.contains(start)));
+    let sending = texts.filter(|text| ["Site::", "site.annotate", "launch"].iter().any(|start| text.contains(start)));
     Regex::new(r"(?m)^\s*//.*$").unwrap().replace_all(&sending.collect::<String>(), "").into_owned()
 }
 

@@ -129,6 +129,10 @@ fn a_backend_that_is_broken_or_breaks_off_is_never_taken_for_whole() {
     assert_eq!(site.status(APP), 502);
     site.set_pods("web", &[&cut]);
     assert!(site.request(APP).try_send().is_err());
+    let works_on = answering(b"\x01\x06\0\x01\0\x1c\0\0HTTP/1.1 404 No\r\nA: b\r\n\r\nall\x01\x06\0\x01\0\0\0\0");
+    site.set_pods("web", &[&works_on]);
+    let response = site.get(APP);
+    assert_eq!((response.status(), response.text()), (200, "all".into()));
 }
 
 #[test]

@@ -6,7 +6,6 @@ mod support;
 
 mod access;
 mod access_lists;
-mod admin;
 mod buffering;
 mod client_address;
 mod cluster;
@@ -22,7 +21,6 @@ mod headers;
 mod http2;
 mod ipv6;
 mod match_modes;
-mod migrate;
 mod parity;
 mod pooling;
 mod retries;

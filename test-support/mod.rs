@@ -1,4 +1,4 @@
-//! What `e2e/` and `controller-tests/` run on. `docs/testing.md` shows how to use it.
+//! What `e2e/`, `controller-tests/` and `benches/` run on. `docs/testing.md` shows how to use it.
 #![allow(dead_code, unused_imports, reason = "each test binary uses its own part of this module")]
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails")]
 

@@ -57,6 +57,13 @@ fn a_format_reads_the_route_the_tries_and_the_response() {
 }
 
 #[test]
+fn a_format_with_an_unknown_variable_is_not_accepted() {
+    let mut site = Site::serving(&[]).start();
+    site.configure(json!({"logFormatUpstream": "$staus"}));
+    site.wait_for_log(&["spec.logFormatUpstream", "$staus is not a known variable"]);
+}
+
+#[test]
 fn a_clients_quotes_line_breaks_and_control_bytes_stay_text() {
     let pod = Backend::named("web");
     let format = r#"{"path": "$uri", "agent": "$http_user_agent", "user": "$remote_user", "from": "$http_referer"}"#;

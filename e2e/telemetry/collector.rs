@@ -11,10 +11,11 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
-use tonic::transport::Server;
+use tonic::codec::CompressionEncoding;
 use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Identity, Server, ServerTlsConfig};
 
-use crate::support::wait_for;
+use crate::support::{pki, wait_for};
 
 #[derive(Clone, Debug)]
 pub struct Received {
@@ -66,10 +67,20 @@ pub struct Collector {
 
 impl Collector {
     pub fn start() -> Self {
+        Self::of(Server::builder())
+    }
+
+    pub fn with_tls(identity: &pki::Identity) -> Self {
+        let tls = ServerTlsConfig::new().identity(Identity::from_pem(&identity.certificate, &identity.key));
+        Self::of(Server::builder().tls_config(tls).unwrap())
+    }
+
+    fn of(server: Server) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let incoming = runtime.block_on(async { TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap() });
         let (address, store) = (incoming.local_addr().unwrap(), Store::default());
-        runtime.spawn(Server::builder().serve_with_incoming(TraceServiceServer::new(store.clone()), incoming));
+        let service = TraceServiceServer::new(store.clone()).accept_compressed(CompressionEncoding::Gzip);
+        runtime.spawn(server.serve_with_incoming(service, incoming));
         Self { address, store, _runtime: runtime }
     }
 

@@ -196,3 +196,15 @@ fn a_large_scrape_that_is_not_read_holds_nothing_up() {
     site.delete("Ingress", "app");
     assert_eq!(site.status(APP), 404);
 }
+
+#[test]
+fn the_admin_port_has_health_and_metrics() {
+    let pod = Backend::named("web");
+    let site = Site::serving(&[&pod]).start();
+    assert_eq!(["/healthz", "/readyz", "/other"].map(|path| site.admin(path).status()), [200, 200, 404]);
+    for _ in 0..5 {
+        site.get(APP);
+    }
+    wait_until("five requests are counted", || site.metric("tidegate_requests", &[]) == 5.0);
+    assert!(site.admin("/metrics").send().header_has("content-type", "text/plain"));
+}

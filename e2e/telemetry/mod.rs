@@ -4,6 +4,7 @@ mod access_log;
 mod collector;
 mod destinations;
 mod dump;
+mod error_log;
 mod metrics;
 mod monitoring;
 mod traces;

@@ -151,6 +151,22 @@ fn samplers_choose_the_traces() {
 }
 
 #[test]
+fn spans_go_compressed_over_tls() {
+    let order = pki::Order { name: "otel", hosts: &["localhost"], authority: "otel-ca", ..pki::Order::default() };
+    let (collector, authority) = (Collector::with_tls(&order.issue()), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&authority, pki::authority_pem("otel-ca")).unwrap();
+    for trust in ["OTEL_EXPORTER_OTLP_CERTIFICATE", "SSL_CERT_FILE"] {
+        let site = Site::serving(&[])
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("https://localhost:{}", collector.address.port()))
+            .env("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+            .env(trust, authority.path());
+        let site = site.spec(json!({"enableOpentelemetry": true, "otelScheduleDelayMillis": 20})).start();
+        site.get(&format!("{APP}{trust}"));
+        assert_eq!(collector.request(&format!("/{trust}")).attribute("service.name").unwrap(), "nginx");
+    }
+}
+
+#[test]
 fn otel_variables_fill_in_what_the_fields_leave_out() {
     let (first, second, pod) = (Collector::start(), Collector::start(), Backend::named("web"));
     let variables = [

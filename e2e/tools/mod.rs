@@ -5,6 +5,7 @@ mod check;
 mod cluster;
 mod explain;
 mod files;
+mod migrate_config_map;
 mod migrate_nginx;
 mod migrate_traefik;
 mod streams;

@@ -1,6 +1,9 @@
 //! Requests and responses through the engine.
 
+use std::sync::Arc;
 use std::thread;
+
+use parking_lot::RwLock;
 
 use super::*;
 
@@ -80,6 +83,52 @@ fn responses_are_inspected() {
     assert!(site.request(&format!("{APP}secret")).try_send().is_err());
     assert_eq!(site.get(&format!("{APP}open")).text(), "/open");
     assert_eq!(site.get(&format!("{APP}large")).body.len(), 1_000_000);
+    site.annotate(&[ON, ("proxy-buffering", "on"), ("modsecurity-snippet", &blocking(rules))]);
+    assert!(site.request(&format!("{APP}secret")).try_send().is_err());
+    assert_eq!(site.get(&format!("{APP}open")).text(), "/open");
+}
+
+#[test]
+fn a_request_that_an_error_page_passes_on_is_inspected_whole() {
+    let pod = Backend::named("web");
+    let mut site = start(&pod).start();
+    let detour = "if ($uri = /in) { return 418; }\nerror_page 418 = /out?$args;";
+    let rules = blocking(r#"SecRule ARGS "@streq bad" "id:1,phase:2,deny""#);
+    site.annotate(&[ON, ("modsecurity-snippet", &rules), ("configuration-snippet", detour)]);
+    assert_eq!(["bad", "good"].map(|value| site.status(&format!("{APP}in?a={value}"))), [403, 200]);
+    assert_eq!((pod.requests(), pod.last().target()), (1, "/out?a=good"));
+}
+
+#[test]
+fn an_engine_that_is_off_holds_no_body() {
+    let pod = Backend::named("web");
+    let mut site = start(&pod).start();
+    site.annotate(&[ON, ("modsecurity-snippet", "SecRuleEngine Off"), ("proxy-body-size", "0")]);
+    assert_eq!(site.request(APP).post(vec![b'a'; 65 << 20]).status(), 200);
+}
+
+#[test]
+fn one_ingress_cannot_take_all_the_room_for_bodies() {
+    let gate = Arc::new(RwLock::new(()));
+    let held = gate.clone();
+    let pod = Backend::replying(move |request| {
+        drop((request.target() == "/held").then(|| held.read()));
+        Reply::ok("")
+    });
+    let rules = "SecRuleEngine On\nSecRequestBodyAccess Off";
+    let annotations = [ON, ("modsecurity-snippet", rules), ("proxy-body-size", "0")];
+    let other = annotations.iter().fold(Ingress::new("other"), |ingress, (key, value)| ingress.annotation(key, value));
+    let mut site = start(&pod).with(other).start();
+    site.annotate(&annotations);
+    let upload = |url: &str| site.request(url).post(vec![b'a'; 45 << 20]).status();
+    thread::scope(|scope| {
+        let shut = gate.write();
+        let first = [(); 2].map(|()| scope.spawn(|| upload(&format!("{APP}held"))));
+        wait_until("two are at the backend", || pod.requests() == 2);
+        assert_eq!([upload(APP), upload(OTHER)], [503, 200]);
+        drop(shut);
+        assert_eq!(first.map(|each| each.join().unwrap()), [200; 2]);
+    });
 }
 
 #[test]

@@ -24,8 +24,12 @@ const INJECTION: &str = "http://app.example.com/?id=1%27%20OR%20%271%27=%271%27%
 /// The annotations of a route that blocks with the Core Rule Set, after these rules of its own.
 #[cfg(feature = "waf")]
 fn block_with(site: &mut Site, rules: &str) {
-    let snippet = format!("Include /etc/nginx/modsecurity/modsecurity.conf\nSecRuleEngine On\n{rules}");
-    site.annotate(&[ON, ("enable-owasp-core-rules", "true"), ("modsecurity-snippet", &snippet)]);
+    site.annotate(&[ON, ("enable-owasp-core-rules", "true"), ("modsecurity-snippet", &blocking(rules))]);
+}
+
+#[cfg(feature = "waf")]
+fn blocking(rules: &str) -> String {
+    format!("Include /etc/nginx/modsecurity/modsecurity.conf\nSecRuleEngine On\n{rules}")
 }
 
 #[test]

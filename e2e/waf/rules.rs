@@ -76,7 +76,7 @@ fn mounted_files_count_before_what_is_built_in() {
     for (path, text) in [
         ("modsecurity/modsecurity.conf", "SecRuleEngine On\n".into()),
         ("owasp-modsecurity-crs/crs-setup.conf.example", deny("setup", 1)),
-        ("owasp-modsecurity-crs/rules/REQUEST-901.conf", deny("rule", 2)),
+        ("owasp-modsecurity-crs/rules/REQUEST-901-INITIALIZATION.conf", deny("rule", 2)),
     ] {
         fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
         fs::write(root.path().join(path), text).unwrap();
@@ -90,6 +90,63 @@ fn mounted_files_count_before_what_is_built_in() {
 }
 
 #[test]
+fn single_mounted_files_join_the_installed_rule_set() {
+    let (pod, root) = (Backend::named("web"), TempDir::new().unwrap());
+    let folder = root.path().join("owasp-modsecurity-crs");
+    fs::create_dir_all(folder.join("rules")).unwrap();
+    let setup = fs::read_to_string("/etc/modsecurity/crs/crs-setup.conf").unwrap();
+    fs::write(folder.join("crs-setup.conf"), setup + &deny("setup", 1)).unwrap();
+    fs::write(folder.join("rules/REQUEST-900-EXCLUSION-RULES-BEFORE-CRS.conf"), deny("rule", 2)).unwrap();
+    let mut site = start(&pod).flag(format!("--waf-dir={}", root.path().display())).start();
+    block_with(&mut site, "");
+    let urls = [&format!("{APP}?a=setup"), &format!("{APP}?a=rule"), INJECTION, APP];
+    assert_eq!(urls.map(|url| site.status(url)), [418, 418, 403, 200]);
+}
+
+#[test]
+fn a_folded_snippet_keeps_its_rules() {
+    let pod = Backend::named("web");
+    let mut site = start(&pod).start();
+    let rules =
+        r#"SecAuditEngine On SecRuleEngine On SecRule REQUEST_HEADERS_NAMES "@streq X-Debug" "id:1,phase:1,deny""#;
+    site.annotate(&[ON, ("modsecurity-snippet", rules)]);
+    assert_eq!([site.request(APP).header("X-Debug", "1").status(), site.status(APP)], [403, 200]);
+}
+
+#[test]
+fn rules_that_crash_the_engine_close_only_their_route() {
+    let pod = Backend::named("web");
+    let mut site = start(&pod).start();
+    let unreached =
+        |rule: &str| format!("SecRule ARGS \"@streq rare\" \"id:1,phase:1,deny,chain\"\nSecRule {rule} \"t:none\"");
+    for rules in [
+        unreached(r#"FILES:/(/ "@rx a""#),
+        unreached(r#"FILES "@rxGlobal (""#),
+        unreached(r#"FILES "@verifySSN (""#),
+        unreached(r#"ARGS "@validateByteRange 99999999""#),
+        r#"SecRuleUpdateTargetById 942100 "!REQUEST_COOKIES:/*_ga/""#.into(),
+        "SecAction \"id:1,pass\nSecMarker\tx\n\"".into(),
+        format!("SecAction \"id:1,phase:1,setvar:tx.a=xx{}\"", ",setvar:tx.a=%{tx.a}%{tx.a}".repeat(34)),
+    ] {
+        site.annotate(&[ON, ("modsecurity-snippet", &format!("SecRuleEngine On\n{rules}"))]);
+        assert_eq!([site.status(&format!("{APP}?a=rare")), site.status(OTHER)], [503, 200], "{rules}");
+    }
+    site.wait_for_log(&["app/app", "closed", "did not survive a trial"]);
+    block_with(&mut site, r#"SecRuleUpdateTargetById 942100 "!REQUEST_COOKIES:/^_ga/""#);
+    assert_eq!([site.status(INJECTION), site.status(APP)], [403, 200]);
+}
+
+#[test]
+fn a_fault_in_one_snippet_does_not_spoil_the_next() {
+    let pod = Backend::named("web");
+    let mut site = start(&pod).start();
+    site.annotate(&[ON, ("modsecurity-snippet", r#"SecRuleUpdateTargetById 942100 "!ARG:password""#)]);
+    assert_eq!(site.status(APP), 503);
+    site.annotate(&[ON, ("modsecurity-snippet", &format!("SecRuleEngine On\n{}", deny("tea", 1)))]);
+    assert_eq!([site.status(&format!("{APP}?a=tea")), site.status(APP)], [418, 200]);
+}
+
+#[test]
 fn rules_that_reach_outside_or_do_not_load_close_only_their_route() {
     let (pod, folder) = (Backend::named("web"), TempDir::new().unwrap());
     let (secret, log) = (folder.path().join("secret.conf"), folder.path().join("log"));
@@ -97,7 +154,7 @@ fn rules_that_reach_outside_or_do_not_load_close_only_their_route() {
     let mut site = start(&pod).start();
     for (rules, cause) in [
         (format!("Include {}", secret.display()), "can be included"),
-        (format!("SecRuleEngine On Include {}", secret.display()), "could be taken for an Include"),
+        (format!("SecRuleEngine OnInclude {}", secret.display()), "could be taken for an Include"),
         (format!("SecRule ARGS \"@pmFromFile {}\" \"id:1\"", secret.display()), "@pmFromFile"),
         (format!("SecRemoteRules key http://{}/", pod.address), "SecRemoteRules"),
         ("SecAction \"id:1,phase:1,redirect:/%{ENV.PATH}\"".into(), "not of ENV"),

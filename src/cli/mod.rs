@@ -17,6 +17,7 @@ mod reference;
 mod run;
 mod run_flags;
 mod telemetry_flags;
+mod try_waf_rules;
 mod values;
 
 use std::io::{self, Write};
@@ -61,6 +62,8 @@ enum Command {
     Completions(completions::Flags),
     /// Print a reference page, in Markdown.
     Reference(reference::Flags),
+    #[command(name = crate::waf::trial::COMMAND, hide = true)]
+    TryWafRules,
 }
 
 /// Runs the command that the process's arguments name.
@@ -74,6 +77,7 @@ pub fn main() -> ExitCode {
         Command::Completions(flags) => completions::run(&flags),
         Command::Migrate(flags) => migrate::run(&flags),
         Command::Reference(flags) => reference::run(&flags),
+        Command::TryWafRules => try_waf_rules::run(),
     };
     result.unwrap_or_else(|error| {
         say(crate::report::printable(&format!("error: {error:#}")));

@@ -8,7 +8,7 @@ use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::firewall::Firewall;
 use crate::settings::table::extensions::*;
 use crate::settings::{Entry, Values};
-use crate::waf::{self, Program, Source};
+use crate::waf::{self, Confined, Program, Source};
 
 const GET_A_BUILD: &str = "run the image whose tag ends in -waf, or turn it off";
 
@@ -60,8 +60,13 @@ pub fn read(reader: &mut Reader<'_>) -> Option<Arc<Firewall>> {
     }
     let mut program = global_program(settings.fields).unwrap_or_default();
     let own = snippet(settings.annotations);
+    let mut is_off = false;
     match own {
-        Some(text) => program.own.push(confined(text, reader)?),
+        Some(text) => {
+            let confined = confined(text, reader)?;
+            is_off = confined.is_off;
+            program.own.push(Source::Confined(confined.text));
+        }
         None if program.global.is_empty() => program.own.push(Source::Base),
         None => {}
     }
@@ -74,10 +79,12 @@ pub fn read(reader: &mut Reader<'_>) -> Option<Arc<Firewall>> {
         (true, None) => reader.report(Severity::Closes, &ENABLE_MODSECURITY, cause, "see to the controller's rules"),
     });
     let transaction_id = reader.template(&MODSECURITY_TRANSACTION_ID);
-    Some(Arc::new(Firewall { rules: Some(rules.ok()?), transaction_id, queue: Default::default() }))
+    // An engine that is off would still hold whole bodies.
+    let rules = rules.ok().filter(|_| !is_off)?;
+    Some(Arc::new(Firewall { rules: Some(rules), transaction_id, queue: Default::default() }))
 }
 
-fn confined(text: &str, reader: &mut Reader<'_>) -> Option<Source> {
+fn confined(text: &str, reader: &mut Reader<'_>) -> Option<Confined> {
     let confined = waf::confine(text, &reader.key.namespace);
     let confined =
         confined.map_err(|cause| reader.report(Severity::Closes, &MODSECURITY_SNIPPET, cause, "correct it")).ok()?;
@@ -90,7 +97,7 @@ fn confined(text: &str, reader: &mut Reader<'_>) -> Option<Source> {
     if let Some((cause, fix)) = for_another_version(text, reader.options) {
         reader.report(Severity::Warning, &MODSECURITY_SNIPPET, cause, fix);
     }
-    Some(Source::Confined(confined.text))
+    Some(confined)
 }
 
 fn for_another_version(text: &str, options: &Options) -> Option<(String, &'static str)> {

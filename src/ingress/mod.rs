@@ -36,8 +36,9 @@ use std::sync::Arc;
 
 pub use reading::{Reading, read};
 
+use crate::geoip;
 use crate::model::key::Key;
-use crate::{geoip, waf};
+use crate::waf;
 
 pub const DEFAULT_PREFIX: &str = "nginx.ingress.kubernetes.io";
 

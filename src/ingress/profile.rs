@@ -7,9 +7,9 @@ use http::HeaderName;
 use super::responses::compression;
 use super::snippets::GlobalSnippets;
 use super::{Options, addresses, headers};
+use crate::model::body_filters::BodyFilters;
 use crate::model::headers::ResponseHeaders;
 use crate::model::request_headers::RequestHeaders;
-use crate::model::responses::BodyFilters;
 use crate::model::tls::UpstreamTls;
 use crate::settings::{Settings, Values};
 

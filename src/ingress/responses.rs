@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::reader::Reader;
+use crate::model::body_filters::{BodyFilters, Compression, MediaTypes};
 use crate::model::diagnostic::Severity;
-use crate::model::responses::{BodyFilters, Compression, MediaTypes, Replacement, ResponseRewrites};
+use crate::model::responses::{Replacement, ResponseRewrites};
 use crate::settings::Entry;
 use crate::settings::Settings;
 use crate::settings::table::auth::{LIMIT_RATE, LIMIT_RATE_AFTER};

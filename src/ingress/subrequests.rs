@@ -7,11 +7,11 @@ use http::header;
 use super::profile::Profile;
 use super::reader::Reader;
 use super::{shared, upstream};
+use crate::model::admission::without_port;
 use crate::model::diagnostic::Severity;
 use crate::model::proxying::{Destination, Proxying};
 use crate::model::request_headers::RequestHeaders;
 use crate::model::route::Route;
-use crate::model::routing::without_port;
 use crate::model::url::UrlTemplate;
 use crate::settings::table::balancing::*;
 

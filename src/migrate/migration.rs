@@ -3,9 +3,13 @@
 use serde::Serialize;
 use serde_json::{Map, Value as Json, json};
 
-use crate::settings::Entry;
+use crate::ingress::Options;
+use crate::ingress::snippets::GlobalSnippets;
+use crate::model::diagnostic::Severity;
 use crate::settings::declaration::scalar_text;
 use crate::settings::table::Row;
+use crate::settings::table::telemetry::LOG_FORMAT_UPSTREAM;
+use crate::settings::{Entry, spec};
 
 #[derive(Default)]
 pub struct Migration {
@@ -88,6 +92,23 @@ impl Migration {
             (Ok(_), None) => self.note(Loss::of(declaration.guard), name, "a ProxyConfig has no field for it"),
             (Err(cause), _) => self.note(Loss::of(declaration.guard), name, cause),
         }
+    }
+
+    /// What is wrong only with the fields together. Just the log's format can be done without.
+    pub(super) fn check_as_a_whole(mut self) -> Self {
+        let Ok(spec) = spec::parse(&Json::Object(self.spec.clone())) else { return self };
+        let findings = GlobalSnippets::new(&spec.values, &Options::default()).diagnostics;
+        for finding in findings.into_iter().filter(|each| each.severity != Severity::Warning) {
+            let format = &LOG_FORMAT_UPSTREAM.declaration;
+            if finding.subject.strip_prefix("spec.") == format.field {
+                self.spec.retain(|field, _| Some(&**field) != format.field);
+                self.leave(format.key, finding.cause);
+            } else {
+                let reason = format!("{}; the ProxyConfig is not accepted until that is corrected", finding.cause);
+                self.note(Loss::Nuance, &finding.subject, reason);
+            }
+        }
+        self
     }
 
     fn field_value(&mut self, name: &str, entry: &dyn Entry, text: &str, value: &Json) -> Result<Json, String> {

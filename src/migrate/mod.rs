@@ -30,6 +30,6 @@ pub fn migrate(documents: &[Document], arguments: &[String], choice: &Choice) ->
         (false, false) if traefik.is_recognised() => {
             Err("these settings of Traefik do not turn on providers.kubernetesIngressNGINX".into())
         }
-        (false, _) => nginx::migrate(&input, choice.config_map.as_ref()),
+        (false, _) => nginx::migrate(&input, choice.config_map.as_ref()).map(Migration::check_as_a_whole),
     }
 }

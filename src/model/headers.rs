@@ -1,4 +1,4 @@
-//! Changes to headers, and the filters of a response's.
+//! Reading and changing headers, and the filters of a response's.
 
 use std::sync::Arc;
 
@@ -6,9 +6,9 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use percent_encoding::{CONTROLS, percent_encode};
 
+use super::body_filters::MediaTypes;
 use super::exchange::Exchange;
 use super::expires::Expires;
-use super::responses::{MediaTypes, media_type};
 use super::template::{Part, Template};
 use super::values::either_spelling;
 use super::variable::Variable;
@@ -19,6 +19,21 @@ pub fn header_value<T: Into<Bytes>>(text: T) -> HeaderValue {
     HeaderValue::from_maybe_shared(text.clone()).unwrap_or_else(|_| {
         HeaderValue::try_from(percent_encode(&text, CONTROLS).to_string()).unwrap_or(HeaderValue::from_static(""))
     })
+}
+
+/// `Content-Type` without its parameters.
+pub fn media_type(headers: &HeaderMap) -> &[u8] {
+    let value = headers.get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    value.split(|b| *b == b';').next().unwrap_or_default().trim_ascii()
+}
+
+pub fn number(headers: &HeaderMap, name: &HeaderName) -> Option<u64> {
+    headers.get(name)?.to_str().ok()?.parse().ok()
+}
+
+/// The comma-separated entries of all of a header's lines, untrimmed.
+pub fn entries(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(','))
 }
 
 /// Only the proxy frames a body, or one message could pass for two.

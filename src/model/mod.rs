@@ -2,10 +2,12 @@
 //! run the same router and rewrites as the proxy.
 
 pub mod access;
+pub mod admission;
 pub mod aliases;
 pub mod attached;
 pub mod backend;
 pub mod balancing;
+pub mod body_filters;
 pub mod certificate;
 pub mod ciphers;
 pub mod client;

@@ -1,8 +1,6 @@
-//! What is changed in a backend's response: redirects and cookies, and the filters on its body.
+//! What is changed in a backend's response: redirects and cookies.
 
-use std::sync::Arc;
-
-use http::{HeaderMap, HeaderName, HeaderValue, header};
+use http::HeaderMap;
 
 use super::exchange::Exchange;
 use super::headers::header_value;
@@ -162,64 +160,4 @@ impl ResponseRewrites {
         }
         Ok(&[])
     }
-}
-
-/// The body filters, in the order in which they run.
-#[derive(Clone, Debug, Default)]
-pub struct BodyFilters {
-    pub substitution: Option<Arc<Substitution>>,
-    pub brotli: Option<Arc<Compression>>,
-    pub gzip: Option<Arc<Compression>>,
-    /// Bytes a second for a buffered response, and how many go before that holds. Zero is no limit.
-    pub rate: u64,
-    pub rate_after: u64,
-    /// A body of unknown length ends with the connection instead.
-    pub never_chunked: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Compression {
-    /// A snippet can set the options and turn it on in any order.
-    pub enabled: bool,
-    pub level: u32,
-    pub min_length: u64,
-    pub types: MediaTypes,
-    pub unfit_agents: Option<Pattern>,
-    pub vary: bool,
-}
-
-/// nginx's `sub_filter`.
-#[derive(Clone, Debug, Default)]
-pub struct Substitution {
-    pub pairs: Vec<(Template, Template)>,
-    pub every_time: bool,
-    pub keep_last_modified: bool,
-    pub types: MediaTypes,
-}
-
-/// In lower case. `text/html` is always among them, and `*` is every type.
-#[derive(Clone, Debug, Default)]
-pub struct MediaTypes(pub Vec<String>);
-
-impl MediaTypes {
-    pub fn cover(&self, headers: &HeaderMap) -> bool {
-        let media_type = media_type(headers);
-        let all = self.0.iter().map(String::as_str).chain(["text/html"]);
-        all.into_iter().any(|each| each == "*" || each.as_bytes().eq_ignore_ascii_case(media_type))
-    }
-}
-
-/// `Content-Type` without its parameters.
-pub fn media_type(headers: &HeaderMap) -> &[u8] {
-    let value = headers.get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
-    value.split(|b| *b == b';').next().unwrap_or_default().trim_ascii()
-}
-
-pub fn number(headers: &HeaderMap, name: &HeaderName) -> Option<u64> {
-    headers.get(name)?.to_str().ok()?.parse().ok()
-}
-
-/// The comma-separated entries of all of a header's lines, untrimmed.
-pub fn entries(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
-    headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(','))
 }

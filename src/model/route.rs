@@ -7,6 +7,8 @@ use http::HeaderValue;
 
 use super::access::{Access, Limits};
 use super::attached::Attached;
+use super::body_filters::BodyFilters;
+use super::body_filters::Substitution;
 use super::client::RealIp;
 use super::firewall::Firewall;
 use super::global::HeaderLimits;
@@ -14,9 +16,7 @@ use super::headers::HeaderEdit;
 use super::headers::ResponseHeaders;
 use super::observe::RouteObservation;
 use super::proxying::Proxying;
-use super::responses::BodyFilters;
 use super::responses::ResponseRewrites;
-use super::responses::Substitution;
 use super::script::Step;
 use super::template::Template;
 

@@ -8,9 +8,9 @@ use super::directives::{self, Contexts, Row};
 use super::syntax::{self, Directive, Position};
 use crate::model::access::Zone;
 use crate::model::backend::BackendKey;
+use crate::model::body_filters::Compression;
 use crate::model::diagnostic::{Diagnostic, Severity};
 use crate::model::map::Map;
-use crate::model::responses::Compression;
 use crate::model::route::{Route, RouteEdit};
 use crate::model::template::{Declared, Template};
 

@@ -22,6 +22,8 @@ const LEFT_OUT: &str = "SecAuditEngine SecAuditLog SecAuditLog2 SecAuditLogDirMo
     SecAuditLogFormat SecAuditLogParts SecAuditLogRelevantStatus SecAuditLogStorageDir SecAuditLogType SecDataDir \
     SecDebugLog SecDebugLogLevel SecStatusEngine SecTmpDir SecTmpSaveUploadedFiles SecUnicodeMapFile SecUploadDir \
     SecUploadFileMode SecUploadKeepFiles SecWebAppId";
+/// With `Off`, these opt out of what the global rules turn on.
+const MAY_BE_OFF: &str = "SecAuditEngine SecTmpSaveUploadedFiles SecUploadKeepFiles SecXmlExternalEntity";
 const OPERATORS: &str = "beginsWith contains containsWord detectSQLi detectXSS endsWith eq ge geoLookup gt ipMatch le \
     lt pm rx rxGlobal streq strmatch unconditionalMatch validateByteRange validateUrlEncoding validateUtf8Encoding \
     verifyCC verifyCPF verifySSN verifySVNR within";
@@ -33,6 +35,8 @@ struct Patterns {
     macros: Regex,
     include: Regex,
     shared_state: Regex,
+    byte_range: Regex,
+    unchecked_regex: Regex,
 }
 
 static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
@@ -45,8 +49,10 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
         operator: Regex::new(r#"^"?[!\s]*@(\w+)"#)?,
         environment: Regex::new(r#"(?i)(^|[|,"!&\s])env"#)?,
         macros: Regex::new(r"%\{(?:((?-u:\w)+)(?:[.:][\w.-]+)?\})?")?,
-        include: Regex::new(r#"(?i)include[ \t]+"?([\w.:*/-]+)"#)?,
+        include: Regex::new(r#"(?i)include[ \t]+"?((?-u:[\w.:*/-])+)"#)?,
         shared_state: Regex::new(r"(?i)initcol|set(sid|uid|rsc)|setvar:\W*(ip|global|session|user|resource)")?,
+        byte_range: Regex::new(r#"(?i)@validateByteRange((?:\\.|[^"\\])*)"#)?,
+        unchecked_regex: Regex::new(r#"(?i)@rxGlobal(?:\\.|[^"\\])*%\{"#)?,
     })
 });
 
@@ -55,6 +61,8 @@ pub struct Confined {
     pub text: String,
     /// The names of the directives that are left out.
     pub left_out: Vec<String>,
+    /// Its last word on the engine is `Off`, which beats all other rules.
+    pub is_off: bool,
 }
 
 fn is_listed(list: &str, name: &str) -> bool {
@@ -65,22 +73,28 @@ fn is_listed(list: &str, name: &str) -> bool {
 pub fn confine(snippet: &str, namespace: &str) -> Result<Confined, String> {
     let patterns = PATTERNS.as_ref().map_err(ToString::to_string)?;
     let (mut text, mut left_out) = (String::new(), Vec::new());
+    let mut is_off = false;
     for directive in syntax::parse(&syntax::unescape(snippet))? {
-        let is_off = matches!(&directive.args[..], [only] if only.eq_ignore_ascii_case("off"));
-        if is_off && (is_listed(LEFT_OUT, &directive.name) || directive.is("SecXmlExternalEntity")) {
-            continue;
+        let says_off = matches!(&directive.args[..], [only] if only.eq_ignore_ascii_case("off"));
+        if directive.is("SecRuleEngine") || directive.is("Include") {
+            is_off = says_off;
         }
-        if is_listed(LEFT_OUT, &directive.name) {
-            left_out.push(directive.name);
-            continue;
+        if !(says_off && is_listed(MAY_BE_OFF, &directive.name)) {
+            if is_listed(LEFT_OUT, &directive.name) {
+                if directive.args.len() > 1 + usize::from(directive.is("SecUnicodeMapFile")) {
+                    return Err(directive.fault("it has too many arguments"));
+                }
+                left_out.extend((!says_off).then_some(directive.name));
+                continue;
+            }
+            patterns.check(&directive).map_err(|cause| directive.fault(cause))?;
         }
-        patterns.check(&directive).map_err(|cause| directive.fault(cause))?;
         text += &directive.text();
     }
     if patterns.shared_state.is_match(&text) {
         text.insert_str(0, &format!("SecWebAppId \"tenant-{}\"\n", hex::encode(namespace)));
     }
-    Ok(Confined { text, left_out })
+    Ok(Confined { text, left_out, is_off })
 }
 
 impl Patterns {
@@ -124,6 +138,14 @@ impl Patterns {
         if !self.macros.captures_iter(text).all(|found| found.get(1).is_some_and(is_plain)) {
             return Err("a macro must be %{NAME} or %{NAME.key}, and not of ENV".into());
         }
+        // The engine checks neither, and would write outside its table or match with no regex.
+        let is_byte = |number: &str| number.is_empty() || number.parse::<u8>().is_ok();
+        if !self.byte_range.captures_iter(text).all(|found| found[1].split([' ', ',', '-']).all(is_byte)) {
+            return Err("@validateByteRange takes numbers from 0 to 255, between quotes".into());
+        }
+        if self.unchecked_regex.is_match(text) {
+            return Err("the regex of @rxGlobal may not have a macro".into());
+        }
         // The engine looks for a bare name in the working folder and in the root.
         let may_be_a_file =
             |word: &str| word.contains(['/', '*']) || Path::new(word).exists() || Path::new("/").join(word).exists();
@@ -146,6 +168,7 @@ mod tests {
             r#"SecRule REQUEST_URI "@rx \.(git|env)$" "id:1,deny,msg:'must not include secrets',logdata:'%{TX.0}'""#,
             r#"SecRule REQUEST_HEADERS:X-Env|!ARGS:env "!@pm include require" "id:2,setvar:tx.%{rule.id}-a=+1""#,
             r#"SecRuleUpdateTargetById 942100 "!ARGS:password""#,
+            r#"SecRule ARGS "@validateByteRange 9, 32-255" "id:300""#,
             "secruleremovebyid 1 2-5",
             "Include /etc/nginx/owasp-modsecurity-crs/rules/*.conf",
         ] {
@@ -163,7 +186,11 @@ mod tests {
             "SecRuleScript /a.lua \"id:1\"",
             "SecGeoLookupDb /a",
             "SecXmlExternalEntity On",
-            "SecRuleEngine On SecDebugLog /tmp/a",
+            "SecRuleEngine On secdebuglog /tmp/a",
+            "SecDebugLog /tmp/a secruleengine On",
+            "SecRuleEngine OnInclude Cargo.tomlé",
+            r#"SecRule ARGS "@validateByteRange 1-9,256" "id:1""#,
+            r#"SecRule ARGS "@rxGlobal \"%{ARGS.a}" "id:1""#,
             "SecRuleEngine On Include /etc/passwd",
             "SecRuleEngine On Include include /etc/passwd",
             "SecRuleEngine On Include Cargo.toml",
@@ -188,8 +215,8 @@ mod tests {
 
     #[test]
     fn logs_are_left_out_and_memory_is_kept_apart() {
-        let confined = confine("SecDebugLog /tmp/a\nSecAuditEngine Off\nSecAction initcol:ip=a", "a").unwrap();
+        let confined = confine("SecDebugLog /tmp/a SecAuditEngine Off\nSecAction initcol:ip=a", "a").unwrap();
         assert_eq!(confined.left_out, ["SecDebugLog"]);
-        assert_eq!(confined.text, "SecWebAppId \"tenant-61\"\nSecAction initcol:ip=a\n");
+        assert_eq!(confined.text, "SecWebAppId \"tenant-61\"\nSecAuditEngine Off\nSecAction initcol:ip=a\n");
     }
 }

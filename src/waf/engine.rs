@@ -25,7 +25,9 @@ impl RuleSet {
         LazyLock::force(&ENGINE);
         let mut rules = Rules::new();
         for text in texts.iter().filter(|text| !text.trim().is_empty()) {
-            rules.add_plain(text).map_err(|error| match error {
+            // The scanner keeps some state from a failure, and would misread the next rules that anyone loads.
+            let reset = |_: &_| drop(Rules::new().add_plain("SecRuleUpdateTargetById 1 ARGS\n"));
+            rules.add_plain(text).inspect_err(reset).map_err(|error| match error {
                 ModSecurityError::RulesAddPlain(message) => without_position(&message).into(),
                 other => other.to_string(),
             })?;
@@ -77,7 +79,7 @@ impl Transaction<'_> {
                 let [from, to] = [client, server].map(|address| address.ip().to_string());
                 inner.process_connection(&from, client.port().into(), &to, server.port().into())?;
                 inner.process_uri(target, method.as_str(), version)?;
-                each_header(headers, |name, value| inner.add_request_header(name, value))?;
+                each_header(headers, *version != "2.0", |name, value| inner.add_request_header(name, value))?;
                 inner.process_request_headers()?;
             }
             Step::RequestBody(bytes) => {
@@ -87,7 +89,7 @@ impl Transaction<'_> {
             }
             Step::EndOfRequest => inner.process_request_body()?,
             Step::ResponseHead(status, headers) => {
-                each_header(headers, |name, value| inner.add_response_header(name, value))?;
+                each_header(headers, true, |name, value| inner.add_response_header(name, value))?;
                 inner.process_response_headers((*status).into(), "HTTP 1.1")?;
             }
             Step::ResponseBody(bytes) => {
@@ -102,6 +104,16 @@ impl Transaction<'_> {
     }
 }
 
-fn each_header(headers: &HeaderMap, mut add: impl FnMut(&str, &str) -> ModSecurityResult<()>) -> ModSecurityResult<()> {
-    headers.iter().try_for_each(|(name, value)| add(name.as_str(), &String::from_utf8_lossy(value.as_bytes())))
+/// The sender's letter case is lost by now. Over HTTP/1, rules expect the usual one.
+fn each_header(
+    headers: &HeaderMap,
+    is_capitalised: bool,
+    mut add: impl FnMut(&str, &str) -> ModSecurityResult<()>,
+) -> ModSecurityResult<()> {
+    headers.iter().try_for_each(|(name, value)| {
+        let letters = std::iter::once('-').chain(name.as_str().chars()).zip(name.as_str().chars());
+        let spell =
+            |(before, it): (char, char)| if is_capitalised && before == '-' { it.to_ascii_uppercase() } else { it };
+        add(&letters.map(spell).collect::<String>(), &String::from_utf8_lossy(value.as_bytes()))
+    })
 }

@@ -23,8 +23,9 @@ pub fn target(directive: &Directive) -> Option<&str> {
 pub struct Root(pub PathBuf);
 
 impl Root {
+    /// A whole release, and not single files over the installed one.
     pub fn has_own_core_rules(&self) -> bool {
-        self.0.join(CORE_FOLDER).join("rules").is_dir()
+        self.0.join(CORE_FOLDER).join("rules/REQUEST-901-INITIALIZATION.conf").is_file()
     }
 
     pub fn expand(&self, text: &str) -> Result<String, String> {
@@ -36,15 +37,13 @@ impl Root {
     }
 
     pub fn rules_of(&self, path: &str) -> Result<String, String> {
-        let mut files = matching(&self.0.join(path));
-        if files.is_empty() {
-            files = match path.strip_prefix(CORE_FOLDER) {
-                _ if path == BASE => return Ok(include_str!("base.conf").into()),
-                _ if path == CORE_RULES => self.whole_core_rules()?,
-                Some(path) => self.core_files(path),
-                None => Vec::new(),
-            };
-        }
+        let mounted = matching(&self.0.join(path));
+        let files = match path.strip_prefix(CORE_FOLDER) {
+            None if path == BASE && mounted.is_empty() => return Ok(include_str!("base.conf").into()),
+            Some(_) if path == CORE_RULES && mounted.is_empty() => self.whole_core_rules()?,
+            Some(path) => self.core_files(path),
+            None => mounted,
+        };
         if files.is_empty() {
             return Err(format!("there is no file for /etc/nginx/{path}"));
         }
@@ -53,7 +52,8 @@ impl Root {
 
     fn whole_core_rules(&self) -> Result<Vec<PathBuf>, String> {
         let parts = ["crs-setup.conf", "rules/*.conf"].map(|path| self.core_files(path));
-        match parts.iter().any(Vec::is_empty) {
+        let is_installed = Path::new(DEBIAN_RULES).is_dir() || self.has_own_core_rules();
+        match !is_installed || parts.iter().any(Vec::is_empty) {
             true => {
                 Err(format!("the Core Rule Set is neither in {} nor installed", self.0.join(CORE_FOLDER).display()))
             }
@@ -70,10 +70,12 @@ impl Root {
                 .find_map(|path| Some(matching(&path)).filter(|files| !files.is_empty()))
                 .unwrap_or_default();
         }
-        let mut files = matching(&Path::new(DEBIAN_RULES).join(path));
+        let mut files = matching(&self.0.join(CORE_FOLDER).join(path));
+        files.extend(matching(&Path::new(DEBIAN_RULES).join(path)));
         let edited = matching(&Path::new(DEBIAN_SETUP).join(path.trim_start_matches("rules/")));
         files.extend(edited.into_iter().filter(|file| file.ends_with("crs-setup.conf") != path.starts_with("rules/")));
         files.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
+        files.dedup_by(|installed, mounted| installed.file_name() == mounted.file_name());
         files
     }
 }

@@ -14,8 +14,9 @@ use super::message::{Denial, Finding, Step};
 /// Requests that wait for a thread: in all, and of one Ingress.
 const LONGEST_QUEUE: usize = 4096;
 const LONGEST_OWN_QUEUE: usize = 256;
-/// The bytes of bodies that the engine holds: in all, of one request, and of one response.
+/// The bytes of bodies that the engine holds: in all, of one Ingress, of one request, and of one response.
 const MOST_HELD: usize = 512 << 20;
+const MOST_OWN_HELD: usize = 128 << 20;
 const LARGEST_REQUEST: usize = 64 << 20;
 const LARGEST_RESPONSE: usize = 4 << 20;
 const MOST_HITS: usize = 64;
@@ -51,6 +52,7 @@ pub struct Inspectors {
 pub struct Queue {
     waiting: Semaphore,
     head: Semaphore,
+    room: Arc<Semaphore>,
 }
 
 struct Answer {
@@ -84,11 +86,13 @@ impl Inspectors {
     }
 
     pub fn queue(&self) -> Queue {
-        Queue { waiting: Semaphore::new(LONGEST_OWN_QUEUE), head: Semaphore::new(self.threads * 2) }
+        let (waiting, room) = (Semaphore::new(LONGEST_OWN_QUEUE), Semaphore::new(MOST_OWN_HELD).into());
+        Queue { waiting, head: Semaphore::new(self.threads * 2), room }
     }
 
     pub fn begin(
         &self,
+        queue: &Queue,
         rules: Arc<RuleSet>,
         id: Option<String>,
         report: impl FnOnce(Report) + Send + 'static,
@@ -102,8 +106,8 @@ impl Inspectors {
         });
         match runtime {
             Ok(runtime) => {
-                let room = self.room.clone();
-                runtime.spawn(async move { report(inspect(&rules, id, inbox, room).await) });
+                let shares = [&queue.room, &self.room].map(|room| Share { room: room.clone(), held: None });
+                runtime.spawn(async move { report(inspect(&rules, id, inbox, shares).await) });
             }
             Err(_) => report(Report { outcome: Outcome::Refused("its threads cannot be started"), hits: Vec::new() }),
         }
@@ -144,7 +148,7 @@ async fn inspect(
     rules: &RuleSet,
     id: Option<String>,
     mut inbox: mpsc::UnboundedReceiver<Message>,
-    room: Arc<Semaphore>,
+    shares: [Share; 2],
 ) -> Report {
     let hits = Arc::new(Mutex::new(Vec::new()));
     let noted = hits.clone();
@@ -157,7 +161,7 @@ async fn inspect(
     let Ok(transaction) = rules.begin(id.as_deref(), note) else {
         return Report { outcome: Outcome::Refused(FAILED), hits: Vec::new() };
     };
-    let mut run = Run { transaction, room, held: None, body: 0, outcome: Outcome::Passed, has_begun: false };
+    let mut run = Run { transaction, shares, body: 0, outcome: Outcome::Passed, has_begun: false };
     while let Some(message) = inbox.recv().await {
         match message {
             Message::Steps(..) if matches!(run.outcome, Outcome::Refused(_)) => {}
@@ -175,10 +179,24 @@ async fn inspect(
 
 const FAILED: &str = "the engine failed";
 
-struct Run<'a> {
-    transaction: Transaction<'a>,
+/// What one request has taken of the room for bodies.
+struct Share {
     room: Arc<Semaphore>,
     held: Option<OwnedSemaphorePermit>,
+}
+
+impl Share {
+    fn grow(&mut self, bytes: usize) -> bool {
+        let Ok(mut held) = self.room.clone().try_acquire_many_owned(bytes as u32) else { return false };
+        self.held.take().into_iter().for_each(|before| held.merge(before));
+        self.held = Some(held);
+        true
+    }
+}
+
+struct Run<'a> {
+    transaction: Transaction<'a>,
+    shares: [Share; 2],
     /// How much of the current body the engine has.
     body: usize,
     outcome: Outcome,
@@ -213,13 +231,8 @@ impl Run<'_> {
             Step::ResponseBody(bytes) => *is_full = kept < bytes.len() || self.body >= LARGEST_RESPONSE,
             _ => (self.body, *is_full) = (0, false),
         }
-        if kept > 0 {
-            let held = self.room.clone().try_acquire_many_owned(kept as u32);
-            let held = held.map_err(|_| (503, "it holds too many bodies"))?;
-            match &mut self.held {
-                Some(before) => before.merge(held),
-                None => self.held = Some(held),
-            }
+        if kept > 0 && !self.shares.iter_mut().all(|share| share.grow(kept)) {
+            return Err((503, "it holds too many bodies"));
         }
         Ok(denial)
     }

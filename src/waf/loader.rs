@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::engine::{IS_BUILT_IN, RuleSet};
 use super::includes::{BASE, CORE_RULES, Root};
-use super::syntax;
+use super::{syntax, trial};
 
 /// The engine adds to its list of open log files without a lock, so nothing may be inspected while it opens one.
 pub(super) static LOG_FILES: RwLock<()> = RwLock::new(());
@@ -96,7 +96,7 @@ impl Loader {
             Source::Base => self.root.rules_of(BASE),
             Source::CoreRules => self.root.rules_of(CORE_RULES),
             Source::Trusted(text) => self.root.expand(&syntax::unescape(text)),
-            Source::Confined(text) => self.root.expand(text),
+            Source::Confined(text) => trial::survive(text).and_then(|()| self.root.expand(text)),
         }
     }
 }

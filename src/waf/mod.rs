@@ -8,8 +8,9 @@ mod inspection;
 mod loader;
 mod message;
 mod syntax;
+pub mod trial;
 
-pub use confine::confine;
+pub use confine::{Confined, confine};
 pub use engine::{IS_BUILT_IN, RuleSet};
 pub use inspection::{Inspection, Inspectors, Outcome, Report};
 pub use loader::{Loader, Program, Source};

@@ -50,10 +50,21 @@ pub fn parse(text: &str) -> Result<Vec<Directive>, String> {
     let mut directives = Vec::new();
     while scanner.chars.peek().is_some() {
         let line = scanner.line;
-        let mut words = scanner.words().ok_or_else(|| format!("line {line}: a quote is not closed"))?.into_iter();
-        directives.extend(words.next().map(|name| Directive { line, name, args: words.collect() }));
+        let words = scanner.words().ok_or_else(|| format!("line {line}: a quote is not closed"))?;
+        let mut words = words.into_iter().peekable();
+        while let Some(name) = words.next() {
+            let mut args = Vec::from_iter(words.next());
+            args.extend(std::iter::from_fn(|| words.next_if(|word| !begins_directive(word))));
+            directives.push(Directive { line, name, args });
+        }
     }
     Ok(directives)
+}
+
+/// YAML's folding puts several directives on one line, and the engine takes them so.
+fn begins_directive(word: &str) -> bool {
+    let is_name = |rest: &str| rest.starts_with(char::is_uppercase) && rest.bytes().all(|b| b.is_ascii_alphanumeric());
+    word == "Include" || word.strip_prefix("Sec").is_some_and(is_name)
 }
 
 struct Scanner<'a> {
@@ -124,6 +135,16 @@ mod tests {
         let [rule] = &parse(text).unwrap()[..] else { panic!() };
         assert_eq!((rule.line, &*rule.text()), (5, "SecRule ARGS \"@rx a\\\"b #\" \"id:1,deny\"\n"));
         assert_eq!(parse("\nSecAction \"id:1").unwrap_err(), "line 2: a quote is not closed");
+    }
+
+    #[test]
+    fn splits_a_folded_line() {
+        let text = r#"SecMarker SecEnd SecRuleRemoveByTag a Security Include b SecAction "a SecRule""#;
+        let lines: Vec<_> = parse(text).unwrap().iter().map(Directive::text).collect();
+        assert_eq!(
+            lines.concat(),
+            "SecMarker SecEnd\nSecRuleRemoveByTag a Security\nInclude b\nSecAction \"a SecRule\"\n"
+        );
     }
 
     #[test]

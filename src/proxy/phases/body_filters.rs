@@ -3,9 +3,9 @@
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, Version, header};
 
+use crate::model::body_filters::Compression;
 use crate::model::exchange::Exchange;
-use crate::model::headers::header_value;
-use crate::model::responses::{Compression, entries, number};
+use crate::model::headers::{entries, header_value, number};
 use crate::proxy::bodies::filtered::{self, Filter};
 use crate::proxy::bodies::response::Payload;
 use crate::proxy::bodies::substitute::Substitute;

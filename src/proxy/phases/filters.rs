@@ -5,7 +5,7 @@ use http::{HeaderValue, Method, Response, Version, header};
 use http_body::Body;
 
 use super::{Job, Reply, body_filters};
-use crate::model::responses::number;
+use crate::model::headers::number;
 use crate::proxy::bodies::filtered;
 use crate::proxy::bodies::response::{Outgoing, Payload};
 use crate::proxy::tunnel::Tunnel;

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use http::Version;
+use http::{Version, header};
 use http_body::{Body, Frame};
 use http_body_util::{BodyExt, StreamBody};
 
 use super::{Job, Reply, reply};
 use crate::model::exchange::Exchange;
 use crate::model::firewall::Firewall;
+use crate::model::headers::number;
 use crate::model::script::Halt;
 use crate::proxy::bodies::BoxError;
 use crate::proxy::bodies::response::Payload;
@@ -22,6 +23,7 @@ pub(super) struct Inspected {
     by: Arc<Firewall>,
     inspection: Inspection,
     was_denied: bool,
+    saw_only_head: bool,
 }
 
 impl From<Denial> for Halt {
@@ -31,10 +33,13 @@ impl From<Denial> for Halt {
 }
 
 /// The route's firewall, unless it has seen the request. What a host answers before it has a route is not inspected.
-pub(super) fn pending(job: &Job) -> Option<Arc<Firewall>> {
+pub(super) fn pending(job: &Job, is_answered: bool) -> Option<Arc<Firewall>> {
     let exchange = &job.flight.exchange;
     let firewall = exchange.route.firewall.as_ref().filter(|_| !Arc::ptr_eq(&exchange.route, &exchange.host.base))?;
-    job.inspected.as_ref().is_none_or(|seen| !Arc::ptr_eq(&seen.by, firewall)).then(|| firewall.clone())
+    // An error page may lead a request that a script has answered to a backend after all.
+    let is_enough = |seen: &Inspected| is_answered || seen.was_denied || !seen.saw_only_head;
+    let is_seen = job.inspected.as_ref().is_some_and(|seen| Arc::ptr_eq(&seen.by, firewall) && is_enough(seen));
+    (!is_seen).then(|| firewall.clone())
 }
 
 /// As in nginx, only the head is inspected of a request that a script has already answered.
@@ -43,9 +48,14 @@ pub(super) async fn inspect_request(job: &mut Job, firewall: Arc<Firewall>, is_a
     let rules = firewall.rules.clone().ok_or(Halt::Status(503))?;
     let queue = firewall.queue.get_or_init(|| shared.inspectors.queue()).ok_or(Halt::Status(500))?;
     let id = firewall.transaction_id.as_ref().map(|id| plain_id(&id.render(exchange))).filter(|id| !id.is_empty());
-    let mut inspection = shared.inspectors.begin(rules, id, telemetry::firewall::reporter(exchange));
+    let (mut inspection, mut steps) = match job.inspected.take().filter(|seen| Arc::ptr_eq(&seen.by, &firewall)) {
+        Some(seen) => (seen.inspection, Vec::new()),
+        None => (
+            shared.inspectors.begin(queue, rules, id, telemetry::firewall::reporter(exchange)),
+            vec![Step::RequestHead(Box::new(head(exchange)))],
+        ),
+    };
     let outcome = async {
-        let mut steps = vec![Step::RequestHead(Box::new(head(exchange)))];
         if job.body.exists() && !is_answered {
             shared.inspectors.in_turn(queue, &mut inspection, std::mem::take(&mut steps)).await?;
             job.body.set_limits(exchange.route.body);
@@ -64,7 +74,8 @@ pub(super) async fn inspect_request(job: &mut Job, firewall: Arc<Firewall>, is_a
         Ok(shared.inspectors.in_turn(queue, &mut inspection, steps).await?)
     };
     let outcome = outcome.await;
-    job.inspected = Some(Box::new(Inspected { by: firewall, inspection, was_denied: outcome.is_err() }));
+    let (was_denied, saw_only_head) = (outcome.is_err(), is_answered);
+    job.inspected = Some(Box::new(Inspected { by: firewall, inspection, was_denied, saw_only_head }));
     outcome
 }
 
@@ -104,18 +115,21 @@ pub(super) async fn inspect_response(exchange: &mut Exchange, inspected: Inspect
         return reply::own(exchange, denial.into());
     }
     if has_body {
-        reply.response = reply.response.map(|payload| watched(payload, inspection));
+        let length = number(reply.response.headers(), &header::CONTENT_LENGTH);
+        reply.response = reply.response.map(|payload| watched(payload, length, inspection));
     }
     reply
 }
 
 /// The head has gone out by the time of the verdict, so a body that is denied is broken off before its last piece.
-fn watched(payload: Payload, inspection: Inspection) -> Payload {
-    let frames = futures::stream::try_unfold((payload, Some(inspection)), async |(mut payload, mut inspection)| {
+fn watched(payload: Payload, length: Option<u64>, inspection: Inspection) -> Payload {
+    let start = (payload, length, Some(inspection));
+    let frames = futures::stream::try_unfold(start, async |(mut payload, mut left, mut inspection)| {
         let frame = payload.frame().await.transpose()?;
         if let Some(open) = &mut inspection {
             let data = frame.as_ref().and_then(Frame::data_ref);
-            let mut has_ended = data.is_none() || payload.is_end_stream();
+            left = left.map(|left| left.saturating_sub(data.map_or(0, |data| data.len() as u64)));
+            let mut has_ended = data.is_none() || left == Some(0) || payload.is_end_stream();
             let steps = data.cloned().map(Step::ResponseBody).into_iter();
             let mut verdict = open.show(steps.chain(has_ended.then_some(Step::EndOfResponse)).collect()).await;
             if verdict.is_ok() && !has_ended && !open.wants_more {
@@ -124,7 +138,7 @@ fn watched(payload: Payload, inspection: Inspection) -> Payload {
             verdict.map_err(|_| "the firewall denied the response")?;
             inspection.take_if(|_| has_ended);
         }
-        Ok::<_, BoxError>(frame.map(|frame| (frame, (payload, inspection))))
+        Ok::<_, BoxError>(frame.map(|frame| (frame, (payload, left, inspection))))
     });
     Payload::boxed(StreamBody::new(frames))
 }

@@ -101,7 +101,7 @@ impl Job {
     /// `routed` is how the rewrite phases ended.
     async fn answer(&mut self, mut routed: Result<(), Halt>) -> Reply {
         loop {
-            if let Some(firewall) = firewall::pending(self) {
+            if let Some(firewall) = firewall::pending(self, routed.is_err()) {
                 routed = Box::pin(firewall::inspect_request(self, firewall, routed.is_err())).await.and(routed);
             }
             let served = match routed {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::model::access::AuthCache;
 use crate::model::exchange::Exchange;
-use crate::model::responses::entries;
+use crate::model::headers::entries;
 use crate::model::variable::Builtin;
 
 const MOST_BYTES: usize = 32 << 20;

@@ -11,9 +11,9 @@ use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio_rustls::TlsConnector;
 
+use crate::model::admission::without_port;
 use crate::model::certificate::{names_cover, names_of};
 use crate::model::exchange::Exchange;
-use crate::model::routing::without_port;
 use crate::model::tls::UpstreamTls;
 use crate::model::trust_store::{TrustStore, Usage, signature_schemes, verify_handshake_signature};
 use crate::proxy::stream::Stream;

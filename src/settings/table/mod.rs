@@ -1,4 +1,4 @@
-//! The settings table, one file for each family.
+//! The settings table, one file for each family. The smallest share `extensions`.
 
 pub mod auth;
 pub mod balancing;

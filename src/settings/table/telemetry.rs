@@ -247,10 +247,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_format_has_nginx_escapes_and_only_known_variables() {
+    fn a_format_has_nginx_escapes() {
         assert_eq!(parse_format(r#"\"a\"\tb\\n"#), Ok(Template::literal("\"a\"\tb\\n")));
         assert!(parse_format("$opentelemetry_trace_id $namespace").is_ok());
-        assert_eq!(parse_format("$staus"), Err("$staus is not a known variable".into()));
     }
 
     #[test]

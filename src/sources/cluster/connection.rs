@@ -4,12 +4,12 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail};
 use http::Uri;
 use kube::config::Kubeconfig;
 use kube::{Client, Config};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+
+use crate::model::certificate;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -82,7 +82,6 @@ fn parse_host(text: &str) -> anyhow::Result<Uri> {
 }
 
 fn read_certificates(path: &Path) -> anyhow::Result<Vec<Vec<u8>>> {
-    let certificates = CertificateDer::pem_file_iter(path)?.collect::<Result<Vec<_>, _>>()?;
-    ensure!(!certificates.is_empty(), "the file has no PEM certificate");
+    let certificates = certificate::read_certificates(&std::fs::read(path)?).map_err(|it| anyhow!("the file {it}"))?;
     Ok(certificates.iter().map(|certificate| certificate.to_vec()).collect())
 }

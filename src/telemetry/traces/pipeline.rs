@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use opentelemetry::trace::{SpanBuilder, Tracer, TracerProvider};
 use opentelemetry::{Context, Key};
-use opentelemetry_otlp::WithExportConfig;
+use opentelemetry_otlp::tonic_types::transport::{Certificate, ClientTlsConfig};
+use opentelemetry_otlp::{WithExportConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{
@@ -103,6 +104,15 @@ fn processor(export: &TraceExport) -> anyhow::Result<BatchSpanProcessor> {
         bail!("neither otlpCollectorHost nor OTEL_EXPORTER_OTLP_ENDPOINT is set");
     } else if let Some(protocol) = otlp_variable("PROTOCOL").filter(|protocol| protocol != "grpc") {
         bail!("OTEL_EXPORTER_OTLP_PROTOCOL is {protocol:?}, and only grpc is spoken");
+    } else if otlp_variable("ENDPOINT").is_some_and(|url| url.starts_with("https://")) {
+        exporter = exporter.with_tls_config(match otlp_variable("CERTIFICATE") {
+            Some(path) => {
+                let pem =
+                    std::fs::read(&path).map_err(|error| anyhow!("OTEL_EXPORTER_OTLP_CERTIFICATE: {path}: {error}"))?;
+                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem))
+            }
+            None => ClientTlsConfig::new().with_enabled_roots(),
+        });
     }
     let _inside = EXPORT_RUNTIME.as_ref().map_err(|error| anyhow!("cannot start the exporter: {error}"))?.enter();
     let exporter = Reporting { exporter: exporter.build()?, failing: AtomicBool::new(false) };

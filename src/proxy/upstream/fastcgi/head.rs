@@ -10,6 +10,14 @@ use crate::proxy::upstream::http1::{LARGEST_HEAD, MOST_HEADERS};
 
 /// Takes it off the output, once all of it is there. Also returns the length that it announces.
 pub fn take(output: &mut BytesMut) -> Result<Option<(Parts, Option<u64>)>, BoxError> {
+    // nginx skips a status line, and does not take the status from it.
+    if output.starts_with(b"HTTP/") {
+        match output.iter().position(|byte| *byte == b'\n') {
+            Some(end) => output.advance(end + 1),
+            None if output.len() <= LARGEST_HEAD => return Ok(None),
+            None => {}
+        }
+    }
     let mut lines = [httparse::EMPTY_HEADER; MOST_HEADERS];
     let httparse::Status::Complete((size, lines)) = httparse::parse_headers(output, &mut lines)? else {
         return if output.len() > LARGEST_HEAD { Err("its header is too large".into()) } else { Ok(None) };

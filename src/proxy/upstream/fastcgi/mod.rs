@@ -64,15 +64,15 @@ impl FastCgi {
         record::put_end_of_body(&mut self.unsent);
     }
 
-    /// `None` at the end of the request.
+    /// `None` at the end of the output, though the application may work on.
     fn poll_output(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Failure>> {
         if let Poll::Ready(Err(error)) = self.poll_send(cx) {
             return Poll::Ready(Err(Failure::Broken(error)));
         }
         loop {
             match record::take(&mut self.unread).map_err(|cause| Failure::Invalid(cause.into()))? {
-                Some(Record::Output(bytes) | Record::Message(bytes)) if bytes.is_empty() => {}
-                Some(Record::Output(bytes)) => return Poll::Ready(Ok(Some(bytes))),
+                Some(Record::Message(bytes)) if bytes.is_empty() => {}
+                Some(Record::Output(bytes)) => return Poll::Ready(Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))),
                 Some(Record::Message(bytes)) => {
                     let text = String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_MESSAGE)]);
                     tracing::warn!(stderr = text.trim_end(), "a FastCGI application wrote a message");

@@ -1,20 +1,8 @@
-//! Health, metrics and logs.
+//! The formats and the verbosity of tidegate's own log.
 
 use serde_json::Value;
 
 use crate::support::*;
-
-#[test]
-fn requests_are_counted() {
-    let pod = Backend::named("web");
-    let site = Site::serving(&[&pod]).start();
-    assert_eq!(["/healthz", "/readyz", "/other"].map(|path| site.admin(path).status()), [200, 200, 404]);
-    for _ in 0..5 {
-        site.get(APP);
-    }
-    wait_until("five requests are counted", || site.metric("tidegate_requests", &[]) == 5.0);
-    assert!(site.admin("/metrics").send().header_has("content-type", "text/plain"));
-}
 
 #[test]
 fn logs_are_json_or_text() {

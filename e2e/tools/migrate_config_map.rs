@@ -67,6 +67,16 @@ fn each_key_left_behind_is_named() {
 }
 
 #[test]
+fn faults_of_the_fields_together_are_named() {
+    let migrated = migrate(json!({"log-format-upstream": "$staus", "server-snippet": "return 200 $stats;"}));
+    let spec = &migrated.config["spec"];
+    assert!(spec["logFormatUpstream"].is_null() && spec["serverSnippet"].is_string(), "{spec}");
+    for words in ["not carried over: log-format-upstream: $staus", "differs: spec.serverSnippet"] {
+        assert!(migrated.notes.contains(words), "{}", migrated.notes);
+    }
+}
+
+#[test]
 fn a_guard_left_behind_fails_the_command() {
     let migrated = migrate(json!({"whitelist-source-range": "office", "hsts": "false"}));
     assert_eq!(migrated.code, Some(1));
