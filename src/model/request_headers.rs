@@ -7,7 +7,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::exchange::Exchange;
 use super::headers::{frames_body, header_value};
-use super::template::Template;
+use super::template::{Part, Template};
+use super::variable::{Builtin, Variable};
 
 /// nginx's `proxy_set_header`. A name that is listed never passes from the client, and an empty value is not sent.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +26,17 @@ struct Listed {
     /// How its line begins in HTTP/1.
     start: Arc<[u8]>,
     value: Template,
+    /// The value is empty unless the client sent a header with one of these lengths of name.
+    needs: Option<u64>,
+}
+
+fn needs(value: &Template) -> Option<u64> {
+    match value.parts() {
+        [] => Some(0),
+        [Part::Variable(Variable::Header(name))] => Some(length_bit(&name.0)),
+        [Part::Variable(Variable::Builtin(Builtin::ConnectionUpgrade))] => Some(length_bit(&header::UPGRADE)),
+        _ => None,
+    }
 }
 
 fn length_bit(name: &HeaderName) -> u64 {
@@ -38,7 +50,7 @@ impl RequestHeaders {
             let mut start = Vec::new();
             write_name(&name, &mut start);
             self.lengths |= length_bit(&name);
-            Arc::make_mut(&mut self.listed).push(Listed { name, start: start.into(), value });
+            Arc::make_mut(&mut self.listed).push(Listed { name, start: start.into(), needs: needs(&value), value });
         }
     }
 
@@ -77,7 +89,12 @@ impl RequestHeaders {
     }
 
     fn rendered<'a>(&'a self, exchange: &'a Exchange) -> impl Iterator<Item = (&'a Listed, Cow<'a, [u8]>)> {
-        self.listed.iter().map(|listed| (listed, listed.value.render(exchange))).filter(|(_, text)| !text.is_empty())
+        let sent = exchange.headers.keys().fold(0, |lengths, name| lengths | length_bit(name));
+        let may_be_set = move |listed: &&Listed| {
+            listed.needs.is_none_or(|lengths| lengths & sent != 0) || !exchange.assigned.is_empty()
+        };
+        let values = self.listed.iter().filter(may_be_set).map(|listed| (listed, listed.value.render(exchange)));
+        values.filter(|(_, text)| !text.is_empty())
     }
 
     fn passed_on<'a>(&self, exchange: &'a Exchange) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {

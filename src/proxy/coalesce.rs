@@ -24,6 +24,8 @@ struct Gathered {
     bytes: Vec<u8>,
     written: usize,
     needs_flush: bool,
+    /// What the last poll had to say, so that the buffer seldom has to grow.
+    expected: usize,
 }
 
 impl Gathered {
@@ -34,6 +36,7 @@ impl Gathered {
                 count => self.written += count,
             }
         }
+        self.expected = self.bytes.len().min(ENOUGH);
         self.bytes.clear();
         self.written = 0;
         Poll::Ready(Ok(()))
@@ -52,7 +55,7 @@ impl Gathered {
 
 impl Coalesced {
     pub fn new(stream: Stream) -> Self {
-        Self(Rc::new(RefCell::new(Gathered { stream, bytes: Vec::new(), written: 0, needs_flush: false })))
+        Self(Rc::new(RefCell::new(Gathered { stream, bytes: Vec::new(), written: 0, needs_flush: false, expected: 0 })))
     }
 
     /// Runs the future that writes to this stream, and sends after each poll. It ends early if sending fails.
@@ -89,7 +92,7 @@ impl AsyncWrite for Coalesced {
             ready!(gathered.poll_send(cx))?;
         }
         let before = gathered.bytes.len();
-        gathered.bytes.reserve(FIRST_CAPACITY.saturating_sub(before));
+        gathered.bytes.reserve(FIRST_CAPACITY.max(gathered.expected).saturating_sub(before));
         slices.iter().for_each(|slice| gathered.bytes.extend_from_slice(slice));
         gathered.needs_flush = true;
         Poll::Ready(Ok(gathered.bytes.len() - before))

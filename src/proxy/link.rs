@@ -1,8 +1,13 @@
 //! The state of one downstream connection, and the one coarse timer that watches it.
 
 use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::pin;
 use std::rc::Rc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
+
+use tokio::task::coop::unconstrained;
 
 use super::socket::Activity;
 use super::state::limits::Held;
@@ -13,6 +18,8 @@ use crate::model::global::Downstream;
 
 /// How often a busy connection is looked at, and how long an idle one keeps its buffers.
 const TICK: Duration = Duration::from_secs(1);
+/// The same after a single request, so that a burst of new connections does not hold all their buffers at once.
+const FIRST_TICK: Duration = Duration::from_millis(200);
 
 pub struct Link {
     pub worker: Rc<Worker>,
@@ -67,8 +74,13 @@ impl Link {
         self.idle_since.get() + if self.facts.requests.get() == 0 { limits.header_timeout } else { limits.idle_timeout }
     }
 
+    fn tick(&self) -> Duration {
+        if self.facts.requests.get() <= 1 { FIRST_TICK } else { TICK }
+    }
+
     /// Waits until the connection needs attention.
     pub async fn watch(&self, http2: bool) -> Alarm {
+        let mut tick = self.tick();
         loop {
             let limits = self.limits();
             let now = Instant::now();
@@ -77,8 +89,9 @@ impl Link {
                 Some((due, _)) => due,
                 None => now + TICK,
             };
-            let shortest = TICK.min(limits.header_timeout).min(limits.idle_timeout).max(Duration::from_millis(50));
-            tokio::time::sleep_until(due.min(now + shortest).into()).await;
+            let shortest = std::mem::replace(&mut tick, TICK).min(limits.header_timeout).min(limits.idle_timeout);
+            let shortest = shortest.max(Duration::from_millis(50));
+            sleep_in_one_task(due.min(now + shortest)).await;
             if http2 && self.is_spent(&limits) {
                 return Alarm::Retire;
             }
@@ -103,9 +116,20 @@ impl Link {
             _ if self.in_flight.get() > 0 => None,
             _ if http2 => Some((self.idle_deadline(limits), Alarm::Retire)),
             Some(began) => Some((began + limits.header_timeout, Alarm::Abort)),
-            None => Some(((self.idle_since.get() + TICK).min(self.idle_deadline(limits)), Alarm::Quiet)),
+            None => Some(((self.idle_since.get() + self.tick()).min(self.idle_deadline(limits)), Alarm::Quiet)),
         }
     }
+}
+
+/// A connection's task is polled several times for each request, and its waker need not be handed over each time.
+async fn sleep_in_one_task(due: Instant) {
+    let (mut timer, mut is_set) = (pin!(tokio::time::sleep_until(due.into())), false);
+    let poll = poll_fn(|cx| match std::mem::replace(&mut is_set, true) && !timer.is_elapsed() {
+        true => Poll::Pending,
+        false => timer.as_mut().poll(cx),
+    });
+    // A task that has used up its turn would not set the timer.
+    unconstrained(poll).await;
 }
 
 impl Drop for Link {
@@ -145,6 +169,6 @@ impl Drop for Flight {
         if let Some(last) = exchange.tries.last_mut() {
             last.finished.get_or_insert(now - last.started);
         }
-        link.worker.recorder.finished(exchange);
+        link.worker.recorder.finished(exchange, now);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::time::Instant;
 
 use http::HeaderMap;
 
@@ -54,15 +55,15 @@ impl Recorder {
         traces::start_try(exchange)
     }
 
-    pub fn finished(&self, exchange: &mut Exchange) {
+    pub fn finished(&self, exchange: &mut Exchange, now: Instant) {
         self.activity.requests.close();
         // This also runs while a panic unwinds, when a second one that got out would abort the process.
-        panics::contain(|| self.record(exchange));
+        panics::contain(|| self.record(exchange, now));
     }
 
-    fn record(&self, exchange: &mut Exchange) {
+    fn record(&self, exchange: &mut Exchange, now: Instant) {
         panics::tripwire("logging", &exchange.target);
-        self.telemetry.metrics.routes.record(self.worker, exchange);
+        self.telemetry.metrics.routes.record(self.worker, exchange, now);
         tracing::debug!(
             host = &*exchange.host.name,
             path = &*String::from_utf8_lossy(exchange.path()),

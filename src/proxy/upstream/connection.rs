@@ -146,10 +146,11 @@ impl Connection {
         &mut self,
         timeouts: &Timeouts,
         hidden: Option<&[HeaderName]>,
+        now: Instant,
     ) -> Result<response::Parts, Failure> {
         self.requests += 1;
         let shortest = timeouts.read.min(timeouts.send);
-        self.begin_wait(shortest);
+        self.begin_wait(now, shortest);
         poll_fn(|cx| {
             if let Poll::Ready(outcome) = self.client.poll_head(cx, hidden) {
                 return Poll::Ready(outcome);
@@ -168,14 +169,15 @@ impl Connection {
 
     pub fn poll_read_timeout(&mut self, cx: &mut Context<'_>, limit: Duration, begins: bool) -> Poll<()> {
         if begins {
-            self.begin_wait(limit);
+            self.begin_wait(Instant::now(), limit);
         }
         self.poll_silence(cx, Some(limit), limit)
     }
 
     /// A timer that is due early enough is left alone, so a busy connection hardly ever resets it.
-    fn begin_wait(&mut self, limit: Duration) {
-        let due = self.progress.activity.touch() + limit;
+    fn begin_wait(&mut self, now: Instant, limit: Duration) {
+        self.progress.activity.last.set(now);
+        let due = now + limit;
         if self.timer.deadline().into_std() > due {
             self.timer.as_mut().reset(due.into());
         }

@@ -191,7 +191,7 @@ impl Call<'_> {
             exchange.tries.push(Try { connected: Some(now - record.started), ..record });
         }
         begun?;
-        let head = connection.response(&self.proxying.timeouts, self.hidden).await?;
+        let head = connection.response(&self.proxying.timeouts, self.hidden, now).await?;
         let asked_upgrade = || self.headers.build(self.exchange).contains_key(header::UPGRADE);
         if head.status == StatusCode::SWITCHING_PROTOCOLS && !asked_upgrade() {
             return Err(Failure::Invalid("101 to a request that asked for no upgrade".into()));

@@ -4,6 +4,7 @@
 use std::hash::BuildHasher;
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
@@ -60,7 +61,7 @@ impl Routes {
         }
     }
 
-    pub fn record(&self, worker: usize, exchange: &Exchange) {
+    pub fn record(&self, worker: usize, exchange: &Exchange, now: Instant) {
         let (host, origin) = (&*exchange.host, exchange.origin.as_deref());
         let matches_nothing = origin.is_none_or(|origin| origin.ingress.is_empty()) && &*host.name == CATCH_ALL;
         if !self.enabled || (self.per_host && matches_nothing) {
@@ -69,12 +70,12 @@ impl Routes {
         let attached = origin.and_then(|each| each.metrics.get_or_init(|| self.find(host, origin)));
         match attached {
             // An origin could be shared by hosts.
-            Some(counted) if counted.name[0] == self.host_label(host) => self.count(counted, worker, exchange),
-            _ => self.count(&self.find(host, origin), worker, exchange),
+            Some(counted) if counted.name[0] == self.host_label(host) => self.count(counted, worker, exchange, now),
+            _ => self.count(&self.find(host, origin), worker, exchange, now),
         }
     }
 
-    fn count(&self, counted: &Counted, worker: usize, exchange: &Exchange) {
+    fn count(&self, counted: &Counted, worker: usize, exchange: &Exchange, now: Instant) {
         let method = method_label(&exchange.method);
         let status = if self.status_classes { exchange.status / 100 } else { exchange.status };
         let canary = exchange.canary.as_ref().map(|canary| &canary.key);
@@ -84,7 +85,7 @@ impl Routes {
             lane.push(Series::new(method, status, canary, &self.shapes));
             lane.len() - 1
         });
-        lane[at].record(exchange, &self.shapes);
+        lane[at].record(exchange, now, &self.shapes);
     }
 
     fn host_label<'a>(&self, host: &'a Host) -> &'a str {

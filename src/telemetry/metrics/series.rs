@@ -1,6 +1,6 @@
 //! The counts of one route, method, status and canary.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::Method;
 use prometheus::proto::{Bucket, Histogram};
@@ -23,12 +23,12 @@ pub const REQUEST_METRICS: [&str; 1 + HISTOGRAMS] = [
 const HISTOGRAMS: usize = 7;
 
 /// As in ingress-nginx, a request with several tries has no upstream times.
-fn measure(exchange: &Exchange) -> [Option<f64>; HISTOGRAMS] {
+fn measure(exchange: &Exchange, now: Instant) -> [Option<f64>; HISTOGRAMS] {
     let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
     let only_try = exchange.tries.first().filter(|_| exchange.tries.len() == 1);
     let sent = (exchange.head_bytes_sent + exchange.body_bytes_sent) as f64;
     [
-        seconds(Some(exchange.started.elapsed())),
+        seconds(Some(now - exchange.started)),
         seconds(only_try.and_then(|attempt| attempt.connected)),
         seconds(only_try.and_then(|attempt| attempt.head_received)),
         seconds(only_try.and_then(|attempt| attempt.finished)),
@@ -104,11 +104,11 @@ impl Series {
         self.status == status && self.method == method && self.canary.as_ref() == canary
     }
 
-    pub fn record(&mut self, exchange: &Exchange, shapes: &[Shape]) {
+    pub fn record(&mut self, exchange: &Exchange, now: Instant, shapes: &[Shape]) {
         self.requests += 1;
         // The try at an error page is no retry.
         self.retries += exchange.tries.len().saturating_sub(1 + usize::from(exchange.error_status.is_some())) as u64;
-        let measured = measure(exchange);
+        let measured = measure(exchange, now);
         for shape in shapes {
             if let Some(value) = measured[shape.measurement] {
                 self.sums[shape.measurement] += value;
