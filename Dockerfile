@@ -6,7 +6,6 @@ WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --features waf
 
-# Debian 13, since the library of Debian 12 lets %3F hide the rest of a path from the rules.
 FROM debian:trixie-slim AS waf
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates libmodsecurity3t64 modsecurity-crs \
     && rm -r /var/lib/apt/lists

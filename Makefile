@@ -4,7 +4,7 @@ SHELL_SCRIPTS = $(shell git ls-files | xargs grep -IlsE '^.(!(/bin/|/usr/bin/env
 # Tests mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: run test test-waf bench lint generate manifests image test-cluster
+.PHONY: run test test-waf bench lint audit generate manifests image test-cluster
 
 run:
 	cargo build
@@ -32,6 +32,11 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	shellcheck -x $(SHELL_SCRIPTS)
+	tools=$$(scripts/fetch-tools --lint) && "$$tools/cargo-deny" --locked check licenses bans sources
+
+# It fetches RustSec's database from GitHub, and can fail with no change here, so it is not part of `lint`.
+audit:
+	tools=$$(scripts/fetch-tools --lint) && "$$tools/cargo-deny" --locked check advisories
 
 # This builds the binary as `make test` does, so that neither rebuilds the dependencies of the other.
 generate:

@@ -14,7 +14,9 @@ fn shown(install: &Install, name: &str) -> Value {
 
 #[track_caller]
 fn expect(install: &Install, name: &str, addresses: Value) {
-    wait_until(&format!("{name} shows {addresses}"), || shown(install, name) == addresses);
+    wait_until(&format!("{name} shows {addresses}"), || {
+        shown(install, name) == addresses
+    });
 }
 
 fn stop(mut replica: Proxy) {
@@ -32,7 +34,10 @@ fn from_a_service_or_a_list() {
         every_type_of_service_is_followed(&install, &replica);
         stop(replica);
 
-        let replica = install.replica("a").flag("--publish-status-address=Edge.example.net., 2001:DB8::1").start();
+        let replica = install
+            .replica("a")
+            .flag("--publish-status-address=Edge.example.net., 2001:DB8::1")
+            .start();
         let fixed = json!([{"ip": "2001:db8::1"}, {"hostname": "edge.example.net"}]);
         expect(&install, "shop", fixed.clone());
         many_ingresses_cost_one_write_each(&install, &fixed);
@@ -56,7 +61,10 @@ fn every_type_of_service_is_followed(install: &Install, replica: &Proxy) {
     install.patch_status(SERVICE, json!({"loadBalancer": {"ingress": assigned}}));
     expect(install, "shop", assigned);
     let table = install.kubectl(&["get", "ingress", "shop", "-n", "app"]);
-    assert!(table.contains("ADDRESS") && table.contains("203.0.113.1,lb.example.net"), "{table}");
+    assert!(
+        table.contains("ADDRESS") && table.contains("203.0.113.1,lb.example.net"),
+        "{table}"
+    );
 
     let change = |spec: Value| {
         let (code, mut service) = install.request("PATCH", SERVICE, Some(&json!({"spec": spec})));
@@ -64,12 +72,22 @@ fn every_type_of_service_is_followed(install: &Install, replica: &Proxy) {
         json!([{"ip": service["spec"]["clusterIP"].take()}])
     };
     change(json!({"externalIPs": ["203.0.113.1", "203.0.113.2"]}));
-    expect(install, "shop", json!([{"ip": "203.0.113.1"}, {"ip": "203.0.113.2"}, {"hostname": "lb.example.net"}]));
+    expect(
+        install,
+        "shop",
+        json!([{"ip": "203.0.113.1"}, {"ip": "203.0.113.2"}, {"hostname": "lb.example.net"}]),
+    );
     change(json!({"type": "NodePort"}));
     expect(install, "shop", json!([{"ip": "203.0.113.1"}, {"ip": "203.0.113.2"}]));
     expect(install, "shop", change(json!({"type": "ClusterIP"})));
     let name = json!({"type": "ExternalName", "externalName": "cdn.example.net.", "externalIPs": null});
-    let cleared = ["externalTrafficPolicy", "clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"];
+    let cleared = [
+        "externalTrafficPolicy",
+        "clusterIP",
+        "clusterIPs",
+        "ipFamilies",
+        "ipFamilyPolicy",
+    ];
     change(cleared.into_iter().fold(name, |mut spec, field| {
         spec[field] = Value::Null;
         spec
@@ -91,11 +109,23 @@ fn many_ingresses_cost_one_write_each(install: &Install, fixed: &Value) {
     let events = || install.list("/apis/events.k8s.io/v1/namespaces/app/events").len();
     install.assert_idle();
     let (writes_before, events_before) = (install.writes(), events());
+    let records_before = install.writes_to(&["configmaps"]);
     install.apply_all(names().map(|name| Ingress::new(&name).into()));
-    names().for_each(|name| expect(install, &name, fixed.clone()));
+    for name in names() {
+        expect(install, &name, fixed.clone());
+    }
     install.assert_idle();
     let (writes, events) = ((install.writes() - writes_before) as usize, events() - events_before);
-    assert_eq!(writes, COUNT + COUNT + events, "one apply and one status for each, and the Events");
+    let records = (install.writes_to(&["configmaps"]) - records_before) as usize;
+    assert!(
+        (1..=COUNT).contains(&records),
+        "the record of the new hosts was written {records} times"
+    );
+    assert_eq!(
+        writes,
+        COUNT + COUNT + events + records,
+        "one apply and one status for each, the Events and the record"
+    );
     assert_eq!(install.election()["spec"]["holderIdentity"], "a");
 }
 
@@ -125,7 +155,10 @@ fn from_the_nodes_of_ready_replicas() {
             assert_eq!(install.request("POST", "/api/v1/nodes", Some(&node)).0, 201);
         };
         let internal = |address| json!({"type": "InternalIP", "address": address});
-        node("one", json!([internal("10.0.0.1"), {"type": "ExternalIP", "address": "203.0.113.1"}]));
+        node(
+            "one",
+            json!([internal("10.0.0.1"), {"type": "ExternalIP", "address": "203.0.113.1"}]),
+        );
         node("two", json!([internal("10.0.0.2")]));
         node("three", json!([internal("10.0.0.3")]));
         let pod = |name: &str, app: &str, node: &str, ready: &str| {
@@ -167,16 +200,29 @@ fn with_rights_in_one_namespace() {
         install.apply_all(objects::service("default/web", &[&install.web]));
         install.apply(Ingress::new("default/inside"));
         install.apply(Ingress::new("outside"));
-        let replica = install.replica("a").flag("--watch-namespace=default").flag("--publish-service=tidegate").start();
+        let mut replica = install
+            .replica("a")
+            .flag("--watch-namespace=default")
+            .flag("--publish-service=tidegate")
+            .start();
         expect(&install, "default/inside", json!([{"ip": "203.0.113.1"}]));
         install.condition("default", "Ready", "True", "Ready");
         assert_eq!(
             ["inside", "outside"].map(|host| replica.status(&format!("http://{host}.example.com/"))),
             [200, 404]
         );
-        assert!(!replica.stderr().contains("forbidden"), "{}", replica.stderr());
+        let log = replica.stop().stderr;
+        assert!(!log.contains("forbidden"), "{log}");
 
-        let question = ["auth", "can-i", "get", "secrets", "-n", "app", "--as=system:serviceaccount:tidegate:tidegate"];
+        let question = [
+            "auth",
+            "can-i",
+            "get",
+            "secrets",
+            "-n",
+            "app",
+            "--as=system:serviceaccount:tidegate:tidegate",
+        ];
         assert_eq!(install.try_kubectl(&question, "").stdout, b"no\n");
     });
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{Backend, Cluster, Launch, objects, wait_for, wait_until};
 
 pub const ELECTION: &str = "tidegate-k8s.io-ingress-nginx";
-const ACCOUNT: &str = "tidegate/tidegate";
+pub const ACCOUNT: &str = "tidegate/tidegate";
 
 pub struct Install {
     cluster: Cluster,
@@ -26,7 +26,7 @@ impl Install {
         cluster.kubectl(&["apply", "-f", "crd"]);
         // Pod Security warns about a Deployment whose pods it would refuse.
         cluster.kubectl(&[&["apply", "--warnings-as-errors"], manifests].concat());
-        cluster.kubectl(&["wait", "--for=condition=Established", "crd/proxyconfigs.tidegate.dev"]);
+        cluster.wait_for_crd();
         cluster.apply(objects::namespace("app", json!({})));
         let web = Backend::named("web");
         cluster.apply_all(objects::service("web", &[&web]));
@@ -42,7 +42,9 @@ impl Install {
     }
 
     pub fn configure(&self, name: &str, spec: Value) -> i64 {
-        self.apply(objects::proxy_config(name, spec))["metadata"]["generation"].as_i64().unwrap()
+        self.apply(objects::proxy_config(name, spec))["metadata"]["generation"]
+            .as_i64()
+            .unwrap()
     }
 
     pub fn status(&self, config: &str) -> Value {
@@ -54,7 +56,10 @@ impl Install {
     pub fn condition(&self, config: &str, type_: &str, status: &str, reason: &str) -> String {
         wait_for(&format!("{config} has {type_}={status}, because {reason}"), || {
             let object = self.get(objects::proxy_config(config, json!({})));
-            let condition = object["status"]["conditions"].as_array()?.iter().find(|found| found["type"] == type_)?;
+            let condition = object["status"]["conditions"]
+                .as_array()?
+                .iter()
+                .find(|found| found["type"] == type_)?;
             let is_current = condition["observedGeneration"] == object["metadata"]["generation"];
             (is_current && condition["status"] == status && condition["reason"] == reason)
                 .then(|| condition["message"].as_str().unwrap().to_owned())
@@ -63,7 +68,9 @@ impl Install {
 
     #[track_caller]
     pub fn wait_for_field(&self, config: &str, field: &str, expected: Value) {
-        wait_until(&format!("status.{field} of {config} is {expected}"), || self.status(config)[field] == expected);
+        wait_until(&format!("status.{field} of {config} is {expected}"), || {
+            self.status(config)[field] == expected
+        });
     }
 
     pub fn list(&self, path: &str) -> Vec<Value> {
@@ -75,12 +82,19 @@ impl Install {
     }
 
     pub fn election(&self) -> Value {
-        self.get(objects::object("coordination.k8s.io/v1", "Lease", &format!("tidegate/{ELECTION}"), json!({})))
+        self.get(objects::object(
+            "coordination.k8s.io/v1",
+            "Lease",
+            &format!("tidegate/{ELECTION}"),
+            json!({}),
+        ))
     }
 
     #[track_caller]
     pub fn wait_for_leader(&self, name: &str) {
-        wait_until(&format!("{name} leads"), || self.election()["spec"]["holderIdentity"] == name);
+        wait_until(&format!("{name} leads"), || {
+            self.election()["spec"]["holderIdentity"] == name
+        });
     }
 
     /// Lets the leader idle for this many renewals.
@@ -112,7 +126,10 @@ impl Install {
 }
 
 pub fn as_replica(launch: Launch, name: &str) -> Launch {
-    launch.env("POD_NAME", name).env("POD_NAMESPACE", "tidegate").env("TIDEGATE_ELECTION_TTL", "6s")
+    launch
+        .env("POD_NAME", name)
+        .env("POD_NAMESPACE", "tidegate")
+        .env("TIDEGATE_ELECTION_TTL", "6s")
 }
 
 impl Deref for Install {

@@ -9,7 +9,7 @@ use std::thread;
 use parking_lot::{RwLock, RwLockWriteGuard};
 
 use crate::install::Install;
-use crate::support::{Cluster, Process, wait_for};
+use crate::support::{Cluster, Process};
 
 pub struct Relay {
     pub address: SocketAddr,
@@ -21,13 +21,25 @@ pub struct Relay {
 impl Relay {
     pub fn start(install: &Install) -> Self {
         let kubeconfig = install.kubeconfig_for(Cluster::ADDRESS, &install.account_token());
-        let kubectl = Process::spawn(install.tool("kubectl").env("KUBECONFIG", kubeconfig).args(["proxy", "-p", "0"]));
-        let upstream: SocketAddr =
-            wait_for("kubectl proxy", || kubectl.stdout().strip_suffix('\n')?.rsplit(' ').next()?.parse().ok());
+        let kubectl = Process::spawn(
+            install
+                .tool("kubectl")
+                .env("KUBECONFIG", kubeconfig)
+                .args(["proxy", "-p", "0"]),
+        );
+        let upstream: SocketAddr = kubectl.next_stdout_line().rsplit(' ').next().unwrap().parse().unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let relay = Self { address: listener.local_addr().unwrap(), gate: Arc::default(), _kubectl: kubectl };
+        let relay = Self {
+            address: listener.local_addr().unwrap(),
+            gate: Arc::default(),
+            _kubectl: kubectl,
+        };
         let gate = relay.gate.clone();
-        thread::spawn(move || listener.incoming().try_for_each(|client| join(client?, upstream, gate.clone())));
+        thread::spawn(move || {
+            listener
+                .incoming()
+                .try_for_each(|client| join(client?, upstream, gate.clone()))
+        });
         relay
     }
 
@@ -42,9 +54,14 @@ fn join(client: TcpStream, upstream: SocketAddr, gate: Arc<RwLock<()>>) -> io::R
     let is_watch = Arc::new(AtomicBool::new(false));
     let seen = is_watch.clone();
     pump(client.try_clone()?, server.try_clone()?, move |request| {
-        seen.store(String::from_utf8_lossy(request).contains("watch=true"), Ordering::SeqCst);
+        seen.store(
+            String::from_utf8_lossy(request).contains("watch=true"),
+            Ordering::SeqCst,
+        );
     });
-    pump(server, client, move |_| drop(is_watch.load(Ordering::SeqCst).then(|| gate.read())));
+    pump(server, client, move |_| {
+        drop(is_watch.load(Ordering::SeqCst).then(|| gate.read()))
+    });
     Ok(())
 }
 

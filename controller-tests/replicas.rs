@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::install::{Install, as_replica};
+use crate::install::{ELECTION, Install, as_replica};
 use crate::relay::Relay;
-use crate::support::{Ingress, Launch, Proxy, in_private_network, wait_until};
+use crate::support::{Ingress, Launch, Proxy, Request, in_private_network, objects, wait_until};
 
 const ADDRESS: &str = "--publish-status-address=203.0.113.1";
 
@@ -52,21 +52,38 @@ fn replicas_agree_and_take_over() {
         install.wait_for_leader("d");
         install.wait_for_field("default", "replicas", json!(1));
 
+        let own_lease = install
+            .leases()
+            .into_iter()
+            .find(|lease| lease["metadata"]["name"] != ELECTION)
+            .unwrap();
         a_leader_steps_down_in_an_outage_and_resumes(&install, &d);
         the_last_replica_leaves_the_status_alone(&install, d);
+        the_clocks_of_other_replicas_do_not_matter(&install, own_lease);
     });
 }
 
 fn ready_waits_for_a_follower_whose_watch_is_stalled(install: &Install, relay: &Relay, follower: &Proxy) {
-    let upload = || follower.request("http://first.example.com/").post("eleven long").status();
+    let upload = || {
+        follower
+            .request("http://first.example.com/")
+            .post("eleven long")
+            .status()
+    };
     wait_until("the follower serves the Ingress", || upload() == 200);
     let stall = relay.stall_watches();
     install.configure("default", json!({"proxyBodySize": 10}));
     install.wait_for_field("default", "updatedReplicas", json!(1));
     // Longer than a Lease lasts: the follower is behind, not dead.
     install.wait_for_renewals(4);
-    assert_eq!(install.condition("default", "Ready", "False", "ReplicasBehind"), "Waiting for b.");
-    assert_eq!((install.status("default")["replicas"].as_i64(), upload()), (Some(2), 200));
+    assert_eq!(
+        install.condition("default", "Ready", "False", "ReplicasBehind"),
+        "Waiting for b."
+    );
+    assert_eq!(
+        (install.status("default")["replicas"].as_i64(), upload()),
+        (Some(2), 200)
+    );
 
     drop(stall);
     install.condition("default", "Ready", "True", "Ready");
@@ -79,7 +96,9 @@ fn a_killed_leader_is_replaced(install: &Install, leader: Proxy, follower: &Prox
     install.apply(Ingress::new("first").class("other"));
     a_new_ingress_gets_its_address(install, "second");
     assert!(leads(follower));
-    wait_until("the departed Ingress has no address", || address(install, "first").is_null());
+    wait_until("the departed Ingress has no address", || {
+        address(install, "first").is_null()
+    });
     install.wait_for_field("default", "replicas", json!(1));
     wait_until("the dead replica's Lease is deleted", || install.leases().len() == 2);
 }
@@ -94,8 +113,98 @@ fn a_leader_steps_down_in_an_outage_and_resumes(install: &Install, leader: &Prox
 
 fn the_last_replica_leaves_the_status_alone(install: &Install, mut last: Proxy) {
     last.terminate();
-    last.wait_for_exit();
+    // It has been through an outage, whose failed connects kube would log one by one.
+    assert_eq!(last.wait_for_exit().lines_with("failed with error"), 0);
     assert_eq!(address(install, "third"), "203.0.113.1");
-    let holders: Vec<_> = install.leases().iter().map(|lease| lease["spec"]["holderIdentity"].clone()).collect();
+    let holders: Vec<_> = install
+        .leases()
+        .iter()
+        .map(|lease| lease["spec"]["holderIdentity"].clone())
+        .collect();
     assert_eq!(holders, [Value::Null], "only the released election Lease is left");
+}
+
+/// `model` is the Lease of some replica.
+fn the_clocks_of_other_replicas_do_not_matter(install: &Install, model: Value) {
+    let renew = |name: &str, labels: &Value, year: u32, seconds: u32| {
+        let spec = json!({
+            "holderIdentity": "skewed",
+            "leaseDurationSeconds": seconds,
+            "renewTime": format!("{year}-01-01T00:00:00.000000Z"),
+        });
+        let fields = json!({"metadata": {"labels": labels}, "spec": spec});
+        install.apply(objects::object(
+            "coordination.k8s.io/v1",
+            "Lease",
+            &format!("tidegate/{name}"),
+            fields,
+        ));
+    };
+    let (as_leader, as_member) = (&json!({}), &model["metadata"]["labels"]);
+    let lease_of = |name: &str| {
+        install
+            .leases()
+            .into_iter()
+            .find(|lease| lease["spec"]["holderIdentity"] == name)
+    };
+
+    // A clock that is far behind does not cost a live leader its Lease.
+    renew(ELECTION, as_leader, 2001, 3600);
+    renew("skewed", as_member, 2001, 3600);
+    let newcomer = install.replica("e").flag(ADDRESS).start();
+    for _ in 0..4 {
+        let before = lease_of("e");
+        wait_until("the newcomer renews its own Lease", || lease_of("e") != before);
+    }
+    assert_eq!(install.election()["spec"]["holderIdentity"], "skewed");
+    assert!(!leads(&newcomer));
+
+    // One that is far ahead does not keep a dead leader in office.
+    renew(ELECTION, as_leader, 2999, 1);
+    install.wait_for_leader("e");
+    install.wait_for_field("default", "replicas", json!(2));
+    install.wait_for_renewals(3);
+    assert!(lease_of("skewed").is_some(), "a live replica's Lease was deleted");
+    assert_eq!(install.status("default")["replicas"], 2);
+    renew("skewed", as_member, 2999, 1);
+    install.wait_for_field("default", "replicas", json!(1));
+}
+
+#[test]
+fn health_checks_leases_and_the_webhooks_listener_do_not_wait_for_the_compiler() {
+    in_private_network(|| {
+        let install = Install::start();
+        let replica = install
+            .replica("a")
+            .flag("--validating-webhook=127.0.0.1:8441")
+            .flag("--election-ttl=3s");
+        let replica = replica.env("TIDEGATE_TRIPWIRES", "reading=endless:hang").start();
+        install.wait_for_leader("a");
+        let webhook = Request::new("127.0.0.1:8441".parse().unwrap(), "https://localhost/");
+        wait_until("the webhook has its certificate", || webhook.status() == 405);
+        install.apply(Ingress::new("endless"));
+        replica.wait_for_log(&["hanging at reading=endless"]);
+
+        let renewals = || {
+            install
+                .leases()
+                .iter()
+                .map(|lease| lease["spec"]["renewTime"].clone())
+                .collect::<Vec<_>>()
+        };
+        let before = renewals();
+        assert_eq!(before.len(), 2);
+        wait_until("both Leases are renewed", || {
+            renewals().iter().zip(&before).all(|(now, before)| now != before)
+        });
+        assert_eq!(
+            [
+                replica.admin("/healthz").status(),
+                replica.admin("/readyz").status(),
+                webhook.status()
+            ],
+            [200, 200, 405]
+        );
+        assert!(leads(&replica));
+    });
 }

@@ -7,19 +7,25 @@ use crate::support::{Backend, Ingress, Proxy, in_private_network, objects, wait_
 
 fn events(install: &Install, ingress: &str) -> Vec<Value> {
     let (namespace, name) = objects::located(ingress);
-    install.list(&format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events?fieldSelector=regarding.name%3D{name}"))
+    install.list(&format!(
+        "/apis/events.k8s.io/v1/namespaces/{namespace}/events?fieldSelector=regarding.name%3D{name}"
+    ))
 }
 
 #[track_caller]
-fn event(install: &Install, ingress: &str, reason: &str, words: &[&str]) -> Value {
+pub fn event(install: &Install, ingress: &str, reason: &str, words: &[&str]) -> Value {
     wait_for(&format!("a {reason} Event on {ingress} with {words:?}"), || {
         let says = |event: &Value| words.iter().all(|word| event["note"].as_str().unwrap().contains(word));
-        events(install, ingress).into_iter().find(|event| event["reason"] == reason && says(event))
+        events(install, ingress)
+            .into_iter()
+            .find(|event| event["reason"] == reason && says(event))
     })
 }
 
 fn guarded(name: &str) -> Ingress {
-    Ingress::new(name).annotation("auth-type", "basic").annotation("auth-secret", "users")
+    Ingress::new(name)
+        .annotation("auth-type", "basic")
+        .annotation("auth-secret", "users")
 }
 
 #[test]
@@ -27,7 +33,10 @@ fn every_verdict_is_said_once() {
     in_private_network(|| {
         let install = Install::start();
         install.configure("default", json!({}));
-        let mut replica = install.replica("a").flag("--publish-status-address=203.0.113.1").start();
+        let mut replica = install
+            .replica("a")
+            .flag("--publish-status-address=203.0.113.1")
+            .start();
         install.apply(Ingress::new("shop"));
         assert_eq!(event(&install, "shop", "Sync", &["Served."])["type"], "Normal");
         install.condition("default", "Degraded", "False", "AllServed");
@@ -38,13 +47,13 @@ fn every_verdict_is_said_once() {
         a_missing_guard_closes_until_it_appears(&install, &replica);
         no_event_or_status_holds_a_secret_value(&install);
         a_neighbour_cannot_close_a_route(&install, &replica);
-        assert!(!replica.stderr().contains("forbidden"), "{}", replica.stderr());
         assert_eq!(replica.metric("tidegate_reconcile_errors_total", &[]), 0.0);
 
         install.assert_idle();
         let writes = install.writes();
         replica.terminate();
-        replica.wait_for_exit();
+        let log = replica.wait_for_exit().stderr;
+        assert!(!log.contains("forbidden"), "{log}");
         let successor = install.replica("b").flag("--publish-status-address=203.0.113.1");
         let successor = successor.flag("--disable-sync-events").start();
         install.wait_for_leader("b");
@@ -61,37 +70,69 @@ fn every_verdict_is_said_once() {
 fn an_ignored_value_is_named_and_a_recurrence_counted(install: &Install) {
     let slow = |value| install.apply(Ingress::new("slow").annotation("proxy-read-timeout", value));
     slow("60s");
-    assert_eq!(event(install, "slow", "NotApplied", &["proxy-read-timeout", "60s"])["type"], "Warning");
-    assert!(install.kubectl(&["describe", "ingress", "slow", "-n", "app"]).contains("NotApplied"));
+    assert_eq!(
+        event(install, "slow", "NotApplied", &["proxy-read-timeout", "60s"])["type"],
+        "Warning"
+    );
+    assert!(
+        install
+            .kubectl(&["describe", "ingress", "slow", "-n", "app"])
+            .contains("NotApplied")
+    );
     slow("90s");
     event(install, "slow", "NotApplied", &["90s"]);
     slow("60s");
     wait_until("the first Event is counted twice", || {
         event(install, "slow", "NotApplied", &["60s"])["series"]["count"] == 2
     });
-    install.wait_for_field("default", "ingresses", json!({"served": 1, "warned": 1, "closed": 0, "refused": 0}));
+    install.wait_for_field(
+        "default",
+        "ingresses",
+        json!({"served": 1, "warned": 1, "closed": 0, "refused": 0}),
+    );
     install.condition("default", "Degraded", "False", "AllServed");
 }
 
 fn a_flood_of_faults_is_cut_short(install: &Install) {
-    let noisy = (0..40).fold(Ingress::new("noisy"), |ingress, index| ingress.annotation(&format!("typo-{index}"), "x"));
+    let noisy = (0..40).fold(Ingress::new("noisy"), |ingress, index| {
+        ingress.annotation(&format!("typo-{index}"), "x")
+    });
     install.apply(noisy.annotation("proxy-read-timeout", &"9s".repeat(2000)));
     event(install, "noisy", "MoreProblems", &["31 more"]);
-    assert_eq!(events(install, "noisy").iter().filter(|event| event["type"] == "Warning").count(), 11);
+    assert_eq!(
+        events(install, "noisy")
+            .iter()
+            .filter(|event| event["type"] == "Warning")
+            .count(),
+        11
+    );
 }
 
 fn a_refused_edit_keeps_the_version_before(install: &Install, replica: &Proxy) {
     let refused = |name| Ingress::new(name).paths(&[("/(new)", "Prefix", "web")]);
     install.apply(refused("shop"));
-    event(install, "shop", "Refused", &["/(new)", "the version before this edit is still served"]);
+    event(
+        install,
+        "shop",
+        "Refused",
+        &["/(new)", "the version before this edit is still served"],
+    );
     let message = install.condition("default", "Degraded", "True", "IngressProblems");
-    assert!(message.contains("app/shop") && message.contains("version before"), "{message}");
+    assert!(
+        message.contains("app/shop") && message.contains("version before"),
+        "{message}"
+    );
     assert_eq!(replica.get("http://shop.example.com/").text(), "from web");
     install.condition("default", "Ready", "True", "Ready");
     assert!(replica.is_ready());
 
     install.apply(refused("never"));
-    assert!(!event(install, "never", "Refused", &[])["note"].as_str().unwrap().contains("version before"));
+    assert!(
+        !event(install, "never", "Refused", &[])["note"]
+            .as_str()
+            .unwrap()
+            .contains("version before")
+    );
     assert_eq!(replica.status("http://never.example.com/"), 404);
     install.apply(Ingress::new("shop"));
     wait_until("only the new Ingress is a problem", || {
@@ -107,7 +148,11 @@ fn a_missing_guard_closes_until_it_appears(install: &Install, replica: &Proxy) {
     install.apply(guarded("admin"));
     event(install, "admin", "Closed", &["auth-secret", "app/users"]);
     assert_eq!(replica.status("http://admin.example.com/"), 503);
-    assert!(install.condition("default", "Degraded", "True", "IngressProblems").contains("1 closed"));
+    assert!(
+        install
+            .condition("default", "Degraded", "True", "IngressProblems")
+            .contains("1 closed")
+    );
     install.apply(objects::secret("users", &[("auth", "ada:{PLAIN}secret\n")]));
     event(install, "admin", "Sync", &["Served."]);
     assert_eq!(replica.status("http://admin.example.com/"), 401);
@@ -118,7 +163,9 @@ fn no_event_or_status_holds_a_secret_value(install: &Install) {
     let values = ["auth", "tls.crt", "tls.key", "ca.crt"].map(|key| (key, "-----BEGIN hush-----\nhush"));
     install.apply(objects::secret("broken", &values));
     let uses = ["auth-secret", "auth-tls-secret", "proxy-ssl-secret"];
-    let leaky = uses.iter().fold(guarded("leaky").tls("broken"), |ingress, key| ingress.annotation(key, "app/broken"));
+    let leaky = uses.iter().fold(guarded("leaky").tls("broken"), |ingress, key| {
+        ingress.annotation(key, "app/broken")
+    });
     install.apply(leaky.clone());
     install.configure("default", json!({"defaultSSLCertificate": "app/broken"}));
     install.condition("default", "ResolvedRefs", "False", "UnresolvedRefs");
@@ -136,12 +183,23 @@ fn no_event_or_status_holds_a_secret_value(install: &Install) {
 
 fn a_neighbour_cannot_close_a_route(install: &Install, replica: &Proxy) {
     let theirs = Backend::named("theirs");
+    install.configure(
+        "default",
+        json!({"hostOwners": [{"hosts": ["shop.example.com"], "namespaces": ["app", "tenant"]}]}),
+    );
+    install.condition("default", "Ready", "True", "Ready");
     install.apply(objects::namespace("tenant", json!({})));
     install.apply_all(objects::service("tenant/web", &[&theirs]));
     let on_our_host = |ingress: Ingress, path| ingress.host("shop.example.com").paths(&[(path, "Prefix", "web")]);
     install.apply(on_our_host(guarded("tenant/same-path"), "/"));
-    install.apply(on_our_host(Ingress::new("tenant/host-wide").annotation("auth-tls-secret", "tenant/gone"), "/own"));
-    install.apply(on_our_host(guarded("tenant/refused").annotation("server-snippet", "return 503;"), "/"));
+    install.apply(on_our_host(
+        Ingress::new("tenant/host-wide").annotation("auth-tls-secret", "tenant/gone"),
+        "/own",
+    ));
+    install.apply(on_our_host(
+        guarded("tenant/refused").annotation("server-snippet", "return 503;"),
+        "/",
+    ));
     event(install, "tenant/same-path", "Closed", &["auth-secret"]);
     event(install, "tenant/host-wide", "Closed", &["auth-tls-secret"]);
     event(install, "tenant/refused", "Refused", &["server-snippet"]);
@@ -149,5 +207,8 @@ fn a_neighbour_cannot_close_a_route(install: &Install, replica: &Proxy) {
     assert_eq!(replica.get("http://shop.example.com/").text(), "from web");
     assert_eq!(replica.get("https://shop.example.com/").text(), "from web");
     // 403 is ingress-nginx's answer when the client authority is missing.
-    assert_eq!((replica.status("http://shop.example.com/own"), theirs.requests()), (403, 0));
+    assert_eq!(
+        (replica.status("http://shop.example.com/own"), theirs.requests()),
+        (403, 0)
+    );
 }

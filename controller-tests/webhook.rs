@@ -54,7 +54,11 @@ fn certificate(install: &Install) -> Value {
 fn admission_uses_the_compiler() {
     in_private_network(|| {
         let install = Install::start();
-        assert_eq!(kubectl_apply(&install, faulty("earlier")), (true, String::new()), "no replica, no obstacle");
+        assert_eq!(
+            kubectl_apply(&install, faulty("earlier")),
+            (true, String::new()),
+            "no replica, no obstacle"
+        );
         let a = install.replica("a").flag("--validating-webhook=127.0.0.1:8441").start();
         let b = install.replica("b").flag("--validating-webhook=:8442").start();
         wait_until("the shipped configuration has its caBundle", || {
@@ -66,6 +70,8 @@ fn admission_uses_the_compiler() {
         wait_until_denied_by(&install, &a);
 
         faults_are_denied_and_doubts_are_warnings(&install, &a);
+        no_answer_tells_of_a_secret(&install);
+        a_host_of_another_namespace_is_denied_with_the_rule_to_add(&install);
         what_is_not_ours_passes(&install);
         bad_requests_are_refused("127.0.0.1:8441".parse().unwrap());
         replicas_share_a_certificate_and_repair_it(&install, &a, &b);
@@ -82,31 +88,109 @@ fn faults_are_denied_and_doubts_are_warnings(install: &Install, replica: &Proxy)
     for (ingress, words) in [
         (faulty("shop"), "configuration-snippet"),
         (Ingress::new("pattern").paths(&[("/(a|b)", "Prefix", "web")]), "/(a|b)"),
-        (Ingress::new("open").annotation("allowlist-source-range", "10.0.0.0/99"), "allowlist-source-range"),
+        (
+            Ingress::new("open").annotation("allowlist-source-range", "10.0.0.0/99"),
+            "allowlist-source-range",
+        ),
         (Ingress::new("copy").host("shop.example.com"), "app/shop"),
     ] {
         let (applied, said) = kubectl_apply(install, ingress);
-        assert!(!applied && said.contains("denied the request") && said.contains(words), "{said}");
+        assert!(
+            !applied && said.contains("denied the request") && said.contains(words),
+            "{said}"
+        );
     }
     for (ingress, words) in [
-        (Ingress::new("slow").annotation("proxy-read-timeout", "60s"), "proxy-read-timeout"),
+        (
+            Ingress::new("slow").annotation("proxy-read-timeout", "60s"),
+            "proxy-read-timeout",
+        ),
         (Ingress::new("early").to("not-yet"), "not-yet"),
-        (Ingress::new("locked").annotation("auth-type", "basic").annotation("auth-secret", "users"), "users"),
     ] {
         let (applied, said) = kubectl_apply(install, ingress);
-        assert!(applied && said.starts_with("Warning: ") && said.contains(words), "{said}");
+        assert!(
+            applied && said.starts_with("Warning: ") && said.contains(words),
+            "{said}"
+        );
     }
+}
 
-    // No stored Ingress names this Secret, so it is never fetched.
-    let secured = Value::from(Ingress::new("secured").tls("later")).to_string();
-    let warnings = || install.try_kubectl(&["apply", "--dry-run=server", "-f", "-"], &secured).stderr;
-    assert!(String::from_utf8(warnings()).unwrap().contains("app/later does not exist"));
-    install.apply(objects::tls_secret("later", &pki::issue("later", &["secured.example.com"])));
-    wait_until("the warning goes", || warnings().is_empty());
+/// The webhook does not know who is asking.
+fn no_answer_tells_of_a_secret(install: &Install) {
+    let naming = |name: &str, secret: &str| {
+        Ingress::new(name)
+            .tls(secret)
+            .annotation("auth-type", "basic")
+            .annotation("auth-secret", secret)
+    };
+    // A stored Ingress makes the replica fetch these two, and find one missing and one unusable.
+    install.apply(objects::tls_secret(
+        "held",
+        &pki::issue("held", &["elsewhere.example.com"]),
+    ));
+    install.apply(objects::tls_secret(
+        "unfetched",
+        &pki::issue("unfetched", &["elsewhere.example.com"]),
+    ));
+    for secret in ["held", "absent"] {
+        assert!(kubectl_apply(install, naming(secret, secret)).0);
+        let about = format!("regarding.name={secret},reason=Closed");
+        wait_until("its Secret has been fetched", || {
+            !install
+                .kubectl(&[
+                    "get",
+                    "events.events.k8s.io",
+                    "-n",
+                    "app",
+                    "-o",
+                    "name",
+                    "--field-selector",
+                    &about,
+                ])
+                .is_empty()
+        });
+    }
+    for secret in ["held", "absent", "unfetched", "never-named"] {
+        assert_eq!(
+            kubectl_apply(install, naming("asking", secret)),
+            (true, String::new()),
+            "{secret}"
+        );
+    }
+    install.kubectl(&["delete", "ingress", "held", "absent", "asking", "-n", "app"]);
+}
+
+fn a_host_of_another_namespace_is_denied_with_the_rule_to_add(install: &Install) {
+    install.apply(objects::namespace("sso", json!({})));
+    let login = Ingress::new("sso/login")
+        .host("shop.example.com")
+        .paths(&[("/login", "Prefix", "web")]);
+    let (applied, said) = kubectl_apply(install, login.clone());
+    let rule = said
+        .split_once("add ")
+        .and_then(|(_, rest)| rest.split_once(" to hostOwners"))
+        .expect(&said)
+        .0;
+    assert!(!applied);
+    install.configure(
+        "default",
+        json!({"hostOwners": [serde_saphyr::from_str::<Value>(rule).unwrap()]}),
+    );
+    wait_until("that rule lets it in", || kubectl_apply(install, login.clone()).0);
+
+    // Once it is stored, it can be edited even though it has lost the host.
+    install.configure("default", json!({}));
+    install.condition("default", "Degraded", "True", "IngressProblems");
+    install.condition("default", "Ready", "True", "Ready");
+    let (applied, said) = kubectl_apply(install, login.annotation("proxy-body-size", "2m"));
+    assert!(applied && said.contains("hostOwners"), "{said}");
 }
 
 fn what_is_not_ours_passes(install: &Install) {
-    assert_eq!(kubectl_apply(install, faulty("foreign").class("other")), (true, String::new()));
+    assert_eq!(
+        kubectl_apply(install, faulty("foreign").class("other")),
+        (true, String::new())
+    );
     let relabelled = faulty("earlier").annotation("example.com/owner", "ada");
     assert_eq!(kubectl_apply(install, relabelled), (true, String::new()));
     install.kubectl(&["delete", "ingress", "earlier", "-n", "app"]);
@@ -142,9 +226,16 @@ fn a_certificate_can_come_from_files(install: &Install) {
         fs::write(folder.path().join(name), pem).unwrap();
         format!("--validating-webhook-{name}={}", folder.path().join(name).display())
     });
-    point_at(install, json!({"caBundle": BASE64_STANDARD.encode(pki::authority_pem("ca"))}), 8443);
+    point_at(
+        install,
+        json!({"caBundle": BASE64_STANDARD.encode(pki::authority_pem("ca"))}),
+        8443,
+    );
     let leases = install.leases();
-    let replica = install.replica("c").flag("--validating-webhook=:8443").flag("--disable-leader-election");
+    let replica = install
+        .replica("c")
+        .flag("--validating-webhook=:8443")
+        .flag("--disable-leader-election");
     wait_until_denied_by(install, &replica.flag(certificate).flag(key).start());
     assert_eq!(install.leases(), leases, "--disable-leader-election holds no Lease");
 }

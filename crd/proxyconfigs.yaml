@@ -403,6 +403,39 @@ spec:
                 maxItems: 20000
                 type: array
                 x-kubernetes-list-type: atomic
+              hostOwners:
+                description: >-
+                  Gives hosts to exactly these namespaces. A host that no entry covers belongs to
+                  the namespace that claimed it first.
+                items:
+                  properties:
+                    hosts:
+                      description: >-
+                        Names; *.example.com for every name under it, at any depth; _ for the rules
+                        without a host; or * for all. The most specific entry decides.
+                      items:
+                        maxLength: 253
+                        pattern: ^(\*|(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\.?)$
+                        type: string
+                      maxItems: 20000
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    namespaces:
+                      description: The namespaces that may use them, or * for any.
+                      items:
+                        maxLength: 63
+                        pattern: ^(\*|[a-z0-9-]+)$
+                        type: string
+                      maxItems: 20000
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - hosts
+                  - namespaces
+                  type: object
+                maxItems: 20000
+                type: array
+                x-kubernetes-list-type: atomic
               hsts:
                 description: "Sends Strict-Transport-Security on HTTPS responses. Default: true."
                 type: boolean
@@ -564,7 +597,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               noTLSRedirectLocations:
-                description: "Ingress paths that start with one of these are never redirected to HTTPS. Default: /.well-known/acme-challenge."
+                description: "Ingress paths that start with one of these are never redirected to HTTPS, and need no client certificate over plain HTTP. Default: /.well-known/acme-challenge."
                 items:
                   maxLength: 8192
                   type: string
@@ -741,7 +774,7 @@ spec:
                 pattern: ^([0-9]+(ms|s|m|h|d|w|M|y) ?)*[0-9]*$
                 x-kubernetes-int-or-string: true
               proxyRealIPCIDR:
-                description: "The trusted peers. The default is all of IPv4 and none of IPv6; ipAllowListStrategy takes that default only with useForwardedHeaders. Default: 0.0.0.0/0."
+                description: "The trusted peers. The default is the private, shared and loopback ranges, which include pods and clients behind source NAT; ipAllowListStrategy takes that default only with useForwardedHeaders. Default: 10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,100.64.0.0/10,127.0.0.0/8,fc00::/7,::1/128."
                 items:
                   maxLength: 8192
                   pattern: ^[0-9a-fA-F:.]+(/[0-9]+)?$

@@ -12,7 +12,9 @@ use crate::support::*;
 const BODY: usize = 48 * MIB;
 
 fn spilling_to(folder: &Path, pod: &Backend) -> Site {
-    Site::serving(&[pod]).flag(format!("--spill-dir={}", folder.display())).start()
+    Site::serving(&[pod])
+        .flag(format!("--spill-dir={}", folder.display()))
+        .start()
 }
 
 fn spills(site: &Site, folder: &Path) -> bool {
@@ -36,7 +38,11 @@ fn the_body_limit_holds_buffered_or_not() {
         let http2 = Http2::connect(&site.request(SECURE_APP));
         for (size, status) in [(2048, 200), (2049, 413)] {
             let request = site.request(APP).post(vec![b'x'; size]);
-            let statuses = [request.status(), http2.send(&request).status(), request.chunked().status()];
+            let statuses = [
+                request.status(),
+                http2.send(&request).status(),
+                request.chunked().status(),
+            ];
             assert_eq!(statuses, [status; 3], "{size} bytes, buffered: {buffered}");
         }
     }
@@ -52,7 +58,11 @@ fn a_buffered_request_reaches_the_pod_only_when_whole() {
     let mut site = spilling_to(folder.path(), &pod);
     site.configure(json!({"proxyRequestBuffering": "on", "proxyBodySize": 0}));
     let before = site.memory();
-    let mut wire = site.request(APP).method("POST").header("Transfer-Encoding", "chunked").begin();
+    let mut wire = site
+        .request(APP)
+        .method("POST")
+        .header("Transfer-Encoding", "chunked")
+        .begin();
     wire.send_chunk(pattern(BODY)).unwrap();
     wait_until("the body spills", || spills(&site, folder.path()));
     assert_eq!(pod.connections(), 0);

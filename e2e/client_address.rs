@@ -22,7 +22,10 @@ fn told(request: &Request, pod: &Backend) -> [String; 4] {
 }
 
 fn claiming_everything(site: &Site) -> Request {
-    let request = site.request(APP).header("X-Forwarded-For", CLIENT).header("X-Real-IP", CLIENT);
+    let request = site
+        .request(APP)
+        .header("X-Forwarded-For", CLIENT)
+        .header("X-Real-IP", CLIENT);
     request
         .header("X-Forwarded-Proto", "https")
         .header("X-Forwarded-Host", "app.example.com")
@@ -47,7 +50,10 @@ fn forwarded_headers_count_only_from_a_trusted_peer() {
     assert_eq!(told(&claim.clone().from(BALANCER), &pod)[..2], [BALANCER, "http"]);
 
     site.configure(json!({"useForwardedHeaders": true, "proxyRealIPCIDR": TRUSTED}));
-    assert_eq!(told(&claim.clone().from(BALANCER), &pod), [CLIENT, "https", "app.example.com", "4443"]);
+    assert_eq!(
+        told(&claim.clone().from(BALANCER), &pod),
+        [CLIENT, "https", "app.example.com", "4443"]
+    );
     let forged = told(&claim.from(STRANGER), &pod);
     assert_eq!(forged[..2], [STRANGER, "http"]);
     assert_ne!(forged[3], "4443");
@@ -61,8 +67,9 @@ fn forwarded_headers_count_only_from_a_trusted_peer() {
 #[test]
 fn a_stranger_passes_no_list_and_skips_no_redirect() {
     let pod = Backend::named("web");
-    let mut site =
-        Site::serving(&[&pod]).spec(json!({"useForwardedHeaders": true, "proxyRealIPCIDR": TRUSTED})).start();
+    let mut site = Site::serving(&[&pod])
+        .spec(json!({"useForwardedHeaders": true, "proxyRealIPCIDR": TRUSTED}))
+        .start();
     let claim = claiming_everything(&site);
     let statuses = || [BALANCER, STRANGER].map(|peer| claim.clone().from(peer).status());
     site.annotate(&[("allowlist-source-range", CLIENT)]);
@@ -76,8 +83,14 @@ fn a_stranger_passes_no_list_and_skips_no_redirect() {
 #[test]
 fn each_request_on_a_connection_has_its_own_client() {
     let pod = Backend::named("web");
-    let site = Site::serving(&[&pod]).spec(json!({"useForwardedHeaders": true})).start();
-    let mut wire = site.request(APP).from(BALANCER).header("X-Forwarded-For", CLIENT).begin();
+    let site = Site::serving(&[&pod])
+        .spec(json!({"useForwardedHeaders": true}))
+        .start();
+    let mut wire = site
+        .request(APP)
+        .from(BALANCER)
+        .header("X-Forwarded-For", CLIENT)
+        .begin();
     wire.read_response("GET").unwrap();
     site.request(APP).send_on(&mut wire).unwrap();
     assert_eq!(pod.last().header("x-real-ip"), Some(BALANCER));
@@ -89,7 +102,10 @@ fn the_peer_can_be_appended_to_the_chain() {
     let mut site = Site::serving(&[&pod]).start();
     site.configure(json!({"useForwardedHeaders": true, "computeFullForwardedFor": true, "proxyRealIPCIDR": TRUSTED}));
     claiming_everything(&site).from(BALANCER).send();
-    assert_eq!(pod.last().header_values("x-forwarded-for"), [format!("{CLIENT}, {BALANCER}")]);
+    assert_eq!(
+        pod.last().header_values("x-forwarded-for"),
+        [format!("{CLIENT}, {BALANCER}")]
+    );
 }
 
 #[test]
@@ -111,11 +127,16 @@ fn proxy_protocol_gives_the_address_only_from_a_trusted_peer() {
     site.configure(json!({"useProxyProtocol": true, "proxyRealIPCIDR": TRUSTED}));
     for (preamble, client) in [
         (version_1(CLIENT, 80).into_bytes(), CLIENT),
-        (b"PROXY TCP6 2001:db8::7 2001:db8::1 4711 80\r\n".to_vec(), "2001:db8::7"),
+        (
+            b"PROXY TCP6 2001:db8::7 2001:db8::1 4711 80\r\n".to_vec(),
+            "2001:db8::7",
+        ),
         (b"PROXY UNKNOWN\r\n".to_vec(), BALANCER),
         (version_2("203.0.113.5:4711", "192.0.2.2:80"), CLIENT),
         (version_2("[2001:db8::7]:4711", "[2001:db8::1]:80"), "2001:db8::7"),
         (b"\r\n\r\n\0\r\nQUIT\n\x20\0\0\0".to_vec(), BALANCER),
+        (b"\r\n\r\n\0\r\nQUIT\n\x20\x11\0\0".to_vec(), BALANCER),
+        (b"PROXY TCP6 2001:db8::7 192.0.2.2 4711 80\r\n".to_vec(), "2001:db8::7"),
     ] {
         for url in [APP, SECURE_APP] {
             let request = site.request(url).preamble(preamble.clone());
@@ -132,7 +153,10 @@ fn proxy_protocol_gives_the_address_only_from_a_trusted_peer() {
 fn a_proxy_header_may_come_in_pieces() {
     let pod = Backend::named("web");
     let site = Site::serving(&[&pod]).spec(json!({"useProxyProtocol": true})).start();
-    for header in [version_1(CLIENT, 80).into_bytes(), version_2("203.0.113.5:4711", "192.0.2.2:80")] {
+    for header in [
+        version_1(CLIENT, 80).into_bytes(),
+        version_2("203.0.113.5:4711", "192.0.2.2:80"),
+    ] {
         let request = site.request(APP);
         let mut wire = request.connect().unwrap();
         for piece in header.chunks(7) {
@@ -149,9 +173,48 @@ fn a_missing_bad_or_late_proxy_header_ends_the_connection() {
     let pod = Backend::named("web");
     let mut site = Site::serving(&[&pod]).start();
     site.configure(json!({"useProxyProtocol": true, "proxyProtocolHeaderTimeout": "500ms"}));
-    for preamble in [String::new(), version_1("nobody", 80), format!("PROXY TCP4 {}", "1".repeat(200))] {
+    for preamble in [
+        String::new(),
+        version_1("nobody", 80),
+        format!("PROXY TCP4 {}", "1".repeat(200)),
+    ] {
         assert_eq!(site.request(APP).preamble(preamble).status(), 0);
     }
-    assert!(site.request(APP).preamble("PROXY TCP4 ").connect().unwrap().closes_within(Duration::from_secs(4)));
+    assert!(
+        site.request(APP)
+            .preamble("PROXY TCP4 ")
+            .connect()
+            .unwrap()
+            .closes_within(Duration::from_secs(4))
+    );
     assert_eq!(pod.requests(), 0);
+}
+
+#[test]
+fn by_default_only_private_shared_and_loopback_peers_are_trusted() {
+    let pod = Backend::named("web");
+    let spec = json!({"useForwardedHeaders": true, "whitelistSourceRange": [CLIENT]});
+    let site = Site::serving(&[&pod]).spec(spec).start();
+    let claimed = |forwarded_for: String| site.request(APP).header("X-Forwarded-For", forwarded_for).status();
+    // The address is the last one that is not a trusted proxy's.
+    for hop in [
+        "10.1.2.3",
+        "172.31.0.1",
+        "192.168.0.1",
+        "100.127.0.1",
+        "127.0.0.2",
+        "fd00::1",
+        "::1",
+    ] {
+        assert_eq!(claimed(format!("{CLIENT}, {hop}")), 200, "{hop}");
+    }
+    for hop in [
+        "198.51.100.7",
+        "172.32.0.1",
+        "100.128.0.1",
+        "169.254.0.1",
+        "2001:db8::1",
+    ] {
+        assert_eq!(claimed(format!("{CLIENT}, {hop}")), 403, "{hop}");
+    }
 }

@@ -15,6 +15,7 @@ switch ($_GET['do'] ?? '') {
     case 'status': header('Status: 418 Out Of Tea'); setcookie('a', '1'); setcookie('b', '2'); error_log("tea\nis out"); break;
     case 'large': echo str_repeat('0123456789', 500000); break;
     case 'slow': sleep(3); break;
+    case 'late': ini_set('display_errors', 0); header('Content-Length: 4'); echo 'done'; flush(); usleep(200000); undefined_late(); break;
     case 'short': header('Content-Length: 100'); echo 'only this'; break;
     default: echo json_encode($_SERVER + ['body' => md5(file_get_contents('php://input'))]);
 }"#;
@@ -33,18 +34,31 @@ impl Php {
         fs::write(folder.path().join("pool.conf"), pool).unwrap();
         fs::write(folder.path().join("index.php"), SCRIPT).unwrap();
         let mut command = tool("php-fpm");
-        command.args(["--nodaemonize", "--allow-to-run-as-root", "-n", "-d", "log_errors=On", "-y"]);
-        let process = Process::spawn(command.arg(folder.path().join("pool.conf")));
-        let is_up = holds_within(PATIENCE, || TcpStream::connect(address).is_ok());
-        assert!(is_up, "php-fpm did not start: {}", process.stderr());
-        Self { process, folder, address }
+        command.args([
+            "--nodaemonize",
+            "--allow-to-run-as-root",
+            "-n",
+            "-d",
+            "log_errors=On",
+            "-y",
+        ]);
+        let mut process = Process::spawn(command.arg(folder.path().join("pool.conf")));
+        process.wait_until_up(|_| TcpStream::connect(address).is_ok());
+        Self {
+            process,
+            folder,
+            address,
+        }
     }
 
     fn site(&self, annotations: &[(&str, &str)]) -> Site {
         let script = format!("{}$fastcgi_script_name", self.folder.path().display());
         let mut site = Site::serving(&[])
             .with(objects::slice_at("web", 0, self.address, json!({"ready": true})))
-            .with(objects::config_map("params", json!({"SCRIPT_FILENAME": script, "HTTP_X_FIXED": "ours"})))
+            .with(objects::config_map(
+                "params",
+                json!({"SCRIPT_FILENAME": script, "HTTP_X_FIXED": "ours"}),
+            ))
             .spec(json!({"allowSnippetAnnotations": true}))
             .start();
         site.annotate(&[&[FCGI, PARAMS, ("fastcgi-index", "index.php")], annotations].concat());
@@ -70,9 +84,13 @@ fn php_gets_the_parameters_that_nginx_sends() {
     in_private_network(|| {
         let php = Php::start();
         let mut site = php.site(&[]);
-        let request = site.request(&format!("{APP}?a=%20")).header("X-Twice", 1).header("X-Twice", 2);
-        let forged =
-            ["X-Fixed", "Proxy", "Ssl-Client-Verify"].iter().fold(request, |it, name| it.header(name, "theirs"));
+        let request = site
+            .request(&format!("{APP}?a=%20"))
+            .header("X-Twice", 1)
+            .header("X-Twice", 2);
+        let forged = ["X-Fixed", "Proxy", "Ssl-Client-Verify"]
+            .iter()
+            .fold(request, |it, name| it.header(name, "theirs"));
         let server = seen(forged.header("X-Long", "l".repeat(7000)));
         let expected = json!({
             "REQUEST_METHOD": "GET", "REQUEST_URI": "/?a=%20", "QUERY_STRING": "a=%20", "SCRIPT_NAME": "/index.php",
@@ -81,11 +99,21 @@ fn php_gets_the_parameters_that_nginx_sends() {
             "HTTP_X_LONG": "l".repeat(7000), "HTTPS": null, "HTTP_PROXY": null, "HTTP_SSL_CLIENT_VERIFY": null,
             "HTTP_X_FORWARDED_FOR": null,
         });
-        expected.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(server[name], *value, "{name}"));
+        for (name, value) in expected.as_object().unwrap().iter() {
+            assert_eq!(server[name], *value, "{name}");
+        }
 
-        let server = seen(site.request(SECURE_APP).method("PUT").body(vec![b'a'; 1_000_000]).chunked());
+        let server = seen(
+            site.request(SECURE_APP)
+                .method("PUT")
+                .body(vec![b'a'; 1_000_000])
+                .chunked(),
+        );
         let expected = ["on", "1000000", "7707d6ae4e027c70eea2a935c2296f21"];
-        assert_eq!(["HTTPS", "CONTENT_LENGTH", "body"].map(|name| server[name].as_str().unwrap()), expected);
+        assert_eq!(
+            ["HTTPS", "CONTENT_LENGTH", "body"].map(|name| server[name].as_str().unwrap()),
+            expected
+        );
 
         let snippet = r"fastcgi_split_path_info ^(.+\.php)(/.*)$; fastcgi_param PATH_INFO $fastcgi_path_info;";
         site.annotate(&[FCGI, PARAMS, ("configuration-snippet", snippet)]);
@@ -98,14 +126,25 @@ fn php_gets_the_parameters_that_nginx_sends() {
 fn the_answers_of_php_reach_the_client() {
     in_private_network(|| {
         let php = Php::start();
-        let site = php.site(&[("configuration-snippet", "fastcgi_read_timeout 2s;"), ("proxy-read-timeout", "9")]);
+        let site = php.site(&[
+            ("configuration-snippet", "fastcgi_read_timeout 2s;"),
+            ("proxy-read-timeout", "9"),
+        ]);
         let ask = |what: &str| site.request(&format!("{APP}?do={what}"));
         let teapot = ask("status").send();
         assert_eq!((teapot.status(), teapot.header("Status")), (418, None));
         assert_eq!(teapot.header_values("Set-Cookie"), ["a=1", "b=2"]);
         site.wait_for_log(&["FastCGI application", "is out"]);
         assert!(ask("large").send().text() == "0123456789".repeat(500_000));
-        assert_eq!([ask("large").method("HEAD").status(), site.status(&format!("{APP}absent.php"))], [200, 404]);
+        assert_eq!(
+            [
+                ask("large").method("HEAD").status(),
+                site.status(&format!("{APP}absent.php"))
+            ],
+            [200, 404]
+        );
+        assert_eq!(ask("late").send().text(), "done");
+        site.wait_for_log(&["FastCGI application", "undefined_late"]);
         assert!(ask("short").try_send().is_err());
         assert_eq!(ask("slow").status(), 504);
         site.wait_for_log(&["app/app", "proxy-read-timeout", "is not FCGI"]);
@@ -122,8 +161,10 @@ fn a_backend_that_is_broken_or_breaks_off_is_never_taken_for_whole() {
             Ok(())
         })
     };
-    let (http, cut) =
-        (answering(b"HTTP/1.1 400 Bad Request\r\n\r\n"), answering(b"\x01\x06\0\x01\0\x0c\0\0A: b\r\n\r\nhalf"));
+    let (http, cut) = (
+        answering(b"HTTP/1.1 400 Bad Request\r\n\r\n"),
+        answering(b"\x01\x06\0\x01\0\x0c\0\0A: b\r\n\r\nhalf"),
+    );
     let mut site = Site::serving(&[&http]).start();
     site.annotate(&[FCGI]);
     assert_eq!(site.status(APP), 502);

@@ -8,9 +8,15 @@ use crate::support::{stdout_of, tidegate};
 fn the_crd_and_the_reference_pages_are_fresh() {
     let mut files = vec![("crd/proxyconfigs.yaml".to_owned(), stdout_of(tidegate().arg("crd")))];
     for name in ["fields", "annotations", "flags", "snippets"] {
-        files.push((format!("docs/reference/{name}.md"), stdout_of(tidegate().args(["reference", name]))));
+        files.push((
+            format!("docs/reference/{name}.md"),
+            stdout_of(tidegate().args(["reference", name])),
+        ));
     }
     for (path, fresh) in files {
-        assert!(fs::read_to_string(&path).is_ok_and(|stored| stored == fresh), "{path} is stale: run `make generate`");
+        assert!(
+            fs::read_to_string(&path).is_ok_and(|stored| stored == fresh),
+            "{path} is stale: run `make generate`"
+        );
     }
 }

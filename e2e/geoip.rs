@@ -20,9 +20,13 @@ fn encoded(value: &Value) -> Vec<u8> {
         Value::Number(number) => sized(6, 4, (number.as_u64().unwrap() as u32).to_be_bytes().into()),
         Value::Bool(is_so) => sized(14, usize::from(*is_so), Vec::new()),
         Value::Array(items) => sized(11, items.len(), items.iter().flat_map(encoded).collect()),
-        Value::Object(map) => {
-            sized(7, map.len(), map.iter().flat_map(|(key, it)| [encoded(&json!(key)), encoded(it)].concat()).collect())
-        }
+        Value::Object(map) => sized(
+            7,
+            map.len(),
+            map.iter()
+                .flat_map(|(key, it)| [encoded(&json!(key)), encoded(it)].concat())
+                .collect(),
+        ),
         Value::Null => unreachable!(),
     }
 }
@@ -40,7 +44,13 @@ fn write_database(folder: &Path, edition: &str, record: Value) {
         short("binary_format_minor_version", 0),
         [encoded(&json!("build_epoch")), vec![1, 2, 1]].concat(),
     ];
-    let file = [&[0, 0, 1, 0, 0, 17][..], &[0; 16], &encoded(&record), b"\xab\xcd\xefMaxMind.com", &metadata.concat()];
+    let file = [
+        &[0, 0, 1, 0, 0, 17][..],
+        &[0; 16],
+        &encoded(&record),
+        b"\xab\xcd\xefMaxMind.com",
+        &metadata.concat(),
+    ];
     fs::write(folder.join("draft"), file.concat()).unwrap();
     fs::rename(folder.join("draft"), folder.join(format!("{edition}.mmdb"))).unwrap();
 }
@@ -51,7 +61,9 @@ fn start(pod: &Backend, folder: &Path, editions: &str, mut spec: Value) -> Site 
     }
     spec["proxyRealIPCIDR"] = json!(["127.0.0.0/8"]);
     let site = Site::serving(&[pod]).with(Ingress::new("other")).spec(spec);
-    site.flag(format!("--geoip-dir={}", folder.display())).flag(format!("--maxmind-edition-ids={editions}")).start()
+    site.flag(format!("--geoip-dir={}", folder.display()))
+        .flag(format!("--maxmind-edition-ids={editions}"))
+        .start()
 }
 
 fn from(site: &Site, address: &str) -> Request {
@@ -64,33 +76,52 @@ fn the_variables_reach_headers_and_the_log() {
     let city = json!({"country": {"iso_code": "SE"}, "city": {"names": {"en": "Linköping"}},
                       "location": {"latitude": 58.4167}, "subdivisions": [{"iso_code": "E"}]});
     write_database(folder.path(), "GeoLite2-City", city);
-    write_database(folder.path(), "GeoLite2-ASN", json!({"autonomous_system_number": 64500}));
+    write_database(
+        folder.path(),
+        "GeoLite2-ASN",
+        json!({"autonomous_system_number": 64500}),
+    );
     write_database(folder.path(), "GeoIP2-Anonymous-IP", json!({"is_tor_exit_node": true}));
     let all = "$geoip2_city_country_code|$geoip2_latitude|$geoip2_region_code|$geoip2_subregion_code|$geoip2_asn|\
                $geoip2_is_tor_exit_node";
     let spec = json!({"useGeoIP2": true, "proxySetHeaders": {"X-Place": all}, "logFormatEscapeJSON": true,
                       "httpSnippet": "map $geoip2_city_country_code $market { SE nordic; default none; }",
                       "logFormatUpstream": "$geoip2_city $market"});
-    let site = start(&pod, folder.path(), "GeoLite2-City,GeoLite2-ASN,GeoIP2-Anonymous-IP", spec);
-    for (address, place) in [("192.0.2.1", "SE|58.41670|E||64500|1"), ("10.0.0.1", "|||||0"), ("2001:db8::1", "|||||0")]
-    {
+    let site = start(
+        &pod,
+        folder.path(),
+        "GeoLite2-City,GeoLite2-ASN,GeoIP2-Anonymous-IP",
+        spec,
+    );
+    for (address, place) in [
+        ("192.0.2.1", "SE|58.41670|E||64500|1"),
+        ("10.0.0.1", "|||||0"),
+        ("2001:db8::1", "|||||0"),
+    ] {
         assert_eq!(from(&site, address).status(), 200);
         assert_eq!(pod.last().header("X-Place"), Some(place));
     }
-    wait_until("the city is logged", || site.stdout().contains("Linköping nordic\n"));
+    assert_eq!(site.wait_for_stdout(&["Linköping"]), "Linköping nordic");
 }
 
 #[test]
 fn a_block_by_country_follows_the_file_and_never_fails_open() {
     let (pod, folder) = (Backend::named("web"), TempDir::new().unwrap());
     let mut site = start(&pod, folder.path(), "GeoLite2-Country", json!({}));
-    site.annotate(&[("configuration-snippet", "if ($geoip2_country_code = SE) { return 403; }")]);
+    site.annotate(&[(
+        "configuration-snippet",
+        "if ($geoip2_country_code = SE) { return 403; }",
+    )]);
     let status = || from(&site, "192.0.2.1").status();
     assert_eq!([status(), site.status("http://other.example.com/")], [503, 200]);
     site.wait_for_log(&["spec.useGeoIP2", "GeoLite2-Country.mmdb cannot be read"]);
 
     for (country, expected) in [("NO", 200), ("SE", 403)] {
-        write_database(folder.path(), "GeoLite2-Country", json!({"country": {"iso_code": country}}));
+        write_database(
+            folder.path(),
+            "GeoLite2-Country",
+            json!({"country": {"iso_code": country}}),
+        );
         wait_until("the file is read", || status() == expected);
     }
     fs::write(folder.path().join("GeoLite2-Country.mmdb"), "cut short").unwrap();

@@ -6,7 +6,11 @@ use crate::support::*;
 
 #[test]
 fn global_headers_are_added_and_hidden() {
-    let pod = Backend::always(Reply::ok("").header("X-Powered-By", "php").header("X-Frame-Options", "SAMEORIGIN"));
+    let pod = Backend::always(
+        Reply::ok("")
+            .header("X-Powered-By", "php")
+            .header("X-Frame-Options", "SAMEORIGIN"),
+    );
     let mut site = Site::serving(&[&pod]).start();
     assert_eq!(site.get(APP).header("x-powered-by"), Some("php"));
     site.configure(json!({
@@ -19,7 +23,10 @@ fn global_headers_are_added_and_hidden() {
     assert_eq!(response.header("x-served-for"), Some("app.example.com"));
     assert_eq!(response.header("x-powered-by"), None);
     assert_eq!(pod.last().header_values("x-edge"), ["at http://app.example.com"]);
-    assert_eq!(site.get("http://unknown.example.com/").header("x-frame-options"), Some("DENY"));
+    assert_eq!(
+        site.get("http://unknown.example.com/").header("x-frame-options"),
+        Some("DENY")
+    );
 }
 
 #[test]
@@ -28,7 +35,12 @@ fn a_decoded_line_break_never_reaches_a_header() {
     let spec = json!({"addHeaders": {"X-Path": "$uri"}, "proxySetHeaders": {"X-Path": "$uri"}});
     let site = Site::serving(&[&pod]).spec(spec).start();
     let response = site.get(&format!("{APP}a%0d%0aX-Injected:%20yes"));
-    assert!(pod.received().iter().chain([&response]).all(|message| message.header("x-injected").is_none()));
+    assert!(
+        pod.received()
+            .iter()
+            .chain([&response])
+            .all(|message| message.header("x-injected").is_none())
+    );
     assert_eq!(site.get(&format!("{APP}plain")).header("x-path"), Some("/plain"));
 }
 
@@ -36,7 +48,10 @@ fn a_decoded_line_break_never_reaches_a_header() {
 fn custom_headers_follow_their_config_map_and_the_allow_list() {
     let pod = Backend::named("web");
     let headers = |name, value: &str| objects::config_map(name, json!({"X-Team": value}));
-    let mut site = Site::serving(&[&pod]).with(headers("headers", "red")).with(headers("other/headers", "far")).start();
+    let mut site = Site::serving(&[&pod])
+        .with(headers("headers", "red"))
+        .with(headers("other/headers", "far"))
+        .start();
     site.annotate(&[("custom-headers", "app/headers")]);
     assert_eq!(site.status(APP), 503);
     site.wait_for_log(&["app/app", "X-Team", "globalAllowedResponseHeaders"]);
@@ -82,7 +97,11 @@ fn headers_with_odd_names_are_dropped_unless_allowed() {
     ] {
         site.configure(spec.clone());
         assert_eq!(site.request(APP).header("X_Under", 1).header("X.Dot", 1).status(), 200);
-        assert_eq!(["x_under", "x.dot"].map(|name| pod.last().header(name).is_some()), passed, "{spec}");
+        assert_eq!(
+            ["x_under", "x.dot"].map(|name| pod.last().header(name).is_some()),
+            passed,
+            "{spec}"
+        );
     }
 }
 
@@ -91,15 +110,25 @@ fn header_size_is_limited_by_line_and_in_all() {
     let pod = Backend::named("web");
     let mut site = Site::serving(&[&pod]).start();
     let statuses = |site: &Site| {
-        let lines =
-            |count, size| (0..count).fold(site.request(APP), |all, n| all.header(&format!("X-{n}"), "x".repeat(size)));
+        let lines = |count, size| {
+            (0..count).fold(site.request(APP), |all, n| {
+                all.header(&format!("X-{n}"), "x".repeat(size))
+            })
+        };
         let long_target = site.request(&format!("{APP}{}", "x".repeat(9000)));
         [lines(3, 7000), lines(1, 9000), lines(6, 7000), long_target].map(|request| request.status())
     };
-    assert!(matches!(statuses(&site), [200, 400, 400 | 431, 414]), "{:?}", statuses(&site));
+    assert!(
+        matches!(statuses(&site), [200, 400, 400 | 431, 414]),
+        "{:?}",
+        statuses(&site)
+    );
     site.configure(json!({"largeClientHeaderBuffers": "4 16k"}));
     assert_eq!(statuses(&site), [200; 4]);
-    let request = site.request(SECURE_APP).header("x-one", "x".repeat(15_000)).header("x-two", "x".repeat(15_000));
+    let request = site
+        .request(SECURE_APP)
+        .header("x-one", "x".repeat(15_000))
+        .header("x-two", "x".repeat(15_000));
     assert_eq!(Http2::connect(&request).send(&request).status(), 200);
 }
 
@@ -107,9 +136,17 @@ fn header_size_is_limited_by_line_and_in_all() {
 fn many_small_headers_pass() {
     let pod = Backend::always((0..150).fold(Reply::ok(""), |reply, n| reply.header("Set-Cookie", format!("c{n}=1"))));
     let site = Site::serving(&[&pod]).start();
-    let response = (0..150).fold(site.request(APP), |request, n| request.header("X-Many", n)).send();
+    let response = (0..150)
+        .fold(site.request(APP), |request, n| request.header("X-Many", n))
+        .send();
     assert_eq!(response.status(), 200);
-    assert_eq!((pod.last().header_values("x-many").len(), response.header_values("set-cookie").len()), (150, 150));
+    assert_eq!(
+        (
+            pod.last().header_values("x-many").len(),
+            response.header_values("set-cookie").len()
+        ),
+        (150, 150)
+    );
 }
 
 #[test]
@@ -128,7 +165,9 @@ fn the_original_target_and_host_can_be_passed_on() {
     let pod = Backend::named("web");
     let mut site = Site::serving(&[&pod]).start();
     site.configure(json!({"proxyAddOriginalURIHeader": true, "forwardedHostHeader": "X-Edge-Host"}));
-    site.request(&format!("{APP}a/../b?c")).header("X-Edge-Host", "edge.example.com").send();
+    site.request(&format!("{APP}a/../b?c"))
+        .header("X-Edge-Host", "edge.example.com")
+        .send();
     assert_eq!(pod.last().header("x-original-uri"), Some("/a/../b?c"));
     assert_eq!(pod.last().header("x-original-forwarded-host"), Some("edge.example.com"));
 }
@@ -136,7 +175,9 @@ fn the_original_target_and_host_can_be_passed_on() {
 #[test]
 fn the_redirect_that_adds_a_slash_can_be_relative() {
     let pod = Backend::named("web");
-    let mut site = Site::serving(&[&pod]).with(Ingress::new("app").paths(&[("/docs/", "Prefix", "web")])).start();
+    let mut site = Site::serving(&[&pod])
+        .with(Ingress::new("app").paths(&[("/docs/", "Prefix", "web")]))
+        .start();
     let location = |site: &Site| site.get(&format!("{APP}docs?a")).header("location").unwrap().to_owned();
     assert_eq!(location(&site), "http://app.example.com/docs/?a");
     site.configure(json!({"relativeRedirects": true}));
@@ -156,8 +197,13 @@ fn header_names_are_capitalised_unless_their_case_is_preserved() {
         Ok(String::from_utf8_lossy(&head).into_owned())
     }
     let pod = Backend::scripted(|wire| {
-        let spelling = raw_head(wire)?.lines().find_map(|line| line.strip_suffix(": ask").map(String::from));
-        wire.send(format!("HTTP/1.1 204 No Content\r\nETag: {}\r\nConnection: close\r\n\r\n", spelling.unwrap()))
+        let spelling = raw_head(wire)?
+            .lines()
+            .find_map(|line| line.strip_suffix(": ask").map(String::from));
+        wire.send(format!(
+            "HTTP/1.1 204 No Content\r\nETag: {}\r\nConnection: close\r\n\r\n",
+            spelling.unwrap()
+        ))
     });
     let mut site = Site::serving(&[&pod]).start();
     let answer = |site: &Site| raw_head(&mut site.request(APP).header("SOAPAction", "ask").begin()).unwrap();

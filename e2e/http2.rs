@@ -12,10 +12,17 @@ fn an_answer_that_comes_before_the_body_resets_no_stream() {
     let site = Site::serving(&[]).start();
     let request = site.request(SECURE_APP);
     let mut client = Frames::connect(&request);
-    client.send([Frame { flags: END_HEADERS, ..Frame::request(1, &request) }]).unwrap();
+    client
+        .send([Frame {
+            flags: END_HEADERS,
+            ..Frame::request(1, &request)
+        }])
+        .unwrap();
     while !client.read().unwrap().ends_stream() {}
     for ends in [0, END_STREAM] {
-        client.send([Frame::new(DATA, ends, 1, "x"), Frame::new(PING, 0, 0, [0; 8])]).unwrap();
+        client
+            .send([Frame::new(DATA, ends, 1, "x"), Frame::new(PING, 0, 0, [0; 8])])
+            .unwrap();
         let mut kinds = std::iter::repeat_with(|| client.read().unwrap().kind).take_while(|kind| *kind != PING);
         assert!(kinds.all(|kind| kind != RST_STREAM));
     }
@@ -26,7 +33,10 @@ fn requests_become_http1_upstream() {
     let pod = Backend::replying(|request| Reply::ok(request.body.clone()).header("Keep-Alive", "timeout=5"));
     let site = Site::serving(&[&pod]).start();
     let body = bulk::pattern(300_000);
-    let request = site.request(&format!("{SECURE_APP}a?b=c")).header("cookie", "a=1").header("cookie", "b=2");
+    let request = site
+        .request(&format!("{SECURE_APP}a?b=c"))
+        .header("cookie", "a=1")
+        .header("cookie", "b=2");
     let http2 = Http2::connect(&request);
     for method in ["POST", "GET"] {
         let response = http2.send(&request.clone().method(method).body(body.clone()));
@@ -39,6 +49,32 @@ fn requests_become_http1_upstream() {
     }
     http2.send(&request);
     assert_eq!(pod.last().header("transfer-encoding"), None);
+}
+
+#[test]
+fn a_status_without_a_body_has_none_and_a_204_has_no_length() {
+    let pod = Backend::scripted(|wire| {
+        let status = wire.read_request()?.target()[1..].to_owned();
+        let hints = "HTTP/1.1 103 Early Hints\r\nContent-Length: 4\r\n\r\n";
+        wire.send(format!(
+            "{hints}HTTP/1.1 {status} Reply\r\nConnection: close\r\nContent-Length: 4\r\n\r\nbody"
+        ))
+    });
+    let mut site = Site::serving(&[&pod])
+        .spec(json!({"allowSnippetAnnotations": true}))
+        .start();
+    site.annotate(&[(
+        "configuration-snippet",
+        "if ($uri = /gone) { return 410; } error_page 410 =204 /200;",
+    )]);
+    let http2 = Http2::connect(&site.request(SECURE_APP));
+    for (path, status, length) in [("204", 204, None), ("304", 304, Some("4")), ("gone", 204, None)] {
+        let response = http2.send(&site.request(&format!("{SECURE_APP}{path}")));
+        assert_eq!(
+            (response.status(), response.header("content-length"), &*response.text()),
+            (status, length, "")
+        );
+    }
 }
 
 #[test]
@@ -72,7 +108,10 @@ fn the_stream_limit_is_announced() {
 fn it_can_be_turned_off() {
     let pod = Backend::named("web");
     let mut site = Site::serving(&[&pod]).start();
-    let request = site.request(SECURE_APP).tls(TlsOptions { alpn: vec!["h2", "http/1.1"], ..TlsOptions::default() });
+    let request = site.request(SECURE_APP).tls(TlsOptions {
+        alpn: vec!["h2", "http/1.1"],
+        ..TlsOptions::default()
+    });
     let agreed = || request.connect().unwrap().tls.unwrap().alpn.unwrap();
     assert_eq!(agreed(), "h2");
     site.configure(json!({"useHTTP2": false}));
@@ -86,7 +125,10 @@ fn an_idle_or_used_up_connection_is_sent_away() {
     let mut site = Site::serving(&[&pod]).start();
     for spec in [json!({"keepAlive": 1}), json!({"keepAliveRequests": 1})] {
         site.configure(spec);
-        assert_eq!(Frames::begin(&site.request(SECURE_APP).timeout(Duration::from_secs(30))).goaway(), 0);
+        assert_eq!(
+            Frames::begin(&site.request(SECURE_APP).timeout(Duration::from_secs(30))).goaway(),
+            0
+        );
     }
     wait_until("both requests reach the pod", || pod.requests() == 2);
 }

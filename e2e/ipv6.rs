@@ -29,6 +29,10 @@ fn clients_and_pods_may_use_either_family() {
         site.annotate(&[]);
         site.configure(json!({"useForwardedHeaders": true}));
         six.clone().header("X-Forwarded-For", "203.0.113.5").send();
-        assert_eq!(pod.last().header("x-real-ip"), Some("2001:db8::5"), "by default no IPv6 peer is trusted");
+        assert_eq!(
+            pod.last().header("x-real-ip"),
+            Some("2001:db8::5"),
+            "by default no IPv6 peer is trusted"
+        );
     });
 }

@@ -18,33 +18,50 @@ const PROPERTY: &str = r#"[
     {"host": "other.example.com", "path": "/plain", "matchmode": "EQUAL_TO"}]"#;
 
 fn taken<'a>(site: &Site, paths: &'a str) -> Vec<&'a str> {
-    paths.split(' ').filter(|path| site.get(&format!("http://app.example.com{path}")).text() == "from cce").collect()
+    paths
+        .split(' ')
+        .filter(|path| site.get(&format!("http://app.example.com{path}")).text() == "from cce")
+        .collect()
 }
 
 #[test]
 fn the_modes_hold_only_behind_their_field() {
     let (web, pod) = (Backend::named("web"), Backend::named("cce"));
-    let mut site = Site::serving(&[&web]).service("cce", &[&pod]).with(cce(PROPERTY)).start();
+    let mut site = Site::serving(&[&web])
+        .service("cce", &[&pod])
+        .with(cce(PROPERTY))
+        .start();
     let paths = "/start/a /startle /START /equal /equal/a /re/12 /re/12a /RE/12 /a/re/12 /plain/a /plainer";
     assert_eq!(taken(&site, paths), ["/start/a", "/equal", "/equal/a", "/plain/a"]);
     site.wait_for_log(&["app/cce", "ingress.property", "enableCCEMatchModes"]);
 
     site.configure(json!({"enableCCEMatchModes": true}));
-    assert_eq!(taken(&site, paths), ["/start/a", "/startle", "/equal", "/re/12", "/plain/a"]);
+    assert_eq!(
+        taken(&site, paths),
+        ["/start/a", "/startle", "/equal", "/re/12", "/plain/a"]
+    );
     site.wait_for_log(&["app/cce", "no ImplementationSpecific path", "other.example.com"]);
 
     site.annotate(&[("use-regex", "true")]);
-    assert_eq!(taken(&site, "/startle /START /equal /equal/a /re/12 /RE/12"), ["/startle", "/equal", "/re/12"]);
+    assert_eq!(
+        taken(&site, "/startle /START /equal /equal/a /re/12 /RE/12"),
+        ["/startle", "/equal", "/re/12"]
+    );
 }
 
 #[test]
 fn a_regex_does_not_take_a_longer_path_and_a_bad_list_is_refused() {
     let (web, pod) = (Backend::named("web"), Backend::named("cce"));
     let admin = Ingress::new("app").paths(&[("/start-admin", "Prefix", "web")]);
-    let site = Site::serving(&[&web]).with(admin).service("cce", &[&pod]).spec(json!({"enableCCEMatchModes": true}));
+    let site = Site::serving(&[&web])
+        .with(admin)
+        .service("cce", &[&pod])
+        .spec(json!({"enableCCEMatchModes": true}));
     let mut site = site.with(cce(r#"[{"path": "/start", "matchmode": "REGEX"}]"#)).start();
-    for (property, cause) in [("{", "expected a sequence"), (r#"[{"path": "/start", "matchmode": "ENDS"}]"#, "entry 1")]
-    {
+    for (property, cause) in [
+        ("{", "expected a sequence"),
+        (r#"[{"path": "/start", "matchmode": "ENDS"}]"#, "entry 1"),
+    ] {
         site.apply(cce(property));
         site.wait_for_log(&["app/cce", "refused", cause]);
         assert_eq!(taken(&site, "/startle /start-admin /start-admin/a"), ["/startle"]);

@@ -45,7 +45,10 @@ fn upstream_connections_are_retired_as_configured() {
         send_many(&site, requests);
         pod
     };
-    assert_eq!(pod_under(json!({"upstreamKeepaliveConnections": 0}), 4).connections(), 4);
+    assert_eq!(
+        pod_under(json!({"upstreamKeepaliveConnections": 0}), 4).connections(),
+        4
+    );
     assert_eq!(pod_under(json!({"upstreamKeepaliveRequests": 2}), 6).connections(), 3);
     assert!(pod_under(json!({"upstreamKeepaliveTime": "100ms"}), 12).connections() > 1);
     let idle = pod_under(json!({"upstreamKeepaliveTimeout": 1}), 1);
@@ -54,11 +57,20 @@ fn upstream_connections_are_retired_as_configured() {
 
 #[test]
 fn a_post_that_the_pod_read_on_a_kept_connection_is_not_replayed() {
-    let pod = Backend::replying(|request| if request.method() == "POST" { Reply::hang_up() } else { Reply::ok("") });
+    let pod = Backend::replying(|request| {
+        if request.method() == "POST" {
+            Reply::hang_up()
+        } else {
+            Reply::ok("")
+        }
+    });
     let site = Site::serving(&[&pod]).start();
     let mut wire = site.request(APP).begin();
     wire.read_response("GET").unwrap();
-    assert_eq!(site.request(APP).post("order").send_on(&mut wire).unwrap().status(), 502);
+    assert_eq!(
+        site.request(APP).post("order").send_on(&mut wire).unwrap().status(),
+        502
+    );
     assert_eq!(pod.requests(), 2);
 }
 
@@ -72,7 +84,10 @@ fn downstream_connections_are_retired_as_configured() {
         let mut wire = request.connect().unwrap();
         for sent in 1..=allowed {
             let response = request.send_on(&mut wire).unwrap();
-            assert_eq!((response.status(), response.header_has("connection", "close")), (200, sent == allowed));
+            assert_eq!(
+                (response.status(), response.header_has("connection", "close")),
+                (200, sent == allowed)
+            );
         }
         assert!(wire.closes_within(PATIENCE));
     }
@@ -83,6 +98,14 @@ fn pipelined_requests_are_answered_in_order() {
     let pod = Backend::replying(|request| Reply::ok(request.target()));
     let site = Site::serving(&[&pod]).start();
     let mut wire = site.request(APP).connect().unwrap();
-    wire.send(["one", "two"].map(|path| site.request(&format!("{APP}{path}")).bytes()).concat()).unwrap();
-    assert_eq!([(); 2].map(|()| wire.read_response("GET").unwrap().text()), ["/one", "/two"]);
+    wire.send(
+        ["one", "two"]
+            .map(|path| site.request(&format!("{APP}{path}")).bytes())
+            .concat(),
+    )
+    .unwrap();
+    assert_eq!(
+        [(); 2].map(|()| wire.read_response("GET").unwrap().text()),
+        ["/one", "/two"]
+    );
 }

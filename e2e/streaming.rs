@@ -16,7 +16,11 @@ fn each_piece_is_passed_on_at_once_in_both_directions() {
         }
     });
     let site = Site::serving(&[&pod]).start();
-    let mut wire = site.request(APP).method("POST").header("Transfer-Encoding", "chunked").begin();
+    let mut wire = site
+        .request(APP)
+        .method("POST")
+        .header("Transfer-Encoding", "chunked")
+        .begin();
     wire.send_chunk("first").unwrap();
     assert_eq!(wire.read_head().unwrap().status(), 200);
     assert_eq!(wire.read_chunk().unwrap(), b"first");
@@ -28,7 +32,11 @@ fn each_piece_is_passed_on_at_once_in_both_directions() {
 fn an_upload_that_is_cut_short_never_looks_whole() {
     let pod = Backend::named("web");
     let site = Site::serving(&[&pod]).start();
-    let mut wire = site.request(APP).method("POST").header("Transfer-Encoding", "chunked").begin();
+    let mut wire = site
+        .request(APP)
+        .method("POST")
+        .header("Transfer-Encoding", "chunked")
+        .begin();
     wire.send_chunk("half").unwrap();
     wait_until("the upload reaches the pod", || pod.open_connections() == 1);
     drop(wire);
@@ -48,8 +56,10 @@ fn a_client_that_leaves_frees_its_upstream_connection() {
 
 #[test]
 fn a_response_may_end_with_its_connection() {
-    let pod =
-        Backend::scripted(|wire| wire.read_request().and_then(|_| wire.send("HTTP/1.0 200 OK\r\n\r\nto the end")));
+    let pod = Backend::scripted(|wire| {
+        wire.read_request()
+            .and_then(|_| wire.send("HTTP/1.0 200 OK\r\n\r\nto the end"))
+    });
     let site = Site::serving(&[&pod]).start();
     assert_eq!(site.get(APP).text(), "to the end");
 }
@@ -66,6 +76,14 @@ fn a_client_may_wait_for_100_continue() {
         wire.send("body").unwrap();
         assert_eq!(wire.read_response("POST").unwrap().status(), 200);
         assert_eq!(pod.last().text(), "body");
-        assert_eq!(asking.header("Content-Length", 2 * MIB).begin().read_head().unwrap().status(), 413);
+        assert_eq!(
+            asking
+                .header("Content-Length", 2 * MIB)
+                .begin()
+                .read_head()
+                .unwrap()
+                .status(),
+            413
+        );
     }
 }

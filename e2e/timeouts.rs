@@ -23,7 +23,11 @@ fn drip(wire: &mut Wire) -> io::Result<()> {
 }
 
 fn upload(site: &Site, size: usize) -> Wire {
-    site.request(APP).method("POST").header("Content-Length", size).timeout(SOON).begin()
+    site.request(APP)
+        .method("POST")
+        .header("Content-Length", size)
+        .timeout(SOON)
+        .begin()
 }
 
 #[test]
@@ -114,7 +118,9 @@ fn a_backend_that_reads_slowly_does_not_time_out() {
         }
         Reply::ok("done").send(&request, wire).map(drop)
     });
-    let site = Site::serving(&[&pod]).spec(json!({"proxySendTimeout": 2, "proxyBodySize": 0})).start();
+    let site = Site::serving(&[&pod])
+        .spec(json!({"proxySendTimeout": 2, "proxyBodySize": 0}))
+        .start();
     assert_eq!(site.request(APP).post(vec![0; DRIPS * 4 * MIB]).send().text(), "done");
 }
 
@@ -132,7 +138,9 @@ fn a_client_that_reads_late_is_not_a_silent_backend() {
 #[test]
 fn a_websocket_lives_until_it_falls_silent() {
     let pod = Backend::named("web");
-    let site = Site::serving(&[&pod]).spec(json!({"proxyReadTimeout": 2, "keepAlive": 1})).start();
+    let site = Site::serving(&[&pod])
+        .spec(json!({"proxyReadTimeout": 2, "keepAlive": 1}))
+        .start();
     let mut tunnel = site.request(APP).upgrade();
     for _ in 0..DRIPS {
         sleep(PAUSE);
@@ -149,7 +157,9 @@ fn the_whole_header_has_one_deadline() {
     let mut silent = site.request(APP).connect().unwrap();
     let mut no_handshake = Wire::plain(site.request(SECURE_APP).dial().unwrap()).unwrap();
     let mut dripping = site.request(APP).connect().unwrap();
-    dripping.send("GET / HTTP/1.1\r\nHost: app.example.com\r\nX-Slow: ").unwrap();
+    dripping
+        .send("GET / HTTP/1.1\r\nHost: app.example.com\r\nX-Slow: ")
+        .unwrap();
     assert!(holds_within(SOON, || dripping.send("x").is_err()));
     assert!(silent.closes_within(SOON));
     assert!(no_handshake.closes_within(SOON));
@@ -163,10 +173,17 @@ fn an_idle_connection_has_its_own_timeout() {
     let request = site.request(APP);
     let mut wire = request.begin();
     wire.read_response("GET").unwrap();
-    assert!(!wire.closes_within(Duration::from_secs(3)), "the header timeout closed an idle connection");
+    assert!(
+        !wire.closes_within(Duration::from_secs(3)),
+        "the header timeout closed an idle connection"
+    );
 
     site.configure(json!({"keepAlive": 1}));
     let mut wire = request.begin();
-    assert_eq!(wire.read_response("GET").unwrap().text(), "late", "waiting for a response is not idling");
+    assert_eq!(
+        wire.read_response("GET").unwrap().text(),
+        "late",
+        "waiting for a response is not idling"
+    );
     assert!(wire.closes_within(SOON));
 }

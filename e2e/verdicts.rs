@@ -8,8 +8,20 @@ use crate::support::*;
 fn a_value_that_ingress_nginx_ignored_is_ignored_with_advice() {
     let pod = Backend::named("web");
     let mut site = Site::serving(&[&pod]).start();
-    site.annotate(&[("proxy-body-size", "10MB"), ("proxy-read-timeout", "90s"), ("proxy-buffering", "true")]);
-    assert_eq!(site.request(APP).header("Content-Length", 2_000_000).begin().read_head().unwrap().status(), 413);
+    site.annotate(&[
+        ("proxy-body-size", "10MB"),
+        ("proxy-read-timeout", "90s"),
+        ("proxy-buffering", "true"),
+    ]);
+    assert_eq!(
+        site.request(APP)
+            .header("Content-Length", 2_000_000)
+            .begin()
+            .read_head()
+            .unwrap()
+            .status(),
+        413
+    );
     assert_eq!(site.status(APP), 200);
     for key in ["proxy-body-size", "proxy-read-timeout", "proxy-buffering"] {
         site.wait_for_log(&["WARN", "app/app", key]);
@@ -71,7 +83,9 @@ fn the_younger_ingress_takes_over_when_the_older_leaves() {
 #[test]
 fn a_spec_that_is_not_accepted_leaves_the_last_one_in_place() {
     let pod = Backend::named("web");
-    let mut site = Site::serving(&[&pod]).spec(json!({"blockCIDRs": ["127.0.0.0/8"]})).start();
+    let mut site = Site::serving(&[&pod])
+        .spec(json!({"blockCIDRs": ["127.0.0.0/8"]}))
+        .start();
     for (field, value) in [("blockCIDRs", json!(["everyone"])), ("blockEveryone", json!(true))] {
         site.configure(json!({field: value}));
         site.wait_for_log(&["default", field]);
@@ -85,7 +99,9 @@ fn a_spec_that_is_not_accepted_leaves_the_last_one_in_place() {
 fn without_an_acceptable_spec_it_is_unready_and_says_why() {
     let pod = Backend::named("web");
     let mut site = Site::serving(&[&pod]).spec(json!({"blockCIDRs": ["everyone"]})).spawn();
-    wait_until("/readyz names the field", || site.admin("/readyz").send().text().contains("blockCIDRs"));
+    wait_until("/readyz names the field", || {
+        site.admin("/readyz").send().text().contains("blockCIDRs")
+    });
     assert!(!site.is_ready() && site.status(APP) != 200);
     site.configure(json!({}));
     wait_until("it is ready", || site.is_ready());
@@ -98,10 +114,17 @@ fn a_class_can_have_its_own_spec() {
     let mut class = objects::ingress_class("uploads", "k8s.io/ingress-nginx");
     class["spec"]["parameters"] = json!({"apiGroup": "tidegate.dev", "kind": "ProxyConfig", "name": "uploads"});
     let uploads = Ingress::new("uploads").class("uploads");
-    let mut site = Site::serving(&[&pod]).spec(json!({"proxyBodySize": 10})).with(class).with(uploads.clone()).start();
+    let mut site = Site::serving(&[&pod])
+        .spec(json!({"proxyBodySize": 10}))
+        .with(class)
+        .with(uploads.clone())
+        .start();
     let statuses =
         |site: &Site| [APP, "http://uploads.example.com/"].map(|url| site.request(url).post([0; 2000]).status());
-    assert_eq!([site.status(APP), site.status("http://uploads.example.com/")], [200, 503]);
+    assert_eq!(
+        [site.status(APP), site.status("http://uploads.example.com/")],
+        [200, 503]
+    );
     site.apply(objects::proxy_config("uploads", json!({"proxyBodySize": "4k"})));
     assert_eq!(statuses(&site), [413, 200]);
     site.apply(uploads.annotation("proxy-body-size", "1k"));
@@ -113,11 +136,22 @@ fn the_spec_limits_what_an_ingress_may_ask_for() {
     let pod = Backend::named("web");
     let mut site = Site::serving(&[&pod]).start();
     for (name, spec, (key, value)) in [
-        ("risky", json!({"annotationsRiskLevel": "Low"}), ("proxy-body-size", "2m")),
-        ("worded", json!({"annotationValueWordBlocklist": ["timeout"]}), ("proxy-next-upstream", "error timeout")),
+        (
+            "risky",
+            json!({"annotationsRiskLevel": "Low"}),
+            ("proxy-body-size", "2m"),
+        ),
+        (
+            "worded",
+            json!({"annotationValueWordBlocklist": ["timeout"]}),
+            ("proxy-next-upstream", "error timeout"),
+        ),
     ] {
         let url = format!("http://{name}.example.com/");
-        site.apply_all([objects::proxy_config("default", spec), Ingress::new(name).annotation(key, value).into()]);
+        site.apply_all([
+            objects::proxy_config("default", spec),
+            Ingress::new(name).annotation(key, value).into(),
+        ]);
         assert_eq!(site.status(&url), 404, "{name}");
         site.wait_for_log(&[name, key, "refused"]);
         site.configure(json!({}));
@@ -142,7 +176,12 @@ fn a_refused_exact_path_with_a_guard_does_not_fall_to_an_older_prefix() {
     let older = Ingress::new("app").paths(&[("/admin", "Prefix", "web")]).created(1);
     let refused = Ingress::new("admin").host("app.example.com").created(2);
     let refused = refused.paths(&[("/admin", "Exact", "web"), ("/a(b)", "Prefix", "web")]);
-    let site =
-        Site::serving(&[&pod]).with(older).with(refused.annotation("allowlist-source-range", "192.0.2.0/24")).start();
-    assert_eq!(["admin", "admin/docs"].map(|path| site.status(&format!("{APP}{path}"))), [503, 200]);
+    let site = Site::serving(&[&pod])
+        .with(older)
+        .with(refused.annotation("allowlist-source-range", "192.0.2.0/24"))
+        .start();
+    assert_eq!(
+        ["admin", "admin/docs"].map(|path| site.status(&format!("{APP}{path}"))),
+        [503, 200]
+    );
 }

@@ -1,39 +1,197 @@
 //! Holds the direction of imports that `docs/architecture.md` describes.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-/// Each module, and the others that it may name besides `panics`.
-const MAY_IMPORT: [(&str, &[&str]); 10] = [
+use regex::Regex;
+
+/// Each module, and the others that it may name besides `base` and `panics`. A row names only rows above it.
+const MAY_IMPORT: &[(&str, &[&str])] = &[
+    ("base", &[]),
+    ("panics", &[]),
     ("waf", &[]),
     ("geoip", &[]),
-    ("model", &["waf", "geoip"]),
-    ("settings", &["model"]),
-    ("snippet", &["model", "settings"]),
-    ("ingress", &["model", "settings", "snippet", "waf", "geoip"]),
-    ("compile", &["model", "settings", "snippet", "ingress"]),
-    ("operator", &["model", "settings", "compile"]),
-    ("telemetry", &["model", "waf"]),
-    ("proxy", &["model", "telemetry", "waf"]),
+    ("passwords", &[]),
+    ("pki", &[]),
+    ("script", &[]),
+    ("model", &["geoip", "passwords", "pki", "script", "waf"]),
+    ("engine", &["model", "passwords", "pki", "script"]),
+    ("telemetry", &["engine", "model", "pki", "script", "waf"]),
+    (
+        "proxy",
+        &["engine", "model", "passwords", "pki", "script", "telemetry", "waf"],
+    ),
+    ("settings", &["model", "pki", "script"]),
+    ("snippet", &["engine", "model", "pki", "script", "settings"]),
+    ("references", &["pki"]),
+    ("config", &["geoip", "model", "script", "settings", "snippet", "waf"]),
+    (
+        "ingress",
+        &[
+            "config",
+            "model",
+            "passwords",
+            "references",
+            "script",
+            "settings",
+            "snippet",
+            "waf",
+        ],
+    ),
+    (
+        "compile",
+        &["config", "engine", "ingress", "model", "references", "settings"],
+    ),
+    ("sources", &["compile", "geoip", "pki", "references"]),
+    ("operator", &["compile", "references", "settings", "sources"]),
+    ("migrate", &["compile", "config", "model", "settings", "sources"]),
+    (
+        "report",
+        &[
+            "compile",
+            "engine",
+            "ingress",
+            "model",
+            "passwords",
+            "references",
+            "script",
+            "settings",
+            "sources",
+        ],
+    ),
+    (
+        "cli",
+        &[
+            "compile",
+            "config",
+            "geoip",
+            "ingress",
+            "migrate",
+            "operator",
+            "proxy",
+            "report",
+            "settings",
+            "snippet",
+            "sources",
+            "telemetry",
+            "waf",
+        ],
+    ),
 ];
-const WITHOUT_KUBERNETES: [&str; 6] = ["waf", "geoip", "model", "snippet", "telemetry", "proxy"];
+const MAY_NAME_KUBERNETES: [&str; 9] = [
+    "settings",
+    "references",
+    "ingress",
+    "compile",
+    "sources",
+    "operator",
+    "migrate",
+    "report",
+    "cli",
+];
+/// In these, no file imports another that leads back to it.
+const WITHOUT_CIRCLES: [&str; 3] = ["config", "ingress", "compile"];
 
-#[test]
-fn imports_run_one_way() {
-    let import = regex::Regex::new(r"\bcrate::(\w+|\{)|\b(kube|kube_runtime|k8s_openapi)::").unwrap();
-    for (module, allowed) in MAY_IMPORT {
-        let files = walkdir::WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module));
-        for file in files
-            .into_iter()
-            .map(Result::unwrap)
-            .filter(|file| file.path().extension().is_some_and(|each| each == "rs"))
+/// The text of each source file, by its module path, such as `compile::state::draft`.
+fn sources() -> BTreeMap<String, String> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut sources = BTreeMap::new();
+    for file in walkdir::WalkDir::new(&root).into_iter().map(Result::unwrap) {
+        let name = file.path().strip_prefix(&root).unwrap().to_str().unwrap();
+        if let Some(module) = name
+            .strip_suffix(".rs")
+            .filter(|name| !["lib", "main", "layers"].contains(name))
         {
-            for found in import.captures_iter(&std::fs::read_to_string(file.path()).unwrap()) {
-                let is_allowed = match found.get(1).map(|name| name.as_str()) {
-                    Some(name) => name == module || name == "panics" || allowed.contains(&name),
-                    None => !WITHOUT_KUBERNETES.contains(&module),
-                };
-                assert!(is_allowed, "{} names {}", file.path().display(), &found[0]);
+            let path = module.trim_end_matches("/mod").replace('/', "::");
+            sources.insert(path, std::fs::read_to_string(file.path()).unwrap());
+        }
+    }
+    sources
+}
+
+fn top(module: &str) -> &str {
+    module.split("::").next().unwrap()
+}
+
+/// The modules of this crate that a file names, each as the longest path that is a file.
+fn imports(module: &str, sources: &BTreeMap<String, String>) -> BTreeSet<String> {
+    let path = Regex::new(r"\b(crate|super|self)((?:::\w+)*)(?:::\{([^}]*)\})?").unwrap();
+    // A unit test at a file's end may import anything of its parent.
+    let text = sources[module].split("#[cfg(test)]\nmod tests {").next().unwrap();
+    let mut found = BTreeSet::new();
+    for named in path.captures_iter(text) {
+        let base = match &named[1] {
+            "crate" => "",
+            "super" => module.rsplit_once("::").map_or("", |(parent, _)| parent),
+            _ => module,
+        };
+        for item in named.get(3).map_or("", |list| list.as_str()).split(',') {
+            let whole = format!("{base}{}::{}", &named[2], item.trim());
+            let mut name = whole.trim_matches(':');
+            while !name.is_empty() && !sources.contains_key(name) {
+                name = name.rsplit_once("::").map_or("", |(parent, _)| parent);
+            }
+            if !name.is_empty() && name != module && !(named.get(3).is_some() && item.trim().is_empty()) {
+                found.insert(name.to_owned());
             }
         }
     }
+    found
+}
+
+#[test]
+fn the_table_has_every_module_and_runs_one_way() {
+    let modules: BTreeSet<_> = sources().keys().map(|module| top(module).to_owned()).collect();
+    assert_eq!(modules, MAY_IMPORT.iter().map(|(name, _)| (*name).to_owned()).collect());
+    let architecture = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/architecture.md")).unwrap();
+    for (place, (module, allowed)) in MAY_IMPORT.iter().enumerate() {
+        let is_above = |name: &&str| MAY_IMPORT[..place].iter().any(|(above, _)| above == name);
+        assert!(allowed.iter().all(is_above), "{module} names a row below it");
+        assert!(
+            architecture.contains(&format!("| `{module}` |")),
+            "docs/architecture.md lacks {module}"
+        );
+    }
+}
+
+#[test]
+fn each_module_imports_only_what_its_row_allows() {
+    let (sources, kubernetes) = (
+        sources(),
+        Regex::new(r#"[^"\w](kube|kube_runtime|k8s_openapi)::"#).unwrap(),
+    );
+    for (module, text) in &sources {
+        let (own, allowed) = MAY_IMPORT.iter().find(|(name, _)| *name == top(module)).unwrap();
+        for import in imports(module, &sources) {
+            let is_allowed = [*own, "base", "panics"].contains(&top(&import)) || allowed.contains(&top(&import));
+            assert!(is_allowed, "{module} imports {import}");
+        }
+        assert!(
+            MAY_NAME_KUBERNETES.contains(own) || !kubernetes.is_match(text),
+            "{module} names Kubernetes"
+        );
+    }
+}
+
+#[test]
+fn the_files_of_the_control_plane_import_each_other_in_no_circle() {
+    let sources = sources();
+    let checked = sources
+        .keys()
+        .filter(|module| WITHOUT_CIRCLES.contains(&top(module)) && !module.contains("::tests"));
+    let mut left: BTreeMap<_, _> = checked
+        .map(|module| (module.clone(), imports(module, &sources)))
+        .collect();
+    // What imports nothing that is left is in no circle.
+    while let Some(free) = left
+        .iter()
+        .find(|(_, imports)| imports.iter().all(|each| !left.contains_key(each)))
+    {
+        left.remove(&free.0.clone());
+    }
+    assert!(
+        left.is_empty(),
+        "these are in a circle, or import one: {:?}",
+        left.keys()
+    );
 }

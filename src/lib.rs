@@ -2,8 +2,11 @@
 //!
 //! The product is the `tidegate` binary. `docs/architecture.md` describes the modules.
 
+mod base;
 mod cli;
 mod compile;
+mod config;
+mod engine;
 mod geoip;
 mod ingress;
 #[cfg(test)]
@@ -12,8 +15,12 @@ mod migrate;
 mod model;
 mod operator;
 mod panics;
+mod passwords;
+mod pki;
 mod proxy;
+mod references;
 mod report;
+mod script;
 mod settings;
 mod snippet;
 mod sources;
@@ -21,3 +28,21 @@ mod telemetry;
 mod waf;
 
 pub use cli::main;
+
+/// What the targets in `fuzz/` need. No other build exports it.
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use crate::base::key::Key;
+    pub use crate::base::object::Kind;
+    pub use crate::base::path::{escape_path, normalise};
+    pub use crate::compile::{Compiler, Event, Object, Options};
+    pub use crate::engine::connection::Connection;
+    pub use crate::engine::exchange::Exchange;
+    pub use crate::ingress::options::DEFAULT_PREFIX;
+    pub use crate::model::listener::ListenerId;
+    pub use crate::model::snapshot::Snapshot;
+    pub use crate::pki::trust_store::specimens::mutation::check as check_chain;
+    pub use crate::proxy::upstream::http1::response::oracle::compare as check_response;
+    pub use crate::settings::table;
+    pub use crate::snippet::syntax;
+}

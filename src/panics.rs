@@ -15,12 +15,19 @@ thread_local! {
     static IS_CONTROL_PLANE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Sends panics to the log. Call it on the control plane's thread: tokio would let a watch or a reconciler die alone
-/// and unnoticed, so any panic on this thread breaks the replica.
-pub fn install_hook() {
+/// Makes any panic on this thread break the replica. tokio would let a watch or a reconciler die alone and unnoticed.
+pub fn mark_control_plane() {
     IS_CONTROL_PLANE.set(true);
+}
+
+/// Sends panics to the log.
+pub fn install_hook() {
     std::panic::set_hook(Box::new(|panic| {
-        let backtrace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
+        let backtrace = Backtrace::capture();
+        let backtrace = match backtrace.status() {
+            BacktraceStatus::Captured => Some(backtrace),
+            _ => None,
+        };
         tracing::error!(
             thread = std::thread::current().name(),
             place = panic.location().map(display),
@@ -34,7 +41,8 @@ pub fn install_hook() {
     }));
 }
 
-/// `None` if `work` panics. It must leave nothing half changed that outlives it.
+/// Runs `work`, and returns `None` if it panics. Such a panic does not break the replica, so `work` must leave nothing
+/// half changed that outlives it.
 #[inline]
 pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     let was_control_plane = IS_CONTROL_PLANE.replace(false);
@@ -43,7 +51,8 @@ pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     outcome.ok()
 }
 
-/// Breaks the replica if its holder panics. For the threads and tasks outside the control plane that never end.
+/// A guard that breaks the replica if its holder panics. It is for the threads and tasks outside the control plane that
+/// never end.
 pub struct Vital;
 
 impl Drop for Vital {
@@ -58,17 +67,25 @@ pub fn is_broken() -> bool {
     BROKEN.is_cancelled()
 }
 
+/// Waits until the replica is broken.
 pub async fn broken() {
     BROKEN.cancelled().await;
 }
 
-/// Lets tests provoke a panic, by listing `place=subject` in `TIDEGATE_TRIPWIRES`.
+/// Lets tests provoke a panic, by listing `place=subject` in `TIDEGATE_TRIPWIRES`. With `place=subject:hang`, the
+/// thread stops there for ever instead.
 #[cfg(debug_assertions)]
 pub fn tripwire(place: &str, subject: impl Display) {
     static ARMED: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("TIDEGATE_TRIPWIRES").ok());
     if let Some(armed) = &*ARMED {
         let wire = format!("{place}={subject}");
         assert!(!armed.split(',').any(|each| each == wire), "tripped over {wire}");
+        if armed.split(',').any(|each| each.strip_suffix(":hang") == Some(&wire)) {
+            tracing::warn!("hanging at {wire}");
+            loop {
+                std::thread::park();
+            }
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Pods: listeners that speak HTTP/1, with or without TLS, as a test scripts them.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::Arc;
@@ -22,7 +24,10 @@ pub struct Reply {
 
 impl Reply {
     pub fn status(status: u16) -> Self {
-        Self { status: Some(status), ..Self::hang_up() }
+        Self {
+            status: Some(status),
+            ..Self::hang_up()
+        }
     }
 
     pub fn ok(body: impl Into<Vec<u8>>) -> Self {
@@ -30,7 +35,12 @@ impl Reply {
     }
 
     pub fn hang_up() -> Self {
-        Self { status: None, headers: Vec::new(), body: Vec::new(), delay: Duration::ZERO }
+        Self {
+            status: None,
+            headers: Vec::new(),
+            body: Vec::new(),
+            delay: Duration::ZERO,
+        }
     }
 
     pub fn header(mut self, name: &str, value: impl ToString) -> Self {
@@ -39,7 +49,10 @@ impl Reply {
     }
 
     pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
-        Self { body: body.into(), ..self }
+        Self {
+            body: body.into(),
+            ..self
+        }
     }
 
     pub fn after(self, delay: Duration) -> Self {
@@ -58,14 +71,23 @@ impl Reply {
             }
             return Ok(false);
         }
-        if !self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type")) {
+        if !self
+            .headers
+            .iter()
+            .any(|(name, _)| name.eq_ignore_ascii_case("content-type"))
+        {
             self = self.header("Content-Type", "text/plain");
         }
         let bodiless = matches!(status, 204 | 304);
         if !bodiless {
-            self.headers.push(("Content-Length".to_owned(), self.body.len().to_string()));
+            self.headers
+                .push(("Content-Length".to_owned(), self.body.len().to_string()));
         }
-        let body = if bodiless || request.method() == "HEAD" { &[][..] } else { &self.body };
+        let body = if bodiless || request.method() == "HEAD" {
+            &[][..]
+        } else {
+            &self.body
+        };
         wire.send([&head(&format!("HTTP/1.1 {status} Reply"), &self.headers), body].concat())?;
         Ok(request.line.ends_with("1.1") && !request.header_has("connection", "close"))
     }
@@ -86,7 +108,9 @@ impl Backend {
     pub fn named(name: &str) -> Self {
         let body = format!("from {name}");
         Self::replying(move |request| match request.header("upgrade") {
-            Some(protocol) => Reply::status(101).header("Connection", "Upgrade").header("Upgrade", protocol),
+            Some(protocol) => Reply::status(101)
+                .header("Connection", "Upgrade")
+                .header("Upgrade", protocol),
             None => Reply::ok(body.clone()),
         })
     }
@@ -125,21 +149,28 @@ impl Backend {
         script: impl Fn(&mut Wire) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
         let mut backend = Self::bound(address);
-        backend.listener.listen(512).unwrap();
-        let (listener, connections, script) = (backend.listener.clone(), backend.connections.clone(), Arc::new(script));
-        backend.acceptor = Some(thread::spawn(move || {
+        backend.run(script);
+        backend
+    }
+
+    /// Starts to accept, which also revives a pod that was [`dead`](Self::dead) or [`unreachable`](Self::unreachable).
+    pub fn run(&mut self, script: impl Fn(&mut Wire) -> io::Result<()> + Send + Sync + 'static) {
+        self.listener.listen(512).unwrap();
+        let (listener, connections, script) = (self.listener.clone(), self.connections.clone(), Arc::new(script));
+        self.acceptor = Some(thread::spawn(move || {
             while let Ok((socket, _)) = listener.accept() {
                 let (socket, connections, script) = (TcpStream::from(socket), connections.clone(), script.clone());
                 let index = connections.lock().len();
                 connections.lock().push(socket.try_clone().ok());
                 thread::spawn(move || {
                     // The proxy may end a connection at any point, so an error here is no failure.
-                    let _ = socket.set_nodelay(true).and_then(|()| script(&mut Wire::accepted(socket)?));
+                    let _ = socket
+                        .set_nodelay(true)
+                        .and_then(|()| script(&mut Wire::accepted(socket)?));
                     connections.lock()[index] = None;
                 });
             }
         }));
-        backend
     }
 
     /// Refuses every connection.
@@ -147,12 +178,29 @@ impl Backend {
         Self::bound(network::pod_address())
     }
 
-    /// Never completes a connection: its queue is full, so the kernel drops each SYN.
+    /// Never completes a connection.
     pub fn unreachable() -> Self {
         let backend = Self::dead();
-        backend.listener.listen(0).unwrap();
-        backend.connections.lock().push(Some(TcpStream::connect(backend.address).unwrap()));
+        backend.drop_packets();
         backend
+    }
+
+    /// Fills the queue of a [`dead`](Self::dead) pod, so that the kernel drops each SYN.
+    pub fn drop_packets(&self) {
+        self.listener.listen(0).unwrap();
+        self.connections
+            .lock()
+            .push(Some(TcpStream::connect(self.address).unwrap()));
+    }
+
+    /// Drops every packet from now on, on its open connections too, as a pod on a lost node does.
+    pub fn lose(&self) {
+        const RETURN: u16 = 6;
+        let take_nothing = [socket2::SockFilter::new(RETURN, 0, 0, 0)];
+        self.listener.attach_filter(&take_nothing).unwrap();
+        for connection in self.connections.lock().iter().flatten() {
+            socket2::SockRef::from(connection).attach_filter(&take_nothing).unwrap();
+        }
     }
 
     pub fn received(&self) -> Vec<Message> {
@@ -161,7 +209,11 @@ impl Backend {
 
     #[track_caller]
     pub fn last(&self) -> Message {
-        self.received.lock().last().expect("the backend received no request").clone()
+        self.received
+            .lock()
+            .last()
+            .expect("the backend received no request")
+            .clone()
     }
 
     pub fn requests(&self) -> usize {
@@ -186,7 +238,9 @@ impl Backend {
     fn bound(address: SocketAddr) -> Self {
         let listener = Socket::new(Domain::for_address(address), Type::STREAM, None).unwrap();
         listener.set_reuse_address(address.port() != 0).unwrap();
-        listener.bind(&address.into()).unwrap_or_else(|error| panic!("cannot bind {address}: {error}"));
+        listener
+            .bind(&address.into())
+            .unwrap_or_else(|error| panic!("cannot bind {address}: {error}"));
         Self {
             address: listener.local_addr().unwrap().as_socket().unwrap(),
             listener: Arc::new(listener),
@@ -204,5 +258,29 @@ impl Drop for Backend {
             let _ = acceptor.join();
         }
         self.close_connections();
+        if !network::is_private() {
+            reserve(self.address, self.listener.clone());
+        }
     }
+}
+
+/// Holds a dead pod's port until the test ends. Another test could be given it, and would get the pod's requests.
+fn reserve(address: SocketAddr, listener: Arc<Socket>) {
+    const MOST_RESERVED: usize = 64;
+    thread_local!(static RESERVED: RefCell<VecDeque<Arc<Socket>>> = RefCell::default());
+
+    // A socket that listened gave its port up when it was shut down. One that never did still has it.
+    let bind = |socket: Socket| {
+        socket
+            .set_reuse_address(true)
+            .and(socket.bind(&address.into()))
+            .map(|()| socket)
+    };
+    let holder = Socket::new(Domain::for_address(address), Type::STREAM, None)
+        .and_then(bind)
+        .map_or(listener, Arc::new);
+    RESERVED.with_borrow_mut(|reserved| {
+        reserved.push_front(holder);
+        reserved.truncate(MOST_RESERVED);
+    });
 }

@@ -26,7 +26,10 @@ pub fn drain(wire: &mut Wire, size: usize) -> io::Result<()> {
     for start in (0..size).step_by(PERIOD) {
         let count = PERIOD.min(size - start);
         wire.read_exact(&mut buffer[..count])?;
-        assert!(buffer[..count] == block[..count], "the body is corrupt after byte {start}");
+        assert!(
+            buffer[..count] == block[..count],
+            "the body is corrupt after byte {start}"
+        );
     }
     Ok(())
 }
@@ -40,7 +43,10 @@ pub struct Tap {
 
 impl Tap {
     pub fn new(size: usize) -> Self {
-        Self { size, poured: Arc::default() }
+        Self {
+            size,
+            poured: Arc::default(),
+        }
     }
 
     pub fn pour(&self, sink: &mut impl Write) -> io::Result<()> {
@@ -63,7 +69,10 @@ impl Tap {
                 _ => "",
             };
             tap.poured.store(0, SeqCst);
-            wire.send(format!("HTTP/1.1 200 OK\r\nConnection: close\r\n{hint}Content-Length: {}\r\n\r\n", tap.size))?;
+            wire.send(format!(
+                "HTTP/1.1 200 OK\r\nConnection: close\r\n{hint}Content-Length: {}\r\n\r\n",
+                tap.size
+            ))?;
             tap.pour(wire)
         })
     }

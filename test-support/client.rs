@@ -44,7 +44,10 @@ impl Request {
     }
 
     pub fn method(self, method: &str) -> Self {
-        Self { method: method.to_owned(), ..self }
+        Self {
+            method: method.to_owned(),
+            ..self
+        }
     }
 
     pub fn header(mut self, name: &str, value: impl ToString) -> Self {
@@ -53,7 +56,10 @@ impl Request {
     }
 
     pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
-        Self { body: body.into(), ..self }
+        Self {
+            body: body.into(),
+            ..self
+        }
     }
 
     pub fn post(self, body: impl Into<Vec<u8>>) -> Self {
@@ -66,16 +72,25 @@ impl Request {
 
     /// The client's address: any of 127.0.0.0/8, or of the private network's ranges.
     pub fn from(self, address: &str) -> Self {
-        Self { source: Some(address.parse().unwrap()), ..self }
+        Self {
+            source: Some(address.parse().unwrap()),
+            ..self
+        }
     }
 
     /// Bytes that go before everything else, TLS included.
     pub fn preamble(self, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { preamble: bytes.into(), ..self }
+        Self {
+            preamble: bytes.into(),
+            ..self
+        }
     }
 
     pub fn tls(self, options: TlsOptions) -> Self {
-        Self { tls: Some(options), ..self }
+        Self {
+            tls: Some(options),
+            ..self
+        }
     }
 
     pub fn timeout(self, timeout: Duration) -> Self {
@@ -92,7 +107,11 @@ impl Request {
         } else if !body.is_empty() {
             headers.push(("Content-Length".to_owned(), body.len().to_string()));
         }
-        [head(&format!("{} {} HTTP/1.1", self.method, self.target), &headers), body].concat()
+        [
+            head(&format!("{} {} HTTP/1.1", self.method, self.target), &headers),
+            body,
+        ]
+        .concat()
     }
 
     /// A connection on which only the preamble has been sent.
@@ -151,7 +170,10 @@ impl Request {
     /// Upgrades a new connection to a websocket.
     #[track_caller]
     pub fn upgrade(self) -> Wire {
-        let mut wire = self.header("Connection", "Upgrade").header("Upgrade", "websocket").begin();
+        let mut wire = self
+            .header("Connection", "Upgrade")
+            .header("Upgrade", "websocket")
+            .begin();
         assert_eq!(wire.read_response("GET").unwrap().status(), 101);
         wire
     }

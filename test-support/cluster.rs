@@ -5,14 +5,13 @@ use std::io::{self, Seek, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::{Command, Output};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::objects::{self, NAMESPACE};
-use super::{Launch, Process, Request, Wire, holds_within, network, pki, stdout_of, tidegate, tool, wait_until};
+use super::{Launch, Process, Request, Wire, network, pki, stdout_of, tidegate, tool, wait_until};
 
 const ETCD: &str = "http://127.0.0.1:2379";
 
@@ -41,7 +40,10 @@ impl Cluster {
         assert!(network::is_private(), "a Cluster belongs inside in_private_network");
         // etcd syncs every write, which memory makes free.
         let folder = TempDir::new_in("/dev/shm").unwrap();
-        let serving = pki::issue("kube-apiserver", &["127.0.0.1", "localhost", &network::NODE.to_string()]);
+        let serving = pki::issue(
+            "kube-apiserver",
+            &["127.0.0.1", "localhost", &network::NODE.to_string()],
+        );
         let signing = rcgen::KeyPair::generate().unwrap();
         for (name, text) in [
             ("ca.crt", pki::authority_pem("ca")),
@@ -49,12 +51,19 @@ impl Cluster {
             ("serving.key", serving.key),
             ("signing.key", signing.serialize_pem()),
             ("signing.pub", signing.public_key_pem()),
-            ("tokens.csv", format!("{},admin,admin,system:masters\n", Self::ADMIN_TOKEN)),
+            (
+                "tokens.csv",
+                format!("{},admin,admin,system:masters\n", Self::ADMIN_TOKEN),
+            ),
         ] {
             fs::write(folder.path().join(name), text).unwrap();
         }
-        let cluster =
-            Self { api_server: Mutex::default(), etcd: Mutex::default(), connection: Mutex::default(), folder };
+        let cluster = Self {
+            api_server: Mutex::default(),
+            etcd: Mutex::default(),
+            connection: Mutex::default(),
+            folder,
+        };
         cluster.start_etcd();
         cluster.start_api_server();
         cluster
@@ -68,8 +77,9 @@ impl Cluster {
     /// Does not wait for it to answer.
     pub fn start_etcd(&self) {
         let urls = ["--listen-client-urls", ETCD, "--advertise-client-urls", ETCD];
-        *self.etcd.lock() =
-            Some(Process::spawn(tool("etcd").current_dir(&self.folder).arg("--data-dir=etcd").args(urls)));
+        *self.etcd.lock() = Some(Process::spawn(
+            tool("etcd").current_dir(&self.folder).arg("--data-dir=etcd").args(urls),
+        ));
     }
 
     /// Kills the API server. etcd keeps the objects.
@@ -96,17 +106,27 @@ impl Cluster {
             "--enable-priority-and-fairness=false",
         ]);
         let mut process = Process::spawn(&mut command);
-        let is_ready = || self.exchange(&self.api("GET", "/readyz")).is_ok_and(|(status, _)| status == 200);
-        holds_within(Duration::from_secs(180), || process.exit_status().is_some() || is_ready());
-        let etcd_log = || self.etcd.lock().as_ref().map(Process::stderr).unwrap_or_default();
-        assert!(is_ready(), "kube-apiserver did not start:\n{}\n{}", etcd_log(), process.stderr());
+        process.wait_until_up(|_| {
+            self.exchange(&self.api("GET", "/readyz"))
+                .is_ok_and(|(status, _)| status == 200)
+        });
         *self.api_server.lock() = Some(process);
+    }
+
+    /// Waits until the CRD is established. `kubectl wait` alone fails at once on one that has no conditions yet.
+    pub fn wait_for_crd(&self) {
+        let established = ["wait", "--for=condition=Established", "crd/proxyconfigs.tidegate.dev"];
+        wait_until("the CRD is established", || {
+            self.try_kubectl(&established, "").status.success()
+        });
     }
 
     /// Applies what `tidegate crd` prints, and waits until it is served.
     pub fn install_crd(&self) {
         self.apply_all(serde_saphyr::from_multiple::<Value>(&stdout_of(tidegate().arg("crd"))).unwrap());
-        wait_until("the CRD is served", || self.request("GET", "/apis/tidegate.dev/v1/proxyconfigs", None).0 == 200);
+        wait_until("the CRD is served", || {
+            self.request("GET", "/apis/tidegate.dev/v1/proxyconfigs", None).0 == 200
+        });
     }
 
     /// `tidegate run` against this cluster, as its administrator.
@@ -153,7 +173,9 @@ impl Cluster {
     /// One of the fetched tools, such as `kubectl` or `helm`, as the administrator.
     pub fn tool(&self, name: &str) -> Command {
         let mut command = tool(name);
-        command.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.folder.path());
+        command
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("HOME", self.folder.path());
         command
     }
 
@@ -173,10 +195,16 @@ impl Cluster {
     pub fn try_apply(&self, object: impl Into<Value>) -> Result<Value, String> {
         let object = object.into();
         let request = self.api("PATCH", &(path_of(&object) + "?fieldManager=test&force=true"));
-        let request = request.header("Content-Type", "application/apply-patch+yaml").body(object.to_string());
+        let request = request
+            .header("Content-Type", "application/apply-patch+yaml")
+            .body(object.to_string());
         match self.exchange(&request).map_err(|error| error.to_string())? {
             (..300, stored) => Ok(stored),
-            (_, refusal) => Err(format!("{}: {}", path_of(&object), refusal["message"].as_str().unwrap_or_default())),
+            (_, refusal) => Err(format!(
+                "{}: {}",
+                path_of(&object),
+                refusal["message"].as_str().unwrap_or_default()
+            )),
         }
     }
 
@@ -202,7 +230,11 @@ impl Cluster {
                 request.body(object.to_string()).send_on(&mut wire).unwrap()
             };
             let answer = send("POST", path.rsplit_once('/').unwrap().0);
-            let answer = if answer.status() == 409 { send("PUT", &path) } else { answer };
+            let answer = if answer.status() == 409 {
+                send("PUT", &path)
+            } else {
+                answer
+            };
             assert!(answer.status() < 300, "{path}: {}", answer.text());
         }
     }
@@ -225,21 +257,43 @@ impl Cluster {
     /// Any call, as the administrator. A PATCH is a merge patch.
     #[track_caller]
     pub fn request(&self, method: &str, path: &str, body: Option<&Value>) -> (u16, Value) {
-        let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let content_type = if method == "PATCH" {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
         let request = self.api(method, path).header("Content-Type", content_type);
-        self.exchange(&request.body(body.map(Value::to_string).unwrap_or_default())).unwrap()
+        self.exchange(&request.body(body.map(Value::to_string).unwrap_or_default()))
+            .unwrap()
     }
 
     /// How many writes the API server has been asked for, of the kinds that the operator writes apart from Leases.
     pub fn writes(&self) -> u64 {
+        let kinds = [
+            "ingresses",
+            "proxyconfigs",
+            "events",
+            "secrets",
+            "configmaps",
+            "validatingwebhookconfigurations",
+        ];
+        self.writes_to(&kinds)
+    }
+
+    pub fn writes_to(&self, kinds: &[&str]) -> u64 {
         let page = self.request("GET", "/metrics", None).1;
         let has = |line: &str, label: &str, values: &[&str]| {
-            values.iter().any(|value| line.contains(&format!(",{label}=\"{value}\"")))
+            values
+                .iter()
+                .any(|value| line.contains(&format!(",{label}=\"{value}\"")))
         };
-        let kinds = ["ingresses", "proxyconfigs", "events", "secrets", "validatingwebhookconfigurations"];
-        let requests = page.as_str().unwrap().lines().filter(|line| line.starts_with("apiserver_request_total{"));
+        let requests = page
+            .as_str()
+            .unwrap()
+            .lines()
+            .filter(|line| line.starts_with("apiserver_request_total{"));
         requests
-            .filter(|line| has(line, "resource", &kinds) && has(line, "verb", &["POST", "PUT", "PATCH", "APPLY"]))
+            .filter(|line| has(line, "resource", kinds) && has(line, "verb", &["POST", "PUT", "PATCH", "APPLY"]))
             .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
             .sum()
     }
@@ -256,7 +310,10 @@ impl Cluster {
             Some(Ok(response)) => response,
             _ => request.send_on(connection.insert(request.connect()?))?,
         };
-        Ok((response.status(), serde_json::from_slice(&response.body).unwrap_or_else(|_| response.text().into())))
+        Ok((
+            response.status(),
+            serde_json::from_slice(&response.body).unwrap_or_else(|_| response.text().into()),
+        ))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The private network's DNS server.
+//! The private network's DNS server, and a pod's `resolv.conf` that names it.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, UdpSocket};
@@ -13,6 +13,9 @@ use super::network;
 /// Where every name outside the cluster leads.
 pub const OUTSIDE: Ipv4Addr = Ipv4Addr::new(198, 18, 255, 1);
 
+const RESOLV_CONF: &str =
+    "search tidegate.svc.cluster.local svc.cluster.local cluster.local\nnameserver 127.0.0.1\noptions ndots:5\n";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Health {
     #[default]
@@ -24,7 +27,10 @@ pub enum Health {
 #[derive(Default)]
 struct Zone {
     names: HashMap<String, IpAddr>,
-    health: Health,
+    /// For the names under `cluster.local`.
+    cluster: Health,
+    /// For those that a cluster's DNS forwards.
+    outside: Health,
 }
 
 pub struct Dns {
@@ -35,25 +41,27 @@ pub struct Dns {
 impl Dns {
     pub fn start() -> Self {
         let resolv_conf = NamedTempFile::new().unwrap();
-        fs::write(&resolv_conf, "nameserver 127.0.0.1\n").unwrap();
+        fs::write(&resolv_conf, RESOLV_CONF).unwrap();
         network::mount(&["--bind", resolv_conf.path().to_str().unwrap(), "/etc/resolv.conf"]);
-        let dns = Self { zone: Arc::default(), _resolv_conf: resolv_conf };
+        let dns = Self {
+            zone: Arc::default(),
+            _resolv_conf: resolv_conf,
+        };
         let (socket, zone) = (UdpSocket::bind("127.0.0.1:53").unwrap(), dns.zone.clone());
         thread::spawn(move || {
             let mut query = [0; 1500];
             while let Ok((length, client)) = socket.recv_from(&mut query) {
-                let zone = zone.lock();
-                if zone.health != Health::Silent {
-                    socket.send_to(&answer(&query[..length], &zone), client).unwrap();
+                if let Some(answer) = answer(&query[..length], &zone.lock()) {
+                    socket.send_to(&answer, client).unwrap();
                 }
             }
         });
         dns
     }
 
-    /// Makes the names that begin with these two labels resolve to `address`.
-    pub fn name(&self, labels: impl Into<String>, address: impl Into<IpAddr>) {
-        self.zone.lock().names.insert(labels.into(), address.into());
+    /// Makes a whole name, without its final dot, resolve to `address`.
+    pub fn name(&self, name: impl Into<String>, address: impl Into<IpAddr>) {
+        self.zone.lock().names.insert(name.into(), address.into());
     }
 
     pub fn clear(&self) {
@@ -61,12 +69,18 @@ impl Dns {
     }
 
     pub fn set_health(&self, health: Health) {
-        self.zone.lock().health = health;
+        self.set_health_apart(health, health);
+    }
+
+    pub fn set_health_apart(&self, cluster: Health, outside: Health) {
+        let mut zone = self.zone.lock();
+        (zone.cluster, zone.outside) = (cluster, outside);
     }
 }
 
-/// A known name resolves to its address, `*.invalid` to nothing, and any other name to [`OUTSIDE`].
-fn answer(query: &[u8], zone: &Zone) -> Vec<u8> {
+/// A known name resolves to its address. Any other resolves to [`OUTSIDE`], or to nothing if it ends in `.local`,
+/// `.svc` or `.invalid`.
+fn answer(query: &[u8], zone: &Zone) -> Option<Vec<u8>> {
     const HEADER: usize = 12;
     const NO_ERROR: u8 = 0x80;
     const SERVER_FAILURE: u8 = 0x82;
@@ -79,20 +93,38 @@ fn answer(query: &[u8], zone: &Zone) -> Vec<u8> {
         labels.push(String::from_utf8_lossy(&query[at + 1..][..length]).to_lowercase());
         at += length + 1;
     }
-    let exists = labels.last().is_none_or(|label| label != "invalid");
-    labels.truncate(2);
-    let (kind, address) = match zone.names.get(&labels.join(".")).unwrap_or(&OUTSIDE.into()) {
+    let name = labels.join(".");
+    let known = zone.names.get(&name);
+    let exists = known.is_some() || ![".local", ".svc", ".invalid"].iter().any(|end| name.ends_with(end));
+    let (kind, address) = match known.unwrap_or(&OUTSIDE.into()) {
         IpAddr::V4(address) => (TYPE_A, address.octets().to_vec()),
         IpAddr::V6(address) => (TYPE_AAAA, address.octets().to_vec()),
     };
-    let code = match zone.health {
+    let code = match if name.ends_with(".cluster.local") {
+        zone.cluster
+    } else {
+        zone.outside
+    } {
+        Health::Silent => return None,
         Health::Failing => SERVER_FAILURE,
-        _ if exists => NO_ERROR,
-        _ => NO_SUCH_NAME,
+        Health::Answering if exists => NO_ERROR,
+        Health::Answering => NO_SUCH_NAME,
     };
     let answered = code == NO_ERROR && query[at + 1..at + 3] == [0, kind];
     let header = [0x81, code, 0, 1, 0, answered.into(), 0, 0, 0, 0];
     // A pointer to the question's name, the type, class IN, one second to live, and the address's length.
-    let record = [&[0xc0, HEADER as u8, 0, kind, 0, 1, 0, 0, 0, 1, 0, address.len() as u8], &address[..]].concat();
-    [&query[..2], &header, &query[HEADER..at + 5], if answered { &record } else { &[] }].concat()
+    let record = [
+        &[0xc0, HEADER as u8, 0, kind, 0, 1, 0, 0, 0, 1, 0, address.len() as u8],
+        &address[..],
+    ]
+    .concat();
+    Some(
+        [
+            &query[..2],
+            &header,
+            &query[HEADER..at + 5],
+            if answered { &record } else { &[] },
+        ]
+        .concat(),
+    )
 }

@@ -25,7 +25,12 @@ pub struct Frame {
 
 impl Frame {
     pub fn new(kind: u8, flags: u8, stream: u32, payload: impl Into<Vec<u8>>) -> Self {
-        Self { kind, flags, stream, payload: payload.into() }
+        Self {
+            kind,
+            flags,
+            stream,
+            payload: payload.into(),
+        }
     }
 
     /// A whole request without a body.
@@ -54,13 +59,25 @@ impl Frame {
 
     fn bytes(&self) -> Vec<u8> {
         let length = (self.payload.len() as u32).to_be_bytes();
-        [&length[1..], &[self.kind, self.flags], &self.stream.to_be_bytes(), &self.payload].concat()
+        [
+            &length[1..],
+            &[self.kind, self.flags],
+            &self.stream.to_be_bytes(),
+            &self.payload,
+        ]
+        .concat()
     }
 }
 
 /// A header in HPACK, uncompressed. Name and value are shorter than 127 bytes.
 pub fn field(name: &str, value: &str) -> Vec<u8> {
-    [&[0, name.len() as u8], name.as_bytes(), &[value.len() as u8], value.as_bytes()].concat()
+    [
+        &[0, name.len() as u8],
+        name.as_bytes(),
+        &[value.len() as u8],
+        value.as_bytes(),
+    ]
+    .concat()
 }
 
 /// One TLS connection. It answers nothing by itself, not even a ping.
@@ -69,9 +86,22 @@ pub struct Frames(pub Wire);
 impl Frames {
     #[track_caller]
     pub fn connect(request: &Request) -> Self {
-        let mut wire = request.clone().tls(TlsOptions { alpn: vec!["h2"], ..TlsOptions::default() }).connect().unwrap();
-        wire.send([&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &Frame::new(SETTINGS, 0, 0, []).bytes()].concat())
+        let mut wire = request
+            .clone()
+            .tls(TlsOptions {
+                alpn: vec!["h2"],
+                ..TlsOptions::default()
+            })
+            .connect()
             .unwrap();
+        wire.send(
+            [
+                &b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..],
+                &Frame::new(SETTINGS, 0, 0, []).bytes(),
+            ]
+            .concat(),
+        )
+        .unwrap();
         Self(wire)
     }
 
@@ -85,13 +115,21 @@ impl Frames {
 
     /// Sends them in one write.
     pub fn send(&mut self, frames: impl IntoIterator<Item = Frame>) -> io::Result<()> {
-        self.0.send(frames.into_iter().flat_map(|frame| frame.bytes()).collect::<Vec<_>>())
+        self.0
+            .send(frames.into_iter().flat_map(|frame| frame.bytes()).collect::<Vec<_>>())
     }
 
     pub fn read(&mut self) -> io::Result<Frame> {
         let head = self.0.read_bytes(9)?;
-        let payload = self.0.read_bytes(u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize)?;
-        Ok(Frame::new(head[3], head[4], u32::from_be_bytes(head[5..].try_into().unwrap()), payload))
+        let payload = self
+            .0
+            .read_bytes(u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize)?;
+        Ok(Frame::new(
+            head[3],
+            head[4],
+            u32::from_be_bytes(head[5..].try_into().unwrap()),
+            payload,
+        ))
     }
 
     /// Reads up to the next GOAWAY, and returns its error code.

@@ -16,8 +16,15 @@ pub struct Http2 {
 impl Http2 {
     #[track_caller]
     pub fn connect(request: &Request) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let options = TlsOptions { alpn: vec!["h2"], ..request.tls.clone().unwrap_or_default() };
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let options = TlsOptions {
+            alpn: vec!["h2"],
+            ..request.tls.clone().unwrap_or_default()
+        };
         let ((config, name), socket) = (options.client(&request.host), request.dial().unwrap());
         socket.set_nonblocking(true).unwrap();
         let sender = runtime.block_on(async {
@@ -35,8 +42,13 @@ impl Http2 {
         let head = http::Request::builder()
             .method(&*request.method)
             .uri(format!("https://{}{}", request.host, request.target));
-        let head = request.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
-        self.runtime.block_on(self.sender.clone().ready())?.send_request(head.body(()).unwrap(), !has_body)
+        let head = request
+            .headers
+            .iter()
+            .fold(head, |head, (name, value)| head.header(name, value));
+        self.runtime
+            .block_on(self.sender.clone().ready())?
+            .send_request(head.body(()).unwrap(), !has_body)
     }
 
     /// Sends the request, with no `content-length` of its own, and leaves the response unread.
@@ -56,10 +68,21 @@ impl Http2 {
                 stream.flow_control().release_capacity(data.len())?;
                 body.extend_from_slice(&data);
             }
-            let (headers, trailers) = (pairs(&head.headers), pairs(&stream.trailers().await?.unwrap_or_default()));
-            Ok(Message { line: format!("HTTP/2 {}", head.status.as_u16()), headers, body, trailers, tls: None })
+            let (headers, trailers) = (
+                pairs(&head.headers),
+                pairs(&stream.trailers().await?.unwrap_or_default()),
+            );
+            Ok(Message {
+                line: format!("HTTP/2 {}", head.status.as_u16()),
+                headers,
+                body,
+                trailers,
+                tls: None,
+            })
         };
-        self.runtime.block_on(async { tokio::time::timeout(PATIENCE, read).await }).expect("no HTTP/2 response in time")
+        self.runtime
+            .block_on(async { tokio::time::timeout(PATIENCE, read).await })
+            .expect("no HTTP/2 response in time")
     }
 
     pub fn try_send(&self, request: &Request) -> Result<Message, Error> {
@@ -78,5 +101,8 @@ impl Http2 {
 }
 
 fn pairs(headers: &http::HeaderMap) -> Vec<(String, String)> {
-    headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())).collect()
+    headers
+        .iter()
+        .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
+        .collect()
 }

@@ -1,5 +1,9 @@
 //! What `e2e/`, `controller-tests/` and `benches/` run on. `docs/testing.md` shows how to use it.
-#![allow(dead_code, unused_imports, reason = "each test binary uses its own part of this module")]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "each test binary uses its own part of this module"
+)]
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a test fails")]
 
 mod backend;
@@ -30,7 +34,7 @@ pub use gate::Gate;
 pub use http2::Http2;
 pub use network::in_private_network;
 pub use objects::Ingress;
-pub use process::{Process, stdout_of, tidegate, tool};
+pub use process::{Exit, Process, stdout_of, tidegate, tool};
 pub use proxy::{Launch, Proxy};
 pub use site::{Change, Site, SiteBuilder};
 pub use tls::{Handshake, TlsOptions};

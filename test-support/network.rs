@@ -31,7 +31,10 @@ pub fn in_private_network(test: impl FnOnce()) {
     let output = again().args(["--exact", &name, "--nocapture"]).output().unwrap();
     let stdout = String::from_utf8_lossy(&output.stdout);
     print!("{stdout}{}", String::from_utf8_lossy(&output.stderr));
-    assert!(output.status.success() && stdout.contains(FINISHED), "{name} failed in its private network");
+    assert!(
+        output.status.success() && stdout.contains(FINISHED),
+        "{name} failed in its private network"
+    );
 }
 
 /// For a program that is no test: starts it over in new namespaces, and returns there.
@@ -43,8 +46,15 @@ pub fn enter_private_network() {
 }
 
 fn again() -> Command {
-    let trial = unshare().arg("true").output().unwrap_or_else(|error| panic!("unshare: {error}; {USER_NAMESPACES}"));
-    assert!(trial.status.success(), "{}{USER_NAMESPACES}", String::from_utf8_lossy(&trial.stderr));
+    let trial = unshare()
+        .arg("true")
+        .output()
+        .unwrap_or_else(|error| panic!("unshare: {error}; {USER_NAMESPACES}"));
+    assert!(
+        trial.status.success(),
+        "{}{USER_NAMESPACES}",
+        String::from_utf8_lossy(&trial.stderr)
+    );
     let mut again = unshare();
     again.arg(env::current_exe().unwrap()).env(INSIDE, "1");
     again
@@ -69,15 +79,29 @@ pub fn pod_address() -> SocketAddr {
         return (Ipv4Addr::LOCALHOST, 0).into();
     }
     let pod = PODS.fetch_add(1, Ordering::Relaxed);
-    (Ipv4Addr::new(198, 18, 200 + (pod / 250) as u8, 1 + (pod % 250) as u8), 0).into()
+    (
+        Ipv4Addr::new(198, 18, 200 + (pod / 250) as u8, 1 + (pod % 250) as u8),
+        0,
+    )
+        .into()
 }
 
 pub fn ip(arguments: &[&str]) {
     let mut command = Command::new("ip");
     // Debian keeps `ip` out of a plain user's PATH.
-    command.env("PATH", format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default()));
-    let output = command.args(arguments).output().expect("`ip` is missing: install iproute2");
-    assert!(output.status.success(), "ip {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    command.env(
+        "PATH",
+        format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default()),
+    );
+    let output = command
+        .args(arguments)
+        .output()
+        .expect("`ip` is missing: install iproute2");
+    assert!(
+        output.status.success(),
+        "ip {arguments:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 pub fn mount(arguments: &[&str]) {

@@ -46,8 +46,15 @@ pub fn config_map(name: &str, data: Value) -> Value {
 }
 
 pub fn secret(name: &str, data: &[(&str, &str)]) -> Value {
-    let data: Map<_, _> = data.iter().map(|&(key, text)| (key.into(), BASE64_STANDARD.encode(text).into())).collect();
-    let kind = if data.contains_key("tls.key") { "kubernetes.io/tls" } else { "Opaque" };
+    let data: Map<_, _> = data
+        .iter()
+        .map(|&(key, text)| (key.into(), BASE64_STANDARD.encode(text).into()))
+        .collect();
+    let kind = if data.contains_key("tls.key") {
+        "kubernetes.io/tls"
+    } else {
+        "Opaque"
+    };
     object("v1", "Secret", name, json!({"type": kind, "data": data}))
 }
 
@@ -57,8 +64,16 @@ pub fn tls_secret(name: &str, identity: &Identity) -> Value {
 
 /// A Service with port 80, named `http`, followed by one EndpointSlice for each pod, since their ports differ.
 pub fn service(name: &str, pods: &[&Backend]) -> Vec<Value> {
-    let service = object("v1", "Service", name, json!({"spec": {"ports": [{"name": "http", "port": 80}]}}));
-    let slices = pods.iter().enumerate().map(|(index, pod)| endpoint_slice(name, index, pod, json!({"ready": true})));
+    let service = object(
+        "v1",
+        "Service",
+        name,
+        json!({"spec": {"ports": [{"name": "http", "port": 80}]}}),
+    );
+    let slices = pods
+        .iter()
+        .enumerate()
+        .map(|(index, pod)| endpoint_slice(name, index, pod, json!({"ready": true})));
     [service].into_iter().chain(slices).collect()
 }
 
@@ -74,13 +89,20 @@ pub fn slice_at(service: &str, index: usize, pod: SocketAddr, conditions: Value)
         "ports": [{"name": "http", "port": pod.port()}],
         "endpoints": [{"addresses": [pod.ip()], "conditions": conditions}],
     });
-    object("discovery.k8s.io/v1", "EndpointSlice", &format!("{service}-{index}"), fields)
+    object(
+        "discovery.k8s.io/v1",
+        "EndpointSlice",
+        &format!("{service}-{index}"),
+        fields,
+    )
 }
 
 /// An Ingress's backend, from `SERVICE` or `SERVICE:PORT`.
 pub fn ingress_backend(text: &str) -> Value {
     let (name, port) = text.split_once(':').unwrap_or((text, "80"));
-    let port = port.parse::<u16>().map_or_else(|_| json!({"name": port}), |number| json!({"number": number}));
+    let port = port
+        .parse::<u16>()
+        .map_or_else(|_| json!({"name": port}), |number| json!({"number": number}));
     json!({"service": {"name": name, "port": port}})
 }
 
@@ -133,7 +155,10 @@ impl Ingress {
     /// Sets a field of the spec, or removes it when `value` is null.
     pub fn spec(mut self, field: &str, value: Value) -> Self {
         self.0["spec"][field] = value;
-        self.0["spec"].as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        self.0["spec"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|_, value| !value.is_null());
         self
     }
 
@@ -148,4 +173,9 @@ impl From<Ingress> for Value {
     fn from(ingress: Ingress) -> Self {
         ingress.0
     }
+}
+
+/// A value of `hostOwners` that lets any namespace use any host.
+pub fn every_host_shared() -> Value {
+    json!([{"hosts": ["*"], "namespaces": ["*"]}])
 }

@@ -24,7 +24,9 @@ pub struct Identity {
 
 impl Identity {
     pub fn chain(&self) -> Vec<CertificateDer<'static>> {
-        CertificateDer::pem_slice_iter(self.certificate.as_bytes()).map(Result::unwrap).collect()
+        CertificateDer::pem_slice_iter(self.certificate.as_bytes())
+            .map(Result::unwrap)
+            .collect()
     }
 
     pub fn private_key(&self) -> PrivateKeyDer<'static> {
@@ -45,7 +47,13 @@ pub struct Order<'a> {
 
 impl Default for Order<'_> {
     fn default() -> Self {
-        Self { name: "", hosts: &[], authority: "ca", expired: false, rsa: false }
+        Self {
+            name: "",
+            hosts: &[],
+            authority: "ca",
+            expired: false,
+            rsa: false,
+        }
     }
 }
 
@@ -53,18 +61,31 @@ impl Order<'_> {
     pub fn issue(&self) -> Identity {
         static RSA_KEY: LazyLock<String> =
             LazyLock::new(|| KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap().serialize_pem());
-        let key = if self.rsa { KeyPair::from_pem(&RSA_KEY) } else { KeyPair::generate() }.unwrap();
+        let key = if self.rsa {
+            KeyPair::from_pem(&RSA_KEY)
+        } else {
+            KeyPair::generate()
+        }
+        .unwrap();
         let mut parameters = parameters(self.name, self.hosts);
         if self.expired {
             parameters.not_after = (SystemTime::now() - DAY).into();
         }
         let certificate = parameters.signed_by(&key, &authority(self.authority)).unwrap();
-        Identity { certificate: certificate.pem(), key: key.serialize_pem() }
+        Identity {
+            certificate: certificate.pem(),
+            key: key.serialize_pem(),
+        }
     }
 }
 
 pub fn issue(name: &str, hosts: &[&str]) -> Identity {
-    Order { name, hosts, ..Order::default() }.issue()
+    Order {
+        name,
+        hosts,
+        ..Order::default()
+    }
+    .issue()
 }
 
 pub fn authority_pem(name: &str) -> String {
@@ -75,7 +96,10 @@ pub fn authority_pem(name: &str) -> String {
 pub fn common_name(certificate: &[u8]) -> String {
     let (_, certificate) = x509_parser::parse_x509_certificate(certificate).unwrap();
     let subject = certificate.subject();
-    if !subject.iter_organization().any(|name| name.as_str() == Ok(ORGANIZATION)) {
+    if !subject
+        .iter_organization()
+        .any(|name| name.as_str() == Ok(ORGANIZATION))
+    {
         return "default".to_owned();
     }
     subject.iter_common_name().next().unwrap().as_str().unwrap().to_owned()
@@ -94,7 +118,9 @@ fn authority(name: &str) -> Authority {
 fn parameters(name: &str, hosts: &[&str]) -> CertificateParams {
     let mut parameters = CertificateParams::new(hosts.iter().map(|&host| host.to_owned()).collect::<Vec<_>>()).unwrap();
     parameters.distinguished_name = DistinguishedName::new();
-    parameters.distinguished_name.push(DnType::OrganizationName, ORGANIZATION);
+    parameters
+        .distinguished_name
+        .push(DnType::OrganizationName, ORGANIZATION);
     parameters.distinguished_name.push(DnType::CommonName, name);
     parameters.serial_number = Some(fastrand::u64(1..).into());
     parameters.not_before = (SystemTime::now() - 30 * DAY).into();

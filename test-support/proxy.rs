@@ -5,9 +5,8 @@ use std::ops::{Deref, DerefMut};
 use std::process::Command;
 
 use regex::Regex;
-use serde_json::Value;
 
-use super::{Message, Process, Request, tidegate, wait_for, wait_until};
+use super::{Message, PATIENCE, Process, Request, holds_within, tidegate, wait_until};
 
 const DEFAULT_FLAGS: [(&str, &str); 5] = [
     ("--http-listen", "127.0.0.1:0"),
@@ -25,6 +24,10 @@ impl Launch {
         let mut command = tidegate();
         command.arg("run");
         Self(command)
+    }
+
+    pub fn released() -> Option<Self> {
+        Some(Self(super::process::released_tidegate()?).flag("run"))
     }
 
     /// One word, such as `--watch-namespace=app`.
@@ -53,7 +56,12 @@ impl Launch {
     pub fn spawn(self) -> Proxy {
         let mut process = self.process();
         let [http, https, admin] = ["http", "https", "admin"].map(|name| listener(&mut process, name));
-        Proxy { process, http, https, admin }
+        Proxy {
+            process,
+            http,
+            https,
+            admin,
+        }
     }
 
     /// Waits until it is ready.
@@ -70,13 +78,9 @@ impl Launch {
 
 fn listener(process: &mut Process, name: &str) -> SocketAddr {
     let named = Regex::new(&format!(r#"listener"?[=:]"?{name}\b"#)).unwrap();
-    let address = Regex::new(r#"address"?[=:]"?([^"\s]+)["\s]"#).unwrap();
-    wait_for(&format!("the {name} listener"), || {
-        assert_eq!(process.exit_status(), None, "the proxy exited");
-        let log = process.stderr();
-        let line = log.split_inclusive('\n').find(|line| line.contains("listening") && named.is_match(line))?;
-        address.captures(line)?[1].parse().ok()
-    })
+    let address = Regex::new(r#"address"?[=:]"?([^"\s]+)"#).unwrap();
+    let line = process.announcement(|line| line.contains("listening") && named.is_match(line));
+    address.captures(&line).unwrap()[1].parse().unwrap()
 }
 
 pub struct Proxy {
@@ -89,7 +93,14 @@ pub struct Proxy {
 impl Proxy {
     /// A request to the listener of the URL's scheme.
     pub fn request(&self, url: &str) -> Request {
-        Request::new(if url.starts_with("https:") { self.https } else { self.http }, url)
+        Request::new(
+            if url.starts_with("https:") {
+                self.https
+            } else {
+                self.http
+            },
+            url,
+        )
     }
 
     #[track_caller]
@@ -116,29 +127,32 @@ impl Proxy {
     }
 
     /// The sum of a metric's series that have all of `labels`, each written `name="value"`.
+    ///
+    /// A request is counted after its response has left, so assert with [`Self::wait_for_metric`].
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
         let page = self.admin("/metrics").send().text();
-        let series =
-            page.lines().filter(|line| line.strip_prefix(name).is_some_and(|rest| rest.starts_with([' ', '{'])));
+        let series = page
+            .lines()
+            .filter(|line| line.strip_prefix(name).is_some_and(|rest| rest.starts_with([' ', '{'])));
         let series = series.filter(|line| labels.iter().all(|label| line.contains(label)));
-        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        series
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
+    }
+
+    #[track_caller]
+    pub fn wait_for_metric(&self, name: &str, labels: &[&str], expected: impl Into<f64>) {
+        let expected = expected.into();
+        let came = holds_within(PATIENCE, || self.metric(name, labels) == expected);
+        assert!(
+            came,
+            "{name}{labels:?} stays at {}, not {expected}",
+            self.metric(name, labels)
+        );
     }
 
     pub fn publications(&self) -> u64 {
         self.metric("tidegate_config_publications_total", &[]) as u64
-    }
-
-    /// The JSON lines on stderr.
-    pub fn logs(&self) -> Vec<Value> {
-        self.stderr().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
-    }
-
-    /// The first line on stderr that has all of `words`.
-    #[track_caller]
-    pub fn wait_for_log(&self, words: &[&str]) -> String {
-        wait_for(&format!("a log line with {words:?}"), || {
-            self.stderr().lines().find(|line| words.iter().all(|word| line.contains(word))).map(str::to_owned)
-        })
     }
 }
 

@@ -32,14 +32,25 @@ impl Manifest {
             let metadata = &held["metadata"];
             metadata["namespace"] != namespace || metadata["labels"]["kubernetes.io/service-name"] != service
         });
-        objects::service(name, pods).into_iter().for_each(|object| self.put(object));
+        for object in objects::service(name, pods) {
+            self.put(object);
+        }
+    }
+
+    fn marker(&self) -> String {
+        format!("revision-{}.test", self.revision)
     }
 
     fn write(&mut self) {
         // A host that is new each time forces a publication, even for a change that has no effect.
         self.revision += 1;
-        let marker = Ingress::new("harness/revision").host(&format!("revision-{}.test", self.revision)).into();
-        let documents: String = self.objects.iter().chain([&marker]).map(|each| format!("---\n{each}\n")).collect();
+        let marker = Ingress::new("harness/revision").host(&self.marker()).into();
+        let documents: String = self
+            .objects
+            .iter()
+            .chain([&marker])
+            .map(|each| format!("---\n{each}\n"))
+            .collect();
         let draft = self.folder.path().join("draft");
         fs::write(&draft, documents).unwrap();
         fs::rename(draft, self.folder.path().join("objects.yaml")).unwrap();
@@ -47,7 +58,11 @@ impl Manifest {
 }
 
 fn identity(object: &Value) -> [&Value; 3] {
-    [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]]
+    [
+        &object["kind"],
+        &object["metadata"]["namespace"],
+        &object["metadata"]["name"],
+    ]
 }
 
 pub enum Change {
@@ -78,11 +93,17 @@ impl SiteBuilder {
     }
 
     pub fn flag(self, flag: impl AsRef<str>) -> Self {
-        Self { launch: self.launch.flag(flag), ..self }
+        Self {
+            launch: self.launch.flag(flag),
+            ..self
+        }
     }
 
     pub fn env(self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        Self { launch: self.launch.env(name, value), ..self }
+        Self {
+            launch: self.launch.env(name, value),
+            ..self
+        }
     }
 
     #[track_caller]
@@ -99,7 +120,10 @@ impl SiteBuilder {
     fn run(mut self, run: fn(Launch) -> Proxy) -> Site {
         self.manifest.write();
         let file = self.manifest.folder.path().join("objects.yaml");
-        Site { proxy: run(self.launch.flag(format!("--files={}", file.display()))), manifest: self.manifest }
+        Site {
+            proxy: run(self.launch.flag(format!("--files={}", file.display()))),
+            manifest: self.manifest,
+        }
     }
 }
 
@@ -111,8 +135,16 @@ pub struct Site {
 
 impl Site {
     pub fn builder() -> SiteBuilder {
-        let manifest = Manifest { folder: TempDir::new().unwrap(), objects: Vec::new(), revision: 0 };
-        SiteBuilder { manifest, launch: Launch::new() }.spec(json!({}))
+        let manifest = Manifest {
+            folder: TempDir::new().unwrap(),
+            objects: Vec::new(),
+            revision: 0,
+        };
+        SiteBuilder {
+            manifest,
+            launch: Launch::new(),
+        }
+        .spec(json!({}))
     }
 
     /// Starts from the Ingress `app`, which sends `app.example.com` to these pods of the Service `web`.
@@ -127,7 +159,9 @@ impl Site {
 
     #[track_caller]
     pub fn apply_all(&mut self, objects: impl IntoIterator<Item = Value>) {
-        objects.into_iter().for_each(|object| self.manifest.put(object));
+        for object in objects {
+            self.manifest.put(object);
+        }
         self.publish();
     }
 
@@ -141,8 +175,15 @@ impl Site {
     #[track_caller]
     pub fn annotate(&mut self, annotations: &[(&str, &str)]) {
         let is_app = |held: &&mut Value| identity(held) == [&json!("Ingress"), &json!("app"), &json!("app")];
-        let held = self.manifest.objects.iter_mut().find(is_app).expect("the site has no Ingress named app");
-        let annotated = annotations.iter().fold(Ingress::new("app"), |app, (key, value)| app.annotation(key, value));
+        let held = self
+            .manifest
+            .objects
+            .iter_mut()
+            .find(is_app)
+            .expect("the site has no Ingress named app");
+        let annotated = annotations
+            .iter()
+            .fold(Ingress::new("app"), |app, (key, value)| app.annotation(key, value));
         held["metadata"]["annotations"] = Value::from(annotated)["metadata"]["annotations"].take();
         self.publish();
     }
@@ -176,9 +217,19 @@ impl Site {
 
     #[track_caller]
     fn publish(&mut self) {
-        let before = self.proxy.publications();
+        let (before, outdated) = (self.proxy.publications(), self.manifest.marker());
         self.manifest.write();
-        wait_until("the change is published", || self.proxy.publications() > before);
+        // Something else, such as a GeoIP2 database, can cause a publication too, but leaves the old marker in place.
+        let is_outdated = || {
+            self.proxy
+                .admin(&format!("/dump?host={outdated}"))
+                .send()
+                .text()
+                .contains(&outdated)
+        };
+        wait_until("the change is published", || {
+            self.proxy.publications() > before && !is_outdated()
+        });
     }
 }
 

@@ -42,9 +42,14 @@ pub struct Handshake {
 impl Handshake {
     pub fn of(state: &CommonState, sni: Option<&str>) -> Self {
         Self {
-            peer: state.peer_certificates().and_then(<[_]>::first).map(|leaf| pki::common_name(leaf)),
+            peer: state
+                .peer_certificates()
+                .and_then(<[_]>::first)
+                .map(|leaf| pki::common_name(leaf)),
             sni: sni.map(str::to_owned),
-            alpn: state.alpn_protocol().map(|name| String::from_utf8_lossy(name).into_owned()),
+            alpn: state
+                .alpn_protocol()
+                .map(|name| String::from_utf8_lossy(name).into_owned()),
             cipher: state.negotiated_cipher_suite().as_ref().map(openssl_name),
         }
     }
@@ -55,19 +60,31 @@ impl TlsOptions {
         let mut provider = CryptoProvider::clone(&PROVIDER);
         if let Some(names) = &self.ciphers {
             let offered = |suite: &_| names.split(':').any(|name| name == openssl_name(suite));
-            provider.cipher_suites.retain(|suite| suite.tls13().is_some() || offered(suite));
+            provider
+                .cipher_suites
+                .retain(|suite| suite.tls13().is_some() || offered(suite));
         }
-        let versions = self.version.map_or(rustls::ALL_VERSIONS.to_vec(), |version| vec![version]);
+        let versions = self
+            .version
+            .map_or(rustls::ALL_VERSIONS.to_vec(), |version| vec![version]);
         let builder = ClientConfig::builder_with_provider(Arc::new(provider)).with_protocol_versions(&versions);
-        let builder = builder.unwrap().dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate));
+        let builder = builder
+            .unwrap()
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(AnyCertificate));
         let mut config = match &self.identity {
-            Some(identity) => builder.with_client_auth_cert(identity.chain(), identity.private_key()).unwrap(),
+            Some(identity) => builder
+                .with_client_auth_cert(identity.chain(), identity.private_key())
+                .unwrap(),
             None => builder.with_no_client_auth(),
         };
         config.alpn_protocols = self.alpn.iter().map(|name| name.as_bytes().to_vec()).collect();
         let name = ServerName::try_from(self.sni.as_deref().unwrap_or(host).to_owned());
         // rustls sends no SNI for an address.
-        (Arc::new(config), name.unwrap_or(ServerName::from(std::net::Ipv4Addr::LOCALHOST)))
+        (
+            Arc::new(config),
+            name.unwrap_or(ServerName::from(std::net::Ipv4Addr::LOCALHOST)),
+        )
     }
 }
 
@@ -75,12 +92,20 @@ impl TlsOptions {
 pub fn backend_config() -> Arc<ServerConfig> {
     static CONFIG: LazyLock<Arc<ServerConfig>> = LazyLock::new(|| {
         let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(pki::authority_pem("ca").as_bytes()).unwrap()).unwrap();
+        roots
+            .add(CertificateDer::from_pem_slice(pki::authority_pem("ca").as_bytes()).unwrap())
+            .unwrap();
         let clients = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), PROVIDER.clone());
         let identity = pki::issue("backend", &["backend.example.com"]);
         let builder = ServerConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions();
-        let builder = builder.unwrap().with_client_cert_verifier(clients.allow_unauthenticated().build().unwrap());
-        Arc::new(builder.with_single_cert(identity.chain(), identity.private_key()).unwrap())
+        let builder = builder
+            .unwrap()
+            .with_client_cert_verifier(clients.allow_unauthenticated().build().unwrap());
+        Arc::new(
+            builder
+                .with_single_cert(identity.chain(), identity.private_key())
+                .unwrap(),
+        )
     });
     CONFIG.clone()
 }
@@ -112,7 +137,12 @@ impl ServerCertVerifier for AnyCertificate {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &PROVIDER.signature_verification_algorithms)
+        verify_tls12_signature(
+            message,
+            certificate,
+            signature,
+            &PROVIDER.signature_verification_algorithms,
+        )
     }
 
     fn verify_tls13_signature(
@@ -121,7 +151,12 @@ impl ServerCertVerifier for AnyCertificate {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &PROVIDER.signature_verification_algorithms)
+        verify_tls13_signature(
+            message,
+            certificate,
+            signature,
+            &PROVIDER.signature_verification_algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

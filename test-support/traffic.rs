@@ -61,7 +61,10 @@ impl Traffic {
                 failures
             })
         };
-        let traffic = Self { clients: vec![client(true), client(false)], shared };
+        let traffic = Self {
+            clients: vec![client(true), client(false)],
+            shared,
+        };
         traffic.wait_for_more();
         traffic
     }
@@ -70,7 +73,9 @@ impl Traffic {
     pub fn wait_for_more(&self) {
         let sent = || self.shared.sent.iter().map(|sent| sent.load(SeqCst));
         let before: Vec<_> = sent().collect();
-        wait_until("more requests are sent", || sent().zip(&before).all(|(now, before)| now >= before + 5));
+        wait_until("more requests are sent", || {
+            sent().zip(&before).all(|(now, before)| now >= before + 5)
+        });
     }
 
     /// No request is in flight during `work`.
@@ -84,8 +89,16 @@ impl Traffic {
     pub fn assert_unharmed(mut self) {
         self.wait_for_more();
         self.shared.stop.store(true, SeqCst);
-        let failures: Vec<_> = self.clients.drain(..).flat_map(|client| client.join().unwrap()).collect();
-        assert!(failures.is_empty(), "of {:?} requests, these failed: {failures:?}", self.shared.sent);
+        let failures: Vec<_> = self
+            .clients
+            .drain(..)
+            .flat_map(|client| client.join().unwrap())
+            .collect();
+        assert!(
+            failures.is_empty(),
+            "of {:?} requests, these failed: {failures:?}",
+            self.shared.sent
+        );
     }
 }
 

@@ -29,6 +29,8 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         found = look();
         found.is_some()
     });
-    let Some(found) = found else { panic!("timed out waiting for {what}") };
+    let Some(found) = found else {
+        panic!("timed out waiting for {what}")
+    };
     found
 }

@@ -38,11 +38,17 @@ impl Message {
     }
 
     pub fn header_values(&self, name: &str) -> Vec<&str> {
-        self.headers.iter().filter(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| &**value).collect()
+        self.headers
+            .iter()
+            .filter(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| &**value)
+            .collect()
     }
 
     pub fn header_has(&self, name: &str, token: &str) -> bool {
-        self.header_values(name).iter().any(|value| value.to_ascii_lowercase().contains(token))
+        self.header_values(name)
+            .iter()
+            .any(|value| value.to_ascii_lowercase().contains(token))
     }
 
     pub fn text(&self) -> String {
@@ -76,7 +82,11 @@ pub struct Wire {
 
 impl Wire {
     pub fn plain(socket: TcpStream) -> io::Result<Self> {
-        Ok(Self { stream: BufReader::new(Box::new(socket.try_clone()?)), socket, tls: None })
+        Ok(Self {
+            stream: BufReader::new(Box::new(socket.try_clone()?)),
+            socket,
+            tls: None,
+        })
     }
 
     pub fn tls_client(mut socket: TcpStream, options: &TlsOptions, host: &str) -> io::Result<Self> {
@@ -86,7 +96,11 @@ impl Wire {
             session.complete_io(&mut socket)?;
         }
         let tls = Some(Handshake::of(&session, None));
-        Ok(Self { stream: BufReader::new(Box::new(StreamOwned::new(session, socket.try_clone()?))), socket, tls })
+        Ok(Self {
+            stream: BufReader::new(Box::new(StreamOwned::new(session, socket.try_clone()?))),
+            socket,
+            tls,
+        })
     }
 
     /// A backend's side, which speaks TLS if the client begins to.
@@ -101,7 +115,11 @@ impl Wire {
             session.complete_io(&mut socket)?;
         }
         let tls = Some(Handshake::of(&session, session.server_name()));
-        Ok(Self { stream: BufReader::new(Box::new(StreamOwned::new(session, socket.try_clone()?))), socket, tls })
+        Ok(Self {
+            stream: BufReader::new(Box::new(StreamOwned::new(session, socket.try_clone()?))),
+            socket,
+            tls,
+        })
     }
 
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
@@ -117,7 +135,12 @@ impl Wire {
     /// The start line and headers. The end of the stream is an error.
     pub fn read_head(&mut self) -> io::Result<Message> {
         let (line, headers) = (self.line()?, self.fields()?);
-        Ok(Message { line, headers, tls: self.tls.clone(), ..Message::default() })
+        Ok(Message {
+            line,
+            headers,
+            tls: self.tls.clone(),
+            ..Message::default()
+        })
     }
 
     /// Reads the body that `message` announces. One that is cut short is an error.
@@ -176,7 +199,9 @@ impl Wire {
 
     /// Whether a tunnel to an echoing backend works.
     pub fn echoes(&mut self) -> bool {
-        self.send("ping").and_then(|()| self.read_bytes(4)).is_ok_and(|bytes| bytes == b"ping")
+        self.send("ping")
+            .and_then(|()| self.read_bytes(4))
+            .is_ok_and(|bytes| bytes == b"ping")
     }
 
     /// Whether the peer closes the connection within `limit`. What it sends first is dropped.

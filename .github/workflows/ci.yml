@@ -26,3 +26,12 @@ jobs:
             target
           key: ${{ hashFiles('Cargo.lock', 'scripts/fetch-tools') }}
       - run: .ci/run
+
+  advisories:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+      - name: Install Rust
+        run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: make audit

@@ -21,18 +21,58 @@ pub struct Workload {
     is_http2: bool,
 }
 
-pub const HTTP: Workload =
-    Workload { name: "http", scheme: "http", file: "small", connections: 64, requests: 6400, is_http2: false };
-pub const HTTPS: Workload = Workload { name: "https", scheme: "https", connections: 32, requests: 9600, ..HTTP };
-pub const H2: Workload = Workload { name: "h2", scheme: "https", connections: 8, is_http2: true, ..HTTP };
-pub const LARGE: Workload = Workload { name: "1mib", file: "large", connections: 8, requests: 320, ..HTTP };
-pub const HANDSHAKE: Workload = Workload { name: "handshake", connections: 100, requests: 100, ..HTTPS };
-pub const FEW: Workload = Workload { connections: 8, requests: 320, ..HTTP };
+pub const HTTP: Workload = Workload {
+    name: "http",
+    scheme: "http",
+    file: "small",
+    connections: 64,
+    requests: 6400,
+    is_http2: false,
+};
+pub const HTTPS: Workload = Workload {
+    name: "https",
+    scheme: "https",
+    connections: 32,
+    requests: 9600,
+    ..HTTP
+};
+pub const H2: Workload = Workload {
+    name: "h2",
+    scheme: "https",
+    connections: 8,
+    is_http2: true,
+    ..HTTP
+};
+pub const LARGE: Workload = Workload {
+    name: "1mib",
+    file: "large",
+    connections: 8,
+    requests: 320,
+    ..HTTP
+};
+pub const HANDSHAKE: Workload = Workload {
+    name: "handshake",
+    connections: 100,
+    requests: 100,
+    ..HTTPS
+};
+pub const FEW: Workload = Workload {
+    connections: 8,
+    requests: 320,
+    ..HTTP
+};
 
 impl Workload {
     /// Every request must succeed.
     pub fn send(&self, to: &Contender) {
-        let Self { name, scheme, file, connections, requests, is_http2 } = self;
+        let Self {
+            name,
+            scheme,
+            file,
+            connections,
+            requests,
+            is_http2,
+        } = self;
         let mut h2load = installed("h2load", "nghttp2-client");
         h2load.arg(if *is_http2 { "-m16" } else { "--h1" }).args([
             &format!("-c{connections}"),
@@ -46,7 +86,11 @@ impl Workload {
         let report = stdout_of(&mut h2load);
         let is_whole =
             report.contains(&format!(" {requests} succeeded")) && report.contains(&format!(" {requests} 2xx"));
-        assert!(is_whole && report.contains("protocol: h2") == *is_http2, "{name} on {}:\n{report}", to.address);
+        assert!(
+            is_whole && report.contains("protocol: h2") == *is_http2,
+            "{name} on {}:\n{report}",
+            to.address
+        );
     }
 
     /// Microseconds of the proxy's CPU for each request of one burst.
@@ -59,7 +103,9 @@ impl Workload {
 
     /// After a round to warm up.
     pub fn compare(&self, contenders: &[Contender], rounds: usize) -> Costs {
-        let mut all: Vec<_> = (0..=rounds).map(|_| contenders.iter().map(|each| self.cost(each)).collect()).collect();
+        let mut all: Vec<_> = (0..=rounds)
+            .map(|_| contenders.iter().map(|each| self.cost(each)).collect())
+            .collect();
         Costs(all.split_off(1))
     }
 }

@@ -14,14 +14,22 @@ const SLICE: Duration = Duration::from_secs(1);
 
 pub fn run(stage: &Stage, rounds: usize) -> Table {
     let contenders = Core::Proxy.pin(|| [peers::nginx(stage), stage.tidegate(Setup::default())]);
-    let [full_load, _] = contenders.each_ref().map(|each| slice(each, None).len() as f64 / SLICE.as_secs_f64());
+    let [full_load, _] = contenders
+        .each_ref()
+        .map(|each| slice(each, None).len() as f64 / SLICE.as_secs_f64());
     let rate = full_load / 2.0;
-    let slices: Vec<_> = (0..rounds).map(|_| contenders.each_ref().map(|each| slice(each, Some(rate)))).collect();
+    let slices: Vec<_> = (0..rounds)
+        .map(|_| contenders.each_ref().map(|each| slice(each, Some(rate))))
+        .collect();
     let title = format!("Latency at {rate:.0} requests a second, half of what nginx sustains");
     let mut table = Table::new(&title, &["Proxy", "Median, ms", "p99, ms"]);
     for (index, name) in ["nginx", "tidegate"].into_iter().enumerate() {
         let figure = |share| median(slices.iter().map(|round| quantile(share, round[index].iter().copied())));
-        table.row([name.into(), format!("{:.2}", figure(0.5)), format!("{:.2}", figure(0.99))]);
+        table.row([
+            name.into(),
+            format!("{:.2}", figure(0.5)),
+            format!("{:.2}", figure(0.99)),
+        ]);
     }
     table
 }
@@ -46,7 +54,11 @@ fn slice(contender: &Contender, rate: Option<f64>) -> Vec<f64> {
             while buffer[..length].last() != Some(&END) {
                 let more = socket.read(&mut buffer[length..]).unwrap();
                 length += more;
-                assert!(more > 0 && buffer.starts_with(b"HTTP/1.1 200"), "{}", buffer[..length].escape_ascii());
+                assert!(
+                    more > 0 && buffer.starts_with(b"HTTP/1.1 200"),
+                    "{}",
+                    buffer[..length].escape_ascii()
+                );
             }
             latencies.push(due.elapsed().as_secs_f64() * 1e3);
         }

@@ -1,5 +1,9 @@
 //! The benchmarks. `docs/performance.md` gives the method.
-#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is how a benchmark fails")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    reason = "a panic is how a benchmark fails"
+)]
 
 #[path = "../../test-support/mod.rs"]
 mod support;
@@ -64,7 +68,11 @@ fn main() -> ExitCode {
 
     let (stage, rounds) = (stage::Stage::new(), flags.rounds.into());
     let mut all_met = true;
-    let usual: Vec<_> = Part::value_variants().iter().copied().filter(|part| !matches!(part, Part::Waf)).collect();
+    let usual: Vec<_> = Part::value_variants()
+        .iter()
+        .copied()
+        .filter(|part| !matches!(part, Part::Waf))
+        .collect();
     for part in if flags.parts.is_empty() { &usual } else { &flags.parts } {
         all_met &= match part {
             Part::Speed => speed::beside_peers(&stage, rounds).print(),

@@ -17,7 +17,9 @@ impl Core {
     /// The processes and threads that `start` starts stay on this core.
     pub fn pin<T>(self, start: impl FnOnce() -> T) -> T {
         let (allowed, mut one) = (sched_getaffinity(None).unwrap(), CpuSet::new());
-        let core = (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).nth(self as usize);
+        let core = (0..CpuSet::MAX_CPU)
+            .filter(|core| allowed.is_set(*core))
+            .nth(self as usize);
         one.set(core.expect("the benchmarks need two cores"));
         sched_setaffinity(None, &one).unwrap();
         let started = start();
@@ -28,11 +30,13 @@ impl Core {
 
 /// The name of each thread, and its user plus system time in seconds.
 pub fn threads(process: &Process) -> impl Iterator<Item = (String, f64)> {
-    fs::read_dir(format!("/proc/{}/task", process.id())).unwrap().filter_map(|task| {
-        let read = |name| fs::read_to_string(task.as_ref().ok()?.path().join(name)).ok();
-        let nanoseconds: f64 = read("schedstat")?.split(' ').next()?.parse().ok()?;
-        Some((read("comm")?.trim().to_owned(), nanoseconds / 1e9))
-    })
+    fs::read_dir(format!("/proc/{}/task", process.id()))
+        .unwrap()
+        .filter_map(|task| {
+            let read = |name| fs::read_to_string(task.as_ref().ok()?.path().join(name)).ok();
+            let nanoseconds: f64 = read("schedstat")?.split(' ').next()?.parse().ok()?;
+            Some((read("comm")?.trim().to_owned(), nanoseconds / 1e9))
+        })
 }
 
 pub fn cpu_seconds(process: &Process) -> f64 {

@@ -22,7 +22,9 @@ const FORWARDED: [[&str; 3]; 8] = [
 /// A program of the machine's own.
 pub fn installed(program: &str, package: &str) -> Command {
     let folders = format!("{}:/usr/sbin", std::env::var("PATH").unwrap_or_default());
-    let path = std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.exists());
+    let path = std::env::split_paths(&folders)
+        .map(|folder| folder.join(program))
+        .find(|path| path.exists());
     Command::new(path.unwrap_or_else(|| panic!("{program} is missing; on Debian: apt-get install {package}")))
 }
 
@@ -35,13 +37,18 @@ pub fn nginx_with(stage: &Stage, name: &str, http: &str) -> Command {
         folders.concat()
     );
     let mut command = tool("nginx");
-    command.current_dir(&stage.folder).args(["-e", "stderr", "-p"]).arg(stage.folder.path());
+    command
+        .current_dir(&stage.folder)
+        .args(["-e", "stderr", "-p"])
+        .arg(stage.folder.path());
     command.arg("-c").arg(stage.write(&format!("{name}.conf"), config));
     command
 }
 
 pub fn nginx(stage: &Stage) -> Contender {
-    let headers = FORWARDED.map(|[name, value, _]| format!("proxy_set_header {name} {value};")).concat();
+    let headers = FORWARDED
+        .map(|[name, value, _]| format!("proxy_set_header {name} {value};"))
+        .concat();
     stage.contender("", |address| {
         let http = format!(
             r#"upstream pods {{ server {POD}; keepalive 320; keepalive_requests 1000000; }}
@@ -60,7 +67,9 @@ pub fn nginx(stage: &Stage) -> Contender {
 }
 
 pub fn haproxy(stage: &Stage) -> Contender {
-    let headers = FORWARDED.map(|[name, _, value]| format!("http-request set-header {name} {value}\n")).concat();
+    let headers = FORWARDED
+        .map(|[name, _, value]| format!("http-request set-header {name} {value}\n"))
+        .concat();
     stage.contender("", |address| {
         let config = format!(
             "global
@@ -78,7 +87,12 @@ pub fn haproxy(stage: &Stage) -> Contender {
                 server pod {POD}\n"
         );
         let file = stage.write("haproxy.cfg", config);
-        Process::spawn(installed("haproxy", "haproxy").current_dir(&stage.folder).args(["-db", "-f"]).arg(file))
+        Process::spawn(
+            installed("haproxy", "haproxy")
+                .current_dir(&stage.folder)
+                .args(["-db", "-f"])
+                .arg(file),
+        )
     })
 }
 

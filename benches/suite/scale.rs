@@ -25,7 +25,11 @@ pub fn run(count: usize, rounds: usize) -> Table {
     let has_certificate = |n: usize| n.is_multiple_of(10);
     let site = |n| {
         let secret = has_certificate(n).then(|| secret(n));
-        service(&format!("s{n}")).into_iter().chain(secret).chain([ingress(n, has_certificate(n))]).collect()
+        service(&format!("s{n}"))
+            .into_iter()
+            .chain(secret)
+            .chain([ingress(n, has_certificate(n))])
+            .collect()
     };
     let fewer = count / 10;
     fill(&cluster, 0..fewer, site);
@@ -37,13 +41,18 @@ pub fn run(count: usize, rounds: usize) -> Table {
     drop(replica);
 
     let for_the_rest = |make: fn(usize) -> Value| {
-        fill(&cluster, 0..count, |n| Vec::from_iter((!has_certificate(n)).then(|| make(n))));
+        fill(&cluster, 0..count, |n| {
+            Vec::from_iter((!has_certificate(n)).then(|| make(n)))
+        });
         Replica::start(&cluster).measure(rounds)
     };
     let unrelated = for_the_rest(secret);
     let certified = for_the_rest(|n| ingress(n, true));
 
-    let mut table = Table::new("Scale", &["Figure", &format!("{fewer} Ingresses"), &count.to_string(), "Target"]);
+    let mut table = Table::new(
+        "Scale",
+        &["Figure", &format!("{fewer} Ingresses"), &count.to_string(), "Target"],
+    );
     let mut row = |name: &str, small: Option<f64>, large: f64, target: Option<f64>| {
         let target = target.map(|target| table.at_most(target, large)).unwrap_or_default();
         let show = |figure: f64| format!("{figure:.1}");
@@ -51,10 +60,20 @@ pub fn run(count: usize, rounds: usize) -> Table {
     };
     row("From start to serving, s", Some(small.start), large.start, Some(5.0));
     row("Memory, MiB", Some(small.memory), large.memory, Some(150.0));
-    row("One more Ingress is served after, ms", Some(small.delay), large.delay, Some(20.0));
+    row(
+        "One more Ingress is served after, ms",
+        Some(small.delay),
+        large.delay,
+        Some(20.0),
+    );
     row("Its CPU, ms", Some(small.cpu), large.cpu, Some(5.0));
     row("The same, as a ratio", Some(1.0), large.cpu / small.cpu, Some(2.0));
-    row("Writes while idle, other than Leases", None, idle_writes as f64, Some(0.0));
+    row(
+        "Writes while idle, other than Leases",
+        None,
+        idle_writes as f64,
+        Some(0.0),
+    );
     let name = format!("Memory added by {} unrelated Secrets, MiB", count - count.div_ceil(10));
     row(&name, None, unrelated.memory - large.memory, Some(5.0));
     row("With a certificate each: start, s", None, certified.start, Some(15.0));
@@ -64,13 +83,20 @@ pub fn run(count: usize, rounds: usize) -> Table {
 
 fn ingress(n: usize, is_secure: bool) -> Value {
     let name = format!("i{n}");
-    let ingress = Ingress::new(&name).to(&format!("s{n}")).annotation("ssl-redirect", "false");
+    let ingress = Ingress::new(&name)
+        .to(&format!("s{n}"))
+        .annotation("ssl-redirect", "false");
     if is_secure { ingress.tls(&name) } else { ingress }.into()
 }
 
 fn secret(n: usize) -> Value {
     let name = format!("i{n}");
-    let order = Order { name: &name, hosts: &[&format!("{name}.example.com")], rsa: true, ..Order::default() };
+    let order = Order {
+        name: &name,
+        hosts: &[&format!("{name}.example.com")],
+        rsa: true,
+        ..Order::default()
+    };
     objects::tls_secret(&name, &order.issue())
 }
 
@@ -104,7 +130,11 @@ impl<'a> Replica<'a> {
         let began = Instant::now();
         let process = listening(cluster.launch(), ADDRESS).process();
         wait_until_served("i0");
-        Self { cluster, process, start: began.elapsed() }
+        Self {
+            cluster,
+            process,
+            start: began.elapsed(),
+        }
     }
 
     fn measure(&self, rounds: usize) -> Figures {
@@ -120,9 +150,16 @@ impl<'a> Replica<'a> {
         };
         let (delays, costs): (Vec<_>, Vec<_>) = (0..rounds).map(add).unzip();
         let memory = memory_mib(&self.process);
-        (0..rounds).for_each(|n| self.cluster.delete(Ingress::new(&format!("new{n}"))));
+        for n in 0..rounds {
+            self.cluster.delete(Ingress::new(&format!("new{n}")));
+        }
         let cpu = costs.iter().sum::<f64>() / rounds as f64;
-        Figures { start: self.start.as_secs_f64(), memory, delay: median(delays), cpu }
+        Figures {
+            start: self.start.as_secs_f64(),
+            memory,
+            delay: median(delays),
+            cpu,
+        }
     }
 
     fn idle_writes(&self) -> u64 {

@@ -8,17 +8,46 @@ use crate::support::Ingress;
 use crate::table::Table;
 
 pub fn beside_peers(stage: &Stage, rounds: usize) -> Table {
-    let headings = ["Workload", "nginx, µs", "HAProxy", "Traefik", "tidegate", "Target", "Aim"];
+    let headings = [
+        "Workload",
+        "nginx, µs",
+        "HAProxy",
+        "Traefik",
+        "tidegate",
+        "Target",
+        "Aim",
+    ];
     let mut table = Table::new("CPU for each request, as a ratio to nginx's", &headings);
-    let contenders = Core::Proxy
-        .pin(|| [peers::nginx(stage), peers::haproxy(stage), peers::traefik(stage), stage.tidegate(Setup::default())]);
-    for (workload, target, aim) in
-        [(HTTP, 0.95, 0.75), (HTTPS, 0.85, 0.6), (H2, 0.7, 0.5), (LARGE, 1.0, 0.7), (HANDSHAKE, 0.9, 0.65)]
-    {
+    let contenders = Core::Proxy.pin(|| {
+        [
+            peers::nginx(stage),
+            peers::haproxy(stage),
+            peers::traefik(stage),
+            stage.tidegate(Setup::default()),
+        ]
+    });
+    for (workload, target, aim) in [
+        (HTTP, 0.95, 0.75),
+        (HTTPS, 0.85, 0.6),
+        (H2, 0.7, 0.5),
+        (LARGE, 1.0, 0.7),
+        (HANDSHAKE, 0.9, 0.65),
+    ] {
         let costs = workload.compare(&contenders, rounds);
         let [haproxy, traefik, tidegate] = [1, 2, 3].map(|each| format!("{:.2}", costs.ratio(each)));
-        let (nginx, target) = (format!("{:.1}", costs.microseconds(0)), table.at_most(target, costs.ratio(3)));
-        table.row([workload.name.into(), nginx, haproxy, traefik, tidegate, target, aim.to_string()]);
+        let (nginx, target) = (
+            format!("{:.1}", costs.microseconds(0)),
+            table.at_most(target, costs.ratio(3)),
+        );
+        table.row([
+            workload.name.into(),
+            nginx,
+            haproxy,
+            traefik,
+            tidegate,
+            target,
+            aim.to_string(),
+        ]);
     }
     table
 }
@@ -26,24 +55,51 @@ pub fn beside_peers(stage: &Stage, rounds: usize) -> Table {
 pub fn features(stage: &Stage, rounds: usize) -> Table {
     // The path that is asked for is the shortest, so of the regexes it is the last in turn.
     let paths = |kind, suffix: &str| {
-        let paths: Vec<_> = (1..1000).map(|n| format!("/api/v{n}{suffix}")).chain([format!("/api{suffix}")]).collect();
-        app().paths(&paths.iter().map(|path| (path.as_str(), kind, "web")).collect::<Vec<_>>())
+        let paths: Vec<_> = (1..1000)
+            .map(|n| format!("/api/v{n}{suffix}"))
+            .chain([format!("/api{suffix}")])
+            .collect();
+        app().paths(
+            &paths
+                .iter()
+                .map(|path| (path.as_str(), kind, "web"))
+                .collect::<Vec<_>>(),
+        )
     };
     let annotated = app()
         .paths(&[("/api(/|$)(.*)", "ImplementationSpecific", "web")])
         .annotation("rewrite-target", "/$2")
         .annotation("enable-cors", "true")
         .annotation("allowlist-source-range", "10.0.0.0/8,192.168.0.0/16,198.18.0.0/15");
-    let hosts = (1..10_000).map(|n| Ingress::new(&format!("host-{n}"))).chain([app()]).collect();
+    let hosts = (1..10_000)
+        .map(|n| Ingress::new(&format!("host-{n}")))
+        .chain([app()])
+        .collect();
     let regexes = paths("ImplementationSpecific", "/(.*)").annotation("use-regex", "true");
-    let serving = |ingresses| Setup { ingresses, folder: "/api", ..Setup::default() };
+    let serving = |ingresses| Setup {
+        ingresses,
+        folder: "/api",
+        ..Setup::default()
+    };
     let (names, setups): (Vec<_>, Vec<_>) = [
         (("One plain route", None), serving(vec![app()])),
         (("The same again, which shows the noise", None), serving(vec![app()])),
-        (("The access log", Some(15.0)), Setup { access_log: true, ..serving(vec![app()]) }),
-        (("A rewrite, CORS and an allow list", Some(20.0)), serving(vec![annotated])),
+        (
+            ("The access log", Some(15.0)),
+            Setup {
+                access_log: true,
+                ..serving(vec![app()])
+            },
+        ),
+        (
+            ("A rewrite, CORS and an allow list", Some(20.0)),
+            serving(vec![annotated]),
+        ),
         (("10,000 hosts", Some(10.0)), serving(hosts)),
-        (("1,000 prefixes on one host", Some(10.0)), serving(vec![paths("Prefix", "")])),
+        (
+            ("1,000 prefixes on one host", Some(10.0)),
+            serving(vec![paths("Prefix", "")]),
+        ),
         (("1,000 regexes on one host", Some(10.0)), serving(vec![regexes])),
     ]
     .into_iter()
@@ -51,11 +107,19 @@ pub fn features(stage: &Stage, rounds: usize) -> Table {
     let contenders: Vec<_> = Core::Proxy.pin(|| setups.into_iter().map(|setup| stage.tidegate(setup)).collect());
     // The differences are small, so they take more rounds.
     let costs = HTTP.compare(&contenders, 3 * rounds);
-    let mut table = Table::new("CPU for each request of the http workload", &["With", "µs", "Added, %", "Target"]);
+    let mut table = Table::new(
+        "CPU for each request of the http workload",
+        &["With", "µs", "Added, %", "Target"],
+    );
     for (index, (name, target)) in names.into_iter().enumerate() {
         let added = (costs.ratio(index) - 1.0) * 100.0;
         let target = target.map(|target| table.at_most(target, added)).unwrap_or_default();
-        table.row([name.into(), format!("{:.1}", costs.microseconds(index)), format!("{added:.1}"), target]);
+        table.row([
+            name.into(),
+            format!("{:.1}", costs.microseconds(index)),
+            format!("{added:.1}"),
+            target,
+        ]);
     }
     table
 }
@@ -67,21 +131,35 @@ pub fn firewall(stage: &Stage, rounds: usize) -> Table {
         ("The base configuration", base.clone()),
         ("The Core Rule Set", base.annotation("enable-owasp-core-rules", "true")),
     ];
-    let start =
-        |(_, route): &(_, Ingress)| stage.tidegate(Setup { ingresses: vec![route.clone()], ..Setup::default() });
+    let start = |(_, route): &(_, Ingress)| {
+        stage.tidegate(Setup {
+            ingresses: vec![route.clone()],
+            ..Setup::default()
+        })
+    };
     let contenders = Core::Proxy.pin(|| routes.each_ref().map(start));
     let costs = FEW.compare(&contenders, rounds);
     let mut table = Table::new("A small GET through ModSecurity", &["With", "CPU, µs", "Memory, MiB"]);
     for (index, (name, _)) in routes.iter().enumerate() {
         let figures = [costs.microseconds(index), memory_mib(&contenders[index].process)];
-        table.row([name.to_string()].into_iter().chain(figures.map(|figure| format!("{figure:.0}"))));
+        table.row(
+            [name.to_string()]
+                .into_iter()
+                .chain(figures.map(|figure| format!("{figure:.0}"))),
+        );
     }
     table
 }
 
 pub fn workers(stage: &Stage, rounds: usize) -> Table {
-    let mut table = Table::new("The busier of two workers", &["Workload", "Its share of their CPU, %", "Even"]);
-    let tidegate = stage.tidegate(Setup { workers: 2, ..Setup::default() });
+    let mut table = Table::new(
+        "The busier of two workers",
+        &["Workload", "Its share of their CPU, %", "Even"],
+    );
+    let tidegate = stage.tidegate(Setup {
+        workers: 2,
+        ..Setup::default()
+    });
     let spent =
         || ["worker-0", "worker-1"].map(|name| threads(&tidegate.process).find(|each| each.0 == name).unwrap().1);
     for workload in [HTTP, H2] {

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::meter::Core;
 use crate::peers;
 use crate::support::pki::{Identity, Order};
-use crate::support::{Ingress, Launch, PATIENCE, Process, Request, holds_within, objects};
+use crate::support::{Ingress, Launch, Process, Request, objects};
 
 pub const HOST: &str = "app.example.com";
 pub const POD: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(198, 18, 1, 1)), 8080);
@@ -35,14 +35,31 @@ pub struct Contender {
 
 impl Stage {
     pub fn new() -> Self {
-        let identity = Order { name: "app", hosts: &[HOST], rsa: true, ..Order::default() }.issue();
-        let mut stage = Self { identity, folder: TempDir::new().unwrap(), started: Cell::new(0), backend: None };
+        let identity = Order {
+            name: "app",
+            hosts: &[HOST],
+            rsa: true,
+            ..Order::default()
+        }
+        .issue();
+        let mut stage = Self {
+            identity,
+            folder: TempDir::new().unwrap(),
+            started: Cell::new(0),
+            backend: None,
+        };
         stage.write("small", [[b'x'; 1023].as_slice(), &[END]].concat());
         stage.write("large", vec![b'x'; 1 << 20]);
-        stage.write("app.pem", format!("{}{}", stage.identity.certificate, stage.identity.key));
+        stage.write(
+            "app.pem",
+            format!("{}{}", stage.identity.certificate, stage.identity.key),
+        );
         let files = r#"location ~ /(small|large)$ { alias $1; }"#;
-        let mut backend =
-            peers::nginx_with(&stage, "backend", &format!("server {{ listen {POD} backlog=4096; {files} }}"));
+        let mut backend = peers::nginx_with(
+            &stage,
+            "backend",
+            &format!("server {{ listen {POD} backlog=4096; {files} }}"),
+        );
         stage.backend = Some(Core::Load.pin(|| Process::spawn(&mut backend)));
         stage
     }
@@ -56,11 +73,15 @@ impl Stage {
     /// Gives `start` a new address, and waits until the backend answers there.
     pub fn contender(&self, folder: &'static str, start: impl FnOnce(IpAddr) -> Process) -> Contender {
         let address = IpAddr::from([198, 18, 2, 1 + self.started.replace(self.started.get() + 1)]);
-        let mut contender = Contender { process: start(address), address, folder };
+        let mut contender = Contender {
+            process: start(address),
+            address,
+            folder,
+        };
         let requests = ["http", "https"].map(|scheme| contender.request(scheme));
-        let serves = || requests.iter().all(|request| request.status() == 200);
-        holds_within(PATIENCE, || contender.process.exit_status().is_some() || serves());
-        assert!(serves(), "a proxy does not serve:\n{}{}", contender.process.stdout(), contender.process.stderr());
+        contender
+            .process
+            .wait_until_up(|_| requests.iter().all(|request| request.status() == 200));
         contender
     }
 
@@ -69,10 +90,19 @@ impl Stage {
             "disableAccessLog": !setup.access_log, "proxyBufferSize": "64k",
             "keepAliveRequests": 1_000_000, "upstreamKeepaliveRequests": 1_000_000,
         });
-        let shared = [objects::proxy_config("default", spec), objects::tls_secret("app", &self.identity)];
-        let objects = shared.into_iter().chain(service("web")).chain(setup.ingresses.into_iter().map(Value::from));
+        let shared = [
+            objects::proxy_config("default", spec),
+            objects::tls_secret("app", &self.identity),
+        ];
+        let objects = shared
+            .into_iter()
+            .chain(service("web"))
+            .chain(setup.ingresses.into_iter().map(Value::from));
         self.contender(setup.folder, |address| {
-            let file = self.write(&format!("{address}.json"), objects.map(|each| each.to_string()).collect::<String>());
+            let file = self.write(
+                &format!("{address}.json"),
+                objects.map(|each| each.to_string()).collect::<String>(),
+            );
             let launch = listening(Launch::new(), address).flag(format!("--workers={}", setup.workers));
             launch.flag(format!("--files={}", file.display())).process()
         })
@@ -99,7 +129,12 @@ pub struct Setup {
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { ingresses: vec![app()], folder: "", access_log: false, workers: 1 }
+        Self {
+            ingresses: vec![app()],
+            folder: "",
+            access_log: false,
+            workers: 1,
+        }
     }
 }
 
@@ -108,7 +143,9 @@ pub fn app() -> Ingress {
 }
 
 pub fn listening(launch: Launch, address: IpAddr) -> Launch {
-    launch.flag(format!("--http-listen={address}:80")).flag(format!("--https-listen={address}:443"))
+    launch
+        .flag(format!("--http-listen={address}:80"))
+        .flag(format!("--https-listen={address}:443"))
 }
 
 /// A Service whose one pod is the backend. It is headless, since allotting addresses would slow the API server down.

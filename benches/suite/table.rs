@@ -8,7 +8,11 @@ pub struct Table {
 
 impl Table {
     pub fn new(title: &str, headings: &[&str]) -> Self {
-        Self { title: title.into(), rows: vec![headings.iter().map(ToString::to_string).collect()], all_met: true }
+        Self {
+            title: title.into(),
+            rows: vec![headings.iter().map(ToString::to_string).collect()],
+            all_met: true,
+        }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
@@ -28,7 +32,11 @@ impl Table {
         let rule = widths.iter().map(|width| "-".repeat(*width)).collect();
         println!("\n{}\n", self.title);
         for row in [&self.rows[0], &rule].into_iter().chain(&self.rows[1..]) {
-            let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
+            let cells: Vec<_> = row
+                .iter()
+                .zip(&widths)
+                .map(|(cell, &width)| format!("{cell:width$}"))
+                .collect();
             println!("| {} |", cells.join(" | "));
         }
         self.all_met

@@ -9,7 +9,11 @@ fn auth_server() -> Backend {
     Backend::replying(|request| {
         let mut words = request.header("x-token").unwrap().split(' ');
         let reply = Reply::status(words.next().unwrap().parse().unwrap());
-        words.next().zip(words.next()).into_iter().fold(reply, |reply, (name, value)| reply.header(name, value))
+        words
+            .next()
+            .zip(words.next())
+            .into_iter()
+            .fold(reply, |reply, (name, value)| reply.header(name, value))
     })
 }
 
@@ -17,7 +21,11 @@ fn auth_server() -> Backend {
 fn asked(site: &Site, auth: &Backend, url: &str, token: &str) -> usize {
     let before = auth.requests();
     for _ in 0..3 {
-        assert_eq!(site.request(url).header("X-Token", token).status().to_string(), token[..3], "{token}");
+        assert_eq!(
+            site.request(url).header("X-Token", token).status().to_string(),
+            token[..3],
+            "{token}"
+        );
     }
     auth.requests() - before
 }
@@ -27,7 +35,10 @@ fn what_nginx_would_cache_is_cached_for_its_route_alone() {
     let (pod, auth) = (Backend::named("web"), auth_server());
     let url = url_of(&auth);
     let cached = [("auth-url", &*url), ("auth-cache-key", "$http_x_token")];
-    let mut site = Site::serving(&[&pod]).with(annotated("app", &cached)).with(annotated("other", &cached)).start();
+    let mut site = Site::serving(&[&pod])
+        .with(annotated("app", &cached))
+        .with(annotated("other", &cached))
+        .start();
     for (token, times) in [
         ("200", 1),
         ("401", 1),
@@ -59,7 +70,10 @@ fn each_status_is_cached_for_its_own_time() {
         "globalAuthCacheDuration": ["200 1s", "403 10m"],
     });
     let site = Site::serving(&[&pod]).spec(spec).start();
-    assert_eq!([asked(&site, &auth, APP, "403"), asked(&site, &auth, APP, "401")], [1, 3]);
+    assert_eq!(
+        [asked(&site, &auth, APP, "403"), asked(&site, &auth, APP, "401")],
+        [1, 3]
+    );
     asked(&site, &auth, APP, "200");
     wait_until("the success has expired", || asked(&site, &auth, APP, "200") > 0);
     assert_eq!(asked(&site, &auth, APP, "403"), 0);

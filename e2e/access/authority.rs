@@ -28,13 +28,19 @@ fn authority_named(name: &str) -> CertificateParams {
 impl Authority {
     pub fn root() -> Self {
         let issuer = CertifiedIssuer::self_signed(authority_named("root"), KeyPair::generate().unwrap()).unwrap();
-        Self { issuer, intermediates: String::new() }
+        Self {
+            issuer,
+            intermediates: String::new(),
+        }
     }
 
     pub fn intermediate(&self, name: &str) -> Self {
         let issuer =
             CertifiedIssuer::signed_by(authority_named(name), KeyPair::generate().unwrap(), &self.issuer).unwrap();
-        Self { intermediates: issuer.pem() + &self.intermediates, issuer }
+        Self {
+            intermediates: issuer.pem() + &self.intermediates,
+            issuer,
+        }
     }
 
     pub fn pem(&self) -> String {
@@ -49,7 +55,10 @@ impl Authority {
         let (mut parameters, key) = (named(name), KeyPair::generate().unwrap());
         change(&mut parameters);
         let certificate = parameters.signed_by(&key, &self.issuer).unwrap().pem() + &self.intermediates;
-        Identity { certificate, key: key.serialize_pem() }
+        Identity {
+            certificate,
+            key: key.serialize_pem(),
+        }
     }
 
     pub fn revoking(&self, serial: u64) -> String {

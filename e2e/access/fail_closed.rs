@@ -9,11 +9,19 @@ type Annotations<'a> = &'a [(&'a str, &'a str)];
 /// Gives each set of annotations its own Ingress. None may be served, and each must be reported with its last key.
 fn assert_all_closed(site: &mut Site, pod: &Backend, cases: &[Annotations]) {
     let name = |index| format!("case-{index}");
-    site.apply_all(cases.iter().enumerate().map(|(index, case)| annotated(&name(index), case).into()));
+    site.apply_all(
+        cases
+            .iter()
+            .enumerate()
+            .map(|(index, case)| annotated(&name(index), case).into()),
+    );
     for (index, case) in cases.iter().enumerate() {
         for scheme in ["http", "https"] {
             let status = site.status(&format!("{scheme}://{}.example.com/", name(index)));
-            assert!(matches!(status, 403 | 404 | 503), "{case:?} answered {status} over {scheme}");
+            assert!(
+                matches!(status, 403 | 404 | 503),
+                "{case:?} answered {status} over {scheme}"
+            );
         }
         let line = site.wait_for_log(&[&format!("app/{}\"", name(index)), case.last().unwrap().0]);
         assert!(line.contains("closed") || line.contains("refused"), "{case:?}: {line}");
@@ -95,7 +103,10 @@ fn references_cross_namespaces_only_when_allowed() {
         &[("custom-headers", "far/headers")],
     ];
     let mut site = Site::serving(&[&pod])
-        .with(objects::secret("far/secret", &[("auth", "ann:{PLAIN}secret"), ("ca.crt", &ca)]))
+        .with(objects::secret(
+            "far/secret",
+            &[("auth", "ann:{PLAIN}secret"), ("ca.crt", &ca)],
+        ))
         .with(objects::config_map("far/headers", json!({"X-Far": "1"})))
         .spec(json!({"globalAllowedResponseHeaders": ["X-Far"]}))
         .start();
@@ -110,15 +121,27 @@ fn the_risk_level_and_blocked_words_refuse_an_ingress() {
     let (pod, auth) = (Backend::named("web"), Backend::named("auth"));
     let spec = json!({"annotationsRiskLevel": "Medium", "annotationValueWordBlocklist": ["forbidden"]});
     let mut site = Site::serving(&[&pod]).spec(spec).start();
-    assert_all_closed(&mut site, &pod, &[&[("auth-url", &url_of(&auth))], &[("upstream-vhost", "a-forbidden-name")]]);
+    assert_all_closed(
+        &mut site,
+        &pod,
+        &[
+            &[("auth-url", &url_of(&auth))],
+            &[("upstream-vhost", "a-forbidden-name")],
+        ],
+    );
     site.configure(json!({}));
-    assert_eq!([0, 1].map(|index| site.status(&format!("http://case-{index}.example.com/"))), [200, 200]);
+    assert_eq!(
+        [0, 1].map(|index| site.status(&format!("http://case-{index}.example.com/"))),
+        [200, 200]
+    );
 }
 
 #[test]
 fn a_global_auth_url_without_a_host_is_not_accepted() {
     let (pod, auth) = (Backend::named("web"), Backend::always(Reply::status(401)));
-    let mut site = Site::serving(&[&pod]).spec(json!({"globalAuthURL": url_of(&auth)})).start();
+    let mut site = Site::serving(&[&pod])
+        .spec(json!({"globalAuthURL": url_of(&auth)}))
+        .start();
     site.configure(json!({"globalAuthURL": "auth.test/verify"}));
     site.wait_for_log(&["globalAuthURL"]);
     assert_eq!((site.status(APP), pod.requests()), (401, 0));
@@ -129,8 +152,15 @@ fn a_newcomers_broken_ca_does_not_close_anothers_host() {
     let pod = Backend::named("web");
     let newcomer =
         annotated("tenant/app", &[("auth-tls-secret", "tenant/absent")]).paths(&[("/tenant", "Prefix", "web")]);
-    let site = Site::serving(&[&pod]).service("tenant/web", &[&pod]).with(Ingress::new("app").created(1));
-    let site = site.with(newcomer.created(2)).start();
+    let site = Site::serving(&[&pod])
+        .service("tenant/web", &[&pod])
+        .with(Ingress::new("app").created(1));
+    let mut site = site.with(newcomer.created(2)).start();
+    assert_eq!(
+        [site.status(SECURE_APP), site.status(&format!("{SECURE_APP}tenant"))],
+        [200, 200]
+    );
+    site.configure(json!({"hostOwners": objects::every_host_shared()}));
     assert_eq!(site.status(SECURE_APP), 200);
     assert!(matches!(site.status(&format!("{SECURE_APP}tenant")), 403 | 503));
 }

@@ -10,6 +10,7 @@ mod handshakes;
 mod limits;
 mod passwords;
 mod secrecy;
+mod skipped_certificates;
 mod stapling;
 
 use base64::Engine;
@@ -22,7 +23,9 @@ const OTHER: &str = "http://other.example.com/";
 pub const BASIC: [(&str, &str); 2] = [("auth-type", "basic"), ("auth-secret", "users")];
 
 pub fn annotated(name: &str, annotations: &[(&str, &str)]) -> Ingress {
-    annotations.iter().fold(Ingress::new(name), |ingress, (key, value)| ingress.annotation(key, value))
+    annotations.iter().fold(Ingress::new(name), |ingress, (key, value)| {
+        ingress.annotation(key, value)
+    })
 }
 
 pub fn users(file: &str) -> Value {
@@ -34,11 +37,17 @@ pub fn ca_secret(name: &str, authority: &str) -> Value {
 }
 
 pub fn signed_in(request: Request, credentials: &str) -> Request {
-    request.header("Authorization", format!("Basic {}", BASE64_STANDARD.encode(credentials)))
+    request.header(
+        "Authorization",
+        format!("Basic {}", BASE64_STANDARD.encode(credentials)),
+    )
 }
 
 pub fn presenting(request: Request, identity: &pki::Identity) -> Request {
-    request.tls(TlsOptions { identity: Some(identity.clone()), ..TlsOptions::default() })
+    request.tls(TlsOptions {
+        identity: Some(identity.clone()),
+        ..TlsOptions::default()
+    })
 }
 
 fn url_of(server: &Backend) -> String {

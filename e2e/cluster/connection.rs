@@ -23,12 +23,27 @@ pub fn each_way_to_connect_beats_the_next(cluster: &Cluster) {
     fs::write(format!("{SERVICE_ACCOUNT}/token"), Cluster::ADMIN_TOKEN).unwrap();
 
     serves(in_pod(cluster.launch(), dead.address).env("KUBECONFIG", &broken_kubeconfig));
-    serves(in_pod(Launch::new(), Cluster::ADDRESS).env("KUBECONFIG", &broken_kubeconfig).flag("--token=wrong"));
+    serves(
+        in_pod(Launch::new(), Cluster::ADDRESS)
+            .env("KUBECONFIG", &broken_kubeconfig)
+            .flag("--token=wrong"),
+    );
+    let own_cluster = (network::NODE, Cluster::ADDRESS.port()).into();
+    serves(in_pod(Launch::new(), own_cluster).env("HTTPS_PROXY", dead.address.to_string()));
     serves(in_pod(Launch::new(), dead.address).flag(host(Cluster::ADDRESS)));
-    serves(Launch::new().env("KUBECONFIG", cluster.kubeconfig()).flag(host(dead.address)));
+    serves(
+        Launch::new()
+            .env("KUBECONFIG", cluster.kubeconfig())
+            .flag(host(dead.address)),
+    );
     for token in [Cluster::ADMIN_TOKEN, &format!("{SERVICE_ACCOUNT}/token")] {
         let authority = format!("--certificate-authority={}", cluster.certificate_authority().display());
-        serves(Launch::new().flag(host(Cluster::ADDRESS)).flag(authority).flag(format!("--token={token}")));
+        serves(
+            Launch::new()
+                .flag(host(Cluster::ADDRESS))
+                .flag(authority)
+                .flag(format!("--token={token}")),
+        );
     }
 
     let _plain = Process::spawn(cluster.tool("kubectl").args(["proxy", "--port=8001"]));

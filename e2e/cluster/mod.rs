@@ -1,6 +1,7 @@
 //! The control plane against a real API server. One test runs all the checks, to share the cost of starting one.
 
 mod connection;
+mod egress;
 mod watching;
 
 use serde_json::json;
@@ -18,6 +19,7 @@ fn watching_a_cluster() {
         watching::an_external_name_cannot_lead_to_loopback(&cluster);
         watching::the_selector_follows_labels(&cluster, &pod);
         watching::the_throttle_merges_a_burst_and_keeps_its_end(&cluster);
+        egress::a_proxy_is_chosen_as_kubectl_chooses_it(&cluster);
         connection::each_way_to_connect_beats_the_next(&cluster);
     });
 }

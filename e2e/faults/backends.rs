@@ -63,7 +63,9 @@ fn a_connection_that_was_asked_to_close_is_not_kept_though_the_pod_does_not_say_
         wire.send("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")?;
         wire.socket.peek(&mut [0]).map(drop)
     });
-    let site = Site::serving(&[&pod]).with(Ingress::new("app").annotation("connection-proxy-header", "close")).start();
+    let site = Site::serving(&[&pod])
+        .with(Ingress::new("app").annotation("connection-proxy-header", "close"))
+        .start();
     let request = site.request(APP).post("order");
     let mut wire = request.connect().unwrap();
     assert_eq!([(); 3].map(|()| request.send_on(&mut wire).unwrap().status()), [200; 3]);
@@ -77,7 +79,9 @@ fn responses_that_stop_halfway_time_out() {
         wire.read_head().map(drop)
     });
     let app = |buffering| {
-        Ingress::new(buffering).annotation("proxy-buffering", buffering).annotation("proxy-read-timeout", "2")
+        Ingress::new(buffering)
+            .annotation("proxy-buffering", buffering)
+            .annotation("proxy-read-timeout", "2")
     };
     let drill = Drill::start(Site::serving(&[&pod]).with(app("on")).with(app("off")));
     let begin = |name| drill.request(&format!("http://{name}.example.com/")).begin();
@@ -109,7 +113,9 @@ fn send_in_bursts(site: &Site, count: usize) {
 #[test]
 fn a_dead_mirror_starves_no_other() {
     let (pod, dead, alive) = (Backend::named("web"), Backend::unreachable(), Backend::named("mirror"));
-    let site = Site::serving(&[&pod]).with(mirrored("app", &dead)).with(mirrored("other", &alive));
+    let site = Site::serving(&[&pod])
+        .with(mirrored("app", &dead))
+        .with(mirrored("other", &alive));
     let drill = Drill::start(site.flag("--workers=1"));
     send_in_bursts(&drill, 600);
     drill.wait_for_log(&["too many mirrored requests", "app.example.com"]);
@@ -130,9 +136,17 @@ fn a_mirror_that_answers_halfway_holds_no_more_than_its_share() {
         wire.send("HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nhalf")?;
         wire.read_head().map(drop)
     });
-    let drill = Drill::start(Site::serving(&[&pod]).with(mirrored("app", &mirror)).flag("--workers=1"));
+    let drill = Drill::start(
+        Site::serving(&[&pod])
+            .with(mirrored("app", &mirror))
+            .flag("--workers=1"),
+    );
     send_in_bursts(&drill, 400);
-    assert!(drill.open_files().len() < 256 + 64, "{} descriptors", drill.open_files().len());
+    assert!(
+        drill.open_files().len() < 256 + 64,
+        "{} descriptors",
+        drill.open_files().len()
+    );
     drop(mirror);
     drill.finish();
 }

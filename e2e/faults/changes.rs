@@ -35,7 +35,9 @@ fn a_rollout_drops_no_request() {
 fn a_certificate_rotates_under_traffic() {
     let certificate = |name: &str| objects::tls_secret("certificate", &pki::issue(name, &["app.example.com"]));
     let pod = Backend::named("web");
-    let site = Site::serving(&[&pod]).with(certificate("first")).with(Ingress::new("app").tls("certificate"));
+    let site = Site::serving(&[&pod])
+        .with(certificate("first"))
+        .with(Ingress::new("app").tls("certificate"));
     let mut drill = Drill::start(site);
     let request = drill.request(SECURE_APP);
     let (traffic, mut tunnel) = (Traffic::with_posts(&request), request.clone().upgrade());

@@ -22,12 +22,18 @@ fn a_crowd_of_slow_clients_holds_up_nobody() {
     let not_reading: Vec<_> = (0..20).map(|_| request.begin()).collect();
     let mut dribbling: Vec<TcpStream> = (0..1000).map(|_| request.dial().unwrap()).collect();
     for piece in ["GET / HTTP/1.1\r\n", "Host: app.example.com\r\n", "X-Slow: 1\r\n"] {
-        dribbling.iter_mut().for_each(|client| client.write_all(piece.as_bytes()).unwrap());
+        for client in &mut dribbling {
+            client.write_all(piece.as_bytes()).unwrap();
+        }
         drill.bystanders.wait_for_more();
     }
     wait_until("the downloads have begun", || pod.connections() == not_reading.len());
     drill.assert_calm();
-    assert!(drill.memory() < drill.level.memory + 2 * MOST_GROWTH, "{} bytes", drill.memory());
+    assert!(
+        drill.memory() < drill.level.memory + 2 * MOST_GROWTH,
+        "{} bytes",
+        drill.memory()
+    );
     drop((not_reading, dribbling));
     drill.finish();
 }
@@ -49,12 +55,18 @@ fn uploads_that_dribble_and_then_stop_time_out() {
     let site = Site::serving(&[&pod]).with(app("on")).with(app("off"));
     let drill = Drill::start(site.spec(json!({"clientBodyTimeout": 3})));
     let begin = |name| {
-        drill.request(&format!("http://{name}.example.com/")).method("POST").header("Content-Length", 1000).begin()
+        drill
+            .request(&format!("http://{name}.example.com/"))
+            .method("POST")
+            .header("Content-Length", 1000)
+            .begin()
     };
     let mut clients: Vec<_> = ["on", "off"].repeat(50).into_iter().map(begin).collect();
     for _ in 0..3 {
         // A write fails only if this machine stalled for longer than the timeout.
-        clients.iter_mut().for_each(|client| drop(client.send("x")));
+        for client in &mut clients {
+            let _ = client.send("x");
+        }
         drill.bystanders.wait_for_more();
     }
     wait_until("the streamed uploads reach the pod", || pod.connections() >= 50);
@@ -91,7 +103,11 @@ fn a_big_upload_waits_for_its_backend() {
         Reply::ok("whole").send(&request, wire).map(drop)
     });
     let drill = Drill::as_deployed(Site::serving(&[&pod]).spec(json!({"proxyBodySize": 0})));
-    let mut wire = drill.request(APP).method("PUT").header("Content-Length", BIG_BODY).begin();
+    let mut wire = drill
+        .request(APP)
+        .method("PUT")
+        .header("Content-Length", BIG_BODY)
+        .begin();
     thread::scope(|scope| {
         scope.spawn(|| tap.pour(&mut wire).unwrap());
         let (stalled, held_in_memory) = (tap.stalls(), drill.memory());

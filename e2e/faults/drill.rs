@@ -24,13 +24,23 @@ pub struct Level {
 
 impl Level {
     pub fn of(proxy: &Proxy) -> Self {
-        Self { memory: proxy.memory(), descriptors: proxy.open_files().len() }
+        Self {
+            memory: proxy.memory(),
+            descriptors: proxy.open_files().len(),
+        }
     }
 
     #[track_caller]
     pub fn assert_regained(&self, proxy: &Proxy) {
-        let is_closed = holds_within(PATIENCE, || proxy.open_files().len() <= self.descriptors + DESCRIPTOR_SLACK);
-        assert!(is_closed, "it had {} descriptors, and now these: {:?}", self.descriptors, proxy.open_files());
+        let is_closed = holds_within(PATIENCE, || {
+            proxy.open_files().len() <= self.descriptors + DESCRIPTOR_SLACK
+        });
+        assert!(
+            is_closed,
+            "it had {} descriptors, and now these: {:?}",
+            self.descriptors,
+            proxy.open_files()
+        );
         let is_freed = holds_within(PATIENCE, || proxy.memory() <= self.memory + MEMORY_SLACK);
         assert!(is_freed, "memory went from {} to {} bytes", self.memory, proxy.memory());
     }
@@ -49,7 +59,11 @@ pub fn assert_no_spin(proxy: &Proxy) {
 #[track_caller]
 pub fn assert_no_post_came_twice<'a>(pods: impl IntoIterator<Item = &'a Backend>) {
     let mut seen = HashSet::new();
-    for post in pods.into_iter().flat_map(Backend::received).filter(|request| request.method() == "POST") {
+    for post in pods
+        .into_iter()
+        .flat_map(Backend::received)
+        .filter(|request| request.method() == "POST")
+    {
         assert!(seen.insert(post.text()), "{} came twice", post.text());
     }
     assert!(!seen.is_empty(), "no POST came at all");
@@ -75,9 +89,17 @@ impl Drill {
         // Several drills at once need more than the usual 1,024.
         rlimit::increase_nofile_limit(u64::MAX).unwrap();
         let pod = Backend::named("bystander");
-        let site = site.service("bystander", &[&pod]).with(Ingress::new("bystander").to("bystander")).start();
+        let site = site
+            .service("bystander", &[&pod])
+            .with(Ingress::new("bystander").to("bystander"))
+            .start();
         let bystanders = Traffic::with_posts(&site.request(BYSTANDER));
-        Self { level: Level::of(&site), site, bystanders, pod }
+        Self {
+            level: Level::of(&site),
+            site,
+            bystanders,
+            pod,
+        }
     }
 
     /// For the middle of a fault: the bystanders are answered, and nothing spins.
@@ -92,19 +114,22 @@ impl Drill {
         self.bystanders.paused(|| fault(&mut self.site));
     }
 
-    pub fn lines_with(&self, words: &str) -> usize {
-        self.stderr().matches(words).count()
-    }
-
+    /// Ends the proxy too, since only then is its log whole.
     #[track_caller]
-    pub fn finish(self) {
-        let site = self.finish_despite_panics();
-        assert!(!site.stderr().contains("panic"), "something panicked");
+    pub fn finish(self) -> Exit {
+        let exit = self.finish_despite_panics().stop_at_once();
+        assert!(!exit.stderr.contains("panic"), "something panicked:\n{}", exit.stderr);
+        exit
     }
 
     #[track_caller]
     pub fn finish_despite_panics(self) -> Site {
-        let Self { site, bystanders, level, pod } = self;
+        let Self {
+            site,
+            bystanders,
+            level,
+            pod,
+        } = self;
         bystanders.assert_unharmed();
         assert_no_post_came_twice([&pod]);
         level.assert_regained(&site);

@@ -24,9 +24,13 @@ fn a_response_that_is_shorter_than_it_said_never_looks_whole() {
         let head = |framing: String| format!("HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\n{framing}\r\n\r\n");
         let chunked = head("Transfer-Encoding: chunked".into());
         match framing {
-            "length" => wire.send(head(format!("Content-Length: {}", 2 * half.len()))).and_then(|()| wire.send(half)),
+            "length" => wire
+                .send(head(format!("Content-Length: {}", 2 * half.len())))
+                .and_then(|()| wire.send(half)),
             "chunks" => wire.send(chunked).and_then(|()| wire.send_chunk(half)),
-            _ => wire.send(format!("{chunked}{:x}\r\n", 2 * half.len())).and_then(|()| wire.send(half)),
+            _ => wire
+                .send(format!("{chunked}{:x}\r\n", 2 * half.len()))
+                .and_then(|()| wire.send(half)),
         }
     });
     let mut drill = Drill::start(Site::serving(&[&pod]));
@@ -35,9 +39,15 @@ fn a_response_that_is_shorter_than_it_said_never_looks_whole() {
         drill.configure(spec.clone());
         for framing in ["length", "chunks", "within-a-chunk"] {
             for half in [100, 20_000, MIB / 4] {
-                let request = drill.request(&format!("{APP}{framing}/{half}")).header("Accept-Encoding", "gzip");
+                let request = drill
+                    .request(&format!("{APP}{framing}/{half}"))
+                    .header("Accept-Encoding", "gzip");
                 assert_ne!(request.status(), 200, "{} with {spec}", request.target);
-                assert!(!http2.try_send(&request).is_ok_and(|response| response.status() == 200), "{}", request.target);
+                assert!(
+                    !http2.try_send(&request).is_ok_and(|response| response.status() == 200),
+                    "{}",
+                    request.target
+                );
             }
         }
     }
@@ -61,7 +71,11 @@ fn bytes_past_the_end_of_a_response_never_reach_the_next_client() {
                 (_, "/length") => "200 OK\r\nContent-Length: 4\r\n\r\nreal".into(),
                 (_, "/empty") => "200 OK\r\nContent-Length: 0\r\n\r\n".into(),
                 (_, "/chunks") => "200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nreal\r\n0\r\n\r\n".into(),
-                (_, status) => format!("{} Bodiless\r\nContent-Length: {}\r\n\r\n", &status[1..], SMUGGLED.len()),
+                (_, status) => format!(
+                    "{} Bodiless\r\nContent-Length: {}\r\n\r\n",
+                    &status[1..],
+                    SMUGGLED.len()
+                ),
             };
             wire.send(format!("HTTP/1.1 {response}{SMUGGLED}"))?;
         }
@@ -77,16 +91,36 @@ fn bytes_past_the_end_of_a_response_never_reach_the_next_client() {
         ("GET", "204", 204, ""),
         ("GET", "304", 304, ""),
     ] {
-        let response = drill.request(&format!("{APP}{path}")).method(method).send_on(&mut wire).unwrap();
-        assert_eq!((response.status(), &*response.text()), (status, body), "{method} {path}");
-        assert_eq!(honest.send_on(&mut wire).unwrap().text(), "honest", "after {method} {path}");
+        let response = drill
+            .request(&format!("{APP}{path}"))
+            .method(method)
+            .send_on(&mut wire)
+            .unwrap();
+        assert_eq!(
+            (response.status(), &*response.text()),
+            (status, body),
+            "{method} {path}"
+        );
+        assert_eq!(
+            honest.send_on(&mut wire).unwrap().text(),
+            "honest",
+            "after {method} {path}"
+        );
     }
     drill.finish();
 }
 
 #[test]
 fn a_doubtful_head_is_a_502() {
-    let lengths = ["4\r\nContent-Length: 5", "4, 5", "-4", "+4", "four", "", "99999999999999999999"];
+    let lengths = [
+        "4\r\nContent-Length: 5",
+        "4, 5",
+        "-4",
+        "+4",
+        "four",
+        "",
+        "99999999999999999999",
+    ];
     let mut lines = lengths.map(|length| format!("Content-Length: {length}\r\n")).to_vec();
     lines.extend([
         "Content-Length: 4\r\nTransfer-Encoding: chunked\r\n".into(),
@@ -97,7 +131,10 @@ fn a_doubtful_head_is_a_502() {
         "X-Many: 1\r\n".repeat(257),
         format!("X-Long: {}\r\n", "x".repeat(256 << 10)),
     ]);
-    let mut responses: Vec<_> = lines.iter().map(|lines| format!("HTTP/1.1 200 OK\r\n{lines}\r\n4\r\nbody")).collect();
+    let mut responses: Vec<_> = lines
+        .iter()
+        .map(|lines| format!("HTTP/1.1 200 OK\r\n{lines}\r\n4\r\nbody"))
+        .collect();
     responses.extend([
         "HTTP/1.1 102 Processing\r\n\r\n".repeat(20_000),
         "\r\n".repeat(200_000),
@@ -132,7 +169,10 @@ fn a_chunk_that_lies_breaks_the_response_off() {
         let mut wire = drill.request(&format!("{APP}{index}")).begin();
         let mut response = wire.read_head().unwrap();
         let error = wire.read_body(&mut response).expect_err(body);
-        assert!(error.kind() != std::io::ErrorKind::WouldBlock && response.body.starts_with(b"good"), "{body:.100}");
+        assert!(
+            error.kind() != std::io::ErrorKind::WouldBlock && response.body.starts_with(b"good"),
+            "{body:.100}"
+        );
     }
     wait_until("the pod's connections are closed", || pod.open_connections() == 0);
     drill.finish();
@@ -153,7 +193,10 @@ fn a_response_may_come_one_byte_at_a_time() {
     });
     let site = Site::serving(&[&pod]).start();
     let mut wire = site.request(APP).connect().unwrap();
-    assert_eq!([(); 2].map(|()| site.request(APP).send_on(&mut wire).unwrap().text()), ["whole"; 2]);
+    assert_eq!(
+        [(); 2].map(|()| site.request(APP).send_on(&mut wire).unwrap().text()),
+        ["whole"; 2]
+    );
     assert_eq!(pod.connections(), 1);
 }
 
@@ -176,7 +219,10 @@ fn an_answer_during_an_upload_is_passed_on_and_its_connection_not_kept() {
     let pod = Backend::scripted(move |wire| {
         let request = wire.read_head()?;
         if request.method() == "GET" {
-            return Reply::ok("fresh").header("Connection", "close").send(&request, wire).map(drop);
+            return Reply::ok("fresh")
+                .header("Connection", "close")
+                .send(&request, wire)
+                .map(drop);
         }
         Reply::status(413).body("too much").send(&request, wire)?;
         if request.target() == "/stays" {
@@ -213,7 +259,11 @@ fn chunks_of_every_size_reach_a_pod_that_reads_in_small_pieces() {
     let mut site = Site::serving(&[&pod]).flag("--workers=1").start();
     each_way_to_upload(&mut site, |site| {
         for _ in 0..2 {
-            let mut wire = site.request(APP).method("POST").header("Transfer-Encoding", "chunked").begin();
+            let mut wire = site
+                .request(APP)
+                .method("POST")
+                .header("Transfer-Encoding", "chunked")
+                .begin();
             let mut rest = &body[..];
             for size in sizes.iter().chain([&0]) {
                 wire.send_chunk(rest.split_off(..*size).unwrap()).unwrap();

@@ -31,7 +31,11 @@ fn a_flood_of_resets_ends_its_connection() {
         let _ = client.send(streams(5000).flat_map(|stream| [Frame::request(stream, &request), Frame::cancel(stream)]));
         assert!(client.0.closes_within(SOON));
     }
-    assert!(pod.connections() < 500, "{} of 25,000 requests reached the pod", pod.connections());
+    assert!(
+        pod.connections() < 500,
+        "{} of 25,000 requests reached the pod",
+        pod.connections()
+    );
     drill.finish();
 }
 
@@ -41,7 +45,9 @@ fn a_reset_frees_the_upstream_connection_of_its_stream() {
     let drill = Drill::start(Site::serving(&[&pod]).spec(json!({"proxyReadTimeout": 600})));
     let request = drill.request(SECURE_APP);
     let mut client = Frames::connect(&request);
-    client.send(streams(100).map(|stream| Frame::request(stream, &request))).unwrap();
+    client
+        .send(streams(100).map(|stream| Frame::request(stream, &request)))
+        .unwrap();
     wait_until("the requests reach the pod", || pod.open_connections() == 100);
     client.send(streams(100).map(Frame::cancel)).unwrap();
     wait_until("the pod's connections are closed", || pod.open_connections() == 0);
@@ -55,12 +61,23 @@ fn a_header_that_never_ends_ends_its_connection() {
     let request = drill.request(SECURE_APP);
     let unfinished = || {
         let mut client = Frames::connect(&request);
-        client.send([Frame { flags: END_STREAM, ..Frame::request(1, &request) }]).unwrap();
+        client
+            .send([Frame {
+                flags: END_STREAM,
+                ..Frame::request(1, &request)
+            }])
+            .unwrap();
         client
     };
     for payload in [Vec::new(), field("x-filler", &"x".repeat(100)).repeat(100)] {
-        let (mut client, burst) = (unfinished(), || (0..100).map(|_| Frame::new(CONTINUATION, 0, 1, payload.clone())));
-        assert!(holds_within(SOON, || client.send(burst()).is_err()), "frames of {} bytes", payload.len());
+        let (mut client, burst) = (unfinished(), || {
+            (0..100).map(|_| Frame::new(CONTINUATION, 0, 1, payload.clone()))
+        });
+        assert!(
+            holds_within(SOON, || client.send(burst()).is_err()),
+            "frames of {} bytes",
+            payload.len()
+        );
         assert!(drill.memory() < drill.level.memory + 16 * MIB as u64);
     }
 
@@ -80,7 +97,9 @@ fn a_stream_whose_window_stays_shut_is_reset_however_busy_its_connection_is() {
     let (neighbour, mut stream, mut is_reset) = (drill.request("https://bystander.example.com/"), 1, false);
     let mut keep_busy = || {
         stream += 2;
-        client.send([Frame::new(PING, 0, 0, [0; 8]), Frame::request(stream, &neighbour)]).unwrap();
+        client
+            .send([Frame::new(PING, 0, 0, [0; 8]), Frame::request(stream, &neighbour)])
+            .unwrap();
         loop {
             let frame = client.read().unwrap();
             is_reset |= frame.kind == RST_STREAM && frame.stream == 1;
@@ -107,7 +126,9 @@ fn a_stream_that_reads_slowly_or_waits_for_its_backend_is_not_reset() {
     let pod = Backend::scripted(move |wire| {
         let request = wire.read_request()?;
         if request.target() == "/" {
-            return Reply::ok(vec![0; FIRST_WINDOW + STEPS * STEP]).send(&request, wire).map(drop);
+            return Reply::ok(vec![0; FIRST_WINDOW + STEPS * STEP])
+                .send(&request, wire)
+                .map(drop);
         }
         wire.send("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\na")?;
         held.wait();
@@ -116,7 +137,10 @@ fn a_stream_that_reads_slowly_or_waits_for_its_backend_is_not_reset() {
     let site = Site::serving(&[&pod]).spec(json!({"sendTimeout": 2})).start();
     let mut client = Frames::begin(&site.request(SECURE_APP));
     client
-        .send([Frame::window(0, 1 << 30), Frame::request(3, &site.request(&format!("{SECURE_APP}pausing")))])
+        .send([
+            Frame::window(0, 1 << 30),
+            Frame::request(3, &site.request(&format!("{SECURE_APP}pausing"))),
+        ])
         .unwrap();
     for _ in 0..STEPS {
         sleep(Duration::from_millis(250));

@@ -29,11 +29,21 @@ fn a_panic_in_a_request_ends_only_that_request() {
     let (neighbour, mut other_connection) = (http2.begin(&held).unwrap(), held.begin());
     wait_until("the held requests reach the pod", || pod.requests() == 2);
 
-    for (path, status) in [("routing", 500), ("sending", 500), ("twice", 500), ("responding", 0), ("logging", 200)] {
+    for (path, status) in [
+        ("routing", 500),
+        ("sending", 500),
+        ("twice", 500),
+        ("responding", 0),
+        ("logging", 200),
+    ] {
         let request = drill.request(&format!("{APP}{path}"));
         for _ in 0..10 {
             assert_eq!(request.status(), status, "{path}");
-            assert_eq!(http2.try_send(&request).map_or(0, |response| response.status()), status, "{path} over HTTP/2");
+            assert_eq!(
+                http2.try_send(&request).map_or(0, |response| response.status()),
+                status,
+                "{path} over HTTP/2"
+            );
         }
     }
     gate.open();
@@ -41,8 +51,13 @@ fn a_panic_in_a_request_ends_only_that_request() {
     assert_eq!(other_connection.read_response("GET").unwrap().text(), "from web");
 
     let line = drill.wait_for_log(&["a panic", "routing=/routing"]);
-    assert!(serde_json::from_str::<serde_json::Value>(&line).unwrap()["place"].to_string().contains(".rs:"), "{line}");
-    wait_until("the access log has the status", || drill.stdout().contains("/sending HTTP/1.1\" 500"));
+    assert!(
+        serde_json::from_str::<serde_json::Value>(&line).unwrap()["place"]
+            .to_string()
+            .contains(".rs:"),
+        "{line}"
+    );
+    drill.wait_for_stdout(&["/sending HTTP/1.1\" 500"]);
     drill.finish_despite_panics();
 }
 
@@ -50,7 +65,11 @@ fn a_panic_in_a_request_ends_only_that_request() {
 fn a_panic_in_reading_an_ingress_refuses_only_that_ingress() {
     let pod = Backend::named("web");
     let mut drill = Drill::start(Site::serving(&[&pod]).env(TRIPWIRES, "reading=poison"));
-    drill.apply(Ingress::new("poison").host("app.example.com").paths(&[("/admin", "Prefix", "web")]));
+    drill.apply(
+        Ingress::new("poison")
+            .host("app.example.com")
+            .paths(&[("/admin", "Prefix", "web")]),
+    );
     drill.wait_for_log(&["app/poison", "refused", "a bug in tidegate"]);
     drill.apply(Ingress::new("later"));
     let urls = ["http://app.example.com/admin", APP, "http://later.example.com/"];
@@ -61,7 +80,9 @@ fn a_panic_in_reading_an_ingress_refuses_only_that_ingress() {
 #[test]
 fn after_a_panic_in_the_control_plane_it_is_unready_and_serves_on() {
     let pod = Backend::named("web");
-    let site = Site::serving(&[&pod]).with(Ingress::new("poison")).env(TRIPWIRES, "deleting=app/poison");
+    let site = Site::serving(&[&pod])
+        .with(Ingress::new("poison"))
+        .env(TRIPWIRES, "deleting=app/poison");
     let mut site = site.flag("--shutdown-grace-period=600").start();
     let traffic = Traffic::with_posts(&site.request(APP));
     site.write_only(Change::Delete(Ingress::new("poison").into()));

@@ -39,8 +39,8 @@ fn a_crowd_of_clients_cannot_take_the_last_descriptors() {
         drop(crowd);
         wait_until("the crowd is gone", || site.open_files().len() < 100);
     });
-    assert!(drill.lines_with("cannot accept") <= most_complaints(began));
-    drill.finish();
+    let most = most_complaints(began);
+    assert!(drill.finish().lines_with("cannot accept") <= most);
 }
 
 #[test]
@@ -57,17 +57,25 @@ fn without_any_descriptor_it_serves_what_is_open_and_then_catches_up() {
         site.write_only(Change::Apply(Ingress::new("late").into()));
         assert_eq!(pooled.send_on(&mut kept).unwrap().status(), 200);
         assert_eq!(unpooled.send_on(&mut kept).unwrap().status(), 502);
-        for part in ["cannot accept a connection", "cannot accept an admin", "cannot connect", "objects.yaml"] {
+        for part in [
+            "cannot accept a connection",
+            "cannot accept an admin",
+            "cannot connect",
+            "objects.yaml",
+        ] {
             site.wait_for_log(&[part, "Too many open files"]);
         }
         assert_no_spin(site);
 
         site.limit_descriptors(None);
-        assert_eq!(waiting.map(|mut wire| wire.read_response("GET").unwrap().status()), [200, 200]);
+        assert_eq!(
+            waiting.map(|mut wire| wire.read_response("GET").unwrap().status()),
+            [200, 200]
+        );
     });
     drill.wait_for_status("http://late.example.com/", 200);
-    assert!(drill.lines_with("Too many open files") <= 3 + most_complaints(began));
-    drill.finish();
+    let most = 3 + most_complaints(began);
+    assert!(drill.finish().lines_with("Too many open files") <= most);
 }
 
 #[test]
@@ -92,7 +100,9 @@ fn a_full_disk_fails_uploads_clearly_and_lets_downloads_stream() {
 
         // A body that fills the disk by itself gives the space back.
         assert_eq!(drill.request(APP).post(pattern(MIB / 2)).status(), 500);
-        wait_until("the space is free again", || !drill.open_files().iter().any(|file| file.starts_with(path)));
+        wait_until("the space is free again", || {
+            !drill.open_files().iter().any(|file| file.starts_with(path))
+        });
         assert_eq!(upload.status(), 200);
 
         let source = tap.pod();
@@ -102,8 +112,7 @@ fn a_full_disk_fails_uploads_clearly_and_lets_downloads_stream() {
         drill.wait_for_log(&["response body", path, FULL]);
         drill.assert_calm();
         drain(&mut wire, tap.size).unwrap();
-        assert_eq!(drill.lines_with("cannot write a response body"), 1);
-        drill.finish();
+        assert_eq!(drill.finish().lines_with("cannot write a response body"), 1);
         stdout_of(Command::new("umount").arg(path));
     });
 }
@@ -127,7 +136,9 @@ fn in_a_dns_outage_known_names_are_served_without_waiting() {
         drill.wait_for_log(&[KEEPS, "api.example.net", "timed out"]);
         // A second for each would be a hundred.
         let began = Instant::now();
-        (0..100).for_each(|_| assert_eq!(drill.get(APP).text(), "first"));
+        for _ in 0..100 {
+            assert_eq!(drill.get(APP).text(), "first");
+        }
         assert!(began.elapsed() < PATIENCE);
         traffic.paused(|| drill.assert_calm());
         assert_eq!(waiting.read_response("GET").unwrap().status(), 503);
@@ -135,13 +146,12 @@ fn in_a_dns_outage_known_names_are_served_without_waiting() {
 
         dns.set_health(Health::Failing);
         assert_eq!([drill.status(APP), drill.status(UNKNOWN)], [200, 503]);
-        assert_eq!(drill.lines_with(KEEPS), 1);
 
-        dns.name("api.example", moved);
+        dns.name("api.example.net", moved);
         dns.set_health(Health::Answering);
         wait_until("the new address is used", || drill.get(APP).text() == "moved");
         drill.wait_for_status(UNKNOWN, 200);
         traffic.assert_unharmed();
-        drill.finish();
+        assert_eq!(drill.finish().lines_with(KEEPS), 1);
     });
 }

@@ -52,7 +52,10 @@ fn requests_in_flight_finish_with_connection_close() {
 
     gate.open();
     let response = busy.read_response("GET").unwrap();
-    assert_eq!((&*response.text(), response.header("connection")), ("from web", Some("close")));
+    assert_eq!(
+        (&*response.text(), response.header("connection")),
+        ("from web", Some("close"))
+    );
     drop(busy);
     assert!(site.wait_for_exit().success());
 }

@@ -119,7 +119,10 @@ impl<'de> serde::de::Visitor<'de> for Headers {
     fn visit_map<A: serde::de::MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((name, value)) = map.next_entry::<String, Value>()? {
             for value in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
-                self.0.push((name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
+                self.0.push((
+                    name.clone(),
+                    value.as_str().map_or_else(|| value.to_string(), str::to_owned),
+                ));
             }
         }
         Ok(self)
@@ -145,7 +148,10 @@ pub fn load() -> Vec<Case> {
             let file = path.strip_prefix(&root).unwrap().with_extension("");
             let parsed = serde_saphyr::from_multiple::<Case>(&fs::read_to_string(&path).unwrap());
             for case in parsed.unwrap_or_else(|error| panic!("{}: {error}", path.display())) {
-                cases.push(Case { name: format!("{}/{}", file.display(), case.name), ..case });
+                cases.push(Case {
+                    name: format!("{}/{}", file.display(), case.name),
+                    ..case
+                });
             }
         }
     }

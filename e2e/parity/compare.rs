@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::case::{Probe, items};
+use super::describe::ALL_NAMES;
 
 pub fn differences(probe: &Probe, got: &Value) -> Vec<String> {
     if probe.expect.is_null() {
@@ -15,24 +16,43 @@ pub fn differences(probe: &Probe, got: &Value) -> Vec<String> {
 
 fn walk(probe: &Probe, place: &str, want: &Value, have: &Value) -> Vec<String> {
     let differ = |want: &Value, have: &Value| {
-        if want == have { Vec::new() } else { vec![format!("{place}: expected {want}, got {have}")] }
+        if want == have {
+            Vec::new()
+        } else {
+            vec![format!("{place}: expected {want}, got {have}")]
+        }
     };
     if probe.ignore.iter().any(|ignored| ignored == place) {
         return Vec::new();
     }
     if [want, have].iter().all(|side| side.is_object() || side.is_null()) {
-        let keys: BTreeSet<_> =
-            [want, have].into_iter().filter_map(Value::as_object).flat_map(|map| map.keys()).collect();
-        let inner =
-            |key: &String| walk(probe, format!("{place}.{key}").trim_start_matches('.'), &want[key], &have[key]);
-        return keys.into_iter().flat_map(inner).collect();
+        let keys: BTreeSet<_> = [want, have]
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flat_map(|map| map.keys())
+            .collect();
+        let inner = |key: &String| {
+            walk(
+                probe,
+                format!("{place}.{key}").trim_start_matches('.'),
+                &want[key],
+                &have[key],
+            )
+        };
+        return keys
+            .into_iter()
+            .filter(|key| *key != ALL_NAMES)
+            .flat_map(inner)
+            .collect();
     }
     let count = |side: &Value| side.as_u64().unwrap_or(0);
     let is_count = place.starts_with("statuses.") || place.starts_with("services.");
     match place {
-        "upstream" if items(want).len() == items(have).len() => {
-            items(want).iter().zip(items(have)).flat_map(|(want, have)| walk(probe, place, want, have)).collect()
-        }
+        "upstream" if items(want).len() == items(have).len() => items(want)
+            .iter()
+            .zip(items(have))
+            .flat_map(|(want, have)| walk(probe, place, want, have))
+            .collect(),
         "upstream" => differ(&requests(want), &requests(have)),
         "headers.set-cookie" => differ(&cookie_parts(want), &cookie_parts(have)),
         _ if is_count && count(want).abs_diff(count(have)) <= probe.tolerance => Vec::new(),
@@ -41,7 +61,10 @@ fn walk(probe: &Probe, place: &str, want: &Value, have: &Value) -> Vec<String> {
 }
 
 fn requests(upstream: &Value) -> Value {
-    items(upstream).iter().map(|each| json!([each["service"], each["request"]])).collect()
+    items(upstream)
+        .iter()
+        .map(|each| json!([each["service"], each["request"]]))
+        .collect()
 }
 
 /// Set-Cookie values, where neither the order of attributes nor the case of their names counts.
@@ -55,7 +78,12 @@ fn cookie_parts(cookies: &Value) -> Value {
         let attributes = attributes.split(';').map(str::trim).filter(|text| !text.is_empty());
         (pair.to_owned(), attributes.map(attribute).collect::<BTreeSet<_>>())
     };
-    let mut all: Vec<_> = items(cookies).iter().chain([cookies]).filter_map(Value::as_str).map(parts).collect();
+    let mut all: Vec<_> = items(cookies)
+        .iter()
+        .chain([cookies])
+        .filter_map(Value::as_str)
+        .map(parts)
+        .collect();
     all.sort();
     json!(all)
 }
@@ -67,12 +95,25 @@ fn every_kind_of_departure_is_found() {
     let found = |pointer: &str, value: Value| {
         let mut got = expect.clone();
         *got.pointer_mut(pointer).unwrap() = value;
-        differences(&Probe { expect: expect.clone(), ..Probe::default() }, &got).len()
+        differences(
+            &Probe {
+                expect: expect.clone(),
+                ..Probe::default()
+            },
+            &got,
+        )
+        .len()
     };
     assert_eq!(found("/headers/set-cookie", json!("a=1; secure; path=/")), 0);
     assert_eq!(found("/headers/set-cookie", json!("a=1; Path=/")), 1);
     assert_eq!(found("/status", json!("closed")), 1);
     assert_eq!(found("/headers", json!({"x-extra": "1"})), 2);
     assert_eq!(found("/upstream", json!([])), 1);
-    assert_eq!(found("/upstream/0", json!({"service": "web", "request": "GET /", "headers": {"x-a": "1"}})), 1);
+    assert_eq!(
+        found(
+            "/upstream/0",
+            json!({"service": "web", "request": "GET /", "headers": {"x-a": "1"}})
+        ),
+        1
+    );
 }

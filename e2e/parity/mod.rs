@@ -2,7 +2,7 @@
 
 pub mod case;
 mod compare;
-mod describe;
+pub mod describe;
 pub mod pods;
 mod probe;
 mod short_form;
@@ -34,7 +34,12 @@ fn recorded_cases() {
 
         let cluster = Cluster::start();
         cluster.apply(objects::namespace(SYSTEM, json!({})));
-        let mut replay = Replay { cluster: &cluster, world: World::new(&cluster), proxy: None, markers: 0 };
+        let mut replay = Replay {
+            cluster: &cluster,
+            world: World::new(&cluster),
+            proxy: None,
+            markers: 0,
+        };
         let mut failed = Vec::new();
         for (index, case) in cases.iter().enumerate() {
             if case.fresh || index > 0 && case.settings() != cases[index - 1].settings() {
@@ -63,22 +68,47 @@ impl Replay<'_> {
         let problems = match self.world.build(case).and_then(|()| self.settle(case)) {
             Ok(()) => {
                 let mut cookies = Cookies::default();
-                let seen: Vec<_> =
-                    case.probes.iter().map(|each| probe::run(each, &self.world.pods, &mut cookies)).collect();
-                case.probes.iter().zip(&seen).flat_map(|(probe, got)| self.check(case, probe, got)).collect()
+                let seen: Vec<_> = case
+                    .probes
+                    .iter()
+                    .map(|each| probe::run(each, &self.world.pods, &mut cookies))
+                    .collect();
+                case.probes
+                    .iter()
+                    .zip(&seen)
+                    .flat_map(|(probe, got)| self.check(case, probe, got))
+                    .collect()
             }
-            Err(problem) => vec![problem, self.proxy.take().map(|proxy| proxy.stderr()).unwrap_or_default()],
+            Err(problem) => {
+                vec![
+                    problem,
+                    self.proxy
+                        .take()
+                        .map(|mut proxy| proxy.stop_at_once().stderr)
+                        .unwrap_or_default(),
+                ]
+            }
         };
         self.world.clear();
         problems
     }
 
     fn check(&self, case: &Case, probe: &Probe, got: &Value) -> Vec<String> {
-        let label = probe.raw.as_ref().map_or(format!("{} {}", probe.method(), probe.url()), |raw| format!("{raw:?}"));
-        let reason = probe.differs.as_ref().map(|reason| format!(" (not a recording: {reason})")).unwrap_or_default();
+        let label = probe
+            .raw
+            .as_ref()
+            .map_or(format!("{} {}", probe.method(), probe.url()), |raw| format!("{raw:?}"));
+        let reason = probe
+            .differs
+            .as_ref()
+            .map(|reason| format!(" (not a recording: {reason})"))
+            .unwrap_or_default();
         let mut lines = compare::differences(probe, got);
         lines.extend(agreement::disagreements(self.cluster, case, probe, got));
-        lines.iter().map(|line| format!("{label:.100}: {line:.400}{reason}")).collect()
+        lines
+            .iter()
+            .map(|line| format!("{label:.100}: {line:.400}{reason}"))
+            .collect()
     }
 
     /// Adds one more Ingress, Service and Secret, last, and waits until they are served.
@@ -88,16 +118,37 @@ impl Replay<'_> {
         let name = format!("ready-{}", self.markers);
         let (host, secure_host) = (format!("{name}.parity.test"), format!("tls-{name}.parity.test"));
         self.world.service(&name, &Value::Null, &[json!(80)])?;
-        self.world.apply(short_form::secret(&name, &json!({"hosts": [secure_host]})))?;
-        self.world.apply(Ingress::new(&format!("tls-{name}")).host(&secure_host).to(&name).tls(&name).into())?;
-        self.world.apply(Ingress::new(&name).host(&host).to(&name).annotation("enable-global-auth", "false").into())?;
+        self.world
+            .apply(short_form::secret(&name, &json!({"hosts": [secure_host]})))?;
+        self.world.apply(
+            Ingress::new(&format!("tls-{name}"))
+                .host(&secure_host)
+                .to(&name)
+                .tls(&name)
+                .into(),
+        )?;
+        self.world.apply(
+            Ingress::new(&name)
+                .host(&host)
+                .to(&name)
+                .annotation("enable-global-auth", "false")
+                .into(),
+        )?;
         let proxy = match &mut self.proxy {
             Some(proxy) => proxy,
             none => none.insert(start(self.cluster, case)?),
         };
 
         self.world.pods.answer_with(&case.ready.replies);
-        let ask = |url| probe::exchange(&Probe { url: Some(url), ..case.ready.clone() }, &Cookies::default());
+        let ask = |url| {
+            probe::exchange(
+                &Probe {
+                    url: Some(url),
+                    ..case.ready.clone()
+                },
+                &Cookies::default(),
+            )
+        };
         let served = || {
             ask(format!("http://{host}/")).response.text() == format!("from {name}")
                 && ask(format!("https://{secure_host}/")).certificate.as_ref() == Some(&name)
@@ -120,15 +171,25 @@ fn start(cluster: &Cluster, case: &Case) -> Result<Proxy, String> {
     fs::write(&file, config_map.to_string()).unwrap();
     let migrated = tidegate().arg("migrate").arg(file.path()).output().unwrap();
     let Ok(mut config @ Value::Object(_)) = serde_saphyr::from_slice(&migrated.stdout) else {
-        return Err(format!("migrate printed no ProxyConfig: {}", String::from_utf8_lossy(&migrated.stderr)));
+        return Err(format!(
+            "migrate printed no ProxyConfig: {}",
+            String::from_utf8_lossy(&migrated.stderr)
+        ));
     };
     for (field, value) in &case.spec {
         config["spec"][field] = value.clone();
     }
     cluster.try_apply(config)?;
 
-    let launch = cluster.launch().env("POD_NAMESPACE", SYSTEM).env("POD_NAME", "controller");
+    let launch = cluster
+        .launch()
+        .env("POD_NAMESPACE", SYSTEM)
+        .env("POD_NAME", "controller");
     let listeners =
         [("http", 80), ("https", 443)].map(|(name, port)| format!("--{name}-listen={}:{port}", network::NODE));
-    Ok(listeners.iter().chain(&case.flags).fold(launch, |launch, flag| launch.flag(flag)).spawn())
+    Ok(listeners
+        .iter()
+        .chain(&case.flags)
+        .fold(launch, |launch, flag| launch.flag(flag))
+        .spawn())
 }

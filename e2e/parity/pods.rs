@@ -31,27 +31,42 @@ pub struct Pods {
 
 impl Pods {
     pub fn start() -> Self {
-        Self { script: Arc::default(), dns: Dns::start(), listeners: Vec::new() }
+        Self {
+            script: Arc::default(),
+            dns: Dns::start(),
+            listeners: Vec::new(),
+        }
     }
 
     pub fn listen(&mut self, address: impl Into<IpAddr>, port: u16, service: &str, pod: usize) {
         let (script, service) = (self.script.clone(), service.to_owned());
-        self.listeners.push(Backend::replying_at((address, port).into(), move |request| {
-            let mut script = script.lock();
-            script.seen.push(Seen { service: service.clone(), pod, request: request.clone() });
-            let name = service.trim_end_matches("@cluster-ip");
-            let scripted = script.replies.get(&format!("{name}.{pod}")).or(script.replies.get(name));
-            reply(&scripted.cloned().unwrap_or_default(), name)
-        }));
+        self.listeners
+            .push(Backend::replying_at((address, port).into(), move |request| {
+                let mut script = script.lock();
+                script.seen.push(Seen {
+                    service: service.clone(),
+                    pod,
+                    request: request.clone(),
+                });
+                let name = service.trim_end_matches("@cluster-ip");
+                let scripted = script
+                    .replies
+                    .get(&format!("{name}.{pod}"))
+                    .or(script.replies.get(name));
+                reply(&scripted.cloned().unwrap_or_default(), name)
+            }));
     }
 
-    /// Makes names that begin with `SERVICE.NAMESPACE` resolve to `address`.
+    /// Makes a whole name resolve to `address`.
     pub fn name(&self, name: String, address: impl Into<IpAddr>) {
         self.dns.name(name, address);
     }
 
     pub fn answer_with(&self, replies: &BTreeMap<String, ScriptedReply>) {
-        *self.script.lock() = Script { replies: replies.clone(), seen: Vec::new() };
+        *self.script.lock() = Script {
+            replies: replies.clone(),
+            seen: Vec::new(),
+        };
     }
 
     pub fn take_seen(&self) -> Vec<Seen> {
@@ -65,8 +80,16 @@ impl Pods {
 }
 
 fn reply(scripted: &ScriptedReply, service: &str) -> Reply {
-    let reply = if scripted.close { Reply::hang_up() } else { Reply::status(scripted.status.unwrap_or(200)) };
-    let reply = scripted.headers.0.iter().fold(reply, |reply, (name, value)| reply.header(name, value));
+    let reply = if scripted.close {
+        Reply::hang_up()
+    } else {
+        Reply::status(scripted.status.unwrap_or(200))
+    };
+    let reply = scripted
+        .headers
+        .0
+        .iter()
+        .fold(reply, |reply, (name, value)| reply.header(name, value));
     let body = content(scripted.size, scripted.body.as_deref(), &format!("from {service}"));
     reply.body(body).after(Duration::from_secs_f64(scripted.delay))
 }

@@ -21,7 +21,11 @@ pub struct Cookies(Vec<(String, String)>);
 
 impl Cookies {
     pub fn header(&self) -> String {
-        self.0.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join("; ")
+        self.0
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 
     fn remember(&mut self, response: &Message) {
@@ -80,12 +84,19 @@ pub fn exchange(probe: &Probe, cookies: &Cookies) -> Outcome {
         }
         Err(_) => (json!("closed"), Message::default()),
     };
-    Outcome { status, certificate, response }
+    Outcome {
+        status,
+        certificate,
+        response,
+    }
 }
 
 fn request(probe: &Probe, cookies: &Cookies) -> Request {
     let secure = probe.url().starts_with("https:");
-    let address = probe.to.as_ref().map_or(network::NODE, |address| address.parse().unwrap());
+    let address = probe
+        .to
+        .as_ref()
+        .map_or(network::NODE, |address| address.parse().unwrap());
     let mut request = Request::new((address, if secure { 443 } else { 80 }).into(), probe.url())
         .method(probe.method())
         .body(content(probe.size, probe.body.as_deref(), ""))
@@ -108,9 +119,22 @@ fn tls_options(probe: &Probe) -> TlsOptions {
     });
     let identity = probe.client_cert.as_ref().map(|client| {
         let authority = client.ca.as_deref().unwrap_or("ca");
-        pki::Order { name: &client.name, hosts: &[], authority, expired: client.expired, rsa: true }.issue()
+        pki::Order {
+            name: &client.name,
+            hosts: &[],
+            authority,
+            expired: client.expired,
+            rsa: true,
+        }
+        .issue()
     });
-    TlsOptions { sni: probe.sni.clone(), version, ciphers: probe.ciphers.clone(), identity, alpn: Vec::new() }
+    TlsOptions {
+        sni: probe.sni.clone(),
+        version,
+        ciphers: probe.ciphers.clone(),
+        identity,
+        alpn: Vec::new(),
+    }
 }
 
 fn latin1(text: &str) -> Vec<u8> {
@@ -124,15 +148,28 @@ fn tally(probe: &Probe, times: usize, pods: &Pods, cookies: &Cookies) -> Value {
         while let number = next.fetch_add(1, Ordering::Relaxed)
             && number < times
         {
-            let mut numbered = Probe { url: Some(probe.url().to_owned()), ..probe.clone() };
-            for text in numbered.headers.0.iter_mut().map(|(_, value)| value).chain(&mut numbered.url) {
+            let mut numbered = Probe {
+                url: Some(probe.url().to_owned()),
+                ..probe.clone()
+            };
+            for text in numbered
+                .headers
+                .0
+                .iter_mut()
+                .map(|(_, value)| value)
+                .chain(&mut numbered.url)
+            {
                 *text = text.replace("{n}", &number.to_string());
             }
             let status = exchange(&numbered, cookies).status.to_string().replace('"', "");
             *statuses.lock().entry(status).or_default() += 1;
         }
     };
-    thread::scope(|scope| (0..probe.parallel.unwrap_or(1)).for_each(|_| drop(scope.spawn(client))));
+    thread::scope(|scope| {
+        for _ in 0..probe.parallel.unwrap_or(1) {
+            scope.spawn(client);
+        }
+    });
 
     let (mut services, mut distinct) = (BTreeMap::<String, u64>::new(), BTreeSet::new());
     for seen in pods.take_seen() {

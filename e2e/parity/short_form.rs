@@ -10,13 +10,26 @@ use crate::support::{Ingress, pki};
 pub fn ingress(short: &Value, index: usize) -> Value {
     if short.get("kind").is_some() {
         let mut whole = short.clone();
-        whole["metadata"].as_object_mut().unwrap().entry("namespace").or_insert(json!(NAMESPACE));
+        whole["metadata"]
+            .as_object_mut()
+            .unwrap()
+            .entry("namespace")
+            .or_insert(json!(NAMESPACE));
         return whole;
     }
     let field = |key, default: Value| short.get(key).cloned().unwrap_or(default);
-    let nonempty = |value: Value| if value == "" || value == json!([]) { Value::Null } else { value };
+    let nonempty = |value: Value| {
+        if value == "" || value == json!([]) {
+            Value::Null
+        } else {
+            value
+        }
+    };
 
-    let (host, paths) = (field("host", json!("app.example.com")), field("paths", json!([["/", "Prefix", "web"]])));
+    let (host, paths) = (
+        field("host", json!("app.example.com")),
+        field("paths", json!([["/", "Prefix", "web"]])),
+    );
     let rules = field("rules", json!([{"host": host, "paths": paths}]));
     let hosts: Vec<_> = items(&rules).iter().map(|rule| &rule["host"]).collect();
     let tls = match &short["tls"] {
@@ -24,12 +37,17 @@ pub fn ingress(short: &Value, index: usize) -> Value {
         Value::Bool(false) => Value::Null,
         other => nonempty(other.clone()),
     };
-    let name = short["name"].as_str().map_or_else(|| format!("ingress-{index}"), str::to_owned);
+    let name = short["name"]
+        .as_str()
+        .map_or_else(|| format!("ingress-{index}"), str::to_owned);
     let mut ingress = Ingress::new(&format!("{}/{name}", short["namespace"].as_str().unwrap_or(NAMESPACE)))
         .spec("rules", nonempty(items(&rules).iter().map(rule).collect()))
         .spec("ingressClassName", nonempty(field("class", json!("nginx"))))
         .spec("tls", tls)
-        .spec("defaultBackend", short["defaultBackend"].as_str().map(ingress_backend).into());
+        .spec(
+            "defaultBackend",
+            short["defaultBackend"].as_str().map(ingress_backend).into(),
+        );
     for (key, value) in short["annotations"].as_object().into_iter().flatten() {
         ingress = ingress.annotation(key, value.as_str().unwrap());
     }
@@ -44,7 +62,11 @@ fn rule(short: &Value) -> Value {
         object
     };
     let path = |path: &Value| {
-        with(json!({"pathType": path[1], "backend": ingress_backend(path[2].as_str().unwrap())}), "path", &path[0])
+        with(
+            json!({"pathType": path[1], "backend": ingress_backend(path[2].as_str().unwrap())}),
+            "path",
+            &path[0],
+        )
     };
     let paths: Value = items(&short["paths"]).iter().map(path).collect();
     with(json!({"http": {"paths": paths}}), "host", &short["host"])
@@ -52,7 +74,9 @@ fn rule(short: &Value) -> Value {
 
 pub fn secret(name: &str, short: &Value) -> Value {
     let given = short["data"].as_object().into_iter().flatten();
-    let mut data: Vec<_> = given.map(|(key, text)| (key.as_str(), text.as_str().unwrap().to_owned())).collect();
+    let mut data: Vec<_> = given
+        .map(|(key, text)| (key.as_str(), text.as_str().unwrap().to_owned()))
+        .collect();
     if let Some(hosts) = short.get("hosts") {
         let order = pki::Order {
             name: short["name"].as_str().unwrap_or(objects::located(name).1),
@@ -64,8 +88,19 @@ pub fn secret(name: &str, short: &Value) -> Value {
         let identity = order.issue();
         data.extend([("tls.crt", identity.certificate), ("tls.key", identity.key)]);
     }
-    data.extend(short["ca"].as_str().map(|authority| ("ca.crt", pki::authority_pem(authority))));
-    let mut secret = objects::secret(name, &data.iter().map(|(key, text)| (*key, &**text)).collect::<Vec<_>>());
-    secret["type"] = json!(if short.get("hosts").is_some() { "kubernetes.io/tls" } else { "Opaque" });
+    data.extend(
+        short["ca"]
+            .as_str()
+            .map(|authority| ("ca.crt", pki::authority_pem(authority))),
+    );
+    let mut secret = objects::secret(
+        name,
+        &data.iter().map(|(key, text)| (*key, &**text)).collect::<Vec<_>>(),
+    );
+    secret["type"] = json!(if short.get("hosts").is_some() {
+        "kubernetes.io/tls"
+    } else {
+        "Opaque"
+    });
     secret
 }

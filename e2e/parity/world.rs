@@ -29,7 +29,13 @@ pub struct World<'a> {
 
 impl<'a> World<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        Self { cluster, pods: Pods::start(), created: Vec::new(), namespaces: BTreeSet::new(), subnets: 0 }
+        Self {
+            cluster,
+            pods: Pods::start(),
+            created: Vec::new(),
+            namespaces: BTreeSet::new(),
+            subnets: 0,
+        }
     }
 
     pub fn apply(&mut self, object: Value) -> Result<(), String> {
@@ -51,10 +57,16 @@ impl<'a> World<'a> {
     }
 
     pub fn build(&mut self, case: &Case) -> Result<(), String> {
-        let ingresses = case.ingresses.iter().enumerate().map(|(index, short)| short_form::ingress(short, index));
+        let ingresses = case
+            .ingresses
+            .iter()
+            .enumerate()
+            .map(|(index, short)| short_form::ingress(short, index));
         let ingresses: Vec<_> = ingresses.collect();
         case.objects.iter().try_for_each(|object| self.apply(object.clone()))?;
-        case.config_maps.iter().try_for_each(|(name, data)| self.apply(objects::config_map(name, data.clone())))?;
+        case.config_maps
+            .iter()
+            .try_for_each(|(name, data)| self.apply(objects::config_map(name, data.clone())))?;
         self.secrets(case, &ingresses)?;
         self.services(case, &ingresses)?;
         for (index, ingress) in ingresses.into_iter().enumerate() {
@@ -74,16 +86,27 @@ impl<'a> World<'a> {
                 secrets.extend(beside(ingress, &tls["secretName"]).map(|name| (name, json!({"hosts": tls["hosts"]}))));
             }
         }
-        secrets.extend(case.secrets.iter().map(|(name, short)| (qualified(name), short.clone())));
+        secrets.extend(
+            case.secrets
+                .iter()
+                .map(|(name, short)| (qualified(name), short.clone())),
+        );
         secrets.retain(|_, short| short != "missing");
-        secrets.iter().try_for_each(|(name, short)| self.apply(short_form::secret(name, short)))
+        secrets
+            .iter()
+            .try_for_each(|(name, short)| self.apply(short_form::secret(name, short)))
     }
 
     fn services(&mut self, case: &Case, ingresses: &[Value]) -> Result<(), String> {
         let mut ports = BTreeMap::<String, Vec<Value>>::new();
         for ingress in ingresses {
-            let paths = items(&ingress["spec"]["rules"]).iter().flat_map(|rule| items(&rule["http"]["paths"]));
-            for backend in paths.map(|path| &path["backend"]).chain([&ingress["spec"]["defaultBackend"]]) {
+            let paths = items(&ingress["spec"]["rules"])
+                .iter()
+                .flat_map(|rule| items(&rule["http"]["paths"]));
+            for backend in paths
+                .map(|path| &path["backend"])
+                .chain([&ingress["spec"]["defaultBackend"]])
+            {
                 if let Some(name) = beside(ingress, &backend["service"]["name"]) {
                     ports
                         .entry(name)
@@ -97,16 +120,21 @@ impl<'a> World<'a> {
             let usual = if &url[1] == "https" { 443 } else { 80 };
             let port = url.get(3).map_or(usual, |port| port.as_str().parse::<u16>().unwrap());
             match url[2].split('.').collect::<Vec<_>>()[..] {
-                [name, namespace, "svc", ..] => {
-                    ports.entry(format!("{namespace}/{name}")).or_default().push(port.into())
-                }
+                [name, namespace, "svc", ..] => ports
+                    .entry(format!("{namespace}/{name}"))
+                    .or_default()
+                    .push(port.into()),
                 _ => drop(outside.insert(port)),
             }
         }
         for port in outside {
             self.pods.listen(OUTSIDE, port, "outside", 0);
         }
-        let overrides: BTreeMap<_, _> = case.services.iter().map(|(name, short)| (qualified(name), short)).collect();
+        let overrides: BTreeMap<_, _> = case
+            .services
+            .iter()
+            .map(|(name, short)| (qualified(name), short))
+            .collect();
         for name in overrides.keys() {
             ports.entry(name.clone()).or_insert(vec![json!(80)]);
         }
@@ -122,7 +150,10 @@ impl<'a> World<'a> {
     pub fn service(&mut self, name: &str, short: &Value, wanted: &[Value]) -> Result<(), String> {
         let ports = named_ports(short.get("ports").map_or(wanted, items));
         let declared = |target: fn(u16) -> u16| -> Value {
-            ports.iter().map(|(name, port)| json!({"name": name, "port": port, "targetPort": target(*port)})).collect()
+            ports
+                .iter()
+                .map(|(name, port)| json!({"name": name, "port": port, "targetPort": target(*port)}))
+                .collect()
         };
         if let Some(external) = short.get("externalName") {
             let spec = json!({"type": "ExternalName", "externalName": external, "ports": declared(|port| port)});
@@ -134,7 +165,8 @@ impl<'a> World<'a> {
         let address = Ipv4Addr::new(198, 19, (slot % 250) as u8 + 1, (slot / 250 % 250) as u8 + 1);
         let spec = json!({"ports": declared(|_| POD_PORT), "clusterIP": address});
         self.apply(object("v1", "Service", name, json!({"spec": spec})))?;
-        self.pods.name(format!("{service}.{namespace}"), address);
+        self.pods
+            .name(format!("{service}.{namespace}.svc.cluster.local"), address);
         for (_, port) in &ports {
             self.pods.listen(address, *port, &format!("{service}@cluster-ip"), 0);
         }
@@ -144,7 +176,12 @@ impl<'a> World<'a> {
             "ports": ports.iter().map(|(name, _)| json!({"name": name, "port": POD_PORT})).collect::<Value>(),
             "endpoints": self.endpoints(service, short.get("pods").unwrap_or(&json!(["ready"]))),
         });
-        self.apply(object("discovery.k8s.io/v1", "EndpointSlice", &format!("{name}-x1y2z"), slice))
+        self.apply(object(
+            "discovery.k8s.io/v1",
+            "EndpointSlice",
+            &format!("{name}-x1y2z"),
+            slice,
+        ))
     }
 
     fn endpoints(&mut self, service: &str, states: &Value) -> Value {
@@ -164,7 +201,10 @@ impl<'a> World<'a> {
 
 /// The name and number of each distinct port, which a case gives by one or the other.
 fn named_ports(wanted: &[Value]) -> Vec<(String, u16)> {
-    let distinct = wanted.iter().enumerate().filter(|(index, port)| !wanted[..*index].contains(port));
+    let distinct = wanted
+        .iter()
+        .enumerate()
+        .filter(|(index, port)| !wanted[..*index].contains(port));
     let named = |(index, (_, port)): (usize, (usize, &Value))| match port.as_str() {
         Some(name) => (name.to_owned(), 7000 + index as u16),
         None => (format!("p{port}"), port.as_u64().unwrap() as u16),

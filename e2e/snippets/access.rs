@@ -10,14 +10,21 @@ fn statuses<const N: usize>(site: &Site, target: &str, clients: [&str; N]) -> [u
 #[test]
 fn the_first_address_rule_that_matches_decides() {
     let pod = echoing();
-    let mut site = site_with(&pod, &[(LOCATION, "deny 127.0.0.2; allow 127.0.0.0/24; allow ::1; deny all;")]);
+    let mut site = site_with(
+        &pod,
+        &[(LOCATION, "deny 127.0.0.2; allow 127.0.0.0/24; allow ::1; deny all;")],
+    );
     let clients = ["127.0.0.1", "127.0.0.2", "127.0.1.1"];
     assert_eq!(statuses(&site, "/", clients), [200, 403, 403]);
 
     site.annotate(&[(SERVER, "allow 127.0.0.2; deny all;")]);
     assert_eq!(statuses(&site, "/", clients), [403, 200, 403]);
     // A route with rules of its own inherits none, and the annotation's come before the snippet's.
-    site.annotate(&[(SERVER, "deny all;"), ("denylist-source-range", "127.0.0.2"), (LOCATION, "allow 127.0.0.2;")]);
+    site.annotate(&[
+        (SERVER, "deny all;"),
+        ("denylist-source-range", "127.0.0.2"),
+        (LOCATION, "allow 127.0.0.2;"),
+    ]);
     assert_eq!(statuses(&site, "/", clients), [200, 403, 200]);
 }
 
@@ -54,14 +61,29 @@ fn auth_request_asks_a_location() {
     assert_eq!(site.get(APP).header("www-authenticate"), Some("Bearer"));
     let with_token = |site: &Site, token| site.request(&at("/a?b")).header("X-Token", token).post("body").status();
     assert_eq!([403, 302, 204].map(|token| with_token(&site, token)), [403, 500, 200]);
-    assert_eq!((auth.last().target(), auth.last().header("x-asked")), ("/check", Some("/a?b")));
-    assert_eq!((pod.last().header("x-user"), pod.last().text(), pod.requests()), (Some("ann"), "body".into(), 1));
+    assert_eq!(
+        (auth.last().target(), auth.last().header("x-asked")),
+        ("/check", Some("/a?b"))
+    );
+    assert_eq!(
+        (pod.last().header("x-user"), pod.last().text(), pod.requests()),
+        (Some("ann"), "body".into(), 1)
+    );
 
-    site.annotate(&[(SERVER, &asking), (LOCATION, "satisfy any; allow 127.0.0.2; deny all; auth_request /auth;")]);
-    assert_eq!((statuses(&site, "/", ["127.0.0.1", "127.0.0.2"]), with_token(&site, 200)), ([401, 200], 200));
+    site.annotate(&[
+        (SERVER, &asking),
+        (LOCATION, "satisfy any; allow 127.0.0.2; deny all; auth_request /auth;"),
+    ]);
+    assert_eq!(
+        (statuses(&site, "/", ["127.0.0.1", "127.0.0.2"]), with_token(&site, 200)),
+        ([401, 200], 200)
+    );
     site.annotate(&[(SERVER, &format!("auth_request /auth; {asking}"))]);
     assert_eq!(site.status(APP), 401);
-    site.annotate(&[(SERVER, &format!("auth_request /auth; {asking}")), (LOCATION, "auth_request off;")]);
+    site.annotate(&[
+        (SERVER, &format!("auth_request /auth; {asking}")),
+        (LOCATION, "auth_request off;"),
+    ]);
     assert_eq!(site.status(APP), 200);
 }
 
@@ -70,7 +92,10 @@ fn auth_basic_off_opens_only_its_location() {
     let pod = echoing();
     let mut site = site_with(&pod, &[]);
     site.apply(objects::secret("users", &[("auth", "ann:{PLAIN}secret")]));
-    let open = format!("location /health {{ auth_basic off; proxy_pass http://{}; }}", pod.address);
+    let open = format!(
+        "location /health {{ auth_basic off; proxy_pass http://{}; }}",
+        pod.address
+    );
     site.annotate(&[("auth-type", "basic"), ("auth-secret", "users"), (SERVER, &open)]);
     assert_answers(&site, &[("/", "401"), ("/health", "200 /health")]);
 }
@@ -90,13 +115,18 @@ fn a_password_does_not_displace_the_hosts_auth_request() {
 fn limit_req_counts_by_the_key_of_its_zone() {
     let pod = echoing();
     let mut site = site_with(&pod, &[]);
-    site.configure(allowing(json!({"httpSnippet": "limit_req_zone $arg_key zone=keys:1m rate=1r/m;"})));
+    site.configure(allowing(
+        json!({"httpSnippet": "limit_req_zone $arg_key zone=keys:1m rate=1r/m;"}),
+    ));
     site.annotate(&[(
         LOCATION,
         "limit_req zone=keys burst=1 nodelay; limit_req_status 429; limit_req_log_level warn;",
     )]);
     let status = |site: &Site, key| site.status(&at(&format!("/?key={key}")));
-    assert_eq!(["a", "a", "a", "b", "", "", ""].map(|key| status(&site, key)), [200, 200, 429, 200, 200, 200, 200]);
+    assert_eq!(
+        ["a", "a", "a", "b", "", "", ""].map(|key| status(&site, key)),
+        [200, 200, 429, 200, 200, 200, 200]
+    );
     site.annotate(&[(SERVER, "limit_req zone=keys;")]);
     assert_eq!(["a", "c", "c"].map(|key| status(&site, key)), [503, 200, 503]);
 }
@@ -106,7 +136,9 @@ fn limit_conn_counts_requests_in_progress() {
     let gate = Gate::default();
     let pod = gate.pod();
     let mut site = site_with(&pod, &[]);
-    site.configure(allowing(json!({"httpSnippet": "limit_conn_zone $binary_remote_addr zone=clients:1m;"})));
+    site.configure(allowing(
+        json!({"httpSnippet": "limit_conn_zone $binary_remote_addr zone=clients:1m;"}),
+    ));
     site.annotate(&[(LOCATION, "limit_conn clients 1; limit_conn_status 429;")]);
     let mut held = site.request(&at("/held")).begin();
     wait_until("the first request is at the backend", || pod.requests() == 1);
@@ -122,13 +154,23 @@ fn the_real_address_comes_only_from_a_trusted_peer() {
     let trust = "set_real_ip_from 127.0.0.2; set_real_ip_from 10.0.0.0/8; real_ip_header CF-Connecting-IP;";
     let mut site = site_with(&pod, &[]);
     let seen = |site: &Site, client| {
-        site.request(APP).from(client).header("CF-Connecting-IP", "192.0.2.1, 10.0.0.1").send();
+        site.request(APP)
+            .from(client)
+            .header("CF-Connecting-IP", "192.0.2.1, 10.0.0.1")
+            .send();
         pod.last().header("x-real-ip").unwrap().to_owned()
     };
     for scope in [SERVER, LOCATION] {
         site.annotate(&[(scope, trust)]);
-        assert_eq!([seen(&site, "127.0.0.1"), seen(&site, "127.0.0.2")], ["127.0.0.1", "10.0.0.1"], "{scope}");
-        site.annotate(&[(scope, &format!("{trust} real_ip_recursive on; allow 192.0.2.1; deny all;"))]);
+        assert_eq!(
+            [seen(&site, "127.0.0.1"), seen(&site, "127.0.0.2")],
+            ["127.0.0.1", "10.0.0.1"],
+            "{scope}"
+        );
+        site.annotate(&[(
+            scope,
+            &format!("{trust} real_ip_recursive on; allow 192.0.2.1; deny all;"),
+        )]);
         assert_eq!(seen(&site, "127.0.0.2"), "192.0.2.1", "{scope}");
     }
 }

@@ -14,7 +14,13 @@ fn sub_filter_replaces_once_or_always_in_its_types() {
         reply.header("Content-Type", format!("text{}", request.target()))
     });
     let mut site = site_with(&pod, &[(LOCATION, "sub_filter cat $host; sub_filter dog '';")]);
-    assert_answers(&site, &[("/html", "200 a app.example.com, a CAT, a"), ("/css", "200 a cat, a CAT, a dog")]);
+    assert_answers(
+        &site,
+        &[
+            ("/html", "200 a app.example.com, a CAT, a"),
+            ("/css", "200 a cat, a CAT, a dog"),
+        ],
+    );
     assert_eq!(site.get(&at("/html")).header("last-modified"), None);
     site.annotate(&[(
         LOCATION,
@@ -52,7 +58,10 @@ fn a_body_of_unknown_length_can_end_with_the_connection() {
         wire.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nbody\r\n0\r\n\r\n")
     });
     let response = site_with(&pod, &[(LOCATION, "chunked_transfer_encoding off;")]).get(APP);
-    assert_eq!((response.header("transfer-encoding"), response.text()), (None, "body".into()));
+    assert_eq!(
+        (response.header("transfer-encoding"), response.text()),
+        (None, "body".into())
+    );
 }
 
 #[test]
@@ -66,11 +75,19 @@ fn compression_is_switched_for_one_route() {
     };
     let response = get("gzip on; gzip_types text/plain; gzip_comp_level 5; gzip_vary on; gzip_proxied any;");
     let mut unpacked = String::new();
-    GzDecoder::new(&response.body[..]).read_to_string(&mut unpacked).unwrap();
-    assert_eq!((unpacked, response.header("vary")), (text.clone(), Some("Accept-Encoding")));
+    GzDecoder::new(&response.body[..])
+        .read_to_string(&mut unpacked)
+        .unwrap();
+    assert_eq!(
+        (unpacked, response.header("vary")),
+        (text.clone(), Some("Accept-Encoding"))
+    );
     assert_eq!(get("gzip on;").text(), text);
     assert_eq!(get("gzip on; gzip_types text/plain; gzip_min_length 1k;").text(), text);
-    assert_eq!(get("brotli on; brotli_types text/plain;").header("content-encoding"), Some("br"));
+    assert_eq!(
+        get("brotli on; brotli_types text/plain;").header("content-encoding"),
+        Some("br")
+    );
 }
 
 #[test]
@@ -89,6 +106,10 @@ fn a_location_limits_the_body_that_it_takes() {
         [413, 200, 200]
     );
     assert_eq!(pod.last().body.len(), 2000);
-    let mut stalled = site.request(&at("/slow")).method("POST").header("Content-Length", 10).begin();
+    let mut stalled = site
+        .request(&at("/slow"))
+        .method("POST")
+        .header("Content-Length", 10)
+        .begin();
     assert!(stalled.closes_within(std::time::Duration::from_secs(30)));
 }

@@ -3,6 +3,17 @@
 use super::*;
 
 #[test]
+fn a_final_newline_does_not_get_a_path_past_a_dollar() {
+    let pod = Backend::named("web");
+    let site = site_with(&pod, &[(LOCATION, r#"if ($uri ~ "^/secret(/|$)") { return 403; }"#)]);
+    let targets = ["/secret", "/secret%0A", "/secret/%0A", "/secrets", "/secrets%0A"];
+    assert_eq!(
+        targets.map(|target| site.status(&at(target))),
+        [403, 403, 403, 200, 200]
+    );
+}
+
+#[test]
 fn if_has_each_operator() {
     let pod = echoing();
     let mut site = site_with(&pod, &[]);
@@ -18,7 +29,11 @@ fn if_has_each_operator() {
         ("$arg_v !~* ^(?!b)a", "b", "A"),
     ] {
         site.annotate(&[(LOCATION, &format!("if ({condition}) {{ return 418; }}"))]);
-        assert_eq!([holds, fails].map(|value| site.status(&at(&format!("/?v={value}")))), [418, 200], "{condition}");
+        assert_eq!(
+            [holds, fails].map(|value| site.status(&at(&format!("/?v={value}")))),
+            [418, 200],
+            "{condition}"
+        );
     }
 }
 
@@ -29,7 +44,10 @@ fn set_builds_on_variables_and_captures() {
         set $word "a";
         if ($uri ~ ^/(\w+)/(?<second>\w+)) { set $word "${word}-$1-$second"; }
         set $args "word=$WORD&$args";"#;
-    assert_answers(&site_with(&pod, &[(LOCATION, snippet)]), &[("/b/c?d", "200 /b/c?word=a-b-c&d")]);
+    assert_answers(
+        &site_with(&pod, &[(LOCATION, snippet)]),
+        &[("/b/c?d", "200 /b/c?word=a-b-c&d")],
+    );
 }
 
 #[test]
@@ -65,8 +83,13 @@ fn rewrite_has_each_flag() {
         rewrite ^/url/(.*) https://example.net/$1 last;
         if ($arg_stop) { break; }
         rewrite ^/stop /never;";
-    let site =
-        site_with(&pod, &[(LOCATION, snippet), (SERVER, "location /chosen/ { return 200 'chosen $uri?$args'; }")]);
+    let site = site_with(
+        &pod,
+        &[
+            (LOCATION, snippet),
+            (SERVER, "location /chosen/ { return 200 'chosen $uri?$args'; }"),
+        ],
+    );
     let expected = [
         ("/plain/a?q", "200 chosen /chosen/a?q"),
         ("/last/a?q", "200 chosen /chosen/a?"),
@@ -84,7 +107,10 @@ fn rewrite_has_each_flag() {
 fn a_route_is_chosen_anew_ten_times_at_most() {
     let pod = echoing();
     let site = site_with(&pod, &[(LOCATION, "rewrite ^/x(x*)$ /$1 last;")]);
-    assert_eq!([10, 11].map(|rounds| answer(&site, &format!("/{}", "x".repeat(rounds)))), ["200 /", "500"]);
+    assert_eq!(
+        [10, 11].map(|rounds| answer(&site, &format!("/{}", "x".repeat(rounds)))),
+        ["200 /", "500"]
+    );
 }
 
 #[test]

@@ -7,7 +7,9 @@ use crate::support::{Http2, Reply, SECURE_APP};
 fn pod_with(headers: &'static [(&str, &str)]) -> Backend {
     Backend::replying(move |request| {
         let reply = Reply::status(request.target()[1..].parse().unwrap_or(200));
-        headers.iter().fold(reply, |reply, (name, value)| reply.header(name, value))
+        headers
+            .iter()
+            .fold(reply, |reply, (name, value)| reply.header(name, value))
     })
 }
 
@@ -21,13 +23,25 @@ fn add_header_is_inherited_only_by_a_block_without_one() {
     let server = (SERVER, "add_header X-A server always;");
     let mut site = site_with(&pod, &[server]);
     assert_eq!(values(&site, "/500", "x-a"), "pod | server");
-    site.annotate(&[server, (LOCATION, "add_header X-A route; if ($uri = /201) { add_header X-A if; }")]);
-    assert_eq!(["/", "/201", "/500"].map(|target| values(&site, target, "x-a")), ["pod | route", "pod | if", "pod"]);
+    site.annotate(&[
+        server,
+        (
+            LOCATION,
+            "add_header X-A route; if ($uri = /201) { add_header X-A if; }",
+        ),
+    ]);
+    assert_eq!(
+        ["/", "/201", "/500"].map(|target| values(&site, target, "x-a")),
+        ["pod | route", "pod | if", "pod"]
+    );
 }
 
 #[test]
 fn expires_sets_both_of_its_headers() {
-    let pod = pod_with(&[("Cache-Control", "private"), ("Last-Modified", "Wed, 01 Jan 2020 00:00:00 GMT")]);
+    let pod = pod_with(&[
+        ("Cache-Control", "private"),
+        ("Last-Modified", "Wed, 01 Jan 2020 00:00:00 GMT"),
+    ]);
     let mut site = site_with(&pod, &[]);
     for (time, control, date) in [
         ("1h30m", "max-age=5400", " GMT"),
@@ -40,7 +54,10 @@ fn expires_sets_both_of_its_headers() {
     ] {
         site.annotate(&[(LOCATION, &format!("expires {time};"))]);
         assert_eq!(
-            [values(&site, "/?for=1m", "cache-control"), values(&site, "/404", "cache-control")],
+            [
+                values(&site, "/?for=1m", "cache-control"),
+                values(&site, "/404", "cache-control")
+            ],
             [control, "private"]
         );
         assert!(values(&site, "/?for=1m", "expires").ends_with(date), "{time}");
@@ -57,10 +74,25 @@ fn headers_more_edits_responses_and_requests() {
         more_set_input_headers "X-In: $arg_in";
         more_set_input_headers -r "X-Absent: 1";
         more_clear_input_headers "X-Secret-*";"#;
-    let site = site_with(&pod, &[(SERVER, "more_set_headers 'X-A: server' 'Server: web';"), (LOCATION, snippet)]);
-    assert_eq!(["/", "/404"].map(|target| values(&site, target, "x-a")), ["server", "failed"]);
-    assert_eq!(["server", "x-debug-time", "x-b"].map(|name| values(&site, "/", name)), ["web", "", "pod | too"]);
-    site.request(&at("/?in=new")).header("X-In", "old").header("X-Secret-Key", 1).send();
+    let site = site_with(
+        &pod,
+        &[
+            (SERVER, "more_set_headers 'X-A: server' 'Server: web';"),
+            (LOCATION, snippet),
+        ],
+    );
+    assert_eq!(
+        ["/", "/404"].map(|target| values(&site, target, "x-a")),
+        ["server", "failed"]
+    );
+    assert_eq!(
+        ["server", "x-debug-time", "x-b"].map(|name| values(&site, "/", name)),
+        ["web", "", "pod | too"]
+    );
+    site.request(&at("/?in=new"))
+        .header("X-In", "old")
+        .header("X-Secret-Key", 1)
+        .send();
     assert_eq!(
         ["x-in", "x-absent", "x-secret-key"].map(|name| pod.last().header_values(name).join(",")),
         ["new", "", ""]
@@ -72,7 +104,10 @@ fn proxy_set_header_goes_beside_the_templates_own() {
     let pod = echoing();
     let snippet = "proxy_set_header X-A $arg_a; proxy_set_header Accept ''; proxy_set_header X-Scheme mine;";
     let site = site_with(&pod, &[(LOCATION, snippet), (SERVER, "proxy_set_header X-Server 1;")]);
-    site.request(&at("/?a=1")).header("X-A", "forged").header("Accept", "*/*").send();
+    site.request(&at("/?a=1"))
+        .header("X-A", "forged")
+        .header("Accept", "*/*")
+        .send();
     let sent = ["x-a", "accept", "x-scheme", "x-server"].map(|name| pod.last().header_values(name).join(","));
     assert_eq!(sent, ["1", "", "http,mine", ""]);
 }
@@ -82,13 +117,18 @@ fn headers_of_the_backend_are_hidden_or_passed() {
     let pod = pod_with(&[("X-Powered-By", "php"), ("X-Inner", "1")]);
     let hide = (SERVER, "proxy_hide_header x-powered-by; proxy_hide_header X-Inner;");
     let site = site_with(&pod, &[hide, (LOCATION, "proxy_pass_header X-Inner;")]);
-    assert_eq!(["x-powered-by", "x-inner"].map(|name| values(&site, "/", name)), ["", "1"]);
+    assert_eq!(
+        ["x-powered-by", "x-inner"].map(|name| values(&site, "/", name)),
+        ["", "1"]
+    );
 }
 
 #[test]
 fn cookies_and_redirects_are_rewritten() {
-    let pod =
-        pod_with(&[("Set-Cookie", "id=1; Domain=inner; Path=/app/a; Secure"), ("Location", "http://inner/app/b")]);
+    let pod = pod_with(&[
+        ("Set-Cookie", "id=1; Domain=inner; Path=/app/a; Secure"),
+        ("Location", "http://inner/app/b"),
+    ]);
     let snippet = format!(
         r"location /own/ {{
             proxy_pass http://{}/;
@@ -126,6 +166,12 @@ fn header_lines_are_limited_for_each_host() {
     let mut site = site_with(&pod, &[(SERVER, "large_client_header_buffers 4 64k;")]);
     site.apply(crate::support::Ingress::new("other"));
     let large = |url| site.request(url).header("X-Large", "a".repeat(40_000));
-    assert_eq!([large(APP).status(), large("http://other.example.com/").status()], [200, 400]);
-    assert_eq!(Http2::connect(&large(SECURE_APP)).send(&large(SECURE_APP)).status(), 200);
+    assert_eq!(
+        [large(APP).status(), large("http://other.example.com/").status()],
+        [200, 400]
+    );
+    assert_eq!(
+        Http2::connect(&large(SECURE_APP)).send(&large(SECURE_APP)).status(),
+        200
+    );
 }

@@ -32,7 +32,13 @@ fn locations_are_chosen_in_nginxs_order() {
 #[test]
 fn a_location_in_a_configuration_snippet_nests_in_its_route() {
     let pod = echoing();
-    let site = site_with(&pod, &[(LOCATION, r"add_header X-Outer 1; location ~ \.map$ { return 200 nested; }")]);
+    let site = site_with(
+        &pod,
+        &[(
+            LOCATION,
+            r"add_header X-Outer 1; location ~ \.map$ { return 200 nested; }",
+        )],
+    );
     assert_answers(&site, &[("/a.map", "200 nested"), ("/a.js", "200 /a.js")]);
     assert_eq!(site.get(&at("/a.map")).header("x-outer"), Some("1"));
 }
@@ -42,7 +48,10 @@ fn an_internal_location_is_reached_only_from_inside() {
     let pod = echoing();
     let snippet =
         "set $args a; location /inner { internal; return 200 inner; } location /door { rewrite ^ /inner last; }";
-    assert_answers(&site_with(&pod, &[(SERVER, snippet)]), &[("/inner", "404"), ("/door", "200 inner")]);
+    assert_answers(
+        &site_with(&pod, &[(SERVER, snippet)]),
+        &[("/inner", "404"), ("/door", "200 inner")],
+    );
 }
 
 #[test]
@@ -75,6 +84,9 @@ fn a_backends_error_gets_a_page_only_when_intercepted() {
     let page = (SERVER, "location @missing { return 200 page; }");
     let mut site = site_with(&pod, &[page, (LOCATION, "error_page 404 = @missing;")]);
     assert_eq!(answer(&site, "/"), "404 from web");
-    site.annotate(&[page, (LOCATION, "error_page 404 = @missing; proxy_intercept_errors on;")]);
+    site.annotate(&[
+        page,
+        (LOCATION, "error_page 404 = @missing; proxy_intercept_errors on;"),
+    ]);
     assert_eq!(answer(&site, "/"), "200 page");
 }

@@ -38,7 +38,9 @@ fn at(target: &str) -> String {
 fn answer(site: &Site, target: &str) -> String {
     let response = site.get(&at(target));
     let text = response.text();
-    let detail = response.header("location").unwrap_or(if text.starts_with("<html>") { "" } else { &text });
+    let detail = response
+        .header("location")
+        .unwrap_or(if text.starts_with("<html>") { "" } else { &text });
     format!("{} {detail}", response.status()).trim_end().to_owned()
 }
 

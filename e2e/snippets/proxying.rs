@@ -1,7 +1,7 @@
 //! `proxy_pass` and the directives that tune it.
 
 use super::*;
-use crate::support::{Gate, Reply, wait_until};
+use crate::support::{Gate, Reply};
 
 fn passing(pod: &Backend, snippet: &str) -> Site {
     site_with(pod, &[(SERVER, &snippet.replace("POD", &pod.address.to_string()))])
@@ -24,13 +24,22 @@ fn proxy_pass_builds_its_target_as_nginx_does() {
         ("/rewritten/a?q", "200 /a?q"),
     ];
     assert_answers(&site, &expected);
-    assert_eq!((pod.last().header("host"), pod.last().header("x-real-ip")), (Some(&*pod.address.to_string()), None));
+    assert_eq!(
+        (pod.last().header("host"), pod.last().header("x-real-ip")),
+        (Some(&*pod.address.to_string()), None)
+    );
 }
 
 #[test]
 fn proxy_pass_inside_if_takes_the_request_from_the_service() {
     let (pod, other) = (echoing(), Backend::named("other"));
-    let site = site_with(&pod, &[(LOCATION, &format!("if ($arg_other) {{ proxy_pass http://{}; }}", other.address))]);
+    let site = site_with(
+        &pod,
+        &[(
+            LOCATION,
+            &format!("if ($arg_other) {{ proxy_pass http://{}; }}", other.address),
+        )],
+    );
     assert_answers(&site, &[("/", "200 /"), ("/?other=1", "200 from other")]);
     assert_eq!(other.last().header("host"), Some("app.example.com"));
 }
@@ -44,8 +53,14 @@ fn a_location_reaches_the_service_through_ingress_nginxs_balancer() {
 
 #[test]
 fn proxy_pass_cannot_reach_a_denied_address() {
-    let (pod, denied) = (echoing(), Backend::replying_at(([127, 0, 0, 9], 0).into(), |_| Reply::ok("denied")));
-    let mut site = passing(&pod, &format!("location /own {{ proxy_pass http://{}; }}", denied.address));
+    let (pod, denied) = (
+        echoing(),
+        Backend::replying_at(([127, 0, 0, 9], 0).into(), |_| Reply::ok("denied")),
+    );
+    let mut site = passing(
+        &pod,
+        &format!("location /own {{ proxy_pass http://{}; }}", denied.address),
+    );
     assert_eq!(answer(&site, "/own"), "200 denied");
     site.configure(allowing(json!({"deniedUpstreamCIDRs": ["127.0.0.9/32"]})));
     assert!(matches!(site.status(&at("/own")), 502 | 503));
@@ -80,7 +95,11 @@ fn timeouts_hold_for_their_location() {
     );
     let pod = gate.pod();
     let site = passing(&pod, &snippet);
-    let soon = |target| site.request(&at(target)).timeout(std::time::Duration::from_secs(30)).status();
+    let soon = |target| {
+        site.request(&at(target))
+            .timeout(std::time::Duration::from_secs(30))
+            .status()
+    };
     assert_eq!([soon("/held"), soon("/connect")], [504, 504]);
     gate.open();
 }
@@ -90,7 +109,11 @@ fn a_request_body_streams_when_its_buffering_is_off() {
     let pod = Backend::scripted(|wire| Reply::ok("early").send(&wire.read_head()?, wire).map(drop));
     let snippet = "location /own { proxy_request_buffering off; proxy_buffering off; proxy_pass http://POD; }";
     let site = passing(&pod, snippet);
-    let mut wire = site.request(&at("/own")).method("POST").header("Content-Length", 10).begin();
+    let mut wire = site
+        .request(&at("/own"))
+        .method("POST")
+        .header("Content-Length", 10)
+        .begin();
     wire.send("half").unwrap();
     assert_eq!(wire.read_response("POST").unwrap().text(), "early");
 }
@@ -106,17 +129,21 @@ fn tls_to_a_url_names_the_server_when_told_to() {
         assert_eq!(site.status(&at(target)), 200);
         pod.last().tls.unwrap().sni
     };
-    assert_eq!([name("/plain"), name("/named")], [None, Some("inner.example.com".into())]);
+    assert_eq!(
+        [name("/plain"), name("/named")],
+        [None, Some("inner.example.com".into())]
+    );
 }
 
 #[test]
 fn access_log_off_silences_only_its_location() {
     let pod = echoing();
-    let site = site_with(&pod, &[(SERVER, "location /quiet { access_log off; return 200; }")]);
+    let mut site = site_with(&pod, &[(SERVER, "location /quiet { access_log off; return 200; }")]);
     let mut wire = site.request(APP).connect().unwrap();
     for target in ["/quiet", "/loud"] {
         assert_eq!(site.request(&at(target)).send_on(&mut wire).unwrap().status(), 200);
     }
-    wait_until("the second request is logged", || site.stdout().contains("/loud"));
-    assert!(!site.stdout().contains("/quiet"));
+    drop(wire);
+    let log = site.stop().stdout;
+    assert!(log.contains("/loud") && !log.contains("/quiet"), "{log}");
 }

@@ -7,24 +7,45 @@ fn the_variables_of_nginx_and_ingress_nginx_have_their_values() {
     let pod = echoing();
     let expected = [
         ("$scheme://$host$request_uri", "http://app.example.com/a/../b%20c?x=1&y"),
-        ("$uri $document_uri $is_args $args $query_string $arg_X", "/b c /b c ? x=1&y x=1&y 1"),
+        (
+            "$uri $document_uri $is_args $args $query_string $arg_X",
+            "/b c /b c ? x=1&y x=1&y 1",
+        ),
         (
             "$request_method $server_protocol $server_name $http_host",
             "POST HTTP/1.1 app.example.com App.example.com:81",
         ),
-        ("$remote_addr $remote_user $cookie_b $http_x_two_words $content_length", "127.0.0.2 ann 2 yes 4"),
-        ("$namespace $ingress_name $service_name $service_port $location_path", "app app web 80 /"),
-        ("$proxy_upstream_name $best_http_host $pass_access_scheme $req_id", "app-web-80 App.example.com:81 http id"),
+        (
+            "$remote_addr $remote_user $cookie_b $http_x_two_words $content_length",
+            "127.0.0.2 ann 2 yes 4",
+        ),
+        (
+            "$namespace $ingress_name $service_name $service_port $location_path",
+            "app app web 80 /",
+        ),
+        (
+            "$proxy_upstream_name $best_http_host $pass_access_scheme $req_id",
+            "app-web-80 App.example.com:81 http id",
+        ),
         (
             "$status $upstream_status $upstream_http_content_type $sent_http_content_type",
             "200 200 text/plain text/plain",
         ),
         ("${literal_dollar}a $proxy_add_x_forwarded_for", "$a 127.0.0.2"),
     ];
-    let snippet: String = expected.iter().map(|(text, _)| format!("add_header X-Value '{text}';")).collect();
+    let snippet: String = expected
+        .iter()
+        .map(|(text, _)| format!("add_header X-Value '{text}';"))
+        .collect();
     let site = site_with(&pod, &[(LOCATION, &snippet)]);
-    let request = site.request("http://App.example.com:81/a/../b%20c?x=1&y").from("127.0.0.2").post("body");
-    let request = request.header("Cookie", "a=1; b=2").header("X-Two-Words", "yes").header("X-Request-ID", "id");
+    let request = site
+        .request("http://App.example.com:81/a/../b%20c?x=1&y")
+        .from("127.0.0.2")
+        .post("body");
+    let request = request
+        .header("Cookie", "a=1; b=2")
+        .header("X-Two-Words", "yes")
+        .header("X-Request-ID", "id");
     let response = request.header("Authorization", "Basic YW5uOnB3").send();
     assert_eq!(response.header_values("x-value"), expected.map(|(_, value)| value));
 }
@@ -37,7 +58,9 @@ fn maps_and_geo_blocks_of_the_operator_serve_every_snippet() {
         map $arg_plan $site { hostnames; *.example.org wild; .example.net both; www.example.* tail; }
         geo $zone { default far; 127.0.0.0/24 near; 127.0.0.2/32 second; }
         geo $arg_plan $given { ranges; 192.0.2.1-192.0.2.9 listed; }"#;
-    let mut site = Site::serving(&[&pod]).spec(allowing(json!({"httpSnippet": maps}))).start();
+    let mut site = Site::serving(&[&pod])
+        .spec(allowing(json!({"httpSnippet": maps})))
+        .start();
     site.annotate(&[(LOCATION, "return 200 '$tier|$site|$given|$zone';")]);
     let expected = [
         ("/", "200 none|||near"),
@@ -80,6 +103,9 @@ fn set_escape_uri_makes_a_value_safe_in_a_query() {
 #[test]
 fn a_value_cannot_grow_without_limit() {
     let pod = echoing();
-    let site = site_with(&pod, &[(LOCATION, &format!("set $a 12345678; {}", "set $a $a$a;".repeat(24)))]);
+    let site = site_with(
+        &pod,
+        &[(LOCATION, &format!("set $a 12345678; {}", "set $a $a$a;".repeat(24)))],
+    );
     assert_eq!(site.status(APP), 500);
 }

@@ -14,7 +14,5 @@ fn entry(port: u16, service: &str) -> Value {
 
 #[track_caller]
 fn wait_for_line(site: &Site, words: &str) -> String {
-    wait_for(&format!("an access log line with {words:?}"), || {
-        site.stdout().lines().find(|line| line.contains(words)).map(str::to_owned)
-    })
+    site.wait_for_stdout(&[words])
 }

@@ -37,12 +37,18 @@ fn it_needs_the_flag_or_the_field_and_the_field_wins() {
     assert!(!is_passed(&site, SECURE_APP));
     site.wait_for_log(&["ssl-passthrough", "set enableSSLPassthrough"]);
 
-    let site = Site::serving(&[&pod]).with(app()).with(Ingress::new("other")).flag("--enable-ssl-passthrough");
+    let site = Site::serving(&[&pod])
+        .with(app())
+        .with(Ingress::new("other"))
+        .flag("--enable-ssl-passthrough");
     let mut site = site.start();
     assert!(is_passed(&site, SECURE_APP) && is_passed(&site, "https://APP.example.com/"));
     assert_eq!(pod.last().header("x-forwarded-for"), None);
     assert!(!is_passed(&site, "https://other.example.com/"));
-    let nameless = TlsOptions { sni: Some(String::new()), ..TlsOptions::default() };
+    let nameless = TlsOptions {
+        sni: Some(String::new()),
+        ..TlsOptions::default()
+    };
     assert_ne!(site.request(SECURE_APP).tls(nameless).send().certificate(), OF_THE_POD);
 
     let mut tunnel = site.request(SECURE_APP).upgrade();
@@ -54,10 +60,14 @@ fn it_needs_the_flag_or_the_field_and_the_field_wins() {
 fn connections_are_balanced_over_pods_and_pass_a_dead_one() {
     let (a, b, dead) = (Backend::named("a"), Backend::named("b"), Backend::dead());
     let mut site = passing(&[&a, &b]).start();
-    (0..10).for_each(|_| assert!(is_passed(&site, SECURE_APP)));
+    for _ in 0..10 {
+        assert!(is_passed(&site, SECURE_APP));
+    }
     assert_eq!((a.requests(), b.requests()), (5, 5));
     site.set_pods("web", &[&a, &dead]);
-    (0..4).for_each(|_| assert_eq!(site.get(SECURE_APP).text(), "from a"));
+    for _ in 0..4 {
+        assert_eq!(site.get(SECURE_APP).text(), "from a");
+    }
     site.set_pods("web", &[]);
     assert_eq!(site.status(SECURE_APP), 0);
     wait_for_line(&site, " TCP 502 0 0 ");
@@ -85,11 +95,20 @@ fn a_hello_may_come_in_several_records_and_segments_after_a_proxy_header() {
             sleep(Duration::from_millis(5));
         }
         let (mut stream, mut status) = (StreamOwned::new(session, socket), [0; 12]);
-        stream.write_all(&request.bytes()).and_then(|()| stream.read_exact(&mut status)).unwrap();
+        stream
+            .write_all(&request.bytes())
+            .and_then(|()| stream.read_exact(&mut status))
+            .unwrap();
         assert_eq!(&status, b"HTTP/1.1 200");
-        assert_eq!(Handshake::of(&stream.conn, None).peer.as_deref() == OF_THE_POD, certificate_is_the_pods);
+        assert_eq!(
+            Handshake::of(&stream.conn, None).peer.as_deref() == OF_THE_POD,
+            certificate_is_the_pods
+        );
     }
-    assert_eq!(wait_for_line(&site, "app.example.com"), "203.0.113.5 app.example.com 200 app-web-80");
+    assert_eq!(
+        wait_for_line(&site, "app.example.com"),
+        "203.0.113.5 app.example.com 200 app-web-80"
+    );
 }
 
 #[test]
@@ -106,11 +125,18 @@ fn a_silent_connection_stays_and_an_unfinished_hello_does_not() {
 #[test]
 fn address_lists_hold() {
     let pod = Backend::named("web");
-    let listed =
-        app().annotation("allowlist-source-range", "127.0.1.0/24").annotation("denylist-source-range", "127.0.1.2");
-    let site = passing(&[&pod]).with(listed).spec(enabled(json!({"blockCIDRs": ["127.0.1.3"]}))).start();
+    let listed = app()
+        .annotation("allowlist-source-range", "127.0.1.0/24")
+        .annotation("denylist-source-range", "127.0.1.2");
+    let site = passing(&[&pod])
+        .with(listed)
+        .spec(enabled(json!({"blockCIDRs": ["127.0.1.3"]})))
+        .start();
     let from = |address| site.request(SECURE_APP).from(address).status();
-    assert_eq!(["127.0.1.1", "127.0.1.2", "127.0.1.3", "127.0.2.1"].map(from), [200, 0, 0, 0]);
+    assert_eq!(
+        ["127.0.1.1", "127.0.1.2", "127.0.1.3", "127.0.2.1"].map(from),
+        [200, 0, 0, 0]
+    );
     assert_eq!(pod.connections(), 1);
     assert!(wait_for_line(&site, "[127.0.2.1]").contains(" TCP 403 "));
 }
@@ -140,7 +166,9 @@ fn a_guard_that_cannot_hold_closes_the_connections() {
 
     // A client that is passed through could ask for the guarded path of another Ingress.
     let admin = |service| {
-        let admin = Ingress::new("admin").host("app.example.com").paths(&[("/admin", "Prefix", service)]);
+        let admin = Ingress::new("admin")
+            .host("app.example.com")
+            .paths(&[("/admin", "Prefix", service)]);
         admin.annotation("allowlist-source-range", "192.0.2.0/24").created(20)
     };
     site.apply(admin("web"));
@@ -154,11 +182,17 @@ fn a_guard_that_cannot_hold_closes_the_connections() {
 }
 
 #[test]
-fn any_ingress_of_the_host_can_ask_but_another_namespace_cannot_close_it() {
+fn any_ingress_of_a_shared_host_can_ask_but_another_namespace_cannot_close_it() {
     let pod = Backend::named("web");
-    let asking = Ingress::new("tenant/asking").host("app.example.com").paths(&[("/x", "Prefix", "web")]);
-    let site = passing(&[&pod]).with(Ingress::new("app").created(10)).with(asking.annotation(ON.0, ON.1).created(20));
+    let asking = Ingress::new("tenant/asking")
+        .host("app.example.com")
+        .paths(&[("/x", "Prefix", "web")]);
+    let site = passing(&[&pod])
+        .with(Ingress::new("app").created(10))
+        .with(asking.annotation(ON.0, ON.1).created(20));
     let mut site = site.start();
+    assert!(!is_passed(&site, SECURE_APP));
+    site.configure(enabled(json!({"hostOwners": objects::every_host_shared()})));
     assert!(is_passed(&site, SECURE_APP));
     site.wait_for_log(&["Ingress tenant/asking passes", "its annotations and certificate"]);
 

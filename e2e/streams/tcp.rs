@@ -1,6 +1,6 @@
 //! `tcpServices`.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
@@ -56,12 +56,22 @@ fn either_side_may_speak_first_and_close_first() {
         let site = site.spec(json!({"tcpServices": [entry(PORT, "web"), by_name]})).start();
         assert_eq!(ask(PORT, "hello"), "a: hello");
         let line = regex::Regex::new(r"^\[127.0.0.1\] \[\d\d/\w+/\d+:[\d:]+ .\d+\] TCP 200 8 5 \d+\.\d{3}$").unwrap();
-        assert!(line.is_match(&wait_for_line(&site, "TCP")), "{}", site.stdout());
-        assert_eq!(site.metric("tidegate_stream_sessions_total", &[r#"port="5432""#, r#"status="200""#]), 1.0);
-        assert_eq!(site.metric("tidegate_stream_bytes_total", &[r#"direction="sent""#]), 8.0);
+        let logged = wait_for_line(&site, "TCP");
+        assert!(line.is_match(&logged), "{logged}");
+        assert_eq!(
+            site.metric("tidegate_stream_sessions_total", &[r#"port="5432""#, r#"status="200""#]),
+            1.0
+        );
+        assert_eq!(
+            site.metric("tidegate_stream_bytes_total", &[r#"direction="sent""#]),
+            8.0
+        );
 
         let (mut client, mut server) = (dial(25).unwrap(), greeter.accept().unwrap().0);
-        server.write_all(b"220").and_then(|()| server.shutdown(Shutdown::Write)).unwrap();
+        server
+            .write_all(b"220")
+            .and_then(|()| server.shutdown(Shutdown::Write))
+            .unwrap();
         assert_eq!(io::read_to_string(&mut client).unwrap(), "220");
         assert_eq!(site.metric("tidegate_stream_sessions", &[]), 1.0);
         client.send("QUIT").unwrap();
@@ -95,7 +105,10 @@ fn proxy_headers_are_read_and_written() {
             entry
         };
         let services = json!([with(1001, true, false), with(1002, false, true), with(1003, true, true)]);
-        let mut site = Site::builder().service("web", &[&pod]).spec(json!({"tcpServices": services})).start();
+        let mut site = Site::builder()
+            .service("web", &[&pod])
+            .spec(json!({"tcpServices": services}))
+            .start();
         let header = "PROXY TCP4 203.0.113.5 192.0.2.2 4711 80\r\n";
         let version_2 = b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c\xcb\0\x71\x05\xc0\0\x02\x02\x12\x67\0\x50x";
         assert_eq!(ask(1001, format!("{header}x")), "a: x");
@@ -124,19 +137,22 @@ fn a_connection_moves_on_from_pods_that_it_cannot_reach() {
         let answered = |count| (0..count).filter(|_| !ask(PORT, "x").is_empty()).count();
         assert_eq!((answered(6), a.connections(), b.connections()), (6, 3, 3));
 
-        site.set_pods("web", &[&a, &dead, &silent]);
+        // A silent pod is soon passed over, so the exact counts are taken with pods that refuse.
+        let also_dead = Backend::dead();
         let format = "$upstream_addr|$upstream_bytes_sent|$proxy_upstream_name";
-        for (mut spec, expected) in [
-            (json!({"proxyStreamNextUpstreamTries": 0}), 3),
-            (json!({"proxyStreamNextUpstreamTries": 1}), 1),
-            (json!({"proxyStreamNextUpstream": false}), 1),
+        for (mut spec, third, expected) in [
+            (json!({"proxyStreamNextUpstreamTries": 0}), &silent, 3),
+            (json!({"proxyStreamNextUpstreamTries": 1}), &also_dead, 1),
+            (json!({"proxyStreamNextUpstream": false}), &also_dead, 1),
         ] {
+            site.set_pods("web", &[&a, &dead, third]);
             (spec["proxyConnectTimeout"], spec["logFormatStream"]) = (json!("300ms"), json!(format));
             site.configure(with_service(spec.clone()));
             assert_eq!(answered(3), expected, "{spec}");
         }
         assert!(wait_for_line(&site, &format!(", {}|0, ", a.address)).ends_with("0, 1|tcp-app-web-80"));
-        site.set_pods("web", &[&a, &silent]);
+        let newly_silent = Backend::unreachable();
+        site.set_pods("web", &[&a, &newly_silent]);
         site.configure(with_service(
             json!({"proxyConnectTimeout": "300ms", "proxyStreamNextUpstreamTimeout": "100ms"}),
         ));
@@ -183,12 +199,18 @@ fn a_port_that_is_taken_is_named_and_tried_again() {
     in_private_network(|| {
         let (pod, squatter) = (echo(), TcpListener::bind((Ipv4Addr::LOCALHOST, PORT)).unwrap());
         let spec = json!({"tcpServices": [entry(PORT, "web"), entry(80, "web"), entry(6379, "web")]});
-        let site = Site::builder().service("web", &[&pod]).spec(spec).flag("--http-listen=127.0.0.1:80").start();
+        let site = Site::builder()
+            .service("web", &[&pod])
+            .spec(spec)
+            .flag("--http-listen=127.0.0.1:80")
+            .start();
         site.wait_for_log(&["cannot listen on TCP port 5432", "in use"]);
         site.wait_for_log(&["cannot listen on TCP port 80", "reserved"]);
         assert!(dial(6379).unwrap().echoes());
         drop(squatter);
-        wait_until("one port is left", || site.metric("tidegate_stream_ports_unbound", &[]) == 1.0);
+        wait_until("one port is left", || {
+            site.metric("tidegate_stream_ports_unbound", &[]) == 1.0
+        });
         assert!(dial(PORT).unwrap().echoes());
         assert_eq!(site.status(APP), 404);
     });
@@ -202,11 +224,13 @@ fn a_stop_waits_for_open_connections() {
         let mut wire = dial(PORT).unwrap();
         assert!(wire.echoes());
         site.terminate();
-        wait_until("connections are refused", || TcpStream::connect((Ipv4Addr::LOCALHOST, PORT)).is_err());
+        wait_until("connections are refused", || {
+            TcpStream::connect((Ipv4Addr::LOCALHOST, PORT)).is_err()
+        });
         assert!(wire.echoes() && site.exit_status().is_none());
         drop(wire);
-        assert!(site.wait_for_exit().success());
-        assert!(site.stdout().contains(" TCP 200 8 8 "));
+        let exit = site.wait_for_exit();
+        assert!(exit.success() && exit.stdout.contains(" TCP 200 8 8 "));
     });
 }
 
@@ -216,7 +240,9 @@ fn an_external_name_may_not_lead_to_a_denied_range() {
         let pod = reciting("a");
         let ports = json!([{"port": 80, "targetPort": pod.address.port()}]);
         let spec = json!({"spec": {"type": "ExternalName", "externalName": pod.address.ip(), "ports": ports}});
-        let mut site = serving(&[], json!({})).with(objects::object("v1", "Service", "web", spec)).start();
+        let mut site = serving(&[], json!({}))
+            .with(objects::object("v1", "Service", "web", spec))
+            .start();
         assert_eq!(ask(PORT, "x"), "a: x");
         site.configure(with_service(json!({"deniedUpstreamCIDRs": [pod.address.ip()]})));
         assert_eq!((ask(PORT, "x"), pod.connections()), (String::new(), 1));
@@ -227,21 +253,21 @@ fn an_external_name_may_not_lead_to_a_denied_range() {
 #[test]
 fn the_log_can_be_moved_or_turned_off() {
     in_private_network(|| {
-        let (pod, mut file) = (reciting("a"), tempfile::NamedTempFile::new().unwrap());
+        let (pod, file) = (reciting("a"), tempfile::NamedTempFile::new().unwrap());
         let mut site = serving(&[&pod], json!({})).start();
         let format = "$bytes_received $server_port $proxy_protocol_addr";
-        for (count, switch) in
-            ["disableStreamAccessLog", "disableAccessLog", "disableHTTPAccessLog"].into_iter().enumerate()
+        for (count, switch) in ["disableStreamAccessLog", "disableAccessLog", "disableHTTPAccessLog"]
+            .into_iter()
+            .enumerate()
         {
             let mut spec =
                 json!({"logFormatStream": format, "streamAccessLogPath": file.path(), "disableStreamAccessLog": false});
             spec[switch] = true.into();
             site.configure(with_service(spec));
             ask(PORT, "x".repeat(count + 1));
-            wait_until("it is counted", || site.metric("tidegate_stream_sessions_total", &[]) == (count + 1) as f64);
+            site.wait_for_metric("tidegate_stream_sessions_total", &[], count as u32 + 1);
         }
-        let mut text = String::new();
-        wait_until("a line is written", || file.read_to_string(&mut text).unwrap() > 0);
-        assert_eq!((text, site.stdout()), ("3 5432 -\n".into(), String::new()));
+        assert_eq!(site.stop().stdout, "");
+        assert_eq!(io::read_to_string(file).unwrap(), "3 5432 -\n");
     });
 }

@@ -48,7 +48,11 @@ impl Peer {
     fn gets(&self, expected: impl AsRef<[u8]>) -> SocketAddr {
         let mut buffer = vec![0; 65_536];
         let (length, sender) = self.0.recv_from(&mut buffer).unwrap();
-        assert!(buffer[..length] == *expected.as_ref(), "got {:.40}", String::from_utf8_lossy(&buffer[..length]));
+        assert!(
+            buffer[..length] == *expected.as_ref(),
+            "got {:.40}",
+            String::from_utf8_lossy(&buffer[..length])
+        );
         sender
     }
 
@@ -81,7 +85,10 @@ fn with_service(mut spec: Value) -> Value {
 }
 
 fn serving(pods: &[SocketAddr], spec: Value) -> SiteBuilder {
-    dns(pods).into_iter().fold(Site::builder(), SiteBuilder::with).spec(with_service(spec))
+    dns(pods)
+        .into_iter()
+        .fold(Site::builder(), SiteBuilder::with)
+        .spec(with_service(spec))
 }
 
 fn open_sessions(site: &Site) -> f64 {
@@ -93,13 +100,21 @@ fn replies_come_from_the_address_that_was_asked() {
     in_private_network(|| {
         network::ip(&["addr", "add", "2001:db8::80/128", "dev", "lo", "nodad"]);
         let pod = Peer::pod();
-        let site = serving(&[pod.address()], json!({})).flag("--http-listen=[::]:0").start();
-        for (from, to) in [("127.0.0.1", "127.0.0.1"), ("203.0.113.5", "192.0.2.80"), ("::1", "2001:db8::80")] {
+        let site = serving(&[pod.address()], json!({}))
+            .flag("--http-listen=[::]:0")
+            .start();
+        for (from, to) in [
+            ("127.0.0.1", "127.0.0.1"),
+            ("203.0.113.5", "192.0.2.80"),
+            ("::1", "2001:db8::80"),
+        ] {
             pod.answers(&Peer::client_of(from, to), "question");
             assert!(wait_for_line(&site, &format!("[{from}]")).contains(" UDP 200 8 8 "));
         }
         drop(site);
-        let _site = serving(&[pod.address()], json!({})).flag("--http-listen=0.0.0.0:0").start();
+        let _site = serving(&[pod.address()], json!({}))
+            .flag("--http-listen=0.0.0.0:0")
+            .start();
         let client = Peer::client_of("203.0.113.5", "192.0.2.80");
         for size in [0, 1, 65_507] {
             pod.answers(&client, bulk::pattern(size));
@@ -142,7 +157,9 @@ fn datagrams_pass_a_dead_pod_and_follow_the_endpoints() {
     in_private_network(|| {
         let (old, new, dead) = (Peer::pod(), Peer::pod(), Peer::pod().address());
         let mut site = serving(&[old.address(), dead], json!({})).start();
-        (0..4).for_each(|_| old.answers(&Peer::client(), "question"));
+        for _ in 0..4 {
+            old.answers(&Peer::client(), "question");
+        }
 
         let client = Peer::client();
         client.send("before");
@@ -154,11 +171,15 @@ fn datagrams_pass_a_dead_pod_and_follow_the_endpoints() {
         new.answers(&client, "after");
 
         site.configure(json!({"udpServices": []}));
-        let squatter = wait_for("the port to be free", || UdpSocket::bind((Ipv4Addr::LOCALHOST, PORT)).ok());
+        let squatter = wait_for("the port to be free", || {
+            UdpSocket::bind((Ipv4Addr::LOCALHOST, PORT)).ok()
+        });
         site.configure(with_service(json!({})));
         site.wait_for_log(&["cannot listen on UDP port 5353"]);
         drop(squatter);
-        wait_until("the port is bound", || site.metric("tidegate_stream_ports_unbound", &[]) == 0.0);
+        wait_until("the port is bound", || {
+            site.metric("tidegate_stream_ports_unbound", &[]) == 0.0
+        });
         new.answers(&client, "again");
     });
 }
@@ -176,9 +197,15 @@ fn past_the_limit_the_least_recently_used_session_goes() {
         session_of(&oldest);
         session_of(&active);
         for number in 0..8191_u32 {
-            session_of(&Peer::client_of(&Ipv4Addr::from(0x7f01_0000 + number).to_string(), "127.0.0.1"));
+            session_of(&Peer::client_of(
+                &Ipv4Addr::from(0x7f01_0000 + number).to_string(),
+                "127.0.0.1",
+            ));
         }
-        assert_eq!(wait_for_line(&site, "ended"), format!("ended {}", oldest.address().port()));
+        assert_eq!(
+            wait_for_line(&site, "ended"),
+            format!("ended {}", oldest.address().port())
+        );
         assert_eq!((open_sessions(&site), session_of(&active)), (8192.0, session));
     });
 }
@@ -187,7 +214,9 @@ fn past_the_limit_the_least_recently_used_session_goes() {
 fn a_stop_waits_for_replies_and_starts_no_session() {
     in_private_network(|| {
         let (pod, client, late) = (Peer::pod(), Peer::client(), Peer::client());
-        let mut site = serving(&[pod.address()], json!({})).flag("--shutdown-grace-period=0").start();
+        let mut site = serving(&[pod.address()], json!({}))
+            .flag("--shutdown-grace-period=0")
+            .start();
         client.send("question");
         let session = pod.gets("question");
         site.terminate();

@@ -3,24 +3,23 @@
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::stop;
 use crate::support::*;
 
 /// Sends the request and returns the line that it adds.
 #[track_caller]
 fn line_for(proxy: &Proxy, bytes: impl AsRef<[u8]>) -> String {
-    let before = proxy.stdout().len();
     let mut wire = proxy.request(APP).connect().unwrap();
     wire.send(bytes).unwrap();
     wire.read_response("GET").unwrap();
-    wait_for("a line in the access log", || proxy.stdout()[before..].strip_suffix('\n').map(Into::into))
+    proxy.next_stdout_line()
 }
 
 /// The lines that requests for `urls` leave, sorted.
 fn logged(mut site: Site, urls: &[&str]) -> Vec<String> {
-    urls.iter().for_each(|url| drop(site.get(&format!("http://{url}"))));
-    stop(&mut site);
-    let mut lines: Vec<String> = site.stdout().lines().map(Into::into).collect();
+    for url in urls.iter() {
+        site.get(&format!("http://{url}"));
+    }
+    let mut lines: Vec<String> = site.stop().stdout.lines().map(Into::into).collect();
     lines.sort();
     lines
 }
@@ -29,7 +28,9 @@ fn logged(mut site: Site, urls: &[&str]) -> Vec<String> {
 fn the_default_format_is_that_of_ingress_nginx() {
     let pod = Backend::named("web");
     let site = Site::serving(&[&pod]).start();
-    let request = site.request("http://app.example.com/a?b=c").header("User-Agent", "curl/8");
+    let request = site
+        .request("http://app.example.com/a?b=c")
+        .header("User-Agent", "curl/8");
     let request = request.header("Authorization", "Basic YW5uOnB3").bytes();
     let line = line_for(&site, &request);
     let (time, seconds) = (r"\[\d\d/[A-Z][a-z]{2}/\d{4}(:\d\d){3} [+-]\d{4}\]", r"\d+\.\d{3}");
@@ -50,7 +51,10 @@ fn a_format_reads_the_route_the_tries_and_the_response() {
     let other = Backend::always(Reply::status(503).header("X-Shard", "7"));
     let spec = json!({"logFormatUpstream": format, "proxyNextUpstream": "http_503"});
     let mut site = Site::serving(&[&pod, &other]).spec(spec).start();
-    let request = site.request("http://app.example.com/x?page=2").header("Cookie", "user=ann").bytes();
+    let request = site
+        .request("http://app.example.com/x?page=2")
+        .header("Cookie", "user=ann")
+        .bytes();
     assert_eq!(line_for(&site, &request), "app app web 80 / 503, 503 7 7 ann 2 -");
     site.set_pods("web", &[]);
     assert_eq!(line_for(&site, &request), "app app web 80 / - - - ann 2 -");
@@ -67,7 +71,9 @@ fn a_format_with_an_unknown_variable_is_not_accepted() {
 fn a_clients_quotes_line_breaks_and_control_bytes_stay_text() {
     let pod = Backend::named("web");
     let format = r#"{"path": "$uri", "agent": "$http_user_agent", "user": "$remote_user", "from": "$http_referer"}"#;
-    let mut site = Site::serving(&[&pod]).spec(json!({"logFormatUpstream": format})).start();
+    let mut site = Site::serving(&[&pod])
+        .spec(json!({"logFormatUpstream": format}))
+        .start();
     // The user is `a`, a line break, an escape and `"`.
     let request = b"GET /%0D%0A%22%1B%7F%5C HTTP/1.1\r\nHost: app.example.com\r\nUser-Agent: \",\t\\\xff\r\n\
                     Authorization: Basic YQobIjpwdw==\r\n\r\n";
@@ -94,7 +100,13 @@ fn auth_subrequests_are_logged_on_request() {
     for (wanted, lines) in [(false, &["200"][..]), (true, &["200", "204"])] {
         let guarded = Ingress::new("app").annotation("auth-url", &format!("http://{}/check", auth.address));
         let spec = json!({"logFormatUpstream": "$status", "enableAuthAccessLog": wanted});
-        assert_eq!(logged(Site::serving(&[&pod]).with(guarded).spec(spec).start(), &["app.example.com/"]), lines);
+        assert_eq!(
+            logged(
+                Site::serving(&[&pod]).with(guarded).spec(spec).start(),
+                &["app.example.com/"]
+            ),
+            lines
+        );
     }
 }
 
@@ -115,8 +127,14 @@ fn requests_can_be_left_out() {
         "unknown.example.com/unknown",
         "unknown.example.com/healthz",
     ];
-    assert_eq!(logged(start(json!({"skipAccessLogURLs": ["/ping", "~^/static/"]})), &urls), ["/ping?x"]);
-    assert_eq!(logged(start(json!({"enableAccessLogForDefaultBackend": true})), &urls[3..]), ["/unknown"]);
+    assert_eq!(
+        logged(start(json!({"skipAccessLogURLs": ["/ping", "~^/static/"]})), &urls),
+        ["/ping?x"]
+    );
+    assert_eq!(
+        logged(start(json!({"enableAccessLogForDefaultBackend": true})), &urls[3..]),
+        ["/unknown"]
+    );
     for spec in [json!({"disableAccessLog": true}), json!({"disableHTTPAccessLog": true})] {
         assert_eq!(logged(start(spec), &urls), [""; 0]);
     }

@@ -28,7 +28,12 @@ pub struct Received {
 impl Received {
     /// Of the span, or else of its resource.
     pub fn attribute(&self, key: &str) -> Option<String> {
-        let found = self.span.attributes.iter().chain(&self.resource).find(|each| each.key == key)?;
+        let found = self
+            .span
+            .attributes
+            .iter()
+            .chain(&self.resource)
+            .find(|each| each.key == key)?;
         match found.value.clone()?.value? {
             Any::StringValue(text) => Some(text),
             Any::IntValue(number) => Some(number.to_string()),
@@ -46,13 +51,20 @@ impl TraceService for Store {
         &self,
         request: tonic::Request<ExportTraceServiceRequest>,
     ) -> tonic::Result<tonic::Response<ExportTraceServiceResponse>> {
-        let authorization = request.metadata().get("authorization").map(|value| value.to_str().unwrap().to_owned());
+        let authorization = request
+            .metadata()
+            .get("authorization")
+            .map(|value| value.to_str().unwrap().to_owned());
         for group in request.into_inner().resource_spans {
             let resource = group.resource.unwrap().attributes;
             let spans: Vec<Span> = group.scope_spans.into_iter().flat_map(|scope| scope.spans).collect();
             let batch_size = spans.len();
-            let received =
-                |span| Received { span, resource: resource.clone(), authorization: authorization.clone(), batch_size };
+            let received = |span| Received {
+                span,
+                resource: resource.clone(),
+                authorization: authorization.clone(),
+                batch_size,
+            };
             self.0.lock().extend(spans.into_iter().map(received));
         }
         Ok(tonic::Response::new(ExportTraceServiceResponse::default()))
@@ -76,19 +88,30 @@ impl Collector {
     }
 
     fn of(server: Server) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let incoming = runtime.block_on(async { TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap() });
         let (address, store) = (incoming.local_addr().unwrap(), Store::default());
         let service = TraceServiceServer::new(store.clone()).accept_compressed(CompressionEncoding::Gzip);
         runtime.spawn(server.serve_with_incoming(service, incoming));
-        Self { address, store, _runtime: runtime }
+        Self {
+            address,
+            store,
+            _runtime: runtime,
+        }
     }
 
     /// `spec`, and what sends spans here without delay.
     pub fn spec(&self, mut spec: Value) -> Value {
         spec["otlpCollectorHost"] = json!(self.address.ip());
         spec["otlpCollectorPort"] = json!(self.address.port());
-        spec.as_object_mut().unwrap().entry("otelScheduleDelayMillis").or_insert(json!(20));
+        spec.as_object_mut()
+            .unwrap()
+            .entry("otelScheduleDelayMillis")
+            .or_insert(json!(20));
         spec
     }
 
@@ -104,12 +127,18 @@ impl Collector {
     /// The span of the request for `path`.
     #[track_caller]
     pub fn request(&self, path: &str) -> Received {
-        self.wait_for(&format!("a span for {path}"), |each| each.attribute("url.path").as_deref() == Some(path))
+        self.wait_for(&format!("a span for {path}"), |each| {
+            each.attribute("url.path").as_deref() == Some(path)
+        })
     }
 
     /// The paths of the requests that have spans, sorted.
     pub fn paths(&self) -> Vec<String> {
-        let mut paths: Vec<_> = self.received().iter().filter_map(|each| each.attribute("url.path")).collect();
+        let mut paths: Vec<_> = self
+            .received()
+            .iter()
+            .filter_map(|each| each.attribute("url.path"))
+            .collect();
         paths.sort();
         paths
     }

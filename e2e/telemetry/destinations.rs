@@ -9,7 +9,6 @@ use regex::Regex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::stop;
 use crate::support::*;
 
 #[test]
@@ -29,12 +28,15 @@ fn logs_go_to_files_that_can_be_rotated() {
     fs::rename(path("access"), path("rotated")).unwrap();
     site.get("http://app.example.com/second");
     has("access", "/second");
-    assert!(site.stdout().is_empty() && !site.stderr().contains(&dead.address.to_string()));
 
-    site.configure(json!({"accessLogPath": path("access"), "httpAccessLogPath": path("missing/http")}));
+    site.configure(json!({
+        "accessLogPath": path("access"), "errorLogPath": path("error"), "httpAccessLogPath": path("missing/http"),
+    }));
     assert_eq!(site.status(APP), 502);
     site.wait_for_log(&["cannot write a log", "missing/http"]);
-    assert_eq!(site.metric("tidegate_log_lines_dropped_total", &[r#"log="access""#]), 1.0);
+    site.wait_for_metric("tidegate_log_lines_dropped_total", &[r#"log="access""#], 1);
+    let exit = site.stop();
+    assert!(exit.stdout.is_empty() && !exit.stderr.contains(&dead.address.to_string()));
 }
 
 #[test]
@@ -53,10 +55,12 @@ fn syslog_takes_the_access_log_and_the_error_log() {
     let mut awaited = vec![access, error];
     while !awaited.is_empty() {
         let mut datagram = [0; 2048];
-        let length = server.recv(&mut datagram).unwrap_or_else(|_| panic!("nothing matched {awaited:?}"));
+        let length = server
+            .recv(&mut datagram)
+            .unwrap_or_else(|_| panic!("nothing matched {awaited:?}"));
         awaited.retain(|pattern| !pattern.is_match(&String::from_utf8_lossy(&datagram[..length])));
     }
-    assert!(site.stdout().is_empty());
+    assert_eq!(site.stop().stdout, "");
 }
 
 #[test]
@@ -68,24 +72,28 @@ fn the_error_log_has_a_level_and_does_not_repeat_itself_without_end() {
     let mut wire = site.request(APP).connect().unwrap();
     let mut sent = 0;
     wait_until("a repeated warning is dropped", || {
-        (0..50).for_each(|_| assert_eq!(site.request(APP).send_on(&mut wire).unwrap().status(), 502));
+        for _ in 0..50 {
+            assert_eq!(site.request(APP).send_on(&mut wire).unwrap().status(), 502);
+        }
         sent += 50;
         site.metric("tidegate_log_lines_dropped_total", &[r#"log="error""#]) > 0.0
     });
     let dropped = site.metric("tidegate_log_lines_dropped_total", &[r#"log="error""#]) as usize;
     drop(wire);
-    stop(&mut site);
-    assert_eq!(site.stderr().lines().filter(|line| line.contains(&dead.address.to_string())).count() + dropped, sent);
+    assert_eq!(site.stop().lines_with(&dead.address.to_string()) + dropped, sent);
 }
 
 #[test]
 fn a_clients_text_stays_inside_its_message() {
     for format in ["text", "json"] {
         let site = Site::serving(&[]).spec(json!({"errorLogLevel": "debug"}));
-        let site = site.flag(format!("--log-format={format}")).start();
+        let mut site = site.flag(format!("--log-format={format}")).start();
         site.get("http://app.example.com/%22%0D%0Aforged%1B");
         let line = site.wait_for_log(&["DEBUG", "a request finished"]);
-        assert!(line.contains(r#""/\"\r\nforged\u"#) && !site.stderr().contains(['\r', '\u{1b}']), "{line}");
+        assert!(
+            line.contains(r#""/\"\r\nforged\u"#) && !site.stop().stderr.contains(['\r', '\u{1b}']),
+            "{line}"
+        );
         assert_eq!(serde_json::from_str::<Value>(&line).is_ok(), format == "json");
     }
 }
@@ -95,12 +103,13 @@ fn rewrites_are_logged_for_the_ingress_that_asks() {
     let pod = Backend::named("web");
     let rewriting = |name| Ingress::new(name).annotation("rewrite-target", "/new");
     let site = Site::serving(&[&pod]).with(rewriting("quiet"));
-    let mut site = site.with(rewriting("app").annotation("enable-rewrite-log", "true")).start();
+    let mut site = site
+        .with(rewriting("app").annotation("enable-rewrite-log", "true"))
+        .start();
     site.get("http://quiet.example.com/unmentioned");
     site.get("http://app.example.com/old");
-    stop(&mut site);
     site.wait_for_log(&["rewritten", "/old", "/new"]);
-    assert!(!site.stderr().contains("unmentioned"));
+    assert!(!site.stop().stderr.contains("unmentioned"));
 }
 
 struct Killed(Child);
@@ -116,12 +125,20 @@ impl Drop for Killed {
 fn an_unread_stdout_costs_lines_and_no_request() {
     let (folder, pod) = (TempDir::new().unwrap(), Backend::named("web"));
     let spec = objects::proxy_config("default", json!({"logFormatUpstream": "$http_user_agent".repeat(20)}));
-    let documents = objects::service("web", &[&pod]).into_iter().chain([Ingress::new("app").into(), spec]);
+    let documents = objects::service("web", &[&pod])
+        .into_iter()
+        .chain([Ingress::new("app").into(), spec]);
     let file = folder.path().join("objects.yaml");
-    fs::write(&file, documents.map(|each| format!("---\n{each}\n")).collect::<String>()).unwrap();
+    fs::write(
+        &file,
+        documents.map(|each| format!("---\n{each}\n")).collect::<String>(),
+    )
+    .unwrap();
 
     let mut command = tidegate();
-    command.args(["run", "--log-format=json", "--workers=2", "--files"]).arg(file);
+    command
+        .args(["run", "--log-format=json", "--workers=2", "--files"])
+        .arg(file);
     command.args(["http", "https", "admin"].map(|name| format!("--{name}-listen=127.0.0.1:0")));
     let mut process = Killed(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
     let messages = BufReader::new(process.0.stderr.as_mut().unwrap()).lines();
@@ -131,10 +148,18 @@ fn an_unread_stdout_costs_lines_and_no_request() {
         let line = listeners.iter().find(|line| line["listener"] == listener).unwrap();
         Request::new(line["address"].as_str().unwrap().parse().unwrap(), url)
     };
-    wait_until("the proxy is ready", || request("admin", "http://localhost/readyz").status() == 200);
+    wait_until("the proxy is ready", || {
+        request("admin", "http://localhost/readyz").status() == 200
+    });
 
     let long = request("http", APP).header("User-Agent", "x".repeat(7000));
-    (0..100).for_each(|_| assert_eq!(long.status(), 200));
+    for _ in 0..100 {
+        assert_eq!(long.status(), 200);
+    }
     let page = request("admin", "http://localhost/metrics").send().text();
-    assert!(Regex::new(r#"log_lines_dropped_total\{.*log="access"\} [1-9]"#).unwrap().is_match(&page));
+    assert!(
+        Regex::new(r#"log_lines_dropped_total\{.*log="access"\} [1-9]"#)
+            .unwrap()
+            .is_match(&page)
+    );
 }

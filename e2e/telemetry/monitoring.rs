@@ -25,11 +25,21 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 /// The values that a query gives, or `None` while Prometheus is starting.
 fn query(expression: &str) -> Option<Vec<f64>> {
-    let url = format!("http://localhost/api/v1/query?query={}", utf8_percent_encode(expression, NON_ALPHANUMERIC));
-    let response = Request::new(PROMETHEUS, &url).try_send().ok().filter(|response| response.status() != 503)?;
+    let url = format!(
+        "http://localhost/api/v1/query?query={}",
+        utf8_percent_encode(expression, NON_ALPHANUMERIC)
+    );
+    let response = Request::new(PROMETHEUS, &url)
+        .try_send()
+        .ok()
+        .filter(|response| response.status() != 503)?;
     assert_eq!(response.status(), 200, "{expression}: {}", response.text());
     let answer: Value = serde_json::from_slice(&response.body).unwrap();
-    Some(items(&answer["data"]["result"]).map(|each| each["value"][1].as_str().unwrap().parse().unwrap()).collect())
+    Some(
+        items(&answer["data"]["result"])
+            .map(|each| each["value"][1].as_str().unwrap().parse().unwrap())
+            .collect(),
+    )
 }
 
 #[track_caller]
@@ -48,9 +58,15 @@ fn dashboard_queries() -> Vec<String> {
         format!(r#"{} unless on ({}) vector(1)"#, &parts[1], &parts[2])
     };
     let variable = Regex::new(r"\$(class|namespace|ingress)\b").unwrap();
-    (targets.map(|target| target["expr"].as_str().unwrap().to_owned()).chain(variables.map(as_query)))
-        .map(|text| variable.replace_all(&text.replace("$__rate_interval", "5m"), ".*").into_owned())
-        .collect()
+    (targets
+        .map(|target| target["expr"].as_str().unwrap().to_owned())
+        .chain(variables.map(as_query)))
+    .map(|text| {
+        variable
+            .replace_all(&text.replace("$__rate_interval", "5m"), ".*")
+            .into_owned()
+    })
+    .collect()
 }
 
 fn start_prometheus(folder: &Path, rules: &Value, target: SocketAddr) -> Process {
@@ -61,13 +77,24 @@ fn start_prometheus(folder: &Path, rules: &Value, target: SocketAddr) -> Process
     });
     fs::write(folder.join("rules.yaml"), rules.to_string()).unwrap();
     fs::write(folder.join("prometheus.yml"), config.to_string()).unwrap();
-    stdout_of(tool("promtool").current_dir(folder).args(["check", "config", "prometheus.yml"]));
-    Process::spawn(tool("prometheus").current_dir(folder).arg(format!("--web.listen-address={PROMETHEUS}")))
+    stdout_of(
+        tool("promtool")
+            .current_dir(folder)
+            .args(["check", "config", "prometheus.yml"]),
+    );
+    Process::spawn(
+        tool("prometheus")
+            .current_dir(folder)
+            .arg(format!("--web.listen-address={PROMETHEUS}")),
+    )
 }
 
 fn assert_promtool_accepts(folder: &Path, page: &[u8]) {
     fs::write(folder.join("page"), page).unwrap();
-    let output = tool("promtool").args(["check", "metrics"]).stdin(File::open(folder.join("page")).unwrap()).output();
+    let output = tool("promtool")
+        .args(["check", "metrics"])
+        .stdin(File::open(folder.join("page")).unwrap())
+        .output();
     let remarks = String::from_utf8(output.unwrap().stderr).unwrap();
     let expected = WITHOUT_TOTAL.map(|name| format!("tidegate_{name} counter metrics should have \"_total\" suffix"));
     assert_eq!(remarks.lines().collect::<Vec<_>>(), expected);
@@ -78,7 +105,12 @@ fn prometheus_has_data_for_every_panel_and_alert() {
     in_private_network(|| {
         let (cluster, collector, folder) = (Cluster::start(), Collector::start(), TempDir::new().unwrap());
         let (pod, dead) = (Backend::named("web"), [Backend::dead(), Backend::dead()]);
-        let expired = pki::Order { name: "app", hosts: &["app.example.com"], expired: true, ..Default::default() };
+        let expired = pki::Order {
+            name: "app",
+            hosts: &["app.example.com"],
+            expired: true,
+            ..Default::default()
+        };
         cluster.apply_all(objects::service("web", &[&pod]));
         cluster.apply_all(objects::service("down", &[&dead[0], &dead[1]]));
         cluster.apply_all([
@@ -89,29 +121,51 @@ fn prometheus_has_data_for_every_panel_and_alert() {
             objects::tls_secret("certificate", &expired.issue()),
             Ingress::new("app").tls("certificate").into(),
             Ingress::new("broken").to("down").into(),
-            Ingress::new("closed").annotation("allowlist-source-range", "nonsense").into(),
+            Ingress::new("closed")
+                .annotation("allowlist-source-range", "nonsense")
+                .into(),
         ]);
-        let proxy = cluster.launch().env("POD_NAME", "one").env("POD_NAMESPACE", objects::NAMESPACE).start();
+        let proxy = cluster
+            .launch()
+            .env("POD_NAME", "one")
+            .env("POD_NAMESPACE", objects::NAMESPACE)
+            .start();
         let rules = serde_saphyr::from_str::<Value>(ALERTS).unwrap()["spec"].take();
         let _prometheus = start_prometheus(folder.path(), &rules, proxy.admin);
 
         wait_until("Prometheus has seen the counts grow", || {
-            assert_eq!([APP, "http://broken.example.com/"].map(|url| proxy.status(url)), [200, 502]);
+            assert_eq!(
+                [APP, "http://broken.example.com/"].map(|url| proxy.status(url)),
+                [200, 502]
+            );
             query("rate(tidegate_requests[5m]) > 0").is_some_and(|rates| rates.len() == 2)
         });
         assert_promtool_accepts(folder.path(), &proxy.admin("/metrics").send().body);
         let queries = dashboard_queries();
         assert!(queries.len() > 30);
-        queries.iter().for_each(|expression| wait_for_data(expression));
+        for expression in &queries {
+            wait_for_data(expression);
+        }
 
         let threshold = Regex::new(r" (>|<|==) [\d.]+\s*$").unwrap();
         let mut raised = Vec::new();
         for rule in items(&rules["groups"]).flat_map(|group| items(&group["rules"])) {
             let expression = rule["expr"].as_str().unwrap();
             wait_for_data(&threshold.replace(expression, ""));
-            raised.extend(rule["alert"].as_str().filter(|_| !query(expression).unwrap().is_empty()));
+            raised.extend(
+                rule["alert"]
+                    .as_str()
+                    .filter(|_| !query(expression).unwrap().is_empty()),
+            );
         }
-        assert_eq!(raised, ["TidegateServerErrors", "TidegateCertificateExpiring", "TidegateIngressNotServed"]);
+        assert_eq!(
+            raised,
+            [
+                "TidegateServerErrors",
+                "TidegateCertificateExpiring",
+                "TidegateIngressNotServed"
+            ]
+        );
 
         let reconcile = collector.wait_for("a reconcile's span", |each| each.span.name == "reconcile");
         assert!(reconcile.attribute("reconciler").is_some() && reconcile.attribute("object").is_some());
@@ -127,14 +181,21 @@ fn the_service_monitor_finds_the_admin_port_of_the_deployment() {
     let [monitor, service, deployment, dashboard] = ["ServiceMonitor", "Service", "Deployment", "ConfigMap"]
         .map(|kind| objects.iter().find(|each| each["kind"] == kind).unwrap());
     let selects = |selector: &Value, object: &Value| {
-        selector.as_object().unwrap().iter().all(|(label, value)| object["metadata"]["labels"][label] == *value)
+        selector
+            .as_object()
+            .unwrap()
+            .iter()
+            .all(|(label, value)| object["metadata"]["labels"][label] == *value)
     };
     let (pod, port) = (&deployment["spec"]["template"], &service["spec"]["ports"][0]);
     assert!(
         selects(&monitor["spec"]["selector"]["matchLabels"], service) && selects(&service["spec"]["selector"], pod)
     );
     assert_eq!(service["metadata"]["namespace"], deployment["metadata"]["namespace"]);
-    assert_eq!(service["metadata"]["labels"][monitor["spec"]["jobLabel"].as_str().unwrap()], "tidegate");
+    assert_eq!(
+        service["metadata"]["labels"][monitor["spec"]["jobLabel"].as_str().unwrap()],
+        "tidegate"
+    );
     assert_eq!(monitor["spec"]["endpoints"][0]["port"], port["name"]);
     let target = items(&pod["spec"]["containers"][0]["ports"]).find(|each| each["name"] == port["targetPort"]);
     assert_eq!(target.unwrap()["containerPort"], 10254);

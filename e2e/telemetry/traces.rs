@@ -5,7 +5,6 @@ use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use serde_json::{Value, json};
 
 use super::collector::Collector;
-use super::stop;
 use crate::support::*;
 
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
@@ -17,7 +16,12 @@ fn traceparent(sampled: bool) -> String {
 
 fn send(proxy: &Proxy, url: &str, parent: Option<bool>) {
     let request = proxy.request(&format!("http://{url}"));
-    let with_parent = |sampled| request.clone().header("traceparent", traceparent(sampled)).header("tracestate", "a=b");
+    let with_parent = |sampled| {
+        request
+            .clone()
+            .header("traceparent", traceparent(sampled))
+            .header("tracestate", "a=b")
+    };
     assert_eq!(parent.map_or(request.clone(), with_parent).status(), 200);
 }
 
@@ -32,19 +36,33 @@ fn one_trace_runs_from_the_client_to_the_backend() {
     let server = collector.request("/shop");
     let client = collector.wait_for("the upstream span", |each| each.span.kind() == SpanKind::Client);
     assert_eq!((server.span.kind(), &*server.span.name), (SpanKind::Server, "GET /"));
-    assert_eq!([&server, &client].map(|each| hex::encode(&each.span.trace_id)), [TRACE; 2]);
+    assert_eq!(
+        [&server, &client].map(|each| hex::encode(&each.span.trace_id)),
+        [TRACE; 2]
+    );
     assert_eq!(hex::encode(&server.span.parent_span_id), CLIENT_SPAN);
     assert_eq!(client.span.parent_span_id, server.span.span_id);
     let [server_id, client_id] = [&server, &client].map(|each| hex::encode(&each.span.span_id));
-    assert_eq!(pod.last().header_values("traceparent"), [format!("00-{TRACE}-{client_id}-01")]);
+    assert_eq!(
+        pod.last().header_values("traceparent"),
+        [format!("00-{TRACE}-{client_id}-01")]
+    );
     assert_eq!(pod.last().header_values("tracestate"), ["a=b"]);
 
-    let keys = ["service.name", "server.address", "tidegate.ingress", "http.response.status_code"];
-    assert_eq!(keys.map(|key| server.attribute(key).unwrap()), ["edge", "app.example.com", "app", "200"]);
+    let keys = [
+        "service.name",
+        "server.address",
+        "tidegate.ingress",
+        "http.response.status_code",
+    ];
+    assert_eq!(
+        keys.map(|key| server.attribute(key).unwrap()),
+        ["edge", "app.example.com", "app", "200"]
+    );
     assert_eq!(client.attribute("server.port"), Some(pod.address.port().to_string()));
     assert!(!format!("{server:?}").contains("hidden"));
-    let line = format!("{TRACE} {server_id} 00-{TRACE}-{server_id}-01\n");
-    wait_until("the access log has the ids", || site.stdout() == line);
+    let line = format!("{TRACE} {server_id} 00-{TRACE}-{server_id}-01");
+    assert_eq!(site.next_stdout_line(), line);
 }
 
 #[test]
@@ -53,17 +71,32 @@ fn each_try_has_a_span_and_so_has_an_answer_of_the_proxy() {
     let redirected = Ingress::new("secure").annotation("force-ssl-redirect", "true");
     let spec = collector.spec(json!({"enableOpentracing": true}));
     let mut site = Site::serving(&[&dead[0], &dead[1]]).with(redirected).spec(spec).start();
-    assert_eq!([site.status(APP), site.status("http://secure.example.com/moved")], [502, 308]);
-    stop(&mut site);
+    assert_eq!(
+        [site.status(APP), site.status("http://secure.example.com/moved")],
+        [502, 308]
+    );
+    site.stop();
     let (failed, spans) = (collector.request("/"), collector.received());
-    let tries: Vec<_> = spans.iter().filter(|each| each.span.parent_span_id == failed.span.span_id).collect();
+    let tries: Vec<_> = spans
+        .iter()
+        .filter(|each| each.span.parent_span_id == failed.span.span_id)
+        .collect();
     assert_eq!((tries.len(), spans.len()), (2, 4));
     assert_ne!(tries[0].attribute("server.port"), tries[1].attribute("server.port"));
     assert!(
-        tries.into_iter().chain([&failed]).all(|each| each.span.status.as_ref().unwrap().code() == StatusCode::Error)
+        tries
+            .into_iter()
+            .chain([&failed])
+            .all(|each| each.span.status.as_ref().unwrap().code() == StatusCode::Error)
     );
     assert_eq!(failed.attribute("service.name").unwrap(), "nginx");
-    assert_eq!(collector.request("/moved").attribute("http.response.status_code").unwrap(), "308");
+    assert_eq!(
+        collector
+            .request("/moved")
+            .attribute("http.response.status_code")
+            .unwrap(),
+        "308"
+    );
 }
 
 #[test]
@@ -78,8 +111,11 @@ fn annotations_and_fields_say_what_is_traced_and_whom_to_trust() {
         (Ingress::new("wary").annotation("enable-opentelemetry", "true"))
             .annotation("opentelemetry-trust-incoming-span", "false"),
     ];
-    let mut site =
-        ingresses.into_iter().fold(Site::serving(&[&pod]), SiteBuilder::with).spec(collector.spec(json!({}))).start();
+    let mut site = ingresses
+        .into_iter()
+        .fold(Site::serving(&[&pod]), SiteBuilder::with)
+        .spec(collector.spec(json!({})))
+        .start();
     for name in ["on", "old", "app"] {
         send(&site, &format!("{name}.example.com/{name}"), Some(true));
     }
@@ -94,9 +130,12 @@ fn annotations_and_fields_say_what_is_traced_and_whom_to_trust() {
     })));
     send(&site, "off.example.com/off", Some(true));
     send(&site, "app.example.com/all", Some(true));
-    stop(&mut site);
+    site.stop();
     assert_eq!(collector.paths(), ["/all", "/old", "/on", "/wary"]);
-    assert_eq!(["/on", "/all"].map(|path| collector.request(path).span.name), ["shop", "GET app"]);
+    assert_eq!(
+        ["/on", "/all"].map(|path| collector.request(path).span.name),
+        ["shop", "GET app"]
+    );
     let is_root = |path| collector.request(path).span.parent_span_id.is_empty();
     assert_eq!(["/on", "/wary", "/all"].map(is_root), [false, true, true]);
 }
@@ -106,17 +145,33 @@ fn a_span_name_is_validated_only_where_it_is_read() {
     let pod = Backend::named("web");
     let named = |name| Ingress::new(name).annotation("opentelemetry-operation-name", "HTTP $request_method");
     let site = Site::serving(&[&pod]).with(named("unread"));
-    let site = site.with(named("read").annotation("enable-opentelemetry", "true")).start();
-    assert_eq!(["unread", "read"].map(|name| site.status(&format!("http://{name}.example.com/"))), [200, 404]);
-    site.wait_for_log(&["app/unread", "opentelemetry-operation-name", "only beside enable-opentelemetry"]);
+    let site = site
+        .with(named("read").annotation("enable-opentelemetry", "true"))
+        .start();
+    assert_eq!(
+        ["unread", "read"].map(|name| site.status(&format!("http://{name}.example.com/"))),
+        [200, 404]
+    );
+    site.wait_for_log(&[
+        "app/unread",
+        "opentelemetry-operation-name",
+        "only beside enable-opentelemetry",
+    ]);
     site.wait_for_log(&["app/read", "opentelemetry-operation-name", "refused"]);
 }
 
 #[test]
 fn the_auth_server_is_part_of_the_trace() {
-    let (collector, pod, auth) = (Collector::start(), Backend::named("web"), Backend::always(Reply::status(204)));
+    let (collector, pod, auth) = (
+        Collector::start(),
+        Backend::named("web"),
+        Backend::always(Reply::status(204)),
+    );
     let guarded = Ingress::new("app").annotation("auth-url", &format!("http://{}/check", auth.address));
-    let site = Site::serving(&[&pod]).with(guarded).spec(collector.spec(json!({"enableOpentelemetry": true}))).start();
+    let site = Site::serving(&[&pod])
+        .with(guarded)
+        .spec(collector.spec(json!({"enableOpentelemetry": true})))
+        .start();
     send(&site, "app.example.com/shop", Some(true));
     let check = collector.wait_for("the auth span", |each| each.span.name == "auth");
     assert_eq!(check.span.parent_span_id, collector.request("/shop").span.span_id);
@@ -138,11 +193,15 @@ fn samplers_choose_the_traces() {
         for (path, parent) in [("new", None), ("sampled", Some(true)), ("unsampled", Some(false))] {
             send(&site, &format!("app.example.com/{path}"), parent);
         }
-        stop(&mut site);
+        site.stop();
         collector.paths()
     };
     assert_eq!(kept(json!({})), ["/new", "/sampled"]);
-    assert!(pod.last().header("traceparent").is_some_and(|parent| parent.contains(TRACE) && parent.ends_with("-00")));
+    assert!(
+        pod.last()
+            .header("traceparent")
+            .is_some_and(|parent| parent.contains(TRACE) && parent.ends_with("-00"))
+    );
     assert_eq!(kept(json!({"otelSampler": "AlwaysOff"})), ["/sampled"]);
     let by_ratio =
         |ratio| json!({"otelSampler": "TraceIdRatioBased", "otelSamplerRatio": ratio, "otelSamplerParentBased": false});
@@ -152,18 +211,82 @@ fn samplers_choose_the_traces() {
 
 #[test]
 fn spans_go_compressed_over_tls() {
-    let order = pki::Order { name: "otel", hosts: &["localhost"], authority: "otel-ca", ..pki::Order::default() };
-    let (collector, authority) = (Collector::with_tls(&order.issue()), tempfile::NamedTempFile::new().unwrap());
+    let order = pki::Order {
+        name: "otel",
+        hosts: &["localhost"],
+        authority: "otel-ca",
+        ..pki::Order::default()
+    };
+    let (collector, authority) = (
+        Collector::with_tls(&order.issue()),
+        tempfile::NamedTempFile::new().unwrap(),
+    );
     std::fs::write(&authority, pki::authority_pem("otel-ca")).unwrap();
-    for trust in ["OTEL_EXPORTER_OTLP_CERTIFICATE", "SSL_CERT_FILE"] {
+    for (scheme, trust) in [("https://", "OTEL_EXPORTER_OTLP_CERTIFICATE"), ("", "SSL_CERT_FILE")] {
         let site = Site::serving(&[])
-            .env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("https://localhost:{}", collector.address.port()))
+            .env(
+                "OTEL_EXPORTER_OTLP_ENDPOINT",
+                format!("{scheme}localhost:{}", collector.address.port()),
+            )
             .env("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
             .env(trust, authority.path());
-        let site = site.spec(json!({"enableOpentelemetry": true, "otelScheduleDelayMillis": 20})).start();
+        let site = site
+            .spec(json!({"enableOpentelemetry": true, "otelScheduleDelayMillis": 20}))
+            .start();
         site.get(&format!("{APP}{trust}"));
-        assert_eq!(collector.request(&format!("/{trust}")).attribute("service.name").unwrap(), "nginx");
+        assert_eq!(
+            collector
+                .request(&format!("/{trust}"))
+                .attribute("service.name")
+                .unwrap(),
+            "nginx"
+        );
     }
+}
+
+#[test]
+fn every_line_of_tracestate_and_the_random_flag_are_passed_on() {
+    let pod = Backend::named("web");
+    let site = Site::serving(&[&pod])
+        .spec(json!({"enableOpentelemetry": true}))
+        .start();
+    for (sent, passed) in [("02", "02"), ("03", "03"), ("09", "01")] {
+        let request = site
+            .request(APP)
+            .header("traceparent", format!("00-{TRACE}-{CLIENT_SPAN}-{sent}"));
+        request
+            .header("tracestate", "a=b")
+            .header("tracestate", "c=d, e=f")
+            .send();
+        let seen = pod.last();
+        let parts: Vec<_> = seen.header("traceparent").unwrap().split('-').collect();
+        assert_eq!([parts[1], parts[3]], [TRACE, passed]);
+        assert_eq!(seen.header_values("tracestate"), ["a=b,c=d,e=f"]);
+    }
+}
+
+#[test]
+fn otel_variables_are_read_in_any_case_and_with_escapes() {
+    let (collector, pod) = (Collector::start(), Backend::named("web"));
+    let variables = [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &*collector.address.to_string()),
+        ("OTEL_EXPORTER_OTLP_INSECURE", "True"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "GRPC"),
+        ("OTEL_TRACES_EXPORTER", "OTLP"),
+        ("OTEL_TRACES_SAMPLER", "ALWAYS_ON"),
+        ("OTEL_RESOURCE_ATTRIBUTES", "service.name=the%20edge, teams=a%2Cb"),
+        ("OTEL_BSP_SCHEDULE_DELAY", "20"),
+    ];
+    let site = variables
+        .iter()
+        .fold(Site::serving(&[&pod]), |site, (name, value)| site.env(name, value));
+    let site = site.spec(json!({"enableOpentelemetry": true})).start();
+    send(&site, "app.example.com/unsampled", Some(false));
+    let span = collector.request("/unsampled");
+    assert_eq!(
+        ["service.name", "teams"].map(|key| span.attribute(key).unwrap()),
+        ["the edge", "a,b"]
+    );
 }
 
 #[test]
@@ -177,11 +300,16 @@ fn otel_variables_fill_in_what_the_fields_leave_out() {
         ("OTEL_TRACES_SAMPLER", "always_on"),
         ("OTEL_BSP_SCHEDULE_DELAY", "20"),
     ];
-    let site = variables.iter().fold(Site::serving(&[&pod]), |site, (name, value)| site.env(name, value));
+    let site = variables
+        .iter()
+        .fold(Site::serving(&[&pod]), |site, (name, value)| site.env(name, value));
     let mut site = site.spec(json!({"enableOpentelemetry": true})).start();
     send(&site, "app.example.com/first", Some(false));
     let span = first.request("/first");
-    assert_eq!(["service.name", "region"].map(|key| span.attribute(key).unwrap()), ["named", "north"]);
+    assert_eq!(
+        ["service.name", "region"].map(|key| span.attribute(key).unwrap()),
+        ["named", "north"]
+    );
     assert_eq!(span.authorization.unwrap(), "open");
 
     site.configure(second.spec(json!({
@@ -190,7 +318,10 @@ fn otel_variables_fill_in_what_the_fields_leave_out() {
     })));
     send(&site, "app.example.com/second", None);
     let span = second.request("/second");
-    assert_eq!((&*span.attribute("service.name").unwrap(), span.batch_size), ("field", 1));
+    assert_eq!(
+        (&*span.attribute("service.name").unwrap(), span.batch_size),
+        ("field", 1)
+    );
 }
 
 #[test]
@@ -207,14 +338,18 @@ fn a_dead_or_silent_collector_costs_no_request() {
             "otlpCollectorHost": collector.address.ip(), "otlpCollectorPort": collector.address.port(),
         })
     };
-    let mut site = Site::serving(&[&pod]).spec(json!({"enableOpentelemetry": true})).start();
+    let mut site = Site::serving(&[&pod])
+        .spec(json!({"enableOpentelemetry": true}))
+        .start();
     let traffic = Traffic::start(&site.request(APP));
     site.wait_for_log(&["no spans are exported", "otlpCollectorHost"]);
     assert!(pod.last().header("traceparent").is_some());
 
     site.configure(spec(&dead));
     site.wait_for_log(&["cannot export spans"]);
-    assert!(site.metric("tidegate_spans_lost_total", &[]) > 0.0);
+    wait_until("the loss is counted", || {
+        site.metric("tidegate_spans_lost_total", &[]) > 0.0
+    });
     site.configure(spec(&silent));
     wait_until("an export is under way", || silent.connections() > 0);
     traffic.wait_for_more();

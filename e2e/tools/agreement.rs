@@ -3,7 +3,10 @@
 use serde_json::Value;
 
 use crate::parity::case::{Case, Probe, content, items};
+use crate::parity::describe::ALL_NAMES;
 use crate::support::{Cluster, tidegate};
+
+const FROM_AUTH_SERVER: &str = "<from the auth server>";
 
 /// `seen` is the probe's outcome, in the form of its `expect`.
 pub fn disagreements(cluster: &Cluster, case: &Case, probe: &Probe, seen: &Value) -> Vec<String> {
@@ -14,10 +17,18 @@ pub fn disagreements(cluster: &Cluster, case: &Case, probe: &Probe, seen: &Value
         return Vec::new();
     }
     let mut command = tidegate();
-    command.args(["explain", probe.url(), "--output=json", "-X", probe.method()]).args(&case.flags);
+    command
+        .args(["explain", probe.url(), "--output=json", "-X", probe.method()])
+        .args(&case.flags);
     command.arg("--kubeconfig").arg(cluster.kubeconfig());
     command.args(probe.from.iter().map(|address| format!("--from={address}")));
-    command.args(probe.headers.0.iter().map(|(name, value)| format!("--header={name}: {value}")));
+    command.args(
+        probe
+            .headers
+            .0
+            .iter()
+            .map(|(name, value)| format!("--header={name}: {value}")),
+    );
     let length = content(probe.size, probe.body.as_deref(), "").len();
     command.args((length > 0).then(|| format!("--header=Content-Length: {length}")));
     let output = command.output().unwrap();
@@ -32,38 +43,88 @@ pub fn disagreements(cluster: &Cluster, case: &Case, probe: &Probe, seen: &Value
     }
 }
 
+/// Something that `explain` calls a condition may turn out otherwise. Nothing else may.
 fn agrees(said: &Value, seen: &Value) -> bool {
-    let (answer, upstream, received) = (&said["answer"], &said["upstream"], items(&seen["upstream"]));
-    let conditions = said["conditions"].to_string();
-    let was_turned_away = conditions != "[]" && seen["status"].as_u64() >= Some(300);
+    let (upstream, received) = (&said["upstream"], items(&seen["upstream"]));
     if upstream.is_null() {
-        // A recording masks the parts of a header that change.
-        let location = seen["headers"]["location"].as_str().unwrap_or_default();
-        let is_location = location.contains('<') || location.ends_with(answer["location"].as_str().unwrap_or_default());
-        return was_turned_away || (answer["status"] == seen["status"] && is_location && received.is_empty());
+        return is_the_answer(&said["answer"], seen) || is_excused(said, seen);
     }
-    let line = format!("{} {}", upstream["method"].as_str().unwrap(), upstream["target"].as_str().unwrap());
-    let service = upstream["backend"].as_str().and_then(|backend| backend.split(['/', ':']).nth(1));
+    let service = upstream["backend"]
+        .as_str()
+        .and_then(|backend| backend.split(['/', ':']).nth(1));
     let is_service =
         |name: &str| name == "outside" || service.is_none_or(|it| name.trim_end_matches("@cluster-ip") == it);
-    let is_it = |request: &&Value| {
-        request["request"].as_str().unwrap().split(" HTTP/").next() == Some(&line)
-            && is_service(request["service"].as_str().unwrap())
-    };
-    match received.iter().find(is_it) {
-        // An auth server's answer adds headers.
-        Some(request) => conditions.contains("auth server") || has_headers(upstream, request),
-        None => matches!(seen["status"].as_u64(), Some(502 | 504)) || was_turned_away || conditions.contains("chance"),
+    let mut same = received.iter().filter(|request| has_line(upstream, request));
+    match same.find(|request| is_service(request["service"].as_str().unwrap())) {
+        Some(request) => has_headers(upstream, request),
+        None => is_excused(said, seen) || was_unreachable(seen),
     }
 }
 
-/// A recording marks what changes from one request to the next, and shows an absent header as null.
+/// Whether the upstream could not be reached, which only a live request can tell. The 502 or 504 that follows may
+/// have gone to a custom error backend.
+fn was_unreachable(seen: &Value) -> bool {
+    match items(&seen["upstream"]) {
+        [] => matches!(seen["status"].as_u64(), Some(502 | 504)),
+        [error_page] => matches!(error_page["headers"]["x-code"].as_str(), Some("502" | "504")),
+        _ => false,
+    }
+}
+
+fn is_the_answer(answer: &Value, seen: &Value) -> bool {
+    let location = &seen["headers"]["location"];
+    let is_location = is_masked(location) || *location == answer["location"];
+    answer["status"] == seen["status"] && is_location && items(&seen["upstream"]).is_empty()
+}
+
+/// Whether the live outcome is one that a condition can lead to.
+fn is_excused(said: &Value, seen: &Value) -> bool {
+    let (status, received) = (seen["status"].as_u64().unwrap(), items(&seen["upstream"]));
+    items(&said["dependsOn"])
+        .iter()
+        .any(|dependency| match dependency.as_str().unwrap() {
+            "Chance" => received
+                .iter()
+                .any(|request| said["upstream"].is_null() || has_line(&said["upstream"], request)),
+            // The server was asked and refused, or could not be asked.
+            "AuthServer" => (status >= 300 && !received.is_empty()) || status == 500,
+            "DigestAuth" => status == 401,
+            "Limits" => matches!(status, 429 | 503) && received.is_empty(),
+            _ => false,
+        })
+}
+
+fn has_line(upstream: &Value, request: &Value) -> bool {
+    let line = format!(
+        "{} {}",
+        upstream["method"].as_str().unwrap(),
+        upstream["target"].as_str().unwrap()
+    );
+    request["request"].as_str().unwrap().split(" HTTP/").next() == Some(&line)
+}
+
+/// Each header that `explain` shows must have arrived, and each that a recording compares must have its value.
 fn has_headers(upstream: &Value, request: &Value) -> bool {
-    let is_of_transport = |name: &str| matches!(name, "connection" | "content-length" | "transfer-encoding");
-    let mut headers = request["headers"].as_object().unwrap().iter();
-    headers.all(|(name, value)| {
-        let said = items(&upstream["headers"]).iter().filter(|header| header[0] == **name).map(|header| &header[1]);
+    let said = items(&upstream["headers"]);
+    let is_excused = |name: &str| {
+        let is_from_auth_server =
+            |header: &Value| header[0] == name && header[1].to_string().contains(FROM_AUTH_SERVER);
+        matches!(name, "connection" | "content-length" | "transfer-encoding") || said.iter().any(is_from_auth_server)
+    };
+    let has_arrived = |name: &Value| is_excused(name.as_str().unwrap()) || items(&request[ALL_NAMES]).contains(name);
+    // A recording shows an absent header as null.
+    let has_value = |(name, value): (&String, &Value)| {
+        let lines = said
+            .iter()
+            .filter(|header| header[0] == **name)
+            .map(|header| &header[1]);
         let received = items(value).iter().chain(Some(value).filter(|value| value.is_string()));
-        is_of_transport(name) || value.to_string().contains('<') || said.eq(received)
-    })
+        is_excused(name) || is_masked(value) || lines.eq(received)
+    };
+    said.iter().all(|header| has_arrived(&header[0])) && request["headers"].as_object().unwrap().iter().all(has_value)
+}
+
+/// A recording marks what changes from one request to the next.
+fn is_masked(value: &Value) -> bool {
+    value.to_string().contains('<')
 }

@@ -15,9 +15,14 @@ fn a_cluster_before_the_install() {
         cluster.apply(objects::namespace("app", json!({})));
         cluster.apply(objects::ingress_class("nginx", "k8s.io/ingress-nginx"));
         cluster.apply_all(objects::service("web", &[&pod]));
-        cluster.apply(Ingress::new("app").tls("absent").annotation("custom-headers", "app/headers"));
+        cluster.apply(
+            Ingress::new("app")
+                .tls("absent")
+                .annotation("custom-headers", "app/headers"),
+        );
         cluster.apply(objects::config_map("headers", json!({"X-A": "1"})));
         let config = migrate_finds_the_controller(&cluster);
+        migrate_and_check_list_the_hosts_that_are_shared(&cluster);
         check_lays_files_over_the_cluster(&cluster, &config);
         what_may_not_be_read_is_not_checked(&cluster);
         hidden_classes_leave_the_annotation(&cluster);
@@ -26,7 +31,10 @@ fn a_cluster_before_the_install() {
 }
 
 fn against(kubeconfig: &Path, arguments: &[&str], stdin: &str) -> Ran {
-    run(&[arguments, &["--kubeconfig", kubeconfig.to_str().unwrap()]].concat(), &[("-", stdin)])
+    run(
+        &[arguments, &["--kubeconfig", kubeconfig.to_str().unwrap()]].concat(),
+        &[("-", stdin)],
+    )
 }
 
 /// Lets the service account `app/NAME` get, list and watch these resources.
@@ -63,9 +71,40 @@ fn migrate_finds_the_controller(cluster: &Cluster) -> Value {
     cluster.apply(objects::config_map("settings", data));
     let ran = against(&cluster.kubeconfig(), &["migrate"], "");
     ran.says(&["flags to use: --ingress-class=nginx"]);
-    assert_eq!(ran.parsed()["spec"]["udpServices"], json!([{"port": 53, "service": "app/dns", "servicePort": 53}]));
-    assert_eq!((ran.code, &ran.parsed()["spec"]["proxySetHeaders"]), (0, &json!({"X-A": "1"})));
+    assert_eq!(
+        ran.parsed()["spec"]["udpServices"],
+        json!([{"port": 53, "service": "app/dns", "servicePort": 53}])
+    );
+    assert_eq!(
+        (ran.code, &ran.parsed()["spec"]["proxySetHeaders"]),
+        (0, &json!({"X-A": "1"}))
+    );
     ran.parsed()
+}
+
+fn migrate_and_check_list_the_hosts_that_are_shared(cluster: &Cluster) {
+    let listed = |arguments: &[&str]| against(&cluster.kubeconfig(), arguments, "").parsed();
+    assert_eq!(listed(&["migrate"])["spec"]["hostOwners"], Value::Null);
+    let on_our_host = |name| {
+        Ingress::new(name)
+            .host("app.example.com")
+            .paths(&[("/login", "Prefix", "web")])
+    };
+    let (shared, foreign) = (on_our_host("sso/login"), on_our_host("elsewhere/login").class("other"));
+    cluster.apply_all(["sso", "elsewhere"].map(|name| objects::namespace(name, json!({}))));
+    cluster.apply_all([shared.clone().into(), foreign.clone().into()]);
+    let expected = json!([{"hosts": ["app.example.com"], "namespaces": ["app", "sso"]}]);
+    assert_eq!(listed(&["migrate"])["spec"]["hostOwners"], expected);
+    assert_eq!(listed(&["check", "-ojson"])["hostOwners"], expected);
+    against(&cluster.kubeconfig(), &["check", "-ohtml"], "").says(&["hosts: [&#34;app.example.com&#34;]"]);
+    finding(
+        entry(&listed(&["check", "-ojson"]), "login"),
+        "not-checked",
+        "age decided who owns the host",
+    );
+    against(&cluster.kubeconfig(), &["explain", "http://app.example.com/"], "").says(&["age decided who owns"]);
+    cluster.delete(shared);
+    cluster.delete(foreign);
 }
 
 fn check_lays_files_over_the_cluster(cluster: &Cluster, config: &Value) {
@@ -75,28 +114,52 @@ fn check_lays_files_over_the_cluster(cluster: &Cluster, config: &Value) {
 
     let files = yaml([config.clone(), Ingress::new("rival").host("app.example.com").into()]);
     let ran = against(&cluster.kubeconfig(), &["check", "-ojson", "--cluster", "-"], &files);
-    assert_eq!((ran.code, &entry(&ran.parsed(), "app")["verdict"]), (0, &json!("warned")));
+    assert_eq!(
+        (ran.code, &entry(&ran.parsed(), "app")["verdict"]),
+        (0, &json!("warned"))
+    );
     finding(entry(&ran.parsed(), "rival"), "warning", "app/app");
 }
 
 fn what_may_not_be_read_is_not_checked(cluster: &Cluster) {
     grant(cluster, "viewer", &["ingresses", "ingressclasses", "services"]);
     let kubeconfig = cluster.kubeconfig_for(Cluster::ADDRESS, &cluster.token("app/viewer"));
-    wait_until("the rights are in force", || against(&kubeconfig, &["check"], "").code != 2);
+    wait_until("the rights are in force", || {
+        against(&kubeconfig, &["check"], "").code != 2
+    });
     let report = against(&kubeconfig, &["check", "-ojson"], "").parsed();
     assert_eq!(entry(&report, "app")["verdict"], "served");
-    finding(entry(&report, "app"), "not-checked", "Secret app/absent may not be read");
+    finding(
+        entry(&report, "app"),
+        "not-checked",
+        "Secret app/absent may not be read",
+    );
 }
 
 fn hidden_classes_leave_the_annotation(cluster: &Cluster) {
-    let most = ["ingresses", "services", "endpointslices", "secrets", "configmaps", "proxyconfigs"];
+    let most = [
+        "ingresses",
+        "services",
+        "endpointslices",
+        "secrets",
+        "configmaps",
+        "proxyconfigs",
+    ];
     grant(cluster, "limited", &most);
     cluster.apply(Ingress::new("named"));
     cluster.apply(
-        Ingress::new("legacy").spec("ingressClassName", Value::Null).annotation("kubernetes.io/ingress.class", "nginx"),
+        Ingress::new("legacy")
+            .spec("ingressClassName", Value::Null)
+            .annotation("kubernetes.io/ingress.class", "nginx"),
     );
-    let proxy = cluster.launch_as("app/limited").flag("--disable-leader-election").start();
-    assert_eq!(["legacy", "named"].map(|name| proxy.status(&format!("http://{name}.example.com/"))), [200, 404]);
+    let proxy = cluster
+        .launch_as("app/limited")
+        .flag("--disable-leader-election")
+        .start();
+    assert_eq!(
+        ["legacy", "named"].map(|name| proxy.status(&format!("http://{name}.example.com/"))),
+        [200, 404]
+    );
     grant(cluster, "limited", &[&most[..], &["ingressclasses"]].concat());
     proxy.wait_for_status("http://named.example.com/", 200);
 }
@@ -104,18 +167,28 @@ fn hidden_classes_leave_the_annotation(cluster: &Cluster) {
 fn the_crd_is_noticed_and_many_secrets_are_read_at_start(cluster: &Cluster, config: &Value) {
     let names: Vec<_> = (0..12).map(|number| format!("site-{number}")).collect();
     for name in &names {
-        cluster.apply(objects::tls_secret(name, &pki::issue(name, &[&format!("{name}.example.com")])));
+        cluster.apply(objects::tls_secret(
+            name,
+            &pki::issue(name, &[&format!("{name}.example.com")]),
+        ));
         cluster.apply(Ingress::new(name).tls(name));
     }
     let proxy = cluster.launch().flag("--disable-leader-election").start();
     for name in &names {
-        assert_eq!(proxy.get(&format!("https://{name}.example.com/")).certificate(), Some(name.as_str()));
+        assert_eq!(
+            proxy.get(&format!("https://{name}.example.com/")).certificate(),
+            Some(name.as_str())
+        );
     }
     assert_eq!(proxy.status(SECURE_APP), 503);
     cluster.install_crd();
     cluster.apply(config.clone());
     proxy.wait_for_status(SECURE_APP, 200);
 
-    let mut refused = cluster.launch().flag("--watch-namespace-selector=in in in").process();
-    assert!(!refused.wait_for_exit().success() && refused.stderr().contains("--watch-namespace-selector"));
+    let refused = cluster
+        .launch()
+        .flag("--watch-namespace-selector=in in in")
+        .process()
+        .wait_for_exit();
+    assert!(!refused.success() && refused.stderr.contains("--watch-namespace-selector"));
 }

@@ -17,8 +17,14 @@ fn migrate_text(text: &str) -> Migrated {
     let file = NamedTempFile::with_suffix(".yaml").unwrap();
     fs::write(&file, text).unwrap();
     let output = tidegate().arg("migrate").arg(file.path()).output().unwrap();
-    let notes = String::from_utf8(output.stderr).unwrap().replace(file.path().to_str().unwrap(), "FILE");
-    Migrated { code: output.status.code(), config: serde_saphyr::from_slice(&output.stdout).unwrap_or_default(), notes }
+    let notes = String::from_utf8(output.stderr)
+        .unwrap()
+        .replace(file.path().to_str().unwrap(), "FILE");
+    Migrated {
+        code: output.status.code(),
+        config: serde_saphyr::from_slice(&output.stdout).unwrap_or_default(),
+        notes,
+    }
 }
 
 fn controller(data: Value) -> Value {
@@ -35,7 +41,10 @@ fn the_result_configures_a_proxy() {
     let data = json!({"proxy-body-size": "1k", "block-cidrs": "127.0.1.1, 127.0.2.0/24", "add-headers": "ingress-nginx/headers"});
     let migrated = migrate_text(&format!("{}\n---\n{headers}", controller(data)));
     assert_eq!(migrated.code, Some(0), "{}", migrated.notes);
-    assert_eq!([&migrated.config["kind"], &migrated.config["metadata"]["name"]], ["ProxyConfig", "default"]);
+    assert_eq!(
+        [&migrated.config["kind"], &migrated.config["metadata"]["name"]],
+        ["ProxyConfig", "default"]
+    );
 
     let pod = Backend::named("web");
     let site = Site::serving(&[&pod]).with(migrated.config).start();
@@ -70,8 +79,14 @@ fn each_key_left_behind_is_named() {
 fn faults_of_the_fields_together_are_named() {
     let migrated = migrate(json!({"log-format-upstream": "$staus", "server-snippet": "return 200 $stats;"}));
     let spec = &migrated.config["spec"];
-    assert!(spec["logFormatUpstream"].is_null() && spec["serverSnippet"].is_string(), "{spec}");
-    for words in ["not carried over: log-format-upstream: $staus", "differs: spec.serverSnippet"] {
+    assert!(
+        spec["logFormatUpstream"].is_null() && spec["serverSnippet"].is_string(),
+        "{spec}"
+    );
+    for words in [
+        "not carried over: log-format-upstream: $staus",
+        "differs: spec.serverSnippet",
+    ] {
         assert!(migrated.notes.contains(words), "{}", migrated.notes);
     }
 }
@@ -89,6 +104,43 @@ fn other_input_is_an_error() {
     for text in ["data: [unclosed", "", &Value::from(Ingress::new("app")).to_string()] {
         let migrated = migrate_text(text);
         assert!(migrated.code != Some(0) && migrated.config.is_null(), "{text}");
-        assert!(migrated.notes.contains("FILE") || migrated.notes.contains("ConfigMap"), "{}", migrated.notes);
+        assert!(
+            migrated.notes.contains("FILE") || migrated.notes.contains("ConfigMap"),
+            "{}",
+            migrated.notes
+        );
+    }
+}
+
+#[test]
+fn what_ingress_nginx_left_open_is_written_out_and_named() {
+    let plain = migrate(json!({}));
+    assert_eq!(
+        plain.config["spec"]["hostOwners"],
+        json!([{"hosts": ["*"], "namespaces": ["*"]}])
+    );
+    assert!(
+        plain.notes.contains("kept open: hostOwners") && plain.notes.contains("cookies"),
+        "{}",
+        plain.notes
+    );
+    assert_eq!(plain.config["spec"]["proxyRealIPCIDR"], Value::Null);
+    for key in ["use-forwarded-headers", "enable-real-ip", "use-proxy-protocol"] {
+        let open = migrate(json!({key: "true"}));
+        assert_eq!(
+            (open.code, &open.config["spec"]["proxyRealIPCIDR"]),
+            (Some(0), &json!(["0.0.0.0/0"])),
+            "{key}"
+        );
+        assert!(open.notes.contains("kept open: proxyRealIPCIDR"), "{}", open.notes);
+        assert_eq!(
+            migrate(json!({key: "false"})).config["spec"]["proxyRealIPCIDR"],
+            Value::Null
+        );
+    }
+    for (list, expected) in [("192.0.2.0/24", json!(["192.0.2.0/24"])), ("192.0.2.0/99", Value::Null)] {
+        let given = migrate(json!({"use-forwarded-headers": "true", "proxy-real-ip-cidr": list}));
+        assert_eq!(given.config["spec"]["proxyRealIPCIDR"], expected);
+        assert!(!given.notes.contains("kept open: proxyRealIPCIDR"), "{}", given.notes);
     }
 }

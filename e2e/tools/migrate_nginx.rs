@@ -41,8 +41,12 @@ pub fn deployment(name: &str, arguments: &[&str]) -> Value {
 #[test]
 fn helm_values_become_fields_and_flags() {
     let values: Value = serde_saphyr::from_str(VALUES).unwrap();
-    let release =
-        objects::object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "edge", json!({"spec": {"values": values}}));
+    let release = objects::object(
+        "helm.toolkit.fluxcd.io/v2",
+        "HelmRelease",
+        "edge",
+        json!({"spec": {"values": values}}),
+    );
     for text in [VALUES.into(), yaml([json!({"ingress-nginx": values})]), yaml([release])] {
         let ran = run(&["migrate", "values.yaml"], &[("values.yaml", text)]);
         assert_eq!(ran.code, 0, "{}", ran.stderr);
@@ -50,11 +54,21 @@ fn helm_values_become_fields_and_flags() {
             "allowSnippetAnnotations": true, "annotationsRiskLevel": "High", "proxyBodySize": "8m", "proxyBuffering": true,
             "keepAlive": 30, "customHTTPErrors": [404], "addHeaders": {"X-Edge": "1"}, "defaultSSLCertificate": "edge/wildcard",
             "proxyConnectTimeout": 5, "proxyRequestBuffering": true, "clientBodyBufferSize": "8k", "proxyBufferSize": "4k",
+            "hostOwners": objects::every_host_shared(),
         });
         assert_eq!(ran.parsed()["spec"], expected);
-        ran.says(&["--controller-class=example.com/internal", "'--watch-namespace-selector=team in (a,b)'"]);
+        ran.says(&[
+            "--controller-class=example.com/internal",
+            "'--watch-namespace-selector=team in (a,b)'",
+        ]);
         ran.says(&["--watch-ingress-without-class=true", "--disable-catch-all=true"]);
-        for left in ["customTemplate", "sync-rate-limit", "maxmindLicenseKey", "teapot", "replicaCount"] {
+        for left in [
+            "customTemplate",
+            "sync-rate-limit",
+            "maxmindLicenseKey",
+            "teapot",
+            "replicaCount",
+        ] {
             ran.says(&["not carried over", left]);
         }
         assert!(!ran.stderr.contains("hunter2"));
@@ -65,7 +79,10 @@ fn helm_values_become_fields_and_flags() {
 fn later_values_win_as_in_helm() {
     let production =
         "controller: {config: {proxy-body-size: 1g, keep-alive: null, block-cidrs: '{{ .Values.blocked }}'}}";
-    let ran = run(&["migrate", "a.yaml", "b.yaml"], &[("a.yaml", VALUES), ("b.yaml", production)]);
+    let ran = run(
+        &["migrate", "a.yaml", "b.yaml"],
+        &[("a.yaml", VALUES), ("b.yaml", production)],
+    );
     let spec = &ran.parsed()["spec"];
     assert_eq!(
         [&spec["proxyBodySize"], &spec["keepAlive"], &spec["proxyBuffering"]],
@@ -91,11 +108,20 @@ fn a_workload_gives_flags_and_names_its_config_map() {
         json!([{"mountPath": "/etc/nginx/template"}]);
     let maps = [("edge/decoy", "1k"), ("edge/real", "2k")]
         .map(|(name, size)| objects::config_map(name, json!({"proxy-body-size": size})));
-    let ran = run(&["migrate", "-"], &[("-", yaml([workload.clone()].into_iter().chain(maps)))]);
+    let ran = run(
+        &["migrate", "-"],
+        &[("-", yaml([workload.clone()].into_iter().chain(maps)))],
+    );
     let spec = &ran.parsed()["spec"];
-    assert_eq!([&spec["proxyBodySize"], &spec["defaultBackendService"]], ["2k", "edge/errors"]);
+    assert_eq!(
+        [&spec["proxyBodySize"], &spec["defaultBackendService"]],
+        ["2k", "edge/errors"]
+    );
     assert!(
-        ran.code == 0 && ran.stderr.starts_with("flags to use: --ingress-class-by-name=true --v=2\n"),
+        ran.code == 0
+            && ran
+                .stderr
+                .starts_with("flags to use: --ingress-class-by-name=true --v=2\n"),
         "{}",
         ran.stderr
     );
@@ -127,13 +153,26 @@ fn every_key_and_flag_is_carried_over_or_named() {
     let given: String = flags().map(|flag| format!("{flag}=7\n")).collect();
     let ran = run(
         &["migrate", "a.yaml", "flags"],
-        &[("a.yaml", yaml([objects::config_map("c", Value::Object(data))])), ("flags", given)],
+        &[
+            ("a.yaml", yaml([objects::config_map("c", Value::Object(data))])),
+            ("flags", given),
+        ],
     );
 
-    let fields = ran.parsed()["spec"].as_object().unwrap().keys().map(|field| field.to_lowercase()).collect::<Vec<_>>();
+    let fields = ran.parsed()["spec"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .map(|field| field.to_lowercase())
+        .collect::<Vec<_>>();
     for name in keys().chain(flags()) {
-        let is_named = [format!(" {name}: "), format!(" {name}=7")].iter().any(|words| ran.stderr.contains(words));
-        assert!(is_named || fields.contains(&name.replace(['-', '_'], "")), "{name} is lost without a word");
+        let is_named = [format!(" {name}: "), format!(" {name}=7")]
+            .iter()
+            .any(|words| ran.stderr.contains(words));
+        assert!(
+            is_named || fields.contains(&name.replace(['-', '_'], "")),
+            "{name} is lost without a word"
+        );
     }
     assert!(!ran.stderr.contains("no such"), "{}", ran.stderr);
 }

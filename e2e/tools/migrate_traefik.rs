@@ -75,7 +75,10 @@ const FLAGS: [&str; 12] = [
 
 #[test]
 fn every_form_gives_the_same() {
-    let script = format!("traefik \\\n{}", FLAGS.map(|flag| format!("  \"{flag}\"")).join(" \\\n"));
+    let script = format!(
+        "traefik \\\n{}",
+        FLAGS.map(|flag| format!("  \"{flag}\"")).join(" \\\n")
+    );
     let files = [
         ("traefik.yml", YAML.into()),
         ("traefik.toml", TOML.into()),
@@ -83,18 +86,25 @@ fn every_form_gives_the_same() {
         ("deployment.yaml", yaml([deployment("traefik", &FLAGS)])),
         ("start.sh", script),
     ];
-    let ways = files.iter().map(|(name, _)| vec!["migrate", name]).chain([[&["migrate", "--"][..], &FLAGS].concat()]);
+    let ways = files
+        .iter()
+        .map(|(name, _)| vec!["migrate", name])
+        .chain([[&["migrate", "--"][..], &FLAGS].concat()]);
     for arguments in ways {
         let ran = run(&arguments, &files);
         let expected = json!({
             "proxyBodySize": 8_388_608, "proxyBuffering": true, "proxyNextUpstream": "error http_502",
             "customHTTPErrors": [404, 503], "ipAllowListStrategy": {"depth": 2, "excludedIPs": ["192.0.2.1"]},
-            "useForwardedHeaders": true, "proxyRealIPCIDR": ["10.0.0.0/8"],
+            "useForwardedHeaders": true, "proxyRealIPCIDR": ["10.0.0.0/8"], "hostOwners": objects::every_host_shared(),
         });
         assert_eq!((ran.code, &ran.parsed()["spec"]), (0, &expected), "{arguments:?}");
         let flags =
             "flags to use: --throttle-duration=3s --watch-namespace=shop --http-listen=:8000 --https-listen=:8443\n";
-        assert_eq!(ran.stderr, flags, "{arguments:?}");
+        let notes: Vec<_> = ran.stderr.strip_prefix(flags).expect(&ran.stderr).lines().collect();
+        assert!(
+            matches!(notes[..], [note] if note.starts_with("kept open: hostOwners")),
+            "{arguments:?}: {notes:?}"
+        );
     }
 }
 
@@ -106,7 +116,13 @@ fn allow_lists_go_on_testing_the_peer() {
     let ingress = Ingress::new("app").annotation("allowlist-source-range", "127.0.1.1");
     let site = Site::serving(&[&pod]).with(config).with(ingress).start();
     assert_eq!(site.request(APP).header("X-Forwarded-For", "127.0.1.1").status(), 403);
-    assert_eq!(site.request(APP).header("X-Forwarded-For", "192.0.2.1").from("127.0.1.1").status(), 200);
+    assert_eq!(
+        site.request(APP)
+            .header("X-Forwarded-For", "192.0.2.1")
+            .from("127.0.1.1")
+            .status(),
+        200
+    );
 }
 
 #[test]
@@ -125,7 +141,11 @@ providers:
     for guard in ["middlewares", "trustedIPs", "ipAllowListStrategy"] {
         ran.says(&["GUARD", guard]);
     }
-    for words in ["api, providers.kubernetesCRD", "--token", "did you mean proxyReadTimeout"] {
+    for words in [
+        "api, providers.kubernetesCRD",
+        "--token",
+        "did you mean proxyReadTimeout",
+    ] {
         ran.says(&["not carried over", words]);
     }
 }
@@ -133,7 +153,11 @@ providers:
 #[test]
 fn settings_without_the_provider_are_an_error() {
     for (name, text, words) in [
-        ("a.yaml", "providers: {kubernetesIngressNginx: {enabled: false}}", "kubernetesIngressNGINX"),
+        (
+            "a.yaml",
+            "providers: {kubernetesIngressNginx: {enabled: false}}",
+            "kubernetesIngressNGINX",
+        ),
         ("a.toml", "[providers]\nkubernetesIngressNGINX = yes\n", "a.toml:2"),
     ] {
         let ran = run(&["migrate", name], &[(name, text)]);

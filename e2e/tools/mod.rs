@@ -34,7 +34,12 @@ impl Ran {
     fn says(&self, words: &[&str]) {
         let mut lines = self.stdout.lines().chain(self.stderr.lines());
         let is_it = |line: &str| words.iter().all(|word| line.contains(word));
-        assert!(lines.any(is_it), "no line has {words:?}:\n{}{}", self.stdout, self.stderr);
+        assert!(
+            lines.any(is_it),
+            "no line has {words:?}:\n{}{}",
+            self.stdout,
+            self.stderr
+        );
     }
 }
 
@@ -51,17 +56,31 @@ fn run(arguments: &[&str], files: &[(&str, impl AsRef<[u8]>)]) -> Ran {
     }
     let output = command.current_dir(folder.path()).args(arguments).output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Ran { code: output.status.code().unwrap_or_else(|| panic!("{arguments:?} was killed: {stderr}")), stdout, stderr }
+    Ran {
+        code: output
+            .status
+            .code()
+            .unwrap_or_else(|| panic!("{arguments:?} was killed: {stderr}")),
+        stdout,
+        stderr,
+    }
 }
 
 fn yaml(objects: impl IntoIterator<Item = Value>) -> String {
-    objects.into_iter().map(|object| format!("---\n{}", serde_saphyr::to_string(&object).unwrap())).collect()
+    objects
+        .into_iter()
+        .map(|object| format!("---\n{}", serde_saphyr::to_string(&object).unwrap()))
+        .collect()
 }
 
 /// The entry for an Ingress in the JSON of `check`.
 #[track_caller]
 fn entry<'a>(report: &'a Value, name: &str) -> &'a Value {
-    let found = report["ingresses"].as_array().unwrap().iter().find(|each| each["name"] == name);
+    let found = report["ingresses"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|each| each["name"] == name);
     found.unwrap_or_else(|| panic!("{name} is not in {report:#}"))
 }
 
@@ -84,6 +103,12 @@ fn each_shell_has_completions() {
 fn the_help_has_examples() {
     for command in ["run", "check", "explain", "migrate", "crd", "completions"] {
         let help = stdout_of(tidegate().args([command, "--help"]));
-        assert!(help.split_once("\nExample").unwrap().1.contains(&format!("tidegate {command}")), "{help}");
+        assert!(
+            help.split_once("\nExample")
+                .unwrap()
+                .1
+                .contains(&format!("tidegate {command}")),
+            "{help}"
+        );
     }
 }

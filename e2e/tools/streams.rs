@@ -16,14 +16,31 @@ fn tcp() -> Value {
 #[test]
 fn the_two_config_maps_become_fields() {
     let udp = json!({"53": "kube-system/kube-dns:53:PROXY"});
-    let flags = ["--tcp-services-configmap=$(POD_NAMESPACE)/one", "--udp-services-configmap", "edge/two"];
-    let workload = deployment("edge/controller", &[&["/nginx-ingress-controller"], &flags[..]].concat());
+    let flags = [
+        "--tcp-services-configmap=$(POD_NAMESPACE)/one",
+        "--udp-services-configmap",
+        "edge/two",
+    ];
+    let workload = deployment(
+        "edge/controller",
+        &[&["/nginx-ingress-controller"], &flags[..]].concat(),
+    );
     for text in [
-        yaml([workload.clone(), objects::config_map("edge/one", tcp()), objects::config_map("edge/two", udp.clone())]),
-        yaml([objects::config_map("tcp-services", tcp()), objects::config_map("ingress-nginx-udp", udp.clone())]),
+        yaml([
+            workload.clone(),
+            objects::config_map("edge/one", tcp()),
+            objects::config_map("edge/two", udp.clone()),
+        ]),
+        yaml([
+            objects::config_map("tcp-services", tcp()),
+            objects::config_map("ingress-nginx-udp", udp.clone()),
+        ]),
         yaml([json!({"tcp": tcp(), "udp": udp})]).replace("\"53\":", "53:"),
     ] {
-        let ran = run(&["migrate", "in.yaml", "--", "--enable-ssl-passthrough"], &[("in.yaml", text)]);
+        let ran = run(
+            &["migrate", "in.yaml", "--", "--enable-ssl-passthrough"],
+            &[("in.yaml", text)],
+        );
         let spec = &ran.parsed()["spec"];
         let expected = json!([
             {"port": 22, "service": "git/ssh", "servicePort": "ssh", "acceptProxyProtocol": true},
@@ -31,17 +48,28 @@ fn the_two_config_maps_become_fields() {
             {"port": 993, "service": "mail/imap", "servicePort": 993, "acceptProxyProtocol": true, "sendProxyProtocol": true},
             {"port": 5432, "service": "db/postgres", "servicePort": 5432},
         ]);
-        assert_eq!((ran.code, &spec["tcpServices"], &spec["enableSSLPassthrough"]), (0, &expected, &json!(true)));
-        assert_eq!(spec["udpServices"], json!([{"port": 53, "service": "kube-system/kube-dns", "servicePort": 53}]));
+        assert_eq!(
+            (ran.code, &spec["tcpServices"], &spec["enableSSLPassthrough"]),
+            (0, &expected, &json!(true))
+        );
+        assert_eq!(
+            spec["udpServices"],
+            json!([{"port": 53, "service": "kube-system/kube-dns", "servicePort": 53}])
+        );
         ran.says(&["tcpPorts={22,25,993,5432}"]);
         for port in ["port 443", "port 9000", "port 9001"] {
             ran.says(&["not carried over", port]);
         }
         assert_eq!(ran.stderr.matches("not carried over").count(), 3, "{}", ran.stderr);
     }
-    let settings =
-        objects::config_map("settings", json!({"stream-snippet": "server {}", "proxy-stream-timeout": "1h"}));
-    let ran = run(&["migrate", "-"], &[("-", yaml([workload, settings, objects::config_map("ports", tcp())]))]);
+    let settings = objects::config_map(
+        "settings",
+        json!({"stream-snippet": "server {}", "proxy-stream-timeout": "1h"}),
+    );
+    let ran = run(
+        &["migrate", "-"],
+        &[("-", yaml([workload, settings, objects::config_map("ports", tcp())]))],
+    );
     assert_eq!(ran.parsed()["spec"]["proxyStreamTimeout"], "1h");
     for left in ["edge/one was not found", "app/ports", "stream-snippet"] {
         ran.says(&["not carried over", left]);
@@ -60,7 +88,9 @@ fn manifests() -> String {
         passing("limited").annotation("limit-rps", "1"),
         Ingress::new("snippet").annotation("stream-snippet", "server { listen 8000; }"),
     ];
-    let others = objects::service("web", &[]).into_iter().chain([objects::proxy_config("default", spec)]);
+    let others = objects::service("web", &[])
+        .into_iter()
+        .chain([objects::proxy_config("default", spec)]);
     yaml(ingresses.map(Value::from).into_iter().chain(others))
 }
 
@@ -72,7 +102,10 @@ fn check_says_what_does_not_hold() {
     finding(entry(&report, "limited"), "closes", "the limit on requests");
     finding(entry(&report, "snippet"), "warning", "stream directives are not run");
     let config = &report["configs"][0];
-    assert_eq!(finding(config, "warning", "has no UDP port 80")["subject"], "spec.udpServices[0]");
+    assert_eq!(
+        finding(config, "warning", "has no UDP port 80")["subject"],
+        "spec.udpServices[0]"
+    );
     finding(config, "not-checked", "Service app/dns");
     finding(config, "note", "TCP port 443");
 }

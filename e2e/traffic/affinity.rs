@@ -21,11 +21,19 @@ struct Session {
 
 impl Session {
     fn many(site: &Site) -> Vec<Self> {
-        (0..60).map(|_| site.get(APP)).map(|first| Self { cookie: cookie(&first), pod: first.text() }).collect()
+        (0..60)
+            .map(|_| site.get(APP))
+            .map(|first| Self {
+                cookie: cookie(&first),
+                pod: first.text(),
+            })
+            .collect()
     }
 
     fn visit(&self, site: &Site) -> Message {
-        site.request(APP).header("Cookie", format!("before=1; {}; after=2", self.cookie)).send()
+        site.request(APP)
+            .header("Cookie", format!("before=1; {}; after=2", self.cookie))
+            .send()
     }
 
     fn stays(&self, site: &Site) -> bool {
@@ -41,7 +49,15 @@ fn a_cookie_works_on_any_replica_and_after_a_restart() {
         let start = |pods: [&Backend; 3]| Site::serving(&pods).with(sticky(mode)).start();
         let first = start(pods.each_ref());
         let sessions = Session::many(&first);
-        assert_eq!(sessions.iter().map(|session| &session.pod).collect::<BTreeSet<_>>().len(), 3, "{mode}");
+        assert_eq!(
+            sessions
+                .iter()
+                .map(|session| &session.pod)
+                .collect::<BTreeSet<_>>()
+                .len(),
+            3,
+            "{mode}"
+        );
         assert!(sessions.iter().all(|session| session.stays(&first)), "{mode}");
 
         let second = start([&pods[2], &pods[0], &pods[1]]);
@@ -59,7 +75,13 @@ fn a_cookie_shows_no_address() {
     for mode in MODES {
         site.apply(sticky(mode));
         let cookie = cookie(&site.get(APP)).to_lowercase();
-        for spelling in ["127.0.0.1", "7f000001", "2130706433", &hex::encode("127.0.0.1"), "mti3ljaumc4x"] {
+        for spelling in [
+            "127.0.0.1",
+            "7f000001",
+            "2130706433",
+            &hex::encode("127.0.0.1"),
+            "mti3ljaumc4x",
+        ] {
             assert!(!cookie.contains(spelling), "{cookie}");
         }
     }
@@ -77,7 +99,11 @@ fn new_pods_take_over_sessions_only_in_balanced_mode() {
         let moved: Vec<_> = sessions.iter().filter(|session| !session.stays(&site)).collect();
         assert_eq!(moved.is_empty(), mode == "persistent");
         assert!(moved.len() < sessions.len());
-        assert!(moved.iter().all(|session| ["from 2", "from 3"].contains(&&*session.visit(&site).text())));
+        assert!(
+            moved
+                .iter()
+                .all(|session| ["from 2", "from 3"].contains(&&*session.visit(&site).text()))
+        );
     }
 }
 
@@ -93,9 +119,18 @@ fn only_the_sessions_of_a_removed_pod_move_and_they_stick_again() {
         assert!(others.iter().all(|session| session.stays(&site)), "{mode}");
         for orphan in orphans {
             let response = orphan.visit(&site);
-            let cookie = response.header("set-cookie").map_or(orphan.cookie, |_| cookie(&response));
+            let cookie = response
+                .header("set-cookie")
+                .map_or(orphan.cookie, |_| cookie(&response));
             assert_ne!(response.text(), "from 2");
-            assert!(Session { cookie, pod: response.text() }.stays(&site), "{mode}");
+            assert!(
+                Session {
+                    cookie,
+                    pod: response.text()
+                }
+                .stays(&site),
+                "{mode}"
+            );
         }
     }
 }
@@ -104,7 +139,12 @@ fn only_the_sessions_of_a_removed_pod_move_and_they_stick_again() {
 fn a_terminating_pod_keeps_its_sessions_and_gets_no_new_one() {
     let pods = numbered::<3>();
     let terminating = |serving| {
-        objects::endpoint_slice("web", 0, &pods[0], json!({"ready": false, "serving": serving, "terminating": true}))
+        objects::endpoint_slice(
+            "web",
+            0,
+            &pods[0],
+            json!({"ready": false, "serving": serving, "terminating": true}),
+        )
     };
     let mut site = Site::serving(&[]).start();
     for mode in MODES {
@@ -116,10 +156,20 @@ fn a_terminating_pod_keeps_its_sessions_and_gets_no_new_one() {
         site.apply(terminating(true));
         assert!(before.iter().all(|session| session.stays(&site)), "{mode}");
         let during = Session::many(&site);
-        assert!(during.iter().all(|session| session.pod != "from 0" && session.stays(&site)), "{mode}");
+        assert!(
+            during
+                .iter()
+                .all(|session| session.pod != "from 0" && session.stays(&site)),
+            "{mode}"
+        );
 
         site.apply(terminating(false));
-        assert!(before.iter().all(|session| ["from 1", "from 2"].contains(&&*session.visit(&site).text())), "{mode}");
+        assert!(
+            before
+                .iter()
+                .all(|session| ["from 1", "from 2"].contains(&&*session.visit(&site).text())),
+            "{mode}"
+        );
         assert!(during.iter().all(|session| session.stays(&site)), "{mode}");
     }
 }
@@ -131,13 +181,31 @@ fn a_failure_changes_the_cookie_only_when_asked_to() {
         let [doomed, survivor] = numbered();
         site.apply(sticky(mode));
         site.set_pods("web", &[&doomed, &survivor]);
-        let session = Session::many(&site).into_iter().find(|session| session.pod == "from 0").unwrap();
+        let session = Session::many(&site)
+            .into_iter()
+            .find(|session| session.pod == "from 0")
+            .unwrap();
         drop(doomed);
-        assert!(Session { pod: "from 1".into(), cookie: session.cookie.clone() }.stays(&site), "{mode}");
-        assert!(Session::many(&site).iter().all(|new| new.pod == "from 1" && new.stays(&site)), "{mode}");
+        assert!(
+            Session {
+                pod: "from 1".into(),
+                cookie: session.cookie.clone()
+            }
+            .stays(&site),
+            "{mode}"
+        );
+        assert!(
+            Session::many(&site)
+                .iter()
+                .all(|new| new.pod == "from 1" && new.stays(&site)),
+            "{mode}"
+        );
 
         site.apply(sticky(mode).annotation("session-cookie-change-on-failure", "true"));
-        let moved = Session { cookie: cookie(&session.visit(&site)), pod: "from 1".into() };
+        let moved = Session {
+            cookie: cookie(&session.visit(&site)),
+            pod: "from 1".into(),
+        };
         assert_ne!(moved.cookie, session.cookie);
         assert!(moved.stays(&site), "{mode}");
     }
@@ -149,7 +217,10 @@ fn same_site_none_can_be_kept_from_browsers_that_refuse_it() {
     let none = sticky("balanced").annotation("session-cookie-samesite", "None");
     let mut site = Site::serving(&[&pod]).with(none.clone()).start();
     let is_marked = |site: &Site, agent: &str| {
-        site.request(APP).header("User-Agent", agent).send().header_has("set-cookie", "samesite=none")
+        site.request(APP)
+            .header("User-Agent", agent)
+            .send()
+            .header_has("set-cookie", "samesite=none")
     };
     assert!(is_marked(&site, "Chrome/65.0"));
     site.apply(none.clone().annotation("session-cookie-samesite", "none"));
@@ -175,14 +246,20 @@ fn the_cookie_has_the_path_of_its_rule_and_comes_with_errors_too() {
     let site = Site::serving(&[&pod]).with(sticky("balanced").paths(&paths)).start();
     for (target, path) in [("/shop", "/shop"), ("/shop/cart", "/shop"), ("/blog/post", "/blog/")] {
         let response = site.get(&url(target));
-        assert!(response.header_has("set-cookie", &format!("; path={path}; httponly")), "{response:?}");
+        assert!(
+            response.header_has("set-cookie", &format!("; path={path}; httponly")),
+            "{response:?}"
+        );
     }
 }
 
 #[test]
 fn another_ingress_of_the_service_honours_the_cookie_and_sets_none() {
     let pods = numbered::<2>();
-    let site = Site::serving(&pods.each_ref()).with(sticky("persistent")).with(Ingress::new("other")).start();
+    let site = Site::serving(&pods.each_ref())
+        .with(sticky("persistent"))
+        .with(Ingress::new("other"))
+        .start();
     let (first, other) = (site.get(APP), site.request("http://other.example.com/"));
     assert_eq!(other.send().header("set-cookie"), None);
     assert_eq!(answers(&other.header("Cookie", cookie(&first))), [first.text()]);
@@ -191,9 +268,14 @@ fn another_ingress_of_the_service_honours_the_cookie_and_sets_none() {
 #[test]
 fn affinity_beats_hashing_and_takes_over_the_cookies_of_ingress_nginx() {
     let pods = numbered::<2>();
-    let app = sticky("balanced").annotation("upstream-hash-by", "$request_uri").annotation("load-balance", "ewma");
+    let app = sticky("balanced")
+        .annotation("upstream-hash-by", "$request_uri")
+        .annotation("load-balance", "ewma");
     let site = Site::serving(&pods.each_ref()).with(app).start();
     assert_eq!(answers(&site.request(APP)).len(), 2);
-    let old = site.request(APP).header("Cookie", format!("INGRESSCOOKIE=1700000000.123.45.67890|{}", "ab".repeat(16)));
+    let old = site.request(APP).header(
+        "Cookie",
+        format!("INGRESSCOOKIE=1700000000.123.45.67890|{}", "ab".repeat(16)),
+    );
     assert_eq!(answers(&old).len(), 1);
 }

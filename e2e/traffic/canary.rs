@@ -10,7 +10,11 @@ const CANARY: [&str; 1] = ["from next"];
 const BOTH: [&str; 2] = ["from next", "from web"];
 
 fn canary(annotations: &[(&str, &str)]) -> Ingress {
-    annotated("canary", annotations).annotation("canary", "true").host("app.example.com").to("next").created(30)
+    annotated("canary", annotations)
+        .annotation("canary", "true")
+        .host("app.example.com")
+        .to("next")
+        .created(30)
 }
 
 fn weighted(weight: &str) -> Ingress {
@@ -19,7 +23,10 @@ fn weighted(weight: &str) -> Ingress {
 
 fn start() -> (Site, [Backend; 2]) {
     let pods = ["web", "next"].map(Backend::named);
-    let site = Site::serving(&[&pods[0]]).service("next", &[&pods[1]]).with(Ingress::new("app").created(20)).start();
+    let site = Site::serving(&[&pods[0]])
+        .service("next", &[&pods[1]])
+        .with(Ingress::new("app").created(20))
+        .start();
     (site, pods)
 }
 
@@ -27,7 +34,13 @@ fn start() -> (Site, [Backend; 2]) {
 fn a_release_in_steps_drops_no_request() {
     let (mut site, _pods) = start();
     let traffic = Traffic::start(&site.request(APP));
-    for (weight, expected) in [("0", &MAIN[..]), ("50", &BOTH), ("100", &CANARY), ("250", &CANARY), ("0", &MAIN)] {
+    for (weight, expected) in [
+        ("0", &MAIN[..]),
+        ("50", &BOTH),
+        ("100", &CANARY),
+        ("250", &CANARY),
+        ("0", &MAIN),
+    ] {
         site.apply(weighted(weight));
         assert_eq!(answers(&site.request(APP)), expected, "{weight}");
     }
@@ -46,7 +59,12 @@ fn a_header_that_does_not_decide_leaves_it_to_the_cookie() {
     let (mut site, _pods) = start();
     let by_header = canary(&[("canary-by-header", "X-Group"), ("canary-by-cookie", "beta")]);
     let chosen = |site: &Site, header: &str, cookie: &str| {
-        site.request(APP).header("x-group", header).header("Cookie", cookie).send().text() == CANARY[0]
+        site.request(APP)
+            .header("x-group", header)
+            .header("Cookie", cookie)
+            .send()
+            .text()
+            == CANARY[0]
     };
     site.apply(by_header.clone());
     assert!(!chosen(&site, "never", "beta=always") && chosen(&site, "Never", "a=b; beta=always"));
@@ -79,7 +97,10 @@ fn a_canary_answers_when_the_main_service_has_no_pods() {
 fn the_service_of_a_canary_can_serve_other_ingresses() {
     let (mut site, _pods) = start();
     for age in [10, 40] {
-        site.apply_all([weighted("50").into(), Ingress::new("preview").to("next").created(age).into()]);
+        site.apply_all([
+            weighted("50").into(),
+            Ingress::new("preview").to("next").created(age).into(),
+        ]);
         assert_eq!(answers(&site.request("http://preview.example.com/")), CANARY);
         assert_eq!(answers(&site.request(APP)), BOTH);
     }
@@ -124,7 +145,10 @@ fn the_oldest_canary_counts_even_when_it_is_older_than_its_main_ingress() {
 fn a_canary_that_matches_no_path_is_reported() {
     let (mut site, _pods) = start();
     site.apply(weighted("100").paths(&[("/", "Exact", "next"), ("/new", "Prefix", "next")]));
-    assert_eq!([site.get(APP).text(), site.get(&format!("{APP}new")).text()], [MAIN[0]; 2]);
+    assert_eq!(
+        [site.get(APP).text(), site.get(&format!("{APP}new")).text()],
+        [MAIN[0]; 2]
+    );
     site.wait_for_log(&["WARN", "app/canary", "/new"]);
 }
 
@@ -132,7 +156,10 @@ fn a_canary_that_matches_no_path_is_reported() {
 fn a_default_backend_can_have_a_canary() {
     let (mut site, _pods) = start();
     let catch_all = |ingress: Ingress, service| {
-        ingress.spec("rules", json!(null)).spec("defaultBackend", objects::ingress_backend(service)).into()
+        ingress
+            .spec("rules", json!(null))
+            .spec("defaultBackend", objects::ingress_backend(service))
+            .into()
     };
     site.apply_all([catch_all(Ingress::new("app"), "web"), catch_all(weighted("50"), "next")]);
     assert_eq!(answers(&site.request("http://any.example.net/")), BOTH);

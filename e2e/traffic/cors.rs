@@ -11,7 +11,11 @@ fn cors(annotations: &[(&str, &str)]) -> Ingress {
 }
 
 fn allows(site: &Site, origin: &str) -> bool {
-    site.request(APP).header("Origin", origin).send().header(ALLOW_ORIGIN).is_some()
+    site.request(APP)
+        .header("Origin", origin)
+        .send()
+        .header(ALLOW_ORIGIN)
+        .is_some()
 }
 
 #[test]
@@ -26,9 +30,19 @@ fn a_preflight_comes_before_redirects_and_access_checks_and_their_answers_are_re
         site.apply(cors(&[("cors-allow-origin", ORIGIN), (key, value)]));
         for (method, status) in [("OPTIONS", 204), ("GET", status)] {
             let response = site.request(APP).method(method).header("Origin", ORIGIN).send();
-            assert_eq!((response.status(), response.header(ALLOW_ORIGIN)), (status, Some(ORIGIN)), "{key}");
+            assert_eq!(
+                (response.status(), response.header(ALLOW_ORIGIN)),
+                (status, Some(ORIGIN)),
+                "{key}"
+            );
         }
-        assert_eq!(site.request(APP).method("OPTIONS").header("Origin", "https://b.example.net").status(), status);
+        assert_eq!(
+            site.request(APP)
+                .method("OPTIONS")
+                .header("Origin", "https://b.example.net")
+                .status(),
+            status
+        );
     }
     assert_eq!(pod.requests(), 0);
 }
@@ -40,7 +54,10 @@ fn the_headers_replace_those_of_the_backend_and_survive_a_rewrite() {
     let mut site = Site::serving(&[&pod]).with(app.clone()).start();
     let request = site.request(&url("/api/users")).header("Origin", ORIGIN);
     assert_eq!(request.send().header_values(ALLOW_ORIGIN), ["*"]);
-    assert_eq!((pod.last().target(), pod.last().header("origin")), ("/users", Some(ORIGIN)));
+    assert_eq!(
+        (pod.last().target(), pod.last().header("origin")),
+        ("/users", Some(ORIGIN))
+    );
 
     site.apply(app.annotation("cors-allow-origin", "https://b.example.net"));
     assert_eq!(request.send().header_values(ALLOW_ORIGIN), ["https://own.example.net"]);
@@ -59,7 +76,11 @@ fn an_invalid_list_of_origins_allows_none_unless_it_is_blank_or_has_a_star() {
         ("", true, true),
     ] {
         site.apply(cors(&[("cors-allow-origin", list)]));
-        assert_eq!([ORIGIN, "https://b.example.net"].map(|origin| allows(&site, origin)), [listed, other], "{list:?}");
+        assert_eq!(
+            [ORIGIN, "https://b.example.net"].map(|origin| allows(&site, origin)),
+            [listed, other],
+            "{list:?}"
+        );
         assert_eq!(site.status(APP), 200);
     }
     site.wait_for_log(&["WARN", "app/app", "cors-allow-origin"]);

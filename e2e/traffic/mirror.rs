@@ -7,7 +7,10 @@ use crate::support::bulk::{MIB, pattern};
 use crate::support::*;
 
 fn mirrored_to(mirror: &Backend) -> Ingress {
-    annotated("app", &[("mirror-target", &format!("http://{}$request_uri", mirror.address))])
+    annotated(
+        "app",
+        &[("mirror-target", &format!("http://{}$request_uri", mirror.address))],
+    )
 }
 
 /// Sends the request, and returns the copy.
@@ -26,11 +29,18 @@ fn the_copy_is_the_request_as_the_client_sent_it() {
     let body = pattern(MIB / 2);
     for buffered in [false, true] {
         site.configure(json!({"proxyRequestBuffering": buffered}));
-        let request = site.request(&url("/a%20b?c=d")).header("X-Tag", "1").method("PUT").body(body.clone());
+        let request = site
+            .request(&url("/a%20b?c=d"))
+            .header("X-Tag", "1")
+            .method("PUT")
+            .body(body.clone());
         for request in [request.clone(), request.chunked()] {
             let copy = copy(&request, &mirror);
             assert_eq!(copy.line, "PUT /a%20b?c=d HTTP/1.1");
-            assert_eq!((copy.header("host"), copy.header("x-tag")), (Some("127.0.0.1"), Some("1")));
+            assert_eq!(
+                (copy.header("host"), copy.header("x-tag")),
+                (Some("127.0.0.1"), Some("1"))
+            );
             assert!(copy.body == body && pod.last().body == body);
             assert_eq!(pod.last().target(), "/inner?c=d");
         }
@@ -41,11 +51,18 @@ fn the_copy_is_the_request_as_the_client_sent_it() {
 fn the_copy_can_have_its_own_scheme_host_and_path_and_no_body() {
     let (pod, mirror) = (Backend::named("web"), Backend::named("mirror"));
     let target = format!("https://{}/collect", mirror.address);
-    let annotations = [("mirror-target", &*target), ("mirror-host", "copy.$host"), ("mirror-request-body", "off")];
+    let annotations = [
+        ("mirror-target", &*target),
+        ("mirror-host", "copy.$host"),
+        ("mirror-request-body", "off"),
+    ];
     let site = Site::serving(&[&pod]).with(annotated("app", &annotations)).start();
     let copy = copy(&site.request(&url("/a?b=c")).post("hello"), &mirror);
     assert_eq!((&*copy.line, &*copy.text()), ("POST /collect?b=c HTTP/1.1", ""));
-    assert_eq!((copy.header("host"), copy.tls.is_some()), (Some("copy.app.example.com"), true));
+    assert_eq!(
+        (copy.header("host"), copy.tls.is_some()),
+        (Some("copy.app.example.com"), true)
+    );
     assert_eq!(pod.last().text(), "hello");
 }
 
@@ -71,12 +88,20 @@ fn a_broken_mirror_holds_up_no_request_on_the_connection() {
         json!({"proxyBodySize": 0, "proxyConnectTimeout": 600, "proxySendTimeout": 600, "proxyReadTimeout": 600});
     let mut site = Site::serving(&[&pod]).spec(spec).start();
     let large = pattern(12 * MIB);
-    for mirror in [Backend::dead(), Backend::unreachable(), Backend::always(Reply::hang_up()), never_reading] {
+    for mirror in [
+        Backend::dead(),
+        Backend::unreachable(),
+        Backend::always(Reply::hang_up()),
+        never_reading,
+    ] {
         site.apply(mirrored_to(&mirror));
         let request = site.request(APP).timeout(PATIENCE / 2);
         let mut wire = request.connect().unwrap();
         for body in [&b""[..], b"small", &large, b"small"] {
-            assert_eq!(request.clone().post(body).send_on(&mut wire).unwrap().text(), "from web");
+            assert_eq!(
+                request.clone().post(body).send_on(&mut wire).unwrap().text(),
+                "from web"
+            );
             assert!(pod.last().body == body);
         }
     }

@@ -20,7 +20,9 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn annotated(name: &str, annotations: &[(&str, &str)]) -> Ingress {
-    annotations.iter().fold(Ingress::new(name), |ingress, (key, value)| ingress.annotation(key, value))
+    annotations.iter().fold(Ingress::new(name), |ingress, (key, value)| {
+        ingress.annotation(key, value)
+    })
 }
 
 fn url(target: &str) -> String {
@@ -34,13 +36,19 @@ fn numbered<const N: usize>() -> [Backend; N] {
 
 /// The different answers to a request that is sent often enough to reach each of a few pods.
 fn answers(request: &Request) -> Vec<String> {
-    (0..40).map(|_| request.send().text()).collect::<BTreeSet<_>>().into_iter().collect()
+    (0..40)
+        .map(|_| request.send().text())
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 /// The cookie that a response sets, as a client sends it back.
 #[track_caller]
 fn cookie(response: &Message) -> String {
-    let [cookie] = response.header_values("set-cookie")[..] else { panic!("not one cookie: {response:?}") };
+    let [cookie] = response.header_values("set-cookie")[..] else {
+        panic!("not one cookie: {response:?}")
+    };
     cookie.split(';').next().unwrap().to_owned()
 }
 

@@ -41,7 +41,10 @@ fn version_1(key: &KeyPair) -> Vec<u8> {
     let modern = self_signed(key, |_| {});
     let (_, modern) = x509_parser::parse_x509_certificate(&modern).unwrap();
     let fields = modern.tbs_certificate.as_ref();
-    let version = fields.windows(VERSION_3.len()).position(|bytes| bytes == VERSION_3).unwrap();
+    let version = fields
+        .windows(VERSION_3.len())
+        .position(|bytes| bytes == VERSION_3)
+        .unwrap();
     let signed = der(0x30, &fields[version + VERSION_3.len()..]);
     let signature = der(3, &[vec![0], key.sign(&signed).unwrap()].concat());
     let certificate = der(0x30, &[&signed[..], &ECDSA_WITH_SHA256, &signature].concat());
@@ -53,15 +56,23 @@ fn version_1(key: &KeyPair) -> Vec<u8> {
 /// Makes the pod of `web` one that shows this certificate and answers one request.
 fn serve_once(site: &mut Site, certificate: &[u8], key: &KeyPair, version: &'static SupportedProtocolVersion) {
     let provider = Arc::new(aws_lc_rs::default_provider());
-    let key = provider.key_provider.load_private_key(PrivatePkcs8KeyDer::from(key.serialize_der()).into()).unwrap();
+    let key = provider
+        .key_provider
+        .load_private_key(PrivatePkcs8KeyDer::from(key.serialize_der()).into())
+        .unwrap();
     let identity = SingleCertAndKey::from(CertifiedKey::new(vec![certificate.to_vec().into()], key));
-    let builder = ServerConfig::builder_with_provider(provider).with_protocol_versions(&[version]).unwrap();
+    let builder = ServerConfig::builder_with_provider(provider)
+        .with_protocol_versions(&[version])
+        .unwrap();
     let config = Arc::new(builder.with_no_client_auth().with_cert_resolver(Arc::new(identity)));
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     site.apply(super::slice_at(listener.local_addr().unwrap()));
     thread::spawn(move || {
         let mut stream = StreamOwned::new(ServerConnection::new(config).unwrap(), listener.accept()?.0);
-        BufReader::new(&mut stream).lines().map_while(Result::ok).find(String::is_empty);
+        BufReader::new(&mut stream)
+            .lines()
+            .map_while(Result::ok)
+            .find(String::is_empty);
         stream.write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 6\r\n\r\nsecure")?;
         stream.flush()
     });
@@ -76,7 +87,11 @@ fn an_https_backend_may_have_any_certificate() {
     for (kind, key, certificate) in [
         ("no SAN", &key, self_signed(&key, |_| {})),
         ("an authority as the leaf", &rsa, self_signed(&rsa, as_authority)),
-        ("expired", &key, self_signed(&key, |it| it.not_after = rcgen::date_time_ymd(2001, 1, 1))),
+        (
+            "expired",
+            &key,
+            self_signed(&key, |it| it.not_after = rcgen::date_time_ymd(2001, 1, 1)),
+        ),
         ("version 1", &key, version_1(&key)),
     ] {
         for version in [&TLS12, &TLS13] {
@@ -89,7 +104,10 @@ fn an_https_backend_may_have_any_certificate() {
 #[test]
 fn auto_http_follows_the_client_and_shares_no_connection_between_schemes() {
     let pod = Backend::named("web");
-    let site = Site::serving(&[&pod]).with(speaking("auto_http")).flag("--workers=1").start();
+    let site = Site::serving(&[&pod])
+        .with(speaking("auto_http"))
+        .flag("--workers=1")
+        .start();
     for url in [APP, SECURE_APP].repeat(3) {
         assert_eq!(site.status(url), 200);
         assert_eq!(pod.last().tls.is_some(), url == SECURE_APP);
@@ -111,8 +129,13 @@ fn an_https_backend_takes_uploads_and_upgrades() {
 #[test]
 fn a_handshake_that_stalls_is_a_failure_to_connect() {
     let (silent, pod) = (TcpListener::bind("127.0.0.1:0").unwrap(), Backend::named("web"));
-    let app = speaking("HTTPS").annotation("proxy-connect-timeout", "1").annotation("proxy-read-timeout", "600");
-    let mut site = Site::serving(&[]).with(app).with(super::slice_at(silent.local_addr().unwrap())).start();
+    let app = speaking("HTTPS")
+        .annotation("proxy-connect-timeout", "1")
+        .annotation("proxy-read-timeout", "600");
+    let mut site = Site::serving(&[])
+        .with(app)
+        .with(super::slice_at(silent.local_addr().unwrap()))
+        .start();
     assert_eq!(site.status(APP), 504);
     site.apply(objects::endpoint_slice("web", 1, &pod, json!({"ready": true})));
     assert_eq!([(); 2].map(|()| site.request(APP).post("once").status()), [200; 2]);
@@ -125,7 +148,10 @@ fn an_http_1_0_backend_gets_a_length_and_never_chunks() {
     let mut site = Site::serving(&[&pod]).spec(json!({"proxyHTTPVersion": "1.0"})).start();
     assert_eq!(site.request(APP).post("hello").chunked().status(), 200);
     let seen = pod.last();
-    assert_eq!((&*seen.line, seen.header("content-length"), &*seen.text()), ("POST / HTTP/1.0", Some("5"), "hello"));
+    assert_eq!(
+        (&*seen.line, seen.header("content-length"), &*seen.text()),
+        ("POST / HTTP/1.0", Some("5"), "hello")
+    );
     site.annotate(&[("proxy-http-version", "1.1")]);
     assert_eq!(site.status(APP), 200);
     assert_eq!(pod.last().line, "GET / HTTP/1.1");
@@ -134,7 +160,9 @@ fn an_http_1_0_backend_gets_a_length_and_never_chunks() {
 #[test]
 fn the_connection_header_can_close_each_upstream_connection() {
     let pod = Backend::named("web");
-    let site = Site::serving(&[&pod]).with(annotated("app", &[("connection-proxy-header", "close")])).start();
+    let site = Site::serving(&[&pod])
+        .with(annotated("app", &[("connection-proxy-header", "close")]))
+        .start();
     let request = site.request(APP).post("hello");
     let mut wire = request.connect().unwrap();
     assert_eq!([(); 5].map(|()| request.send_on(&mut wire).unwrap().status()), [200; 5]);

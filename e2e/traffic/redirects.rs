@@ -19,16 +19,27 @@ fn parrot() -> Backend {
 }
 
 fn passed_on(site: &Site, name: &str, value: &str) -> String {
-    site.request(APP).header("X-Name", name).header("X-Value", value).send().header(name).unwrap().to_owned()
+    site.request(APP)
+        .header("X-Name", name)
+        .header("X-Value", value)
+        .send()
+        .header(name)
+        .unwrap()
+        .to_owned()
 }
 
 #[test]
 fn the_app_root_holds_for_the_whole_host() {
     let pod = Backend::named("web");
-    let shop = annotated("shop", &[("app-root", "/shop")]).host("app.example.com").paths(&[("/shop", "Prefix", "web")]);
+    let shop = annotated("shop", &[("app-root", "/shop")])
+        .host("app.example.com")
+        .paths(&[("/shop", "Prefix", "web")]);
     let mut site = Site::serving(&[&pod]).with(shop.clone()).start();
     assert_eq!(redirect(&site.request(SECURE_APP)), "302 https://app.example.com/shop");
-    assert_eq!(redirect(&site.request(&url("/a/.."))), "302 http://app.example.com/shop");
+    assert_eq!(
+        redirect(&site.request(&url("/a/.."))),
+        "302 http://app.example.com/shop"
+    );
     assert_eq!(site.status(&url("/index.html")), 200);
     site.apply(shop.annotation("app-root", "shop"));
     assert_eq!(site.status(APP), 200);
@@ -44,7 +55,10 @@ fn codes_out_of_range_and_other_schemes_fall_back() {
     assert_eq!(redirect(&site.request(APP)), format!("302 {there}"));
     site.annotate(&[("permanent-redirect", there), ("permanent-redirect-code", "303")]);
     assert_eq!(redirect(&site.request(&url("/a?b"))), format!("303 {there}"));
-    site.annotate(&[("permanent-redirect", there), ("temporal-redirect", "ftp://www.example.net/")]);
+    site.annotate(&[
+        ("permanent-redirect", there),
+        ("temporal-redirect", "ftp://www.example.net/"),
+    ]);
     assert_eq!(site.status(APP), 200);
     site.wait_for_log(&["WARN", "app/app", "temporal-redirect"]);
 }
@@ -64,9 +78,14 @@ fn a_redirect_to_a_path_is_absolute_unless_told_otherwise() {
 #[test]
 fn the_www_redirect_follows_the_spec_and_yields_to_a_real_host() {
     let pod = Backend::named("web");
-    let mut site = Site::serving(&[&pod]).with(annotated("app", &[("from-to-www-redirect", "true")])).start();
+    let mut site = Site::serving(&[&pod])
+        .with(annotated("app", &[("from-to-www-redirect", "true")]))
+        .start();
     let www = site.request("http://www.app.example.com/a/");
-    let forwarded = www.clone().header("X-Forwarded-Proto", "https").header("X-Forwarded-Port", 443);
+    let forwarded = www
+        .clone()
+        .header("X-Forwarded-Proto", "https")
+        .header("X-Forwarded-Port", 443);
     let direct = format!("308 http://app.example.com:{}/a", site.http.port());
     assert_eq!([redirect(&www), redirect(&forwarded)], [&*direct; 2]);
     site.configure(json!({"httpRedirectCode": 301, "useForwardedHeaders": true, "proxyRealIPCIDR": ["127.0.0.0/8"]}));
@@ -86,8 +105,14 @@ fn the_redirects_of_a_backend_are_rewritten_by_prefix() {
     let spec = json!({"proxyRedirectFrom": "http://inner:8080/", "proxyRedirectTo": "https://www.example.net/base/"});
     let mut site = Site::serving(&[&pod]).spec(spec).start();
     let login = "http://inner:8080/login?a=b";
-    assert_eq!(passed_on(&site, "Location", login), "https://www.example.net/base/login?a=b");
-    assert_eq!(passed_on(&site, "Refresh", "5; url=http://inner:8080/x"), "5; url=https://www.example.net/base/x");
+    assert_eq!(
+        passed_on(&site, "Location", login),
+        "https://www.example.net/base/login?a=b"
+    );
+    assert_eq!(
+        passed_on(&site, "Refresh", "5; url=http://inner:8080/x"),
+        "5; url=https://www.example.net/base/x"
+    );
     for untouched in ["http://inner:9090/login", "/login"] {
         assert_eq!(passed_on(&site, "Location", untouched), untouched);
     }
@@ -98,7 +123,10 @@ fn the_redirects_of_a_backend_are_rewritten_by_prefix() {
     site.annotate(&[("proxy-redirect-from", "off")]);
     assert_eq!(passed_on(&site, "Location", login), login);
     site.annotate(&[("proxy-redirect-from", "default")]);
-    assert_eq!(passed_on(&site, "Location", "http://upstream_balancer/login"), url("/login"));
+    assert_eq!(
+        passed_on(&site, "Location", "http://upstream_balancer/login"),
+        url("/login")
+    );
 }
 
 #[test]
@@ -107,9 +135,18 @@ fn the_cookies_of_a_backend_get_another_domain_and_path() {
     let spec = json!({"proxyCookieDomain": "inner.local example.com", "proxyCookiePath": "/inner/ /"});
     let mut site = Site::serving(&[&pod]).spec(spec).start();
     for (sent, received) in [
-        ("a=1; Domain=INNER.local; Path=/inner/x; Secure", "a=1; Domain=example.com; Path=/x; Secure"),
-        ("a=1; path=/inner/; domain=.inner.local", "a=1; path=/; domain=.example.com"),
-        ("a=1; Domain=sub.inner.local; Path=/x/inner/", "a=1; Domain=sub.inner.local; Path=/x/inner/"),
+        (
+            "a=1; Domain=INNER.local; Path=/inner/x; Secure",
+            "a=1; Domain=example.com; Path=/x; Secure",
+        ),
+        (
+            "a=1; path=/inner/; domain=.inner.local",
+            "a=1; path=/; domain=.example.com",
+        ),
+        (
+            "a=1; Domain=sub.inner.local; Path=/x/inner/",
+            "a=1; Domain=sub.inner.local; Path=/x/inner/",
+        ),
         ("path=/inner/x; HttpOnly", "path=/inner/x; HttpOnly"),
     ] {
         assert_eq!(passed_on(&site, "Set-Cookie", sent), received);

@@ -6,13 +6,17 @@ use crate::support::*;
 const NO_VALIDATION: &str = "--enable-annotation-validation=false";
 
 fn at(path: &str, ingress: Ingress) -> Ingress {
-    ingress.host("app.example.com").paths(&[(path, "ImplementationSpecific", "web")])
+    ingress
+        .host("app.example.com")
+        .paths(&[(path, "ImplementationSpecific", "web")])
 }
 
 #[test]
 fn a_regex_changes_the_paths_of_its_neighbours_and_they_are_told() {
     let pod = Backend::named("web");
-    let mut site = Site::serving(&[&pod]).with(Ingress::new("app").paths(&[("/one", "Exact", "web")])).start();
+    let mut site = Site::serving(&[&pod])
+        .with(Ingress::new("app").paths(&[("/one", "Exact", "web")]))
+        .start();
     assert_eq!(site.status(&url("/ONE/more")), 404);
     site.apply(at("/r/[0-9]+", annotated("cause", &[("use-regex", "true")])));
     assert_eq!(site.status(&url("/ONE/more")), 200);
@@ -59,10 +63,18 @@ fn a_broken_regex_harms_no_neighbour() {
 #[test]
 fn targets_and_hosts_may_have_variables() {
     let pod = Backend::named("web");
-    let annotations = [("rewrite-target", "/$host/$rest"), ("upstream-vhost", "$service_name.$namespace.svc")];
-    let site = Site::serving(&[&pod]).with(at("/files/(?<rest>.*)", annotated("app", &annotations))).start();
+    let annotations = [
+        ("rewrite-target", "/$host/$rest"),
+        ("upstream-vhost", "$service_name.$namespace.svc"),
+    ];
+    let site = Site::serving(&[&pod])
+        .with(at("/files/(?<rest>.*)", annotated("app", &annotations)))
+        .start();
     assert_eq!(site.status(&url("/files/a?b")), 200);
-    assert_eq!((pod.last().target(), pod.last().header("host")), ("/app.example.com/a?b", Some("web.app.svc")));
+    assert_eq!(
+        (pod.last().target(), pod.last().header("host")),
+        ("/app.example.com/a?b", Some("web.app.svc"))
+    );
 }
 
 #[test]
@@ -77,7 +89,9 @@ fn the_label_under_a_wildcard_is_a_variable() {
 #[test]
 fn a_rewrite_to_nothing_is_an_error() {
     let pod = Backend::named("web");
-    let site = Site::serving(&[&pod]).with(at("/api(.*)", annotated("app", &[("rewrite-target", "$1")]))).start();
+    let site = Site::serving(&[&pod])
+        .with(at("/api(.*)", annotated("app", &[("rewrite-target", "$1")])))
+        .start();
     assert_eq!([site.status(&url("/api/a")), site.status(&url("/api"))], [200, 500]);
 }
 
@@ -88,7 +102,12 @@ fn the_prefix_is_sent_only_with_a_rewrite() {
     let mut site = Site::serving(&[&pod]).start();
     for (target, sent) in [("/", "/shop"), ("/shop", "/of-the-client")] {
         site.apply(prefixed.clone().annotation("rewrite-target", target));
-        assert_eq!(site.request(&url("/shop")).header("X-Forwarded-Prefix", "/of-the-client").status(), 200);
+        assert_eq!(
+            site.request(&url("/shop"))
+                .header("X-Forwarded-Prefix", "/of-the-client")
+                .status(),
+            200
+        );
         assert_eq!(pod.last().header_values("x-forwarded-prefix"), [sent]);
     }
 }
@@ -101,7 +120,12 @@ fn aliases_may_be_wildcards_and_regexes_and_come_from_the_oldest_ingress() {
     let site = Site::serving(&[&pod]).with(annotated("app", &[("server-alias", aliases)]).created(1));
     let mut site = site.with(younger).start();
     let serves = |site: &Site, host: &str| site.status(&format!("http://{host}/b")) == 200;
-    for host in ["a.example.org", "a.b.example.org", "www.example.io", "APP12.example.net"] {
+    for host in [
+        "a.example.org",
+        "a.b.example.org",
+        "www.example.io",
+        "APP12.example.net",
+    ] {
         assert!(serves(&site, host), "{host}");
     }
     for host in ["example.org", "appx.example.net", "young.example.net"] {
@@ -135,13 +159,26 @@ fn without_validation_a_value_is_still_only_a_value() {
         "session-cookie-path",
         "cors-allow-headers",
     ];
-    let values = ["/a; add_header X-Added 1", "/a\"; proxy_set_header X-Added \"1", "/a\r\nX-Added: 1"];
-    let base = [("rewrite-target", "/b"), ("affinity", "cookie"), ("enable-cors", "true")];
+    let values = [
+        "/a; add_header X-Added 1",
+        "/a\"; proxy_set_header X-Added \"1",
+        "/a\r\nX-Added: 1",
+    ];
+    let base = [
+        ("rewrite-target", "/b"),
+        ("affinity", "cookie"),
+        ("enable-cors", "true"),
+    ];
     let cases = keys.iter().flat_map(|key| values.map(|value| (key, value))).enumerate();
     let ingresses = cases.map(|(index, (key, value))| annotated(&format!("n{index}"), &base).annotation(key, value));
-    let site = ingresses.fold(Site::serving(&[&pod]).flag(NO_VALIDATION), SiteBuilder::with).start();
+    let site = ingresses
+        .fold(Site::serving(&[&pod]).flag(NO_VALIDATION), SiteBuilder::with)
+        .start();
     for index in 0..keys.len() * values.len() {
-        assert_eq!(site.get(&format!("http://n{index}.example.com/")).header("x-added"), None);
+        assert_eq!(
+            site.get(&format!("http://n{index}.example.com/")).header("x-added"),
+            None
+        );
     }
     assert_eq!(site.status(APP), 200);
     assert!(pod.received().iter().all(|request| request.header("x-added").is_none()));

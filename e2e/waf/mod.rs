@@ -15,7 +15,9 @@ const ON: (&str, &str) = ("enable-modsecurity", "true");
 const OTHER: &str = "http://other.example.com/";
 
 fn start(pod: &Backend) -> SiteBuilder {
-    Site::serving(&[pod]).with(Ingress::new("other")).spec(json!({"allowSnippetAnnotations": true}))
+    Site::serving(&[pod])
+        .with(Ingress::new("other"))
+        .spec(json!({"allowSnippetAnnotations": true}))
 }
 
 #[cfg(feature = "waf")]
@@ -24,7 +26,11 @@ const INJECTION: &str = "http://app.example.com/?id=1%27%20OR%20%271%27=%271%27%
 /// The annotations of a route that blocks with the Core Rule Set, after these rules of its own.
 #[cfg(feature = "waf")]
 fn block_with(site: &mut Site, rules: &str) {
-    site.annotate(&[ON, ("enable-owasp-core-rules", "true"), ("modsecurity-snippet", &blocking(rules))]);
+    site.annotate(&[
+        ON,
+        ("enable-owasp-core-rules", "true"),
+        ("modsecurity-snippet", &blocking(rules)),
+    ]);
 }
 
 #[cfg(feature = "waf")]
@@ -42,5 +48,9 @@ fn an_invalid_switch_closes_the_route() {
     }
     site.annotate(&[("enable-owasp-core-rules", "true")]);
     assert_eq!(site.status(APP), 200);
-    site.wait_for_log(&["app/app", "enable-owasp-core-rules", "only where enable-modsecurity is true"]);
+    site.wait_for_log(&[
+        "app/app",
+        "enable-owasp-core-rules",
+        "only where enable-modsecurity is true",
+    ]);
 }

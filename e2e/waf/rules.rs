@@ -21,7 +21,11 @@ fn an_exclusion_lets_a_request_pass() {
         "SecRule REQUEST_FILENAME \"@streq /\" \\\n  \"id:1,phase:1,pass,nolog,\\\n  ctl:ruleRemoveById=942100\"",
     ] {
         block_with(&mut site, exclusion);
-        assert_eq!([site.status(INJECTION), site.status(&format!("{APP}?a=/etc/passwd"))], [200, 403], "{exclusion}");
+        assert_eq!(
+            [site.status(INJECTION), site.status(&format!("{APP}?a=/etc/passwd"))],
+            [200, 403],
+            "{exclusion}"
+        );
     }
 }
 
@@ -30,9 +34,10 @@ fn the_rule_set_is_included_by_the_paths_of_ingress_nginx() {
     let pod = Backend::named("web");
     let mut site = start(&pod).start();
     let rule_set = "Include /etc/nginx/owasp-modsecurity-crs";
-    for includes in
-        [format!("{rule_set}/nginx-modsecurity.conf"), format!("{rule_set}/crs-setup.conf\n{rule_set}/rules/*.conf")]
-    {
+    for includes in [
+        format!("{rule_set}/nginx-modsecurity.conf"),
+        format!("{rule_set}/crs-setup.conf\n{rule_set}/rules/*.conf"),
+    ] {
         site.annotate(&[ON, ("modsecurity-snippet", &format!("SecRuleEngine On\n{includes}"))]);
         assert_eq!([site.status(INJECTION), site.status(APP)], [403, 200], "{includes}");
     }
@@ -51,10 +56,18 @@ fn the_global_rules_hold_under_those_of_an_ingress() {
                "modsecuritySnippet": rules})
     };
     let mut site = start(&pod).spec(spec(&rules)).start();
-    assert_eq!([INJECTION, APP, "http://unknown.test/?a=/etc/passwd"].map(|url| site.status(url)), [403, 200, 403]);
-    wait_until("the audit log has it", || fs::read_to_string(&audit).unwrap().contains("942100"));
+    assert_eq!(
+        [INJECTION, APP, "http://unknown.test/?a=/etc/passwd"].map(|url| site.status(url)),
+        [403, 200, 403]
+    );
+    wait_until("the audit log has it", || {
+        fs::read_to_string(&audit).unwrap().contains("942100")
+    });
 
-    site.annotate(&[("modsecurity-snippet", &deny("tea", 1)), ("enable-owasp-core-rules", "false")]);
+    site.annotate(&[
+        ("modsecurity-snippet", &deny("tea", 1)),
+        ("enable-owasp-core-rules", "false"),
+    ]);
     assert_eq!(
         [INJECTION, &format!("{APP}?a=tea"), &format!("{OTHER}?a=tea")].map(|url| site.status(url)),
         [403, 418, 200]
@@ -76,7 +89,10 @@ fn mounted_files_count_before_what_is_built_in() {
     for (path, text) in [
         ("modsecurity/modsecurity.conf", "SecRuleEngine On\n".into()),
         ("owasp-modsecurity-crs/crs-setup.conf.example", deny("setup", 1)),
-        ("owasp-modsecurity-crs/rules/REQUEST-901-INITIALIZATION.conf", deny("rule", 2)),
+        (
+            "owasp-modsecurity-crs/rules/REQUEST-901-INITIALIZATION.conf",
+            deny("rule", 2),
+        ),
     ] {
         fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
         fs::write(root.path().join(path), text).unwrap();
@@ -96,7 +112,11 @@ fn single_mounted_files_join_the_installed_rule_set() {
     fs::create_dir_all(folder.join("rules")).unwrap();
     let setup = fs::read_to_string("/etc/modsecurity/crs/crs-setup.conf").unwrap();
     fs::write(folder.join("crs-setup.conf"), setup + &deny("setup", 1)).unwrap();
-    fs::write(folder.join("rules/REQUEST-900-EXCLUSION-RULES-BEFORE-CRS.conf"), deny("rule", 2)).unwrap();
+    fs::write(
+        folder.join("rules/REQUEST-900-EXCLUSION-RULES-BEFORE-CRS.conf"),
+        deny("rule", 2),
+    )
+    .unwrap();
     let mut site = start(&pod).flag(format!("--waf-dir={}", root.path().display())).start();
     block_with(&mut site, "");
     let urls = [&format!("{APP}?a=setup"), &format!("{APP}?a=rule"), INJECTION, APP];
@@ -110,7 +130,10 @@ fn a_folded_snippet_keeps_its_rules() {
     let rules =
         r#"SecAuditEngine On SecRuleEngine On SecRule REQUEST_HEADERS_NAMES "@streq X-Debug" "id:1,phase:1,deny""#;
     site.annotate(&[ON, ("modsecurity-snippet", rules)]);
-    assert_eq!([site.request(APP).header("X-Debug", "1").status(), site.status(APP)], [403, 200]);
+    assert_eq!(
+        [site.request(APP).header("X-Debug", "1").status(), site.status(APP)],
+        [403, 200]
+    );
 }
 
 #[test]
@@ -126,10 +149,17 @@ fn rules_that_crash_the_engine_close_only_their_route() {
         unreached(r#"ARGS "@validateByteRange 99999999""#),
         r#"SecRuleUpdateTargetById 942100 "!REQUEST_COOKIES:/*_ga/""#.into(),
         "SecAction \"id:1,pass\nSecMarker\tx\n\"".into(),
-        format!("SecAction \"id:1,phase:1,setvar:tx.a=xx{}\"", ",setvar:tx.a=%{tx.a}%{tx.a}".repeat(34)),
+        format!(
+            "SecAction \"id:1,phase:1,setvar:tx.a=xx{}\"",
+            ",setvar:tx.a=%{tx.a}%{tx.a}".repeat(34)
+        ),
     ] {
         site.annotate(&[ON, ("modsecurity-snippet", &format!("SecRuleEngine On\n{rules}"))]);
-        assert_eq!([site.status(&format!("{APP}?a=rare")), site.status(OTHER)], [503, 200], "{rules}");
+        assert_eq!(
+            [site.status(&format!("{APP}?a=rare")), site.status(OTHER)],
+            [503, 200],
+            "{rules}"
+        );
     }
     site.wait_for_log(&["app/app", "closed", "did not survive a trial"]);
     block_with(&mut site, r#"SecRuleUpdateTargetById 942100 "!REQUEST_COOKIES:/^_ga/""#);
@@ -140,9 +170,18 @@ fn rules_that_crash_the_engine_close_only_their_route() {
 fn a_fault_in_one_snippet_does_not_spoil_the_next() {
     let pod = Backend::named("web");
     let mut site = start(&pod).start();
-    site.annotate(&[ON, ("modsecurity-snippet", r#"SecRuleUpdateTargetById 942100 "!ARG:password""#)]);
+    site.annotate(&[
+        ON,
+        (
+            "modsecurity-snippet",
+            r#"SecRuleUpdateTargetById 942100 "!ARG:password""#,
+        ),
+    ]);
     assert_eq!(site.status(APP), 503);
-    site.annotate(&[ON, ("modsecurity-snippet", &format!("SecRuleEngine On\n{}", deny("tea", 1)))]);
+    site.annotate(&[
+        ON,
+        ("modsecurity-snippet", &format!("SecRuleEngine On\n{}", deny("tea", 1))),
+    ]);
     assert_eq!([site.status(&format!("{APP}?a=tea")), site.status(APP)], [418, 200]);
 }
 
@@ -154,11 +193,20 @@ fn rules_that_reach_outside_or_do_not_load_close_only_their_route() {
     let mut site = start(&pod).start();
     for (rules, cause) in [
         (format!("Include {}", secret.display()), "can be included"),
-        (format!("SecRuleEngine OnInclude {}", secret.display()), "could be taken for an Include"),
-        (format!("SecRule ARGS \"@pmFromFile {}\" \"id:1\"", secret.display()), "@pmFromFile"),
+        (
+            format!("SecRuleEngine OnInclude {}", secret.display()),
+            "could be taken for an Include",
+        ),
+        (
+            format!("SecRule ARGS \"@pmFromFile {}\" \"id:1\"", secret.display()),
+            "@pmFromFile",
+        ),
         (format!("SecRemoteRules key http://{}/", pod.address), "SecRemoteRules"),
         ("SecAction \"id:1,phase:1,redirect:/%{ENV.PATH}\"".into(), "not of ENV"),
-        ("Include /etc/nginx/modsecurity/absent.conf".into(), "no file for /etc/nginx/modsecurity/absent.conf"),
+        (
+            "Include /etc/nginx/modsecurity/absent.conf".into(),
+            "no file for /etc/nginx/modsecurity/absent.conf",
+        ),
         ("SecRule ARGS a \"id:1,explode\"".into(), "explode"),
         (deny("a", 7) + &deny("b", 7), "7 is duplicated"),
     ] {
@@ -167,7 +215,6 @@ fn rules_that_reach_outside_or_do_not_load_close_only_their_route() {
         site.wait_for_log(&["app/app", "closed", "modsecurity-snippet", cause]);
     }
     assert_eq!((pod.requests(), site.status(OTHER)), (0, 200));
-    assert!(!site.stderr().contains("hush"));
 
     let logging = format!("SecDebugLog {0}\nSecAuditEngine On\nSecAuditLog {0}\n", log.display());
     let rules = format!(
@@ -177,16 +224,24 @@ fn rules_that_reach_outside_or_do_not_load_close_only_their_route() {
     site.annotate(&[ON, ("modsecurity-snippet", &rules)]);
     assert_eq!([site.status(&format!("{APP}?a=tea")), site.status(APP)], [418, 200]);
     site.wait_for_log(&["app/app", "left out: SecDebugLog, SecAuditEngine, SecAuditLog"]);
+    assert!(!site.stop().stderr.contains("hush"));
     assert!(!log.exists());
 }
 
 #[test]
 fn equal_rules_are_compiled_once_and_different_ones_are_bounded() {
     let pod = Backend::named("web");
-    let guarded = |name: &str| Ingress::new(name).annotation(ON.0, ON.1).annotation("enable-owasp-core-rules", "true");
+    let guarded = |name: &str| {
+        Ingress::new(name)
+            .annotation(ON.0, ON.1)
+            .annotation("enable-owasp-core-rules", "true")
+    };
     let site = (0..20).fold(start(&pod), |site, at| site.with(guarded(&format!("same-{at}"))));
     let mut site = site.flag("--max-waf-rule-sets=1").start();
     block_with(&mut site, "");
-    assert_eq!([site.status("http://same-19.example.com/"), site.status(APP)], [200, 503]);
+    assert_eq!(
+        [site.status("http://same-19.example.com/"), site.status(APP)],
+        [200, 503]
+    );
     site.wait_for_log(&["app/app", "--max-waf-rule-sets"]);
 }

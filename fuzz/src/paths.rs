@@ -1,6 +1,6 @@
 //! Path normalisation, on which routing and guards rest.
 
-use crate::model::path::{escape_path, normalise};
+use tidegate::fuzzing::{escape_path, normalise};
 
 pub fn check_path(typed: &[u8]) {
     // HTTP's parser lets no raw NUL through.
@@ -12,8 +12,16 @@ pub fn check_path(typed: &[u8]) {
     let Some(normal) = normal else { return };
     let mut escaped = Vec::new();
     escape_path(&normal, &mut escaped);
-    assert!(escaped.iter().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(byte)));
-    assert_eq!(normalise(&escaped).ok(), Some(normal), "a backend would read another path than the guards did");
+    assert!(
+        escaped
+            .iter()
+            .all(|byte| byte.is_ascii_graphic() && !b"?#".contains(byte))
+    );
+    assert_eq!(
+        normalise(&escaped).ok(),
+        Some(normal),
+        "a backend would read another path than the guards did"
+    );
 }
 
 /// The same rules, with no fast path and no library.
@@ -22,7 +30,11 @@ fn plainly(typed: &[u8]) -> Option<Vec<u8>> {
     let mut decoded = Vec::new();
     while let Some(byte) = bytes.next() {
         let mut digit = || char::from(bytes.next()?).to_digit(16);
-        decoded.push(if byte == b'%' { (digit()? * 16 + digit()?) as u8 } else { byte });
+        decoded.push(if byte == b'%' {
+            (digit()? * 16 + digit()?) as u8
+        } else {
+            byte
+        });
     }
     let segments: Vec<_> = decoded.split(|byte| *byte == b'/').collect();
     let mut kept = Vec::new();

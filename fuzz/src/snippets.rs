@@ -1,7 +1,8 @@
 //! The snippet parser, the compiler behind it, and the program that it makes.
 
+use tidegate::fuzzing::syntax::{self, Directive};
+
 use crate::site;
-use crate::snippet::syntax::{self, Directive};
 
 pub fn check_snippet(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };
@@ -12,7 +13,10 @@ pub fn check_snippet(input: &[u8]) {
     let written = write(&directives);
     // Quoting can carry a word past the limit.
     if written.len() <= syntax::MAX_WORD {
-        assert_eq!(syntax::parse(&written).map(|again| write(&again)).as_ref(), Ok(&written));
+        assert_eq!(
+            syntax::parse(&written).map(|again| write(&again)).as_ref(),
+            Ok(&written)
+        );
     }
     site::serve(&[("server-snippet", text)]);
     site::serve(&[("configuration-snippet", text)]);
@@ -28,7 +32,11 @@ fn write(directives: &[Directive]) -> String {
     let quote = |word: &String| format!("\"{}\" ", word.replace('\\', r"\\").replace('"', "\\\""));
     let one = |each: &Directive| {
         let words: String = [&each.name].into_iter().chain(&each.args).map(quote).collect();
-        words + &each.block.as_ref().map_or(";".into(), |block| format!("{{{}}}", write(block)))
+        words
+            + &each
+                .block
+                .as_ref()
+                .map_or(";".into(), |block| format!("{{{}}}", write(block)))
     };
     directives.iter().map(one).collect()
 }

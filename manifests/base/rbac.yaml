@@ -55,6 +55,10 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [get, create, patch]
+  # A namespace that is being deleted gives up its hosts. An install for one namespace does not ask.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -64,7 +68,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tidegate
 subjects:
   - {kind: ServiceAccount, name: tidegate, namespace: tidegate}
 ---
-# The install's own namespace: its Leases, and the Service whose address it publishes.
+# The install's own namespace: its Leases, its records, and the Service whose address it publishes.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -76,6 +80,9 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

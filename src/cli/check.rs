@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 
-use super::input_flags::InputFlags;
+use super::flags::input::InputFlags;
 use super::progress;
 use crate::report::check::{self, Html, Outcome, Terminal};
 
@@ -50,10 +50,19 @@ pub struct Flags {
 
 pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     // Freeing the objects one by one, just before the exit, would take a tenth of the run.
-    let report = progress::show(|stage| flags.input.world(stage).map(|world| check::check(&ManuallyDrop::new(world))))?;
+    let report = progress::show(|stage| {
+        flags
+            .input
+            .world(stage)
+            .map(|world| check::check(&ManuallyDrop::new(world)))
+    })?;
     let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     super::print(&match flags.output {
-        Output::Text => Terminal { report: &report, colour }.to_string(),
+        Output::Text => Terminal {
+            report: &report,
+            colour,
+        }
+        .to_string(),
         Output::Json => serde_json::to_string_pretty(&report)? + "\n",
         Output::Html => Html(&report).to_string(),
     })?;

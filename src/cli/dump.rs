@@ -14,12 +14,17 @@ use tokio::net::TcpStream;
 
 use crate::telemetry::admin::DUMP_PATH;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Args, Debug)]
 pub struct Dump {
     /// The replica's admin address, which answers only on loopback
-    #[arg(long, env = "TIDEGATE_ADMIN_LISTEN", value_name = "ADDRESS:PORT", default_value = "127.0.0.1:10254")]
+    #[arg(
+        long,
+        env = "TIDEGATE_ADMIN_LISTEN",
+        value_name = "ADDRESS:PORT",
+        default_value = "127.0.0.1:10254"
+    )]
     admin_listen: SocketAddr,
 
     /// Prints only what serves requests for this host name
@@ -32,10 +37,12 @@ pub fn run(dump: Dump) -> anyhow::Result<()> {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    let query = dump.host.map(|host| format!("?host={}", utf8_percent_encode(&host, NON_ALPHANUMERIC)));
+    let query = dump
+        .host
+        .map(|host| format!("?host={}", utf8_percent_encode(&host, NON_ALPHANUMERIC)));
     let target = format!("{DUMP_PATH}{}", query.unwrap_or_default());
     let text = super::runtime()?
-        .block_on(async { tokio::time::timeout(PATIENCE, fetch(address, &target)).await? })
+        .block_on(async { tokio::time::timeout(TIMEOUT, fetch(address, &target)).await? })
         .with_context(|| format!("no dump from {address}; run this beside a replica, with its --admin-listen"))?;
     Ok(super::print(&text)?)
 }
@@ -44,7 +51,9 @@ async fn fetch(address: SocketAddr, target: &str) -> anyhow::Result<String> {
     let stream = TokioIo::new(TcpStream::connect(address).await?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
     tokio::spawn(connection);
-    let request = Request::get(target).header(header::HOST, address.to_string()).body(Empty::<Bytes>::new())?;
+    let request = Request::get(target)
+        .header(header::HOST, address.to_string())
+        .body(Empty::<Bytes>::new())?;
     let (head, body) = sender.send_request(request).await?.into_parts();
     let body = String::from_utf8(body.collect().await?.to_bytes().into())?;
     ensure!(head.status.is_success(), "{}: {}", head.status, body.trim());

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 use http::{HeaderName, HeaderValue, Method, Uri};
 
-use super::input_flags::InputFlags;
+use super::flags::input::InputFlags;
 use super::progress;
 use crate::report::explain::{self, Request};
 use crate::report::printable;
@@ -52,7 +52,12 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
         super::say(printable(&format!("left out: {problem}")));
     }
     let headers = flags.headers.iter().cloned().collect();
-    let request = Request { method: flags.method.clone(), url: flags.url.clone(), headers, from: flags.from };
+    let request = Request {
+        method: flags.method.clone(),
+        url: flags.url.clone(),
+        headers,
+        from: flags.from,
+    };
     let explanation = explain::explain(&mut world, request).map_err(anyhow::Error::msg)?;
     super::print(&match flags.output {
         Output::Text => explanation.to_string(),
@@ -62,8 +67,14 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
 }
 
 fn url(text: &str) -> Result<Uri, String> {
-    let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains(['/', '?']));
-    let url = if has_scheme { text.parse() } else { format!("http://{text}").parse::<Uri>() };
+    let has_scheme = text
+        .split_once("://")
+        .is_some_and(|(scheme, _)| !scheme.contains(['/', '?']));
+    let url = if has_scheme {
+        text.parse()
+    } else {
+        format!("http://{text}").parse::<Uri>()
+    };
     let url = url.map_err(|cause| format!("{cause}; write it as it is sent, such as https://example.com/a%20b"))?;
     match (url.scheme_str(), url.port_u16()) {
         (Some("http" | "https"), _) | (Some("tcp" | "udp"), Some(_)) => Ok(url),
@@ -74,5 +85,8 @@ fn url(text: &str) -> Result<Uri, String> {
 fn header(text: &str) -> Result<(HeaderName, HeaderValue), String> {
     let (name, value) = text.split_once(':').ok_or("write NAME: VALUE")?;
     let name = name.parse().map_err(|_| format!("{name:?} is not a header name"))?;
-    Ok((name, value.trim().parse().map_err(|_| "the value has a control character")?))
+    Ok((
+        name,
+        value.trim().parse().map_err(|_| "the value has a control character")?,
+    ))
 }

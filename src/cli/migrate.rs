@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Error, bail};
 use clap::Args;
 
-use super::connection_flags::ConnectionFlags;
-use crate::migrate::{self, Choice, Loss, Migration};
-use crate::model::key::Key;
+use super::flags::connection::ConnectionFlags;
+use crate::base::key::Key;
+use crate::migrate::{self, Choice, Loss, Migration, cluster};
 use crate::report::printable;
 use crate::sources::manifest::{self, Contents, Document, Problem};
 
@@ -44,14 +44,26 @@ pub struct Flags {
 }
 
 pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
-    let choice = Choice { workload: flags.controller.clone(), config_map: flags.configmap.clone() };
-    let documents = if flags.paths.is_empty() && flags.arguments.is_empty() {
-        super::runtime()?
-            .block_on(async { migrate::cluster::fetch(&flags.connection.for_user().client()?, &choice).await })?
-    } else {
-        read(&flags.paths)?
+    let choice = Choice {
+        workload: flags.controller.clone(),
+        config_map: flags.configmap.clone(),
     };
-    let migration = migrate::migrate(&documents, &flags.arguments, &choice).map_err(Error::msg)?;
+    let (documents, ingresses) = if flags.paths.is_empty() && flags.arguments.is_empty() {
+        super::runtime()?.block_on(async {
+            let client = flags.connection.for_user().client()?;
+            anyhow::Ok((
+                cluster::fetch(&client, &choice).await?,
+                cluster::fetch_ingresses(&client).await?,
+            ))
+        })?
+    } else {
+        (read(&flags.paths)?, None)
+    };
+    let mut migration = migrate::migrate(&documents, &flags.arguments, &choice).map_err(Error::msg)?;
+    match ingresses {
+        Some(ingresses) => migration.share_hosts_of(&ingresses),
+        None => migration.share_every_host(),
+    }
     super::print(&migration.yaml()?)?;
     advise(&migration);
     Ok(ExitCode::from(u8::from(migration.lost_a_guard())))
@@ -62,8 +74,14 @@ fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
     let (files, mut problems) = manifest::find(paths);
     let mut documents = Vec::new();
     for file in files {
-        let is_toml = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-        let contents = if is_toml { read_toml(&file) } else { Contents::read(&file) };
+        let is_toml = file
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+        let contents = if is_toml {
+            read_toml(&file)
+        } else {
+            Contents::read(&file)
+        };
         documents.extend(contents.documents);
         problems.extend(contents.problems);
     }
@@ -78,11 +96,17 @@ fn read_toml(path: &Path) -> Contents {
         let json = toml::from_str(&text).map_err(|error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start));
             let line = before.map(|before| before.matches('\n').count() as u64 + 1);
-            Problem { line, ..Problem::of_file(path.display(), error.message()) }
+            Problem {
+                line,
+                ..Problem::of_file(path.display(), error.message())
+            }
         })?;
         Ok(Document::without_lines(&path.to_string_lossy(), json))
     });
-    document.map_or_else(Contents::from, |document| Contents { documents: vec![document], problems: Vec::new() })
+    document.map_or_else(Contents::from, |document| Contents {
+        documents: vec![document],
+        problems: Vec::new(),
+    })
 }
 
 fn advise(migration: &Migration) {
@@ -95,6 +119,7 @@ fn advise(migration: &Migration) {
     for note in notes {
         let label = match note.loss {
             Loss::Nuance => "differs",
+            Loss::Opening => "kept open",
             Loss::Setting => "not carried over",
             Loss::Guard => "GUARD NOT CARRIED OVER",
         };
@@ -104,5 +129,9 @@ fn advise(migration: &Migration) {
 
 fn shell_word(word: &str) -> String {
     let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=.,:/".contains(c));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    if is_plain {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }

@@ -1,24 +1,17 @@
 //! The command line. This is the only module that joins the control plane to the proxy.
 
 mod check;
-mod compile_flags;
 mod completions;
-mod connection_flags;
 mod crd;
 mod dump;
+mod echo;
 mod explain;
-mod input_flags;
-mod listen_flags;
+mod flags;
 mod migrate;
-mod nginx_flags;
-mod operator_flags;
 mod progress;
 mod reference;
 mod run;
-mod run_flags;
-mod telemetry_flags;
 mod try_waf_rules;
-mod values;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -46,7 +39,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the controller and the proxy.
-    Run(Box<run_flags::RunFlags>),
+    Run(Box<flags::run::RunFlags>),
     /// Print the CustomResourceDefinition of ProxyConfig.
     #[command(after_help = "Example:\n  tidegate crd | kubectl apply -f -")]
     Crd,

@@ -20,7 +20,11 @@ pub fn show<T>(work: impl FnOnce(&dyn Fn(String)) -> T) -> T {
     thread::scope(|scope| {
         scope.spawn(move || {
             let is_terminal = io::stderr().is_terminal();
-            let (period, start, end) = if is_terminal { (ON_A_TERMINAL, CLEAR_LINE, "") } else { (IN_A_LOG, "", "\n") };
+            let (period, start, end) = if is_terminal {
+                (ON_A_TERMINAL, CLEAR_LINE, "")
+            } else {
+                (IN_A_LOG, "", "\n")
+            };
             let mut erase = "";
             while finished.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
                 let _ = write!(

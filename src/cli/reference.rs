@@ -40,10 +40,16 @@ fn flags_page() -> String {
          `TIDEGATE_HTTP_LISTEN`. A `BOOL` flag stands alone, or takes `=true` or `=false`.\n",
     );
     let command = super::Cli::command();
-    let arguments = command.find_subcommand("run").into_iter().flat_map(|run| run.get_arguments());
+    let arguments = command
+        .find_subcommand("run")
+        .into_iter()
+        .flat_map(|run| run.get_arguments());
     let shown: Vec<_> = arguments.filter(|arg| !arg.is_hide_set()).collect();
     for group in shown.chunk_by(|a, b| a.get_help_heading() == b.get_help_heading()) {
-        let heading = group.first().and_then(|arg| arg.get_help_heading()).unwrap_or("Process");
+        let heading = group
+            .first()
+            .and_then(|arg| arg.get_help_heading())
+            .unwrap_or("Process");
         page += &format!("\n## {heading}\n\n| Flag | Default | Meaning |\n|---|---|---|\n");
         page.extend(group.iter().copied().map(row));
     }
@@ -61,8 +67,20 @@ fn flags_page() -> String {
 
 fn row(arg: &Arg) -> String {
     let value = arg.get_value_names().unwrap_or_default().join(" ");
-    let default: Vec<_> = arg.get_default_values().iter().map(|value| format!("`{}`", value.display())).collect();
-    let help = arg.get_help().map(ToString::to_string).unwrap_or_default().replace('|', "\\|");
+    let default: Vec<_> = arg
+        .get_default_values()
+        .iter()
+        .map(|value| format!("`{}`", value.display()))
+        .collect();
+    let help = arg
+        .get_help()
+        .map(ToString::to_string)
+        .unwrap_or_default()
+        .replace('|', "\\|");
     let name = arg.get_long().unwrap_or_default();
-    format!("| `--{name}={value}` | {} | {}. |\n", default.join(","), help.trim_end_matches('.'))
+    format!(
+        "| `--{name}={value}` | {} | {}. |\n",
+        default.join(","),
+        help.trim_end_matches('.')
+    )
 }

@@ -3,33 +3,34 @@
 use std::net::{SocketAddr, TcpListener};
 use std::num::NonZero;
 use std::panic::AssertUnwindSafe;
-use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Error, bail, ensure};
 use futures::FutureExt;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::RwLock;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{error, info, warn};
 
-use super::run_flags::{LogFormat, RunFlags};
-use crate::compile::{self, Compiler, Publication};
-use crate::operator;
-use crate::panics;
-use crate::proxy::{self, Proxy};
+use super::echo;
+use super::flags::run::{LogFormat, RunFlags};
+use crate::compile::{Compiler, Publication};
+use crate::proxy::Proxy;
 use crate::sources::{Feed, Pump, cluster, files, geoip};
-use crate::telemetry::{self, Telemetry};
+use crate::telemetry::Telemetry;
+use crate::{compile, operator, panics, proxy, telemetry};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const SOURCE_STOPPED: &str = "the source of objects has stopped";
 /// How long the exit waits for the Leases to be given up.
-const LONGEST_HANDOVER: Duration = Duration::from_secs(7);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(7);
 /// A broken replica is restarted only once it exits, so it does not wait for long requests.
-const LONGEST_BROKEN_DRAIN: Duration = Duration::from_secs(10);
+const BROKEN_DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn run(flags: &RunFlags) -> anyhow::Result<ExitCode> {
     if flags.version {
@@ -51,20 +52,26 @@ enum Source {
 /// What the control plane shares with the shutdown.
 struct Replica<'a> {
     flags: &'a RunFlags,
-    proxy: &'a Proxy,
-    telemetry: &'a Telemetry,
+    proxy: Arc<Proxy>,
+    telemetry: Arc<Telemetry>,
     readiness: Arc<Mutex<Result<(), String>>>,
     stopping: CancellationToken,
     operator: TaskTracker,
 }
 
 async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
-    let telemetry = flags.telemetry.options(&flags.compile.controller_class).map_err(Error::msg)?;
+    let telemetry = flags
+        .telemetry
+        .options(&flags.compile.controller_class)
+        .map_err(Error::msg)?;
     let _log = telemetry::init_logging(&telemetry, flags.verbosity, flags.log_format == LogFormat::Json);
     panics::install_hook();
+    panics::mark_control_plane();
     flags.unhonoured.report()?;
-    let mut signals =
-        Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
+    let mut signals = Signals {
+        terminate: signal(SignalKind::terminate())?,
+        interrupt: signal(SignalKind::interrupt())?,
+    };
     let mut options = flags.compile.options(!flags.files.is_empty())?;
     let source = Source::open(flags)?;
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
@@ -72,26 +79,37 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
     }
 
     let telemetry = Telemetry::new(telemetry)?;
-    let workers =
-        flags.workers.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get), usize::from);
+    let workers = flags.workers.map_or_else(
+        || std::thread::available_parallelism().map_or(1, NonZero::get),
+        usize::from,
+    );
     info!(version = VERSION, workers, "starting");
     let spill_dir = flags.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
-    let beside = [flags.listen.admin()?, flags.listen.echo_listen.clone(), Vec::from_iter(source.webhook_address())];
+    let beside = [
+        flags.listen.admin()?,
+        flags.listen.echo_listen.clone(),
+        Vec::from_iter(source.webhook_address()),
+    ];
     let reserved_ports = beside.iter().flatten().map(SocketAddr::port).collect();
-    let listeners =
-        proxy::Options { http: flags.listen.http(), https: flags.listen.https(), reserved_ports, workers, spill_dir };
+    let listeners = proxy::Options {
+        http: flags.listen.http(),
+        https: flags.listen.https(),
+        reserved_ports,
+        workers,
+        spill_dir,
+    };
     let proxy = Proxy::bind(listeners, telemetry.clone())?;
-    options.reading.https_port = proxy.https_port();
+    options.environment.https_port = proxy.https_port();
     let replica = Replica {
         flags,
-        proxy: &proxy,
-        telemetry: &telemetry,
+        proxy: Arc::new(proxy),
+        telemetry: telemetry.clone(),
         readiness: Arc::new(Mutex::new(Err("the first objects are still being read".into()))),
         stopping: CancellationToken::new(),
         operator: TaskTracker::new(),
     };
     for address in &flags.listen.echo_listen {
-        tokio::spawn(proxy::echo::serve(listen("echo", *address)?));
+        tokio::spawn(echo::serve(listen("echo", *address)?));
     }
     for address in flags.listen.admin()? {
         let health_path = flags.compile.health_check_path.clone();
@@ -124,7 +142,10 @@ impl Source {
     fn open(flags: &RunFlags) -> anyhow::Result<Self> {
         if flags.files.is_empty() {
             let client = flags.connection.connection().client()?;
-            let operator = flags.operator.options(&flags.compile.controller_class).map_err(Error::msg)?;
+            let operator = flags
+                .operator
+                .options(&flags.compile.controller_class)
+                .map_err(Error::msg)?;
             return Ok(Self::Cluster(client, Box::new(operator)));
         }
         if flags.enable_topology_aware_routing {
@@ -142,7 +163,13 @@ impl Source {
 impl Replica<'_> {
     fn probe(&self) -> Arc<dyn Fn() -> Result<(), String> + Send + Sync> {
         let (readiness, stopping) = (self.readiness.clone(), self.stopping.clone());
-        Arc::new(move || if stopping.is_cancelled() { Err("shutting down".into()) } else { readiness.lock().clone() })
+        Arc::new(move || {
+            if stopping.is_cancelled() {
+                Err("shutting down".into())
+            } else {
+                readiness.lock().clone()
+            }
+        })
     }
 
     /// Returns only when it cannot go on.
@@ -151,50 +178,53 @@ impl Replica<'_> {
             Source::Files(feed) => (feed, None),
             Source::Cluster(client, operator) => {
                 if self.flags.enable_topology_aware_routing {
-                    options.zone = cluster::own_zone(&client).await;
+                    options.locality = cluster::own_locality(&client, &self.flags.compile.scope()).await;
                 }
-                (cluster::watch(&client, &self.flags.compile.scope()).await?, Some((client, operator)))
+                options.remembers_claims = true;
+                let feed = cluster::watch(&client, &self.flags.compile.scope(), &operator.registry(&client)).await?;
+                (feed, Some((client, operator)))
             }
         };
-        let databases = geoip::watch(options.reading.geoip.clone())?;
+        let databases = geoip::watch(options.environment.geoip.clone())?;
         let compiler = Arc::new(RwLock::new(Compiler::new(options)));
         let (changes, changed) = unbounded_channel();
-        let serve = |publication: &Publication| self.publish(publication, &compiler.read());
-        let mut pump = Pump::new(feed, compiler.clone(), changes, self.flags.verbosity, serve);
-        pump.start().await;
+        let pump = Pump::new(feed, changes, self.flags.verbosity, Box::new(self.publisher()));
+        let mut progress = pump.spawn(compiler.clone(), self.flags.throttle_duration, databases)?;
+        progress
+            .wait_for(|has_started| *has_started)
+            .await
+            .context(SOURCE_STOPPED)?;
 
-        let operator = cluster.map(|(client, options)| {
-            let unbound = self.proxy.unbound_ports();
-            self.operator.spawn(operator::run(
-                client,
-                *options,
-                compiler.clone(),
-                changed,
-                unbound,
-                self.stopping.clone(),
-            ))
-        });
-        let mut pumping = pin!(pump.run(self.flags.throttle_duration, databases));
-        if let Some(operator) = operator {
+        if let Some((client, options)) = cluster {
+            let (unbound, stopping) = (self.proxy.unbound_ports(), self.stopping.clone());
+            let operator = self
+                .operator
+                .spawn(operator::run(client, *options, compiler, changed, unbound, stopping));
             tokio::select! {
                 result = operator => result??,
-                () = &mut pumping => bail!("the source of objects has stopped"),
+                _ = progress.changed() => bail!(SOURCE_STOPPED),
             }
+        } else {
+            drop(changed);
         }
-        pumping.await;
-        bail!("the source of objects has stopped")
+        let _ = progress.changed().await;
+        bail!(SOURCE_STOPPED)
     }
 
-    fn publish(&self, publication: &Publication, compiler: &Compiler) {
-        if let Some(snapshot) = &publication.snapshot {
-            self.proxy.publish(snapshot.clone());
-        }
-        self.telemetry.published(publication.snapshot.as_ref());
-        let readiness = compiler.readiness();
-        if std::mem::replace(&mut *self.readiness.lock(), readiness.clone()) != readiness {
-            match readiness {
-                Ok(()) => info!("ready"),
-                Err(reason) => warn!("not ready: {reason}"),
+    /// Hands each publication to the proxy, the telemetry and the readiness probe. It runs on the compiler's thread.
+    fn publisher(&self) -> impl FnMut(&Publication, &Compiler) + Send + use<> {
+        let (proxy, telemetry, shown) = (self.proxy.clone(), self.telemetry.clone(), self.readiness.clone());
+        move |publication, compiler| {
+            if let Some(snapshot) = &publication.snapshot {
+                proxy.publish(snapshot.clone());
+            }
+            telemetry.published(publication.snapshot.as_ref());
+            let readiness = compiler.readiness();
+            if std::mem::replace(&mut *shown.lock(), readiness.clone()) != readiness {
+                match readiness {
+                    Ok(()) => info!("ready"),
+                    Err(reason) => warn!("not ready: {reason}"),
+                }
             }
         }
     }
@@ -211,16 +241,19 @@ impl Replica<'_> {
         // A replica that was never ready is in no Service, so no traffic is on its way.
         if !is_urgent && self.readiness.lock().is_ok() {
             let grace = self.flags.shutdown_grace_period;
-            info!("unready, and accepting connections for {} more", humantime::format_duration(grace));
+            info!(
+                "unready, and accepting connections for {} more",
+                humantime::format_duration(grace)
+            );
             let _ = tokio::time::timeout(grace, signals.interrupt.recv()).await;
         }
         info!("draining");
         self.operator.close();
-        let handover = tokio::time::timeout(LONGEST_HANDOVER, self.operator.wait());
+        let handover = tokio::time::timeout(HANDOVER_TIMEOUT, self.operator.wait());
         tokio::select! {
             _ = futures::future::join(self.proxy.drain(), handover) => info!("stopped"),
             _ = signals.interrupt.recv() => warn!("stopped without waiting for requests to finish"),
-            () = panics::broken().then(|()| tokio::time::sleep(LONGEST_BROKEN_DRAIN)) => {}
+            () = panics::broken().then(|()| tokio::time::sleep(BROKEN_DRAIN_TIMEOUT)) => {}
         }
     }
 }

@@ -2,98 +2,121 @@
 
 use std::sync::Arc;
 
-use super::{Compiler, Diagnostic, Key};
-use crate::model::attached::Attached;
+use super::state::Compiler;
+use super::state::services::BackendProblem;
+use crate::base::attached::Attached;
+use crate::base::key::Key;
+use crate::ingress::hosts::canaries;
 use crate::model::backend::{Backend, BackendKey, Endpoints};
 use crate::model::balancing::Canary;
-use crate::model::streams::Transport;
 use crate::settings::Settings;
 use crate::settings::table::upstream::DISABLE_SVC_EXTERNAL_NAME;
 
 impl Compiler {
+    /// Dirties every backend of the Service.
     pub(super) fn touch_service(&mut self, service: &Key) {
-        let keys = self.backend_users.from(BackendKey::new(service, "")).take_while(|key| key.service() == *service);
+        let keys = self
+            .backend_users
+            .from(BackendKey::first_of(service))
+            .take_while(|key| key.service == *service);
         self.dirty.backends.extend(keys.cloned());
     }
 
     pub(super) fn compile_backends(&mut self, settings: Settings<'_>) {
         for key in std::mem::take(&mut self.dirty.backends) {
-            let held = self.draft.backends.get(key.id()).cloned();
-            if !self.backend_users.contains(&key) {
-                self.backend_problems.remove(&key);
-                self.changed.backends.extend(self.draft.backends.remove(key.id()).map(|_| key));
-                continue;
-            }
-            let oldest = self.seniority.oldest(&key);
-            let cluster_ip = oldest.as_ref().is_some_and(|oldest| oldest.backend.cluster_ip);
-            let found = self.endpoints(&key, settings, cluster_ip);
-            let problem_before = match &found {
-                Ok(_) => self.backend_problems.remove(&key),
-                Err(problem) => self.backend_problems.insert(key.clone(), problem.clone()),
-            };
-            let endpoints = found.clone().unwrap_or_default();
-            let was_empty = held.as_ref().map(|backend| backend.endpoints.is_empty());
-            if problem_before != found.err() || was_empty != Some(endpoints.is_empty()) {
-                self.dirty.reports.extend(self.backend_users.dependents(&key).cloned());
-            }
-            let backend = Backend {
-                key: key.clone(),
-                upstream_name: key.upstream_name(),
-                endpoints,
-                balancing: oldest.map(|oldest| oldest.backend.balancing.clone()).unwrap_or_default(),
-                affinity: self.seniority.affinity(&key),
-                canary: self.canary_of(&key),
-                salt: self.services.get(&key.service()).map(|service| service.uid.clone()).unwrap_or_default(),
-                balancer: Attached::default(),
-            };
-            // An unchanged backend keeps its place in the rotation.
-            if held.is_none_or(|held| held.endpoints != backend.endpoints || policy(&held) != policy(&backend)) {
-                self.draft.backends.insert(key.id().clone(), Arc::new(backend));
-                self.changed.backends.insert(key);
+            if self.backend_users.contains(&key) {
+                self.compile_backend(key, settings);
+            } else {
+                self.remove_backend(key);
             }
         }
     }
 
-    fn canary_of(&self, key: &BackendKey) -> Option<Canary> {
-        let pairings = self.links.canaries.get(key)?.iter().map(|(_, pairing)| pairing);
-        let with_readings =
-            pairings.filter_map(|pairing| Some((pairing, self.ingresses.get(&pairing.ingress)?.live.as_ref()?)));
-        let (pairing, reading) = with_readings.min_by_key(|(_, reading)| reading.age())?;
-        Some(Canary { backend: pairing.canary.clone(), rule: reading.backend.canary.clone()? })
+    fn remove_backend(&mut self, key: BackendKey) {
+        self.backend_problems.remove(&key);
+        if self.draft.backends.remove(&key).is_some() {
+            self.changed.backends.insert(key);
+        }
     }
 
+    fn compile_backend(&mut self, key: BackendKey, settings: Settings<'_>) {
+        let oldest = self.balancing_users.oldest(&key);
+        let cluster_ip = oldest.as_ref().is_some_and(|oldest| oldest.backend.cluster_ip);
+        let found = self.endpoints(&key, settings, cluster_ip);
+        self.track_availability(&key, &found);
+        let backend = Backend {
+            key: key.clone(),
+            upstream_name: key.upstream_name(),
+            endpoints: found.unwrap_or_default(),
+            balancing: oldest
+                .map(|oldest| oldest.backend.balancing.clone())
+                .unwrap_or_default(),
+            affinity: self.balancing_users.affinity(&key),
+            canary: self.canary_of(&key),
+            salt: self
+                .services
+                .get(&key.service)
+                .map(|service| service.uid.clone())
+                .unwrap_or_default(),
+            balancer: Attached::default(),
+        };
+        // An unchanged backend keeps its place in the rotation.
+        if self.draft.backends.get(&key).is_none_or(|before| **before != backend) {
+            self.draft.backends.insert(key.clone(), Arc::new(backend));
+            self.changed.backends.insert(key);
+        }
+    }
+
+    /// Stores the backend's problem. Its users' reports are dirtied if that has changed, or whether it has endpoints.
+    fn track_availability(&mut self, key: &BackendKey, found: &Result<Endpoints, BackendProblem>) {
+        let problem = found.as_ref().err().copied();
+        let problem_before = match problem {
+            Some(problem) => self.backend_problems.insert(key.clone(), problem),
+            None => self.backend_problems.remove(key),
+        };
+        let is_empty = found.as_ref().map_or(true, Endpoints::is_empty);
+        let was_empty = self.draft.backends.get(key).map(|backend| backend.endpoints.is_empty());
+        if problem_before != problem || was_empty != Some(is_empty) {
+            self.dirty.reports.extend(self.backend_users.dependents(key).cloned());
+        }
+    }
+
+    fn canary_of(&self, key: &BackendKey) -> Option<Canary> {
+        let candidates = self.links.canaries.get(key)?.iter().filter_map(|(_, pairing)| {
+            let parsed = self.ingresses.get(&pairing.ingress)?.live.as_deref()?;
+            Some((pairing, parsed))
+        });
+        canaries::choose(key, candidates, |parsed| self.precedence_of(parsed))
+    }
+
+    /// Finds the endpoints of a backend. With `cluster_ip`, the Service's own address is the only one.
     pub(super) fn endpoints(
         &self,
         key: &BackendKey,
         settings: Settings<'_>,
         cluster_ip: bool,
-    ) -> Result<Endpoints, Diagnostic> {
-        let name = key.service();
-        let problem = |cause: &str, fix: &str| {
-            Diagnostic::warning("backend", format!("Service {name} {cause}"), fix).about_reference()
-        };
-        let transport = key.transport().unwrap_or(Transport::Tcp).as_str();
-        let no_port =
-            || problem(&format!("has no {transport} port {}", key.port().unwrap_or("at all")), "name one of its ports");
-        let service = self.services.get(&name).ok_or_else(|| problem("does not exist", "create it"))?;
-        let Some(host) = &service.external_name else {
-            let port = service.port(key).ok_or_else(no_port)?;
-            if let Some(address) = service.cluster_ip.filter(|_| cluster_ip) {
-                return Ok(Endpoints::Pods { ready: vec![(address, port.port).into()], draining: Vec::new() });
+    ) -> Result<Endpoints, BackendProblem> {
+        let service = self.services.get(&key.service).ok_or(BackendProblem::NoService)?;
+        if let Some(host) = &service.external_name {
+            if settings.value(&DISABLE_SVC_EXTERNAL_NAME) {
+                return Err(BackendProblem::ExternalNameForbidden);
             }
-            return Ok(self.services.pods(&name, port, self.options.zone.as_ref()));
-        };
-        if settings.value(&DISABLE_SVC_EXTERNAL_NAME) {
-            return Err(problem(
-                "is an ExternalName, which disableSvcExternalName forbids",
-                "use a Service with endpoints",
-            ));
+            let port = service.external_port(key).ok_or(BackendProblem::NoPort)?;
+            return Ok(Endpoints::External {
+                host: host.clone(),
+                port,
+            });
         }
-        Ok(Endpoints::External { host: host.clone(), port: service.external_port(key).ok_or_else(no_port)? })
+        let port = service.port(key).ok_or(BackendProblem::NoPort)?;
+        if cluster_ip && let Some(address) = service.cluster_ip {
+            return Ok(Endpoints::Pods {
+                ready: vec![(address, port.port).into()],
+                draining: Vec::new(),
+            });
+        }
+        if self.services.has_only_names(&key.service) {
+            return Err(BackendProblem::OnlyNames);
+        }
+        Ok(self.services.pods(&key.service, port, &self.options.locality))
     }
-}
-
-/// Patterns cannot be compared, but their printed forms can.
-fn policy(backend: &Backend) -> String {
-    format!("{:?}", (&backend.balancing, &backend.affinity, &backend.canary, &backend.salt))
 }

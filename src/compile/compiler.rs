@@ -1,136 +1,44 @@
-//! The compiler's state, and the order of its steps.
+//! Taking in events, and the order of the compiler's steps.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
-use k8s_openapi::api::networking::v1::Ingress;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 
-use super::classes::{Class, class_name};
-use super::configs::{CONTROLLER, Config};
-use super::hosts::HostLinks;
-use super::index::Index;
-use super::ingresses::Entry;
-use super::library::{self, Library, Wants};
-use super::seniority::Seniority;
-use super::services::Services;
-use super::{Change, Diagnostic, Event, Key, Kind, Object, Reference};
-use crate::ingress;
-use crate::ingress::profile::Profile;
-use crate::ingress::shared::Shared;
-use crate::model::backend::BackendKey;
+use super::event::Event;
+use super::options::Options;
+use super::publication::Change;
+use super::state::reference_cache::{FetchPlan, ReferenceCache};
+use super::state::{Dirty, reference_cache};
+use super::{Compiler, Publication};
+use crate::base::key::Key;
+use crate::base::object::{Kind, ObjectRef};
+use crate::ingress::classes::{Class, class_name};
 use crate::model::global::DENIED_UPSTREAMS_FOR_FILES;
-use crate::model::snapshot::Snapshot;
-use crate::settings::Values;
+use crate::references::Reference;
 use crate::settings::table::upstream::DENIED_UPSTREAM_CIDRS;
-
-#[derive(Clone)]
-pub struct Options {
-    pub controller_class: String,
-    pub ingress_class: String,
-    pub class_by_name: bool,
-    pub without_class: bool,
-    pub disable_catch_all: bool,
-    /// A `ProxyConfig` that must exist. Without it, `default` is used if it does.
-    pub config: Option<String>,
-    pub watch_namespace: Option<String>,
-    /// Only the namespaces that are given as objects count.
-    pub select_namespaces: bool,
-    /// Every object is given, and `ingress_class` needs no IngressClass.
-    pub from_files: bool,
-    pub reading: ingress::Options,
-    /// This replica's, for topology-aware routing.
-    pub zone: Option<String>,
-    /// The traffic flags, which a field beats.
-    pub flag_settings: Values,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            controller_class: "k8s.io/ingress-nginx".into(),
-            ingress_class: "nginx".into(),
-            class_by_name: false,
-            without_class: false,
-            disable_catch_all: false,
-            config: None,
-            watch_namespace: None,
-            select_namespaces: false,
-            from_files: false,
-            reading: ingress::Options::default(),
-            zone: None,
-            flag_settings: Values::default(),
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Publication {
-    /// `None` when nothing that is served changed, or there is nothing to serve yet.
-    pub snapshot: Option<Arc<Snapshot>>,
-    pub changes: Vec<Change>,
-    pub changed_hosts: Vec<String>,
-    pub changed_backends: Vec<String>,
-}
-
-/// What has to be compiled again.
-#[derive(Default)]
-pub(super) struct Dirty {
-    pub settings: bool,
-    pub ingresses: BTreeSet<Key>,
-    pub hosts: BTreeSet<String>,
-    pub backends: BTreeSet<BackendKey>,
-    pub reports: BTreeSet<Key>,
-}
-
-/// What has been compiled again since the last publication.
-#[derive(Default)]
-pub(super) struct Changed {
-    pub global: bool,
-    pub hosts: BTreeSet<String>,
-    pub backends: BTreeSet<BackendKey>,
-    pub ingresses: BTreeSet<Key>,
-    pub configs: BTreeSet<String>,
-    pub left: Vec<Change>,
-}
-
-#[derive(Default)]
-pub struct Compiler {
-    pub(super) options: Options,
-    pub(super) namespaces: HashSet<String>,
-    pub(super) classes: HashMap<String, Class>,
-    pub(super) configs: HashMap<String, Config>,
-    pub(super) ingresses: BTreeMap<Key, Entry>,
-    pub(super) services: Services,
-    pub(super) library: Library,
-
-    /// `None` until there is an acceptable spec.
-    pub(super) shared: Option<Arc<Shared>>,
-    pub(super) class_profiles: HashMap<String, Arc<Profile>>,
-    /// The Ingresses of each host.
-    pub(super) members: Index<String>,
-    pub(super) links: HostLinks,
-    pub(super) backend_users: Index<BackendKey>,
-    pub(super) seniority: Seniority,
-    pub(super) backend_problems: HashMap<BackendKey, Diagnostic>,
-    pub(super) verdicts: [usize; 4],
-    pub(super) problems: BTreeSet<Key>,
-
-    pub(super) dirty: Dirty,
-    pub(super) changed: Changed,
-    pub(super) draft: Snapshot,
-    started: bool,
-    published: bool,
-}
 
 impl Compiler {
     pub fn new(mut options: Options) -> Self {
         if options.from_files {
             // A constant that a test parses.
-            let _ = options.flag_settings.set_text(&DENIED_UPSTREAM_CIDRS, DENIED_UPSTREAMS_FOR_FILES);
+            let _ = options
+                .flag_settings
+                .set_text(&DENIED_UPSTREAM_CIDRS, DENIED_UPSTREAMS_FOR_FILES);
         }
-        let dirty = Dirty { settings: true, ..Dirty::default() };
-        Self { library: Library::new(options.from_files), options, dirty, ..Self::default() }
+        let dirty = Dirty {
+            settings: true,
+            ..Dirty::default()
+        };
+        Self {
+            reference_cache: ReferenceCache::new(options.from_files),
+            options,
+            dirty,
+            ..Self::default()
+        }
     }
 
     /// Takes note of an event. Nothing is compiled yet, so a burst costs one compilation.
@@ -138,141 +46,177 @@ impl Compiler {
         match event {
             Event::Applied(object) => self.store(object),
             Event::Deleted(kind, key) => self.forget(kind, key),
-            Event::Counted(kind, census) => _ = self.library.censuses.insert(kind, census),
-            Event::DatabasesChanged => _ = self.changed.configs.insert(self.own_config().to_owned()),
+            Event::NamespaceSelected(name, is_selected) => self.select_namespace(name, is_selected),
+            Event::Record(name, map) => self.set_record(name, map.as_deref()),
+            Event::DatabasesChanged => self.touch_own_config_report(),
+            Event::Clock(now) => self.set_clock(now),
             Event::Unreadable(reference, error) => {
-                if self.library.fail(&reference, error) {
-                    self.dirty.ingresses.extend(self.library.users.dependents(&reference).cloned());
+                if self.reference_cache.fail(&reference, error) {
+                    self.touch_users_of(&reference);
                 }
             }
         }
     }
 
-    fn store(&mut self, object: Object) {
-        let key = object.key();
-        match object {
-            Object::Ingress(ingress) => self.set_ingress(key, *ingress),
-            Object::Class(class) => self.set_class(key.name, Some(Class::new(*class, &self.options))),
-            Object::Service(service) => {
-                self.services.set_service(&key, Some(*service));
-                self.touch_service(&key);
-            }
-            Object::Slice(slice) => {
-                self.services.set_slice(&key, Some(*slice)).iter().for_each(|each| self.touch_service(each))
-            }
-            Object::Namespace(name) => self.select_namespace(name, true),
-            Object::Config(config) => self.set_config(key.name, Some(&config)),
-            Object::Secret(secret) => self.answer(Reference::Secret(key), Some(library::secret_data(*secret))),
-            Object::ConfigMap(map) => self.answer(Reference::ConfigMap(key), Some(library::config_map_data(*map))),
+    pub(super) fn set_service(&mut self, key: Key, service: Option<Service>) {
+        self.services.set_service(&key, service);
+        self.touch_service(&key);
+    }
+
+    pub(super) fn set_slice(&mut self, key: Key, slice: Option<EndpointSlice>) {
+        for service in self.services.set_slice(&key, slice) {
+            self.touch_service(&service);
         }
     }
 
-    fn forget(&mut self, kind: Kind, key: Key) {
-        match kind {
-            Kind::Ingress => self.delete_ingress(&key),
-            Kind::Class => self.set_class(key.name, None),
-            Kind::Service => {
-                self.services.set_service(&key, None);
-                self.touch_service(&key);
-            }
-            Kind::Slice => self.services.set_slice(&key, None).iter().for_each(|each| self.touch_service(each)),
-            Kind::Namespace => self.select_namespace(key.name, false),
-            Kind::Config => self.set_config(key.name, None),
-            Kind::Secret => self.answer(Reference::Secret(key), None),
-            Kind::ConfigMap => self.answer(Reference::ConfigMap(key), None),
+    pub(super) fn set_secret(&mut self, key: Key, secret: Option<Secret>) {
+        self.set_contents(Reference::Secret(key), secret.map(reference_cache::secret_data));
+    }
+
+    pub(super) fn set_config_map(&mut self, key: Key, map: Option<ConfigMap>) {
+        self.set_contents(Reference::ConfigMap(key), map.map(reference_cache::config_map_data));
+    }
+
+    fn set_contents(&mut self, reference: Reference, data: Option<BTreeMap<String, Vec<u8>>>) {
+        if self.reference_cache.answer(&reference, data) {
+            self.touch_users_of(&reference);
         }
     }
 
-    fn answer(&mut self, reference: Reference, data: Option<BTreeMap<String, Vec<u8>>>) {
-        if self.library.answer(&reference, data) {
-            self.dirty.ingresses.extend(self.library.users.dependents(&reference).cloned());
-        }
+    fn touch_users_of(&mut self, reference: &Reference) {
+        self.dirty
+            .objects
+            .extend(self.reference_cache.users.dependents(reference).cloned());
     }
 
-    fn set_class(&mut self, name: String, class: Option<Class>) {
-        if self.classes.get(&name) == class.as_ref() {
+    pub(super) fn set_class(&mut self, Key { name, .. }: Key, class: Option<IngressClass>) {
+        let class = class.map(|class| Class::new(class, &self.options.selection));
+        if self.classes.0.get(&name) == class.as_ref() {
             return;
         }
         let configs_before = self.configs();
         self.touch_ingresses(|ingress| class_name(ingress) == Some(&name));
         match class {
-            Some(class) => self.classes.insert(name, class),
-            None => self.classes.remove(&name),
+            Some(class) => self.classes.0.insert(name, class),
+            None => self.classes.0.remove(&name),
         };
         if self.configs() != configs_before {
             self.dirty.settings = true;
-            self.changed.configs.extend(configs_before.into_iter().chain(self.configs()));
+            self.changed
+                .configs
+                .extend(configs_before.into_iter().chain(self.configs()));
         }
     }
 
     fn select_namespace(&mut self, name: String, selected: bool) {
-        let changed = if selected { self.namespaces.insert(name.clone()) } else { self.namespaces.remove(&name) };
-        let inside =
-            self.ingresses.range(Key::new(&name, "")..).take_while(|(key, _)| changed && key.namespace == name);
-        self.dirty.ingresses.extend(inside.map(|(key, _)| key.clone()));
+        let all = &mut self.selected_namespaces;
+        let changed = if selected {
+            all.insert(name.clone())
+        } else {
+            all.remove(&name)
+        };
+        if changed {
+            self.touch_namespace(&name);
+        }
+    }
+
+    pub(super) fn touch_namespace(&mut self, name: &str) {
+        let inside = self
+            .ingresses
+            .range(Key::new(name, "")..)
+            .take_while(|(key, _)| key.namespace == name);
+        self.dirty
+            .objects
+            .extend(inside.map(|(key, _)| ObjectRef::ingress(key)));
     }
 
     fn touch_ingresses(&mut self, affected: impl Fn(&Ingress) -> bool) {
-        let keys = self.ingresses.iter().filter(|(_, entry)| affected(&entry.object)).map(|(key, _)| key.clone());
-        self.dirty.ingresses.extend(keys);
+        let keys = self
+            .ingresses
+            .iter()
+            .filter(|(_, entry)| affected(&entry.object))
+            .map(|(key, _)| key);
+        self.dirty.objects.extend(keys.map(ObjectRef::ingress));
     }
 
     /// Compiles what the events so far have dirtied, and says which references that needs or frees.
-    pub fn compile(&mut self) -> Wants {
+    pub fn compile(&mut self) -> FetchPlan {
         self.started = true;
-        if take(&mut self.dirty.settings) || self.shared.is_none() {
+        if self.dirty.settings || self.controller.is_none() {
+            self.dirty.settings = false;
             self.compile_settings();
         }
-        let Some(shared) = self.shared.clone() else { return Wants::default() };
-        for key in take(&mut self.dirty.ingresses) {
-            if key == *CONTROLLER {
-                self.compile_default_certificate(&shared)
-            } else {
-                self.compile_ingress(&key, &shared)
+        let Some(controller) = self.controller.clone() else {
+            return FetchPlan::default();
+        };
+        for object in take(&mut self.dirty.objects) {
+            match object.kind {
+                Kind::ProxyConfig => self.compile_default_certificate(&controller),
+                _ => self.compile_ingress(&object.key, &controller),
             }
         }
-        self.compile_hosts(&shared);
-        self.compile_backends(shared.profile.settings());
-        take(&mut self.dirty.reports).iter().for_each(|key| self.refresh_report(key));
-        self.library.take_wants()
+        self.compile_claims();
+        self.compile_hosts(&controller);
+        self.compile_backends(controller.profile.settings());
+        for object in take(&mut self.dirty.reports) {
+            match object.kind {
+                Kind::ProxyConfig => self.touch_own_config_report(),
+                _ => self.refresh_report(&object.key),
+            }
+        }
+        self.reference_cache.take_fetch_plan()
     }
 
-    /// Some reference that was asked for has no answer yet.
+    /// Whether some reference that was asked for has no answer yet.
     pub fn waiting(&self) -> bool {
-        self.library.waiting()
+        self.reference_cache.first_awaited().is_some()
     }
 
-    /// The first snapshot waits for every reference, so that a new replica never serves less than an old one.
+    /// Hands out what has changed since the last publication. The first snapshot waits for every reference, so that a
+    /// new replica never serves less than an old one.
     pub fn publish(&mut self) -> Publication {
-        let whole = self.library.first_open().is_none() && self.dirty.ingresses.is_empty();
-        if !self.published && (self.shared.is_none() || !whole) {
-            let unaccepted = self.changed.configs.iter().filter(|_| self.shared.is_none());
-            return Publication {
-                changes: unaccepted.cloned().map(Change::Config).collect(),
-                ..Publication::default()
-            };
+        let is_complete = !self.waiting() && self.dirty.objects.is_empty();
+        if !self.published && (self.controller.is_none() || !is_complete) {
+            let mut publication = Publication::default();
+            if self.controller.is_none() {
+                // A `ProxyConfig` that is not accepted is reported even though nothing is served.
+                publication.changes = self.changed.configs.iter().cloned().map(Change::Config).collect();
+            }
+            return publication;
         }
         self.published = true;
         let changed = take(&mut self.changed);
-        let any = changed.global || !changed.hosts.is_empty() || !changed.backends.is_empty();
-        let changes = changed.left.into_iter().chain(changed.ingresses.into_iter().map(Change::Ingress));
+        let has_changes = changed.global || !changed.hosts.is_empty() || !changed.backends.is_empty();
+        let changes = changed
+            .left
+            .into_iter()
+            .chain(changed.ingresses.into_iter().map(Change::Ingress));
+        let changes = changes.chain(changed.configs.into_iter().map(Change::Config));
         Publication {
-            snapshot: any.then(|| Arc::new(self.draft.clone())),
-            changes: changes.chain(changed.configs.into_iter().map(Change::Config)).collect(),
+            snapshot: if has_changes {
+                Some(Arc::new(self.draft.snapshot()))
+            } else {
+                None
+            },
+            changes: changes.chain(changed.records.into_iter().map(Change::Record)).collect(),
             changed_hosts: changed.hosts.into_iter().collect(),
-            changed_backends: changed.backends.iter().map(|key| key.id().to_string()).collect(),
+            changed_backends: changed.backends.iter().map(|key| key.to_string()).collect(),
         }
     }
 
+    /// Succeeds once the first snapshot is published, and otherwise says what it waits for.
     pub fn readiness(&self) -> Result<(), String> {
         if self.published {
             return Ok(());
         }
-        let reference = self.library.first_open().map(|reference| match self.library.error(reference) {
-            Some(error) => format!("{reference} cannot be read: {error}"),
-            None => format!("{reference} is being fetched"),
-        });
-        let reason = self.missing_settings().filter(|_| self.started).or(reference);
-        Err(reason.unwrap_or_else(|| "the first full snapshot is not in yet".into()))
+        if self.started
+            && let Some(reason) = self.missing_settings()
+        {
+            return Err(reason);
+        }
+        match self.reference_cache.first_awaited() {
+            Some(reference) => Err(format!("{reference} is being fetched")),
+            None => Err("the first full snapshot is not in yet".into()),
+        }
     }
 }

@@ -1,127 +1,165 @@
 //! Putting dirty hosts into the snapshot.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::canaries::Pairing;
-use super::host::{self, Built};
-use super::{Compiler, fences};
-use crate::ingress::Reading;
-use crate::ingress::shared::Shared;
-use crate::model::backend::BackendKey;
-use crate::model::host::Host;
-use crate::model::snapshot::CATCH_ALL;
-
-/// What hosts have to do with each other.
-#[derive(Default)]
-pub struct HostLinks {
-    /// Hosts that only refused Ingresses with guards name, and the host that takes their requests instead.
-    stand_ins: BTreeMap<String, Arc<str>>,
-    /// The canaries of each host, and the same by main backend.
-    pairings: HashMap<String, Vec<Pairing>>,
-    pub canaries: BTreeMap<BackendKey, BTreeSet<(String, Pairing)>>,
-    /// The name that redirects to each host that has one.
-    www_names: HashMap<String, Arc<str>>,
-}
+use super::state::Compiler;
+use crate::base::key::Key;
+use crate::base::object::ObjectRef;
+use crate::config::controller::ControllerConfig;
+use crate::ingress::hosts::build::{Built, build};
+use crate::ingress::hosts::canaries::Pairing;
+use crate::ingress::hosts::notes::note;
+use crate::ingress::parsed::ParsedIngress;
+use crate::model::hosts::host::Host;
+use crate::model::hosts::table::CATCH_ALL;
 
 impl Compiler {
-    /// Oldest first.
-    fn readings_of(&self, host: &str) -> Vec<Arc<Reading>> {
-        let keys = self.members.dependents(&host.to_owned());
-        let mut readings: Vec<_> = keys.filter_map(|key| self.ingresses.get(key)?.live.clone()).collect();
-        readings.sort_by_cached_key(|reading| reading.age());
-        readings
+    /// The host's Ingresses from the namespaces that may use it, in order of precedence.
+    fn ingresses_of(&self, host: &String) -> Vec<Arc<ParsedIngress>> {
+        let keys = self
+            .members
+            .dependents(host)
+            .filter(|key| self.draft.table.owners.admits(host, &key.namespace));
+        let all = keys
+            .filter_map(|key| self.ingresses.get(key))
+            .flat_map(|entry| entry.versions());
+        // The two versions of an Ingress with a refused edit may differ in their hosts.
+        let mut ingresses: Vec<_> = all
+            .filter(|parsed| parsed.rules.host_names().any(|name| name == host))
+            .cloned()
+            .collect();
+        ingresses.sort_by_cached_key(|parsed| self.precedence_of(parsed));
+        ingresses
     }
 
-    pub(super) fn compile_hosts(&mut self, shared: &Shared) {
-        let dirty = std::mem::take(&mut self.dirty.hosts);
-        for name in &dirty {
-            let readings = self.readings_of(name);
-            let exists = name == CATCH_ALL || readings.iter().any(|reading| reading.makes_hosts());
-            let mut built = host::build(name, &readings, shared);
-            self.take_notes(name, &readings, &mut built);
-            self.links.stand_ins.remove(name);
+    /// The key that decides between two Ingresses. The older sorts first, but one that is on its way out yields to
+    /// every other.
+    pub(super) fn precedence_of(&self, parsed: &ParsedIngress) -> impl Ord + use<> {
+        (self.is_leaving(&parsed.key), parsed.age())
+    }
+
+    /// Whether the Ingress is being deleted, or its namespace is.
+    pub(super) fn is_leaving(&self, key: &Key) -> bool {
+        let entry = self.ingresses.get(key);
+        entry.is_some_and(|entry| entry.object.metadata.deletion_timestamp.is_some())
+            || self.claims.terminates(&key.namespace)
+    }
+
+    pub(super) fn compile_hosts(&mut self, controller: &ControllerConfig) {
+        // A wildcard sorts before the hosts under it, which depend on its certificate.
+        while let Some(name) = &self.dirty.hosts.pop_first() {
+            let ingresses = self.ingresses_of(name);
+            let exists = name == CATCH_ALL || ingresses.iter().any(|parsed| parsed.makes_hosts());
+            let mut built = build(name, &ingresses, &self.draft.table.owners, controller);
+            self.follow_wildcard_certificate(name, &ingresses, &mut built);
+            self.take_notes(name, &mut built);
+            self.draft.table.fences.remove(name.as_str());
             self.link_canaries(name, built.pairings);
             self.link_names(name, &built.host, built.www);
             if let Some(passthrough) = built.passthrough {
-                Arc::make_mut(&mut self.draft.passthrough).insert(name.clone(), Arc::new(passthrough));
-            } else if self.draft.passthrough.contains_key(name) {
-                Arc::make_mut(&mut self.draft.passthrough).remove(name);
+                Arc::make_mut(&mut self.draft.table.passthrough).insert(name.clone(), Arc::new(passthrough));
+            } else if self.draft.table.passthrough.contains_key(name) {
+                Arc::make_mut(&mut self.draft.table.passthrough).remove(name);
             }
             if name == CATCH_ALL {
-                self.draft.catch_all = Arc::new(built.host);
+                self.draft.table.catch_all = Arc::new(built.host);
             } else if exists {
-                self.draft.hosts.insert(name.as_str().into(), Arc::new(built.host));
+                self.draft
+                    .table
+                    .hosts
+                    .insert(name.as_str().into(), Arc::new(built.host));
             } else {
-                self.draft.hosts.remove(name);
-                if readings.iter().any(|reading| fences::needs_fences(reading)) {
-                    self.links.stand_ins.insert(name.clone(), "".into());
+                self.draft.table.hosts.remove(name.as_str());
+                if !built.fences.is_empty() {
+                    self.draft.table.fences.insert(name.as_str().into(), built.fences);
                 }
             }
+            self.changed.hosts.insert(name.clone());
         }
-        if !dirty.is_empty() {
-            self.compile_stand_ins(&dirty);
-        }
-        self.changed.hosts.extend(dirty);
     }
 
+    /// Warns a host that may not borrow its wildcard's certificate. For a wildcard, has the hosts under it warned anew.
+    fn follow_wildcard_certificate(&mut self, name: &str, ingresses: &[Arc<ParsedIngress>], built: &mut Built) {
+        if let Some(suffix) = name.strip_prefix('*') {
+            let giver_before = self
+                .draft
+                .table
+                .hosts
+                .get(name)
+                .and_then(|host| host.certificate_giver());
+            if giver_before != built.host.certificate_giver() {
+                let under = self
+                    .members
+                    .all()
+                    .filter(|host| host.ends_with(suffix) && !host.starts_with('*'));
+                self.dirty.hosts.extend(under.cloned());
+            }
+        } else if built.host.certificate.is_none()
+            && let Some(warning) = self.withheld_wildcard_certificate(name)
+        {
+            for parsed in ingresses.iter().filter(|parsed| parsed.makes_hosts()) {
+                note(&mut built.notes, parsed, warning.clone());
+            }
+        }
+    }
+
+    /// Replaces the host's canary pairings, and dirties the main backends of the old and the new ones.
     fn link_canaries(&mut self, host: &str, pairings: Vec<Pairing>) {
         let links = &mut self.links;
         for before in links.pairings.remove(host).unwrap_or_default() {
             let main = before.main.clone();
-            if links.canaries.get_mut(&main).is_some_and(|all| all.remove(&(host.into(), before)) && all.is_empty()) {
-                links.canaries.remove(&main);
+            if let Some(all) = links.canaries.get_mut(&main) {
+                all.remove(&(host.into(), before));
+                if all.is_empty() {
+                    links.canaries.remove(&main);
+                }
             }
             self.dirty.backends.insert(main);
         }
         for pairing in &pairings {
-            links.canaries.entry(pairing.main.clone()).or_default().insert((host.into(), pairing.clone()));
+            links
+                .canaries
+                .entry(pairing.main.clone())
+                .or_default()
+                .insert((host.into(), pairing.clone()));
             self.dirty.backends.insert(pairing.main.clone());
         }
-        links.pairings.extend((!pairings.is_empty()).then(|| (host.into(), pairings)));
+        if !pairings.is_empty() {
+            links.pairings.insert(host.into(), pairings);
+        }
     }
 
-    /// Aliases and www redirects yield to a real host when a request is routed, so they depend on no other host.
+    /// Replaces the host's aliases and its www redirect. They yield to a real host when a request is routed, so they
+    /// depend on no other host.
     fn link_names(&mut self, name: &str, host: &Host, www: Option<Host>) {
-        if let Some(before) = self.draft.hosts.get(name).cloned() {
-            self.draft.aliases.remove(name, &before.aliases);
+        if let Some(before) = self.draft.table.hosts.get(name).cloned() {
+            self.draft.table.aliases.remove(name, &before.aliases);
         }
         if name != CATCH_ALL {
-            self.draft.aliases.add(&host.name, &host.aliases);
+            self.draft.table.aliases.add(&host.name, &host.aliases);
         }
         if let Some(before) = self.links.www_names.remove(name) {
-            self.draft.redirects.remove(&before);
+            self.draft.table.redirects.remove(&before);
         }
         if let Some(www) = www {
             self.links.www_names.insert(name.into(), www.name.clone());
-            self.draft.redirects.insert(www.name.clone(), Arc::new(www));
+            self.draft.table.redirects.insert(www.name.clone(), Arc::new(www));
         }
     }
 
-    fn take_notes(&mut self, host: &str, readings: &[Arc<Reading>], built: &mut Built) {
-        for key in readings.iter().map(|reading| &reading.key) {
-            let Some(entry) = self.ingresses.get_mut(key) else { continue };
+    /// Hands each Ingress the diagnostics from building the host, and dirties its report if they have changed.
+    fn take_notes(&mut self, host: &String, built: &mut Built) {
+        for key in self.members.dependents(host) {
+            let Some(entry) = self.ingresses.get_mut(key) else {
+                continue;
+            };
             let notes = built.notes.remove(key);
             if entry.host_notes.get(host) != notes.as_ref() {
-                self.dirty.reports.insert(key.clone());
-                entry.host_notes.remove(host);
-                entry.host_notes.extend(notes.map(|notes| (host.to_owned(), notes)));
-            }
-        }
-    }
-
-    /// Gives such a host a fenced copy of the wildcard or catch-all host that would serve it. Wildcards sort first,
-    /// so a name under one copies the fences of both.
-    fn compile_stand_ins(&mut self, dirty: &BTreeSet<String>) {
-        let mut redone = BTreeSet::new();
-        for (name, before) in self.links.stand_ins.clone() {
-            let broader = self.draft.broader_host(&name).clone();
-            let is_stale = dirty.contains(&*broader.name) || redone.contains(&broader.name) || before != broader.name;
-            if is_stale {
-                let copy = fences::fenced_copy(&broader, &name, &self.readings_of(&name));
-                redone.insert(copy.name.clone());
-                self.draft.hosts.insert(name.as_str().into(), Arc::new(copy));
-                self.links.stand_ins.insert(name, broader.name.clone());
+                self.dirty.reports.insert(ObjectRef::ingress(key));
+                match notes {
+                    Some(notes) => entry.host_notes.insert(host.to_owned(), notes),
+                    None => entry.host_notes.remove(host),
+                };
             }
         }
     }

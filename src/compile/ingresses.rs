@@ -1,73 +1,68 @@
 //! Reading Ingresses again when they or their references change, and keeping the version that is served.
 
-use std::collections::BTreeMap;
+use std::mem::replace;
 use std::sync::Arc;
 
 use k8s_openapi::api::networking::v1::Ingress;
 
-use super::reports::Standing;
-use super::{Change, Compiler, Diagnostic, Key, Reference, Severity};
-use crate::ingress::references::Library;
-use crate::ingress::shared::Shared;
-use crate::ingress::{self, Reading};
+use super::publication::Change;
+use super::state::Compiler;
+use super::state::ingresses::{IngressEntry, means_the_same};
+use super::state::records::RecordId;
+use super::versions::Version;
+use crate::base::diagnostic::{Code, Diagnostic, Severity};
+use crate::base::key::Key;
+use crate::base::object::ObjectRef;
+use crate::config::controller::ControllerConfig;
+use crate::ingress::classes::Class;
+use crate::ingress::parsed::ParsedIngress;
+use crate::ingress::{guards, parsed};
 use crate::panics;
+use crate::references::{Reference, Resolver};
 
-/// Holds a whole second copy of the object.
+/// This annotation is dropped, since it holds a whole second copy of the object.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-pub struct Entry {
-    pub object: Arc<Ingress>,
-    /// The last version that was not refused: the compiler's only memory.
-    unrefused: Option<Arc<Ingress>>,
-    /// What hosts are built from.
-    pub live: Option<Arc<Reading>>,
-    /// Why `live` is not a reading of `object`, when it is not.
-    pub held_back: Vec<Diagnostic>,
-    references: Vec<Reference>,
-    /// What compiling each of its hosts found.
-    pub host_notes: BTreeMap<String, Vec<Diagnostic>>,
-    /// `None` while it is not ours.
-    pub standing: Option<Standing>,
-}
-
-pub fn means_the_same(a: &Ingress, b: &Ingress) -> bool {
-    a.spec == b.spec && a.metadata.annotations == b.metadata.annotations && a.metadata.uid == b.metadata.uid
-}
-
 impl Compiler {
-    pub(super) fn set_ingress(&mut self, key: Key, mut ingress: Ingress) {
+    pub(super) fn set_ingress(&mut self, key: Key, ingress: Option<Ingress>) {
+        let Some(mut ingress) = ingress else {
+            return self.delete_ingress(&key);
+        };
         ingress.metadata.managed_fields = None;
-        ingress.metadata.annotations.iter_mut().for_each(|all| drop(all.remove(LAST_APPLIED)));
+        if let Some(annotations) = &mut ingress.metadata.annotations {
+            annotations.remove(LAST_APPLIED);
+        }
         let object = Arc::new(ingress);
         let Some(entry) = self.ingresses.get_mut(&key) else {
-            let entry = Entry {
-                object,
-                unrefused: None,
-                live: None,
-                held_back: Vec::new(),
-                references: Vec::new(),
-                host_notes: BTreeMap::new(),
-                standing: None,
-            };
-            self.ingresses.insert(key.clone(), entry);
-            self.dirty.ingresses.insert(key);
+            self.ingresses.insert(
+                key.clone(),
+                IngressEntry {
+                    object,
+                    ..IngressEntry::default()
+                },
+            );
+            self.dirty.objects.insert(ObjectRef::ingress(&key));
             return;
         };
-        entry.unrefused.take_if(|before| before.metadata.uid != object.metadata.uid);
-        if let Some(before) = entry.unrefused.as_mut().filter(|before| means_the_same(before, &object)) {
-            *before = object.clone();
+        if let Some(before) = &entry.unrefused {
+            if before.metadata.uid != object.metadata.uid {
+                entry.unrefused = None;
+            } else if means_the_same(before, &object) {
+                entry.unrefused = Some(object.clone());
+            }
         }
         let same = means_the_same(&entry.object, &object)
-            && entry.object.metadata.creation_timestamp == object.metadata.creation_timestamp;
+            && entry.object.metadata.creation_timestamp == object.metadata.creation_timestamp
+            && entry.object.metadata.deletion_timestamp == object.metadata.deletion_timestamp;
         entry.object = object;
         if same {
-            self.dirty.reports.insert(key)
+            self.dirty.reports.insert(ObjectRef::ingress(&key));
         } else {
-            self.dirty.ingresses.insert(key)
-        };
+            self.dirty.objects.insert(ObjectRef::ingress(&key));
+        }
     }
 
-    pub(super) fn delete_ingress(&mut self, key: &Key) {
+    fn delete_ingress(&mut self, key: &Key) {
         panics::tripwire("deleting", key);
         self.retire(key);
         self.ingresses.remove(key);
@@ -75,115 +70,250 @@ impl Compiler {
 
     /// Takes an Ingress out of everything that is served and reported.
     fn retire(&mut self, key: &Key) {
-        self.set_live(key, None);
+        self.set_live(key, None, None);
+        self.note_version(key);
         self.set_references(key, Vec::new());
         if let Some(entry) = self.ingresses.get_mut(key) {
             entry.unrefused = None;
+            entry.interim = None;
             entry.held_back.clear();
         }
         self.refresh_report(key);
     }
 
-    pub(super) fn read(&self, ingress: &Ingress, shared: &Shared) -> Option<Reading> {
-        self.read_with(ingress, shared, &self.library)
+    /// The class of an Ingress, or `None` for one that is not ours.
+    pub(super) fn class_of(&self, ingress: &Ingress) -> Option<&Class> {
+        let options = &self.options;
+        let namespace = ingress.metadata.namespace.as_ref()?;
+        let is_watched = options
+            .watch_namespace
+            .as_ref()
+            .is_none_or(|watched| watched == namespace)
+            && (!options.select_namespaces || self.selected_namespaces.contains(namespace));
+        if is_watched {
+            self.classes.of(ingress, &options.selection, options.from_files)
+        } else {
+            None
+        }
     }
 
-    pub(super) fn read_with(&self, ingress: &Ingress, shared: &Shared, library: &dyn Library) -> Option<Reading> {
-        let (profile, problems) = self.profile_of(self.class_of(ingress)?, &shared.profile);
+    /// Reads an Ingress with the references that have been fetched. It returns `None` for one that is not ours.
+    pub(super) fn read(&self, ingress: &Ingress, controller: &ControllerConfig) -> Option<ParsedIngress> {
+        self.read_with(ingress, controller, &self.reference_cache)
+    }
+
+    /// Like `read`, with another resolver. If reading panics, the Ingress is refused and its paths are fenced.
+    pub(super) fn read_with(
+        &self,
+        ingress: &Ingress,
+        controller: &ControllerConfig,
+        resolver: &dyn Resolver,
+    ) -> Option<ParsedIngress> {
+        let (profile, problems) = self
+            .class_of(ingress)?
+            .profile(&controller.profile, &self.class_profiles);
         let read =
-            |ingress: &Ingress, problems| ingress::read(ingress, &self.options.reading, &profile, library, problems);
+            |ingress: &Ingress, problems| parsed::read(ingress, &self.options.ingress, profile, resolver, problems);
         let whole = panics::contain(|| {
             panics::tripwire("reading", ingress.metadata.name.as_deref().unwrap_or_default());
-            read(ingress, problems)
+            read(ingress, Vec::from_iter(problems))
         });
         // Every replica reads the same Ingresses, so a panic here would otherwise stop them all.
         whole.or_else(|| {
             let mut bare = ingress.clone();
             bare.metadata.annotations = None;
-            let (cause, fix) =
-                ("reading them met a bug in tidegate", "report it, with the panic in the controller's log");
-            let mut refused = read(&bare, vec![Diagnostic::new(Severity::Refuses, "metadata.annotations", cause, fix)]);
+            let cause = "reading them met a bug in tidegate";
+            let fix = "report it, with the panic in the controller's log";
+            let mut refused = read(
+                &bare,
+                vec![Diagnostic::new(
+                    Severity::Refuses,
+                    Code::InternalError,
+                    "metadata.annotations",
+                    cause,
+                    fix,
+                )],
+            );
             refused.guarded = true;
             Some(refused)
         })
     }
 
-    pub(super) fn compile_ingress(&mut self, key: &Key, shared: &Shared) {
+    /// Reads an Ingress again, and decides which of its versions is served.
+    pub(super) fn compile_ingress(&mut self, key: &Key, controller: &ControllerConfig) {
         let Some(entry) = self.ingresses.get(key) else { return };
         let object = entry.object.clone();
-        let Some(latest) = self.read(&object, shared) else {
-            self.changed.left.extend(entry.standing.map(|_| Change::IngressLeft(object)));
-            return self.retire(key);
+        let Some(latest) = self.read(&object, controller) else {
+            return self.release(key);
         };
-        let before = entry.unrefused.as_ref().filter(|_| latest.is_refused());
-        let before = before.and_then(|before| self.read(before, shared)).filter(|before| !before.is_refused());
         let mut references = latest.references.clone();
-        let (mut held_back, refused) = (Vec::new(), latest.is_refused());
-        let serve = match before {
-            Some(before) => {
-                references.extend(before.references.iter().cloned());
-                held_back = latest.diagnostics;
-                before
-            }
-            None => latest,
+        let unrefused = if latest.is_refused() {
+            self.last_unrefused(key)
+        } else {
+            Some(object.clone())
         };
-        let is_served = entry.live.as_ref().is_some_and(|live| !live.is_refused() && !live.unreadable);
-        let waits = (serve.waiting || (serve.unreadable && is_served)) && !serve.is_refused();
-        if waits {
+        let version = match &unrefused {
+            Some(before) if latest.is_refused() => self.fall_back(before, &object, latest, controller),
+            _ => Version::latest(latest),
+        };
+        let waits = self.must_wait(entry, &version);
+        let Version {
+            parsed,
+            fencing,
+            mut held_back,
+            is_closed_by_edit,
+        } = version;
+        if !held_back.is_empty() {
+            references.extend(parsed.references.iter().cloned());
+        }
+        let fencing = fencing.map(Arc::new);
+        let (live, fencing, interim) = if waits {
             // What is being served keeps its references until its successor is whole.
             references.extend(entry.live.iter().flat_map(|live| live.references.iter().cloned()));
-            held_back.extend(serve.references.iter().filter_map(|reference| self.unreadable(reference)));
+            held_back.extend(waits_for_unreadable(&parsed));
+            (
+                entry.live.clone(),
+                fencing.or(entry.fencing.clone()),
+                entry.served_version().cloned(),
+            )
         } else {
-            self.set_live(key, Some(Arc::new(serve)));
-        }
+            (Some(Arc::new(parsed)), fencing, None)
+        };
+        self.set_live(key, live, fencing);
         self.set_references(key, references);
         if let Some(entry) = self.ingresses.get_mut(key) {
             entry.held_back = held_back;
-            if !refused {
-                entry.unrefused = Some(object);
-            }
+            entry.unrefused = unrefused;
+            entry.is_closed_by_edit = is_closed_by_edit;
+            entry.interim = interim;
         }
-        self.dirty.reports.insert(key.clone());
+        self.note_version(key);
+        self.dirty.reports.insert(ObjectRef::ingress(key));
     }
 
-    fn unreadable(&self, reference: &Reference) -> Option<Diagnostic> {
-        let cause =
-            format!("this version waits for {reference}, which cannot be read: {}", self.library.error(reference)?);
-        Some(
-            Diagnostic::warning("reference", cause, "it is tried again; check the controller's RBAC").about_reference(),
-        )
+    /// Whether what is being served stays for now, since the next version lacks a Secret or a ConfigMap.
+    fn must_wait(&self, entry: &IngressEntry, next: &Version) -> bool {
+        let parsed = &next.parsed;
+        // A closed version needs nothing that is still to come, and must not leave an open one in its place.
+        if parsed.is_refused() || next.is_closed_by_edit {
+            return false;
+        }
+        if parsed.waiting {
+            return true;
+        }
+        let is_served = entry
+            .live
+            .as_ref()
+            .is_some_and(|live| !live.is_refused() && !live.unreadable);
+        let has_same_guards = |served: &Arc<Ingress>| {
+            guards::changed(served, &entry.object, &self.options.ingress, parsed.settings().fields).is_none()
+        };
+        parsed.unreadable && is_served && entry.served_version().is_none_or(has_same_guards)
+    }
+
+    /// Stops serving an Ingress that still exists, but is not ours.
+    fn release(&mut self, key: &Key) {
+        if let Some(IngressEntry {
+            object,
+            summary: Some(_),
+            ..
+        }) = self.ingresses.get(key)
+        {
+            self.changed.left.push(Change::IngressLeft(object.clone()));
+        }
+        let kept = self.version_to_outlast_its_class(key);
+        self.retire(key);
+        if let Some(entry) = self.ingresses.get_mut(key) {
+            entry.unrefused = kept;
+        }
+    }
+
+    /// Marks the Ingress's record as changed, if the cluster keeps a version of it or should.
+    fn note_version(&mut self, key: &Key) {
+        let is_needed = self
+            .ingresses
+            .get(key)
+            .is_some_and(|entry| entry.version_to_keep().is_some());
+        if is_needed || self.records.version(key).is_some() {
+            self.changed.records.insert(RecordId::Version(key.clone()));
+        }
     }
 
     fn set_references(&mut self, key: &Key, references: Vec<Reference>) {
         if let Some(entry) = self.ingresses.get_mut(key) {
-            self.library.replace_needs(key, &entry.references, &references);
+            self.reference_cache
+                .replace_needs(&ObjectRef::ingress(key), &entry.references, &references);
             entry.references = references;
         }
     }
 
-    fn set_live(&mut self, key: &Key, live: Option<Arc<Reading>>) {
-        let Some(entry) = self.ingresses.get_mut(key) else { return };
+    /// Replaces the versions of an Ingress that hosts are built from.
+    fn set_live(&mut self, key: &Key, live: Option<Arc<ParsedIngress>>, fencing: Option<Arc<ParsedIngress>>) {
+        let Some(entry) = self.ingresses.get_mut(key) else {
+            return;
+        };
         entry.host_notes.clear();
-        if let Some(before) = std::mem::replace(&mut entry.live, live.clone()) {
-            for host in before.rules.host_names().map(String::from) {
-                self.members.remove(&host, key);
-                self.dirty.hosts.insert(host);
-            }
-            for backend in before.backends() {
-                self.backend_users.remove(backend, key);
-                self.seniority.remove(backend, &before);
-                self.dirty.backends.insert(backend.clone());
-            }
+        let before = [
+            replace(&mut entry.live, live.clone()),
+            replace(&mut entry.fencing, fencing.clone()),
+        ];
+        for parsed in before.iter().flatten() {
+            self.unlink(parsed);
         }
-        let Some(live) = live else { return };
-        for host in live.rules.host_names().map(String::from) {
-            self.members.add(host.clone(), key);
+        for parsed in live.iter().chain(&fencing) {
+            self.link(parsed);
+        }
+    }
+
+    /// Enters a version in the indexes of hosts and backends, and dirties those.
+    fn link(&mut self, parsed: &Arc<ParsedIngress>) {
+        for host in parsed.rules.host_names().map(String::from) {
+            self.members.add(host.clone(), &parsed.key);
+            self.dirty.claims.insert(host.clone());
             self.dirty.hosts.insert(host);
         }
-        for backend in live.backends().filter(|_| !live.is_refused()) {
-            self.backend_users.add(backend.clone(), key);
-            self.seniority.add(backend, &live);
+        for name in parsed.other_names() {
+            self.alias_users.add(name.clone(), &parsed.key);
+            self.dirty.claims.insert(name);
+        }
+        if parsed.is_refused() {
+            return;
+        }
+        for backend in parsed.backends() {
+            self.backend_users.add(backend.clone(), &parsed.object());
+            self.balancing_users.add(backend, parsed);
             self.dirty.backends.insert(backend.clone());
         }
     }
+
+    /// Undoes `link`, and dirties the same.
+    fn unlink(&mut self, parsed: &Arc<ParsedIngress>) {
+        for host in parsed.rules.host_names().map(String::from) {
+            self.members.remove(&host, &parsed.key);
+            self.dirty.claims.insert(host.clone());
+            self.dirty.hosts.insert(host);
+        }
+        for name in parsed.other_names() {
+            self.alias_users.remove(&name, &parsed.key);
+            self.dirty.claims.insert(name);
+        }
+        for backend in parsed.backends() {
+            self.backend_users.remove(backend, &parsed.object());
+            self.balancing_users.remove(backend, parsed);
+            self.dirty.backends.insert(backend.clone());
+        }
+    }
+}
+
+/// A warning for each reference that keeps a version from being served, since it cannot be read.
+fn waits_for_unreadable(parsed: &ParsedIngress) -> impl Iterator<Item = Diagnostic> {
+    parsed
+        .diagnostics
+        .iter()
+        .filter(|each| each.code == Code::RefUnreadable)
+        .map(|each| Diagnostic {
+            severity: Severity::Warning,
+            cause: format!("this version waits, since {}", each.cause),
+            ..each.clone()
+        })
 }

@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 
 use prometheus::{IntGauge, IntGaugeVec, register_int_gauge, register_int_gauge_vec};
 
-use super::{Change, Compiler, Verdict};
+use super::publication::Change;
+use super::state::Compiler;
+use crate::base::diagnostic::Verdict;
 
 struct Gauges {
     ingresses: IntGaugeVec,
@@ -20,25 +22,33 @@ static GAUGES: LazyLock<prometheus::Result<Gauges>> = LazyLock::new(|| {
             "1 while an Ingress has a backend with no Service or no endpoint.",
             &["namespace", "ingress", "type"]
         )?,
-        generation: register_int_gauge!("config_generation", "Generation of the ProxyConfig that is being served.")?,
+        generation: register_int_gauge!(
+            "config_generation",
+            "Generation of the ProxyConfig that is being served."
+        )?,
     })
 });
 
+/// Updates the gauges after a publication.
 pub fn record(compiler: &Compiler, changes: &[Change]) {
     let Ok(gauges) = &*GAUGES else { return };
     let verdicts = [Verdict::Served, Verdict::Warned, Verdict::Closed, Verdict::Refused];
     for (verdict, count) in verdicts.into_iter().zip(compiler.verdict_counts()) {
-        gauges.ingresses.with_label_values(&[verdict.as_str()]).set(count as i64);
+        gauges
+            .ingresses
+            .with_label_values(&[verdict.as_str()])
+            .set(count as i64);
     }
     for change in changes {
         match change {
             Change::Config(name) if name == compiler.own_config() => {
-                let serving = compiler.config(name).and_then(|report| report.serving);
-                serving.into_iter().for_each(|(generation, _)| gauges.generation.set(generation));
+                if let Some((generation, _)) = compiler.config(name).and_then(|report| report.serving) {
+                    gauges.generation.set(generation);
+                }
             }
             Change::Ingress(key) => {
-                let standing = compiler.ingresses.get(key).and_then(|entry| entry.standing);
-                let lacks = standing.map_or([false; 2], |each| [each.lacks_service, each.lacks_endpoints]);
+                let summary = compiler.ingresses.get(key).and_then(|entry| entry.summary);
+                let lacks = summary.map_or([false; 2], |each| [each.lacks_service, each.lacks_endpoints]);
                 for (kind, lacking) in ["no-service", "no-endpoint"].into_iter().zip(lacks) {
                     let labels = [key.namespace.as_str(), &key.name, kind];
                     if lacking {

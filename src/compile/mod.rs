@@ -1,42 +1,40 @@
-//! Object events to snapshots. It does no I/O but to load ModSecurity's rules, and its
-//! result depends on the objects, not on the order of events.
+//! Turns object events into snapshots. It does no I/O but to load ModSecurity's rules. What it remembers beyond the
+//! objects is written to the cluster as records, so that every replica comes to the same result.
+//!
+//! It decides what has to be compiled again and in which order. What an object means is its front end's business.
 
 mod backends;
-mod canaries;
-mod census;
-mod classes;
+mod claims;
 mod compiler;
 mod configs;
 mod event;
-mod fences;
-mod host;
-mod host_wide;
 mod hosts;
-mod index;
 mod ingresses;
-mod library;
+mod kinds;
 pub mod metrics;
-mod passthrough;
+mod options;
+mod publication;
+mod records;
 mod reports;
 mod review;
-mod seniority;
-mod services;
-
-use std::sync::Arc;
-
-pub use census::Census;
-pub use compiler::{Compiler, Options, Publication};
-pub use configs::ConfigReport;
-pub use event::{Change, Event, Kind, Object};
-pub use library::Wants;
-pub use reports::IngressReport;
-
-pub use crate::ingress::key_of;
-pub use crate::ingress::references::Reference;
-pub use crate::model::diagnostic::{Diagnostic, Severity, Verdict};
-pub use crate::model::key::Key;
-
-pub type SharedCompiler = Arc<parking_lot::RwLock<Compiler>>;
-
+mod sharing;
+mod state;
 #[cfg(test)]
 mod tests;
+mod versions;
+
+pub use configs::ConfigReport;
+pub use event::Event;
+pub use kinds::{Object, Scoped, Visitor, Watched, Watching, visit_kinds};
+pub use options::Options;
+pub use publication::{Change, Publication};
+pub use reports::IngressReport;
+pub use state::Compiler;
+pub use state::records::{RecordChange, RecordId, Registry};
+pub use state::reference_cache::FetchPlan;
+pub use state::services::Locality;
+
+/// The compiler, as its thread shares it with readers. The compiler's thread writes, and holds the lock from the first
+/// event of a publication until that is served. So a reader sees only what is being served, and waits without blocking
+/// its own thread.
+pub type SharedCompiler = std::sync::Arc<tokio::sync::RwLock<Compiler>>;

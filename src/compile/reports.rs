@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use k8s_openapi::api::networking::v1::Ingress;
 
-use super::configs::CONTROLLER;
-use super::ingresses::Entry;
-use super::{Compiler, Diagnostic, Key, Verdict};
+use super::state::Compiler;
+use super::state::ingresses::{IngressEntry, Summary};
+use crate::base::diagnostic::{Diagnostic, Verdict};
+use crate::base::key::Key;
+use crate::ingress::classes::Class;
 use crate::model::backend::BackendKey;
+use crate::settings::Entry;
 
+/// The verdict on one Ingress, with its reasons.
 #[derive(Clone, Debug)]
 pub struct IngressReport {
     /// The latest version.
@@ -19,73 +23,126 @@ pub struct IngressReport {
     pub serving_previous: bool,
 }
 
-#[derive(Clone, Copy)]
-pub struct Standing {
-    pub verdict: Verdict,
-    pub lacks_service: bool,
-    pub lacks_endpoints: bool,
-}
-
 impl Compiler {
-    fn diagnostics(&self, entry: &Entry) -> Vec<Diagnostic> {
-        let Some(live) = entry.live.as_ref().filter(|_| entry.held_back.is_empty()) else {
+    /// Collects all that was found about an Ingress: by reading it, and from its hosts, backends and claims.
+    fn diagnostics(&self, entry: &IngressEntry) -> Vec<Diagnostic> {
+        let Some(live) = &entry.live else {
             return entry.held_back.clone();
         };
-        let backends = live.backends().filter(|_| !live.is_refused()).filter_map(|key| self.backend_problems.get(key));
-        let mut all: Vec<_> =
-            live.diagnostics.iter().chain(entry.host_notes.values().flatten()).chain(backends).cloned().collect();
+        let excluded = self.excluded_rules(live).into_iter().map(|(_, diagnostic)| diagnostic);
+        if !entry.held_back.is_empty() {
+            return entry.held_back.iter().cloned().chain(excluded).collect();
+        }
+        let mut all: Vec<_> = live
+            .diagnostics
+            .iter()
+            .chain(entry.host_notes.values().flatten())
+            .cloned()
+            .collect();
+        if !live.is_refused() {
+            for (key, field) in live.backend_fields() {
+                if let Some(problem) = self.backend_problems.get(key) {
+                    all.push(problem.diagnostic(key, field));
+                }
+            }
+        }
+        all.extend(excluded.chain(self.excluded_names(live)));
         all.sort_by(|a, b| b.severity.cmp(&a.severity).then_with(|| a.cmp(b)));
         all.dedup();
         all
     }
 
-    fn standing_of(&self, entry: &Entry) -> Option<Standing> {
-        let backends = || entry.live.iter().filter(|live| !live.is_refused()).flat_map(|live| live.rules.backends());
-        let is_empty = |key: &_| {
-            !self.backend_problems.contains_key(key)
-                && self.draft.backends.get(BackendKey::id(key)).is_some_and(|backend| backend.endpoints.is_empty())
+    fn summary_of(&self, entry: &IngressEntry) -> Option<Summary> {
+        let backends = || {
+            entry
+                .live
+                .iter()
+                .filter(|live| !live.is_refused())
+                .flat_map(|live| live.rules.backends())
         };
-        (entry.live.is_some() || !entry.held_back.is_empty()).then(|| Standing {
+        let is_empty = |key: &BackendKey| {
+            !self.backend_problems.contains_key(key)
+                && self
+                    .draft
+                    .backends
+                    .get(key)
+                    .is_some_and(|backend| backend.endpoints.is_empty())
+        };
+        if entry.live.is_none() && entry.held_back.is_empty() {
+            return None;
+        }
+        Some(Summary {
             verdict: Verdict::of(&self.diagnostics(entry)),
             lacks_service: backends().any(|key| self.backend_problems.contains_key(key)),
             lacks_endpoints: backends().any(is_empty),
         })
     }
 
+    /// Recomputes the summary of an Ingress and the counts of verdicts, and marks its report as changed.
     pub(super) fn refresh_report(&mut self, key: &Key) {
-        if key == CONTROLLER {
-            self.changed.configs.insert(self.own_config().to_owned());
-        }
-        let now = self.ingresses.get(key).and_then(|entry| self.standing_of(entry));
-        let Some(entry) = self.ingresses.get_mut(key) else { return };
-        let before = std::mem::replace(&mut entry.standing, now);
+        let now = self.ingresses.get(key).and_then(|entry| self.summary_of(entry));
+        let Some(entry) = self.ingresses.get_mut(key) else {
+            return;
+        };
+        let before = std::mem::replace(&mut entry.summary, now);
         if let Some(before) = before {
             self.verdicts[before.verdict as usize] -= 1;
             self.problems.remove(key);
         }
         if let Some(now) = now {
             self.verdicts[now.verdict as usize] += 1;
-            self.problems.extend((now.verdict >= Verdict::Closed).then(|| key.clone()));
+            if now.verdict >= Verdict::Closed {
+                self.problems.insert(key.clone());
+            }
         }
         if before.is_some() || now.is_some() {
             self.changed.ingresses.insert(key.clone());
         }
     }
 
-    /// `None` for one that is not ours.
+    /// The version of an Ingress that its routes are made from, if that is not its latest.
+    pub fn earlier_version(&self, key: &Key) -> Option<&Ingress> {
+        let entry = self.ingresses.get(key)?;
+        if entry.held_back.is_empty() || entry.live.is_none() {
+            return None;
+        }
+        entry.interim.as_deref().or(entry.unrefused.as_deref())
+    }
+
+    /// Whether an Ingress has a value of its own for the setting: an annotation that was found valid.
+    pub fn uses_annotation(&self, key: &Key, setting: &dyn Entry) -> bool {
+        let live = self.ingresses.get(key).and_then(|entry| entry.live.as_ref());
+        live.is_some_and(|live| live.settings().annotations.has(setting.declaration().key))
+    }
+
+    /// The name of the `ProxyConfig` that an Ingress has from its class, if it has one.
+    pub fn class_config(&self, key: &Key) -> Option<&str> {
+        let ingress = &self.ingresses.get(key)?.object;
+        match self.class_of(ingress)? {
+            Class::Configured(name) => Some(name),
+            Class::Foreign | Class::Plain | Class::OtherParameters(_) => None,
+        }
+    }
+
+    /// Reports on an Ingress. It returns `None` for one that is not ours.
     pub fn ingress(&self, key: &Key) -> Option<IngressReport> {
         let entry = self.ingresses.get(key)?;
         Some(IngressReport {
             object: entry.object.clone(),
-            verdict: entry.standing?.verdict,
+            verdict: entry.summary?.verdict,
             diagnostics: self.diagnostics(entry),
-            serving_previous: !entry.held_back.is_empty() && entry.live.as_ref().is_some_and(|live| !live.is_refused()),
+            serving_previous: !entry.held_back.is_empty()
+                && !entry.is_closed_by_edit
+                && entry.live.as_ref().is_some_and(|live| !live.is_refused()),
         })
     }
 
-    /// Ours, in no particular order.
+    /// The Ingresses that are ours, in no particular order.
     pub fn ingresses(&self) -> impl Iterator<Item = &Key> {
-        self.ingresses.iter().filter(|(_, entry)| entry.standing.is_some()).map(|(key, _)| key)
+        self.ingresses
+            .iter()
+            .filter(|(_, entry)| entry.summary.is_some())
+            .map(|(key, _)| key)
     }
 
     /// How many are served, served with warnings, closed and refused.
@@ -93,7 +150,7 @@ impl Compiler {
         self.verdicts
     }
 
-    /// Those that are closed or refused, sorted.
+    /// The Ingresses that are closed or refused, sorted.
     pub fn problems(&self) -> impl Iterator<Item = &Key> {
         self.problems.iter()
     }

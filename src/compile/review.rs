@@ -1,68 +1,95 @@
 //! What the webhook says of an Ingress that is about to be stored.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::networking::v1::Ingress;
 
-use super::classes::LEGACY_ANNOTATION;
-use super::library::Unfetched;
-use super::{Compiler, Diagnostic, Severity};
-use crate::ingress::rules::PathRule;
-use crate::ingress::{Reading, match_modes};
+use super::state::Compiler;
+use crate::base::diagnostic::{Code, Diagnostic, Severity};
+use crate::base::key::Key;
+use crate::ingress::annotations;
+use crate::ingress::hosts::paths::has_same_path;
+use crate::ingress::parsed::ParsedIngress;
+use crate::ingress::rules::HostRule;
+use crate::references::{Lookup, Reference, Resolver};
 
+/// The webhook's answer. With any denial, the Ingress is not admitted.
 #[derive(Debug, Default)]
 pub struct Review {
     pub denials: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
 }
 
-impl Compiler {
-    /// It looks only at the Ingress's own hosts, and fetches nothing.
-    pub fn review(&self, new: &Ingress, old: Option<&Ingress>) -> Review {
-        let Some(shared) = &self.shared else { return Review::default() };
-        let unchanged =
-            old.is_some_and(|old| old.spec == new.spec && self.our_annotations(old) == self.our_annotations(new));
-        let Some(reading) = self.read_with(new, shared, &Unfetched(&self.library)).filter(|_| !unchanged) else {
-            return Review::default();
-        };
-        let before = old.and_then(|old| self.read(old, shared));
-        let is_own_fault = |each: &Diagnostic| each.severity != Severity::Warning && !each.missing_reference;
-        let (mut denials, mut warnings): (Vec<_>, Vec<_>) = reading.diagnostics.iter().cloned().partition(is_own_fault);
-        warnings
-            .extend(reading.backends().filter_map(|key| self.endpoints(key, shared.profile.settings(), false).err()));
-        warnings.dedup();
-        for host in &reading.rules.hosts {
-            let had =
-                |path: &PathRule| before.as_ref().is_some_and(|before| claims(before, &reading, &host.name, path));
-            for path in host.paths.iter().filter(|path| !had(path)) {
-                let others = self.members.dependents(&host.name).filter(|key| **key != reading.key);
-                let mut others = others.filter_map(|key| self.ingresses.get(key)?.live.as_ref());
-                if let Some(owner) =
-                    others.find(|other| !other.is_refused() && claims(other, &reading, &host.name, path))
-                {
-                    let cause = format!(
-                        "host {:?} and path {:?} are already defined in Ingress {}",
-                        host.name, path.path, owner.key
-                    );
-                    denials.push(Diagnostic::new(Severity::Refuses, "spec.rules", cause, "use another host or path"));
-                }
-            }
-        }
-        Review { denials, warnings }
-    }
+/// A resolver that knows no object. Anyone who reaches the webhook can ask about any namespace, so no answer may depend
+/// on a Secret or a ConfigMap.
+struct NothingFetched;
 
-    fn our_annotations<'a>(&self, ingress: &'a Ingress) -> BTreeMap<&'a String, &'a String> {
-        let prefix = self.options.reading.annotations_prefix.as_str();
-        let is_ours = |name: &str| {
-            [LEGACY_ANNOTATION, match_modes::ANNOTATION].contains(&name)
-                || name.split_once('/').is_some_and(|(first, _)| first == prefix)
-        };
-        ingress.metadata.annotations.iter().flatten().filter(|(name, _)| is_ours(name)).collect()
+impl Resolver for NothingFetched {
+    fn look_up(&self, _: &Reference) -> Lookup {
+        Lookup::Unknown
     }
 }
 
-/// Whether `other` has the path in the same role as `reading` wants it.
-fn claims(other: &Reading, reading: &Reading, host: &str, path: &PathRule) -> bool {
-    other.is_canary() == reading.is_canary()
-        && other.rules.paths_on(host).iter().any(|each| each.path == path.path && each.exact == path.exact)
+impl Compiler {
+    /// Judges an Ingress for the webhook. It looks only at the Ingress's own hosts, and fetches nothing.
+    pub fn review(&self, new: &Ingress, old: Option<&Ingress>) -> Review {
+        let Some(controller) = &self.controller else {
+            return Review::default();
+        };
+        let relevant = |ingress| annotations::relevant(ingress, &self.options.ingress);
+        if old.is_some_and(|old| old.spec == new.spec && relevant(old) == relevant(new)) {
+            return Review::default();
+        }
+        let Some(parsed) = self.read_with(new, controller, &NothingFetched) else {
+            return Review::default();
+        };
+        let before = old.and_then(|old| self.read_with(old, controller, &NothingFetched));
+        let is_own_fault = |each: &Diagnostic| each.severity != Severity::Warning && !each.code.is_about_reference();
+        let (mut denials, mut warnings): (Vec<_>, Vec<_>) = parsed.diagnostics.iter().cloned().partition(is_own_fault);
+        for (key, field) in parsed.backend_fields() {
+            if let Err(problem) = self.endpoints(key, controller.profile.settings(), false) {
+                warnings.push(problem.diagnostic(key, field));
+            }
+        }
+        warnings.extend(self.excluded_names(&parsed));
+        for (host, diagnostic) in self.excluded_rules(&parsed) {
+            // An Ingress that has lost a host can still be edited, for the sake of its others.
+            let is_new = before
+                .as_ref()
+                .is_none_or(|before| before.rules.host_names().all(|name| name != host));
+            if is_new {
+                denials.push(diagnostic)
+            } else {
+                warnings.push(diagnostic)
+            }
+        }
+        denials.extend(self.taken_paths(&parsed, before.as_ref()));
+        Review { denials, warnings }
+    }
+
+    /// A denial for each path that the edit adds and another Ingress has.
+    fn taken_paths(&self, parsed: &ParsedIngress, before: Option<&ParsedIngress>) -> Vec<Diagnostic> {
+        let admits = |host: &str, key: &Key| self.draft.table.owners.admits(host, &key.namespace);
+        let mut denials = Vec::new();
+        for HostRule { name: host, paths } in parsed.rules.hosts.iter().filter(|host| admits(&host.name, &parsed.key)) {
+            let rivals: Vec<_> = (self.members.dependents(host))
+                .filter(|key| **key != parsed.key && admits(host, key) && !self.is_leaving(key))
+                .filter_map(|key| self.ingresses.get(key)?.live.as_ref())
+                .filter(|rival| !rival.is_refused())
+                .collect();
+            for path in paths {
+                let is_new = before.is_none_or(|before| !has_same_path(before, parsed, host, path));
+                if is_new && let Some(owner) = rivals.iter().find(|rival| has_same_path(rival, parsed, host, path)) {
+                    let cause = format!(
+                        "host {host:?} and path {:?} are already defined in Ingress {}",
+                        path.path, owner.key
+                    );
+                    let fix = "use another host or path";
+                    denials.push(
+                        Diagnostic::new(Severity::Refuses, Code::LostToOlder, path.field(), cause, fix)
+                            .about(owner.object()),
+                    );
+                }
+            }
+        }
+        denials
+    }
 }

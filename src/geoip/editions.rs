@@ -1,18 +1,28 @@
 //! The variables that ingress-nginx defines for each edition of the databases.
 
+/// A variable, and where its value is in a database's record.
 pub struct Variable {
     pub name: &'static str,
-    /// Keys and indexes, with spaces between.
+    /// The way to the value: keys and indexes, with spaces between.
     pub path: &'static str,
+    /// The value when the record has none.
     pub default: &'static str,
 }
 
 const fn variable(name: &'static str, path: &'static str) -> Variable {
-    Variable { name, path, default: "" }
+    Variable {
+        name,
+        path,
+        default: "",
+    }
 }
 
 const fn or_zero(name: &'static str, path: &'static str) -> Variable {
-    Variable { name, path, default: "0" }
+    Variable {
+        name,
+        path,
+        default: "0",
+    }
 }
 
 const COUNTRY: &[Variable] = &[
@@ -43,8 +53,10 @@ const CITY: &[Variable] = &[
     variable("geoip2_subregion_name", "subdivisions 1 names en"),
     variable("geoip2_subregion_geoname_id", "subdivisions 1 geoname_id"),
 ];
-const ASN: &[Variable] =
-    &[variable("geoip2_asn", "autonomous_system_number"), variable("geoip2_org", "autonomous_system_organization")];
+const ASN: &[Variable] = &[
+    variable("geoip2_asn", "autonomous_system_number"),
+    variable("geoip2_org", "autonomous_system_organization"),
+];
 const ISP: &[Variable] = &[
     variable("geoip2_isp", "isp"),
     variable("geoip2_isp_org", "organization"),
@@ -60,6 +72,7 @@ const ANONYMOUS_IP: &[Variable] = &[
     or_zero("geoip2_is_tor_exit_node", "is_tor_exit_node"),
 ];
 
+/// The variables of an edition, such as `GeoLite2-Country`.
 pub fn variables(edition: &str) -> Result<&'static [Variable], String> {
     Ok(match edition {
         "GeoLite2-Country" | "GeoIP2-Country" => COUNTRY,
@@ -70,6 +83,10 @@ pub fn variables(edition: &str) -> Result<&'static [Variable], String> {
         "GeoIP2-Anonymous-IP" => ANONYMOUS_IP,
         // ingress-nginx downloads it, and has no variable for it.
         "GeoIP2-Domain" => &[],
-        _ => return Err(format!("{edition:?} is not an edition that has variables, such as GeoLite2-Country")),
+        _ => {
+            return Err(format!(
+                "{edition:?} is not an edition that has variables, such as GeoLite2-Country"
+            ));
+        }
     })
 }

@@ -14,7 +14,7 @@ use serde_json::Value as Json;
 
 use self::editions::Variable;
 
-const LARGEST_FILE: u64 = 1 << 30;
+const MAX_FILE_SIZE: u64 = 1 << 30;
 
 #[derive(Default)]
 pub struct Databases(Vec<Database>);
@@ -24,24 +24,26 @@ struct Database {
     variables: &'static [Variable],
     /// The last version that could be read.
     reader: ArcSwapOption<Reader<Vec<u8>>>,
-    seen: Mutex<Seen>,
+    last_read: Mutex<LastRead>,
 }
 
 #[derive(Default)]
-struct Seen {
-    stamp: Option<Result<Stamp, String>>,
+struct LastRead {
+    version: Option<Result<FileVersion, String>>,
     problem: Option<String>,
 }
 
 /// Inode, size and time of change. A Kubernetes volume swaps a link, which shows as another inode.
-type Stamp = (u64, u64, i64, i64);
+type FileVersion = (u64, u64, i64, i64);
 
 /// The variable's database has never been read.
 pub struct Missing;
 
 impl std::fmt::Debug for Databases {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|database| &database.path)).finish()
+        f.debug_list()
+            .entries(self.0.iter().map(|database| &database.path))
+            .finish()
     }
 }
 
@@ -49,8 +51,12 @@ impl Databases {
     /// A file that cannot be read is one of the [`problems`](Self::problems).
     pub fn open(folder: &Path, editions: &str) -> Result<Self, String> {
         let database = |edition: &str| {
-            let (path, variables) = (folder.join(format!("{edition}.mmdb")), editions::variables(edition)?);
-            Ok(Database { path, variables, reader: ArcSwapOption::empty(), seen: Mutex::default() })
+            Ok(Database {
+                path: folder.join(format!("{edition}.mmdb")),
+                variables: editions::variables(edition)?,
+                reader: ArcSwapOption::empty(),
+                last_read: Mutex::default(),
+            })
         };
         let editions = editions.split([',', ' ']).filter(|edition| !edition.is_empty());
         let databases = Self(editions.map(database).collect::<Result<_, String>>()?);
@@ -60,54 +66,91 @@ impl Databases {
 
     /// It blocks. Returns whether any file has changed.
     pub fn refresh(&self) -> bool {
-        self.0.iter().filter(|database| database.refresh()).count() > 0
+        let mut any_changed = false;
+        for database in &self.0 {
+            any_changed |= database.refresh();
+        }
+        any_changed
     }
 
     pub fn problems(&self) -> Vec<String> {
-        self.0.iter().filter_map(|database| database.seen.lock().problem.clone()).collect()
+        self.0
+            .iter()
+            .filter_map(|database| database.last_read.lock().problem.clone())
+            .collect()
     }
 
     pub fn variables(&self) -> impl Iterator<Item = &'static str> {
-        self.0.iter().flat_map(|database| database.variables).map(|variable| variable.name)
+        self.0
+            .iter()
+            .flat_map(|database| database.variables)
+            .map(|variable| variable.name)
     }
 
     /// `None` for a name that no database has.
     pub fn value(&self, name: &str, address: IpAddr) -> Option<Result<String, Missing>> {
         // As in nginx, the last edition that has the variable counts.
-        let mut variables = self.0.iter().rev().flat_map(|each| each.variables.iter().map(move |it| (each, it)));
+        let mut variables = self
+            .0
+            .iter()
+            .rev()
+            .flat_map(|each| each.variables.iter().map(move |it| (each, it)));
         let (database, variable) = variables.find(|(_, variable)| variable.name == name)?;
-        let reader = database.reader.load();
-        let found = reader.as_ref().map(|reader| look_up(reader, variable, address)).ok_or(Missing);
-        Some(found.map(|found| found.unwrap_or_else(|| variable.default.into())))
+        let loaded = database.reader.load();
+        let Some(reader) = loaded.as_ref() else {
+            return Some(Err(Missing));
+        };
+        let found = look_up(reader, variable, address);
+        Some(Ok(found.unwrap_or_else(|| variable.default.into())))
     }
 }
 
 impl Database {
     fn refresh(&self) -> bool {
         let metadata = self.path.metadata().map_err(|error| error.to_string());
-        let stamp = metadata.map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
-        if self.seen.lock().stamp.as_ref() == Some(&stamp) {
+        let version = metadata.map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
+        if self.last_read.lock().version.as_ref() == Some(&version) {
             return false;
         }
-        let read = stamp.clone().and_then(|(_, size, ..)| match size > LARGEST_FILE {
-            true => Err(format!("it has more than {LARGEST_FILE} bytes")),
-            false => Reader::open_readfile(&self.path).map_err(|error| error.to_string()),
+        let read = version.clone().and_then(|(_, size, ..)| {
+            if size > MAX_FILE_SIZE {
+                Err(format!("it has more than {MAX_FILE_SIZE} bytes"))
+            } else {
+                Reader::open_readfile(&self.path).map_err(|error| error.to_string())
+            }
         });
-        let problem = read.map(|reader| self.reader.store(Some(Arc::new(reader)))).err().map(|cause| {
-            let effect = match self.reader.load().is_some() {
-                true => "the version before stays in use",
-                false => "a script that reads its variables answers 503",
-            };
-            format!("{} cannot be read, so {effect}: {cause}", self.path.display())
-        });
-        *self.seen.lock() = Seen { stamp: Some(stamp), problem };
+        let problem = match read {
+            Ok(reader) => {
+                self.reader.store(Some(Arc::new(reader)));
+                None
+            }
+            Err(cause) => {
+                let effect = if self.reader.load().is_some() {
+                    "the version before stays in use"
+                } else {
+                    "a script that reads its variables answers 503"
+                };
+                Some(format!("{} cannot be read, so {effect}: {cause}", self.path.display()))
+            }
+        };
+        *self.last_read.lock() = LastRead {
+            version: Some(version),
+            problem,
+        };
         true
     }
 }
 
 fn look_up(reader: &Reader<Vec<u8>>, variable: &Variable, address: IpAddr) -> Option<String> {
-    let steps = variable.path.split(' ').map(|step| step.parse().map_or(PathElement::Key(step), PathElement::Index));
-    let found = reader.lookup(address).ok()?.decode_path(&steps.collect::<Vec<_>>()).ok()??;
+    let steps = variable
+        .path
+        .split(' ')
+        .map(|step| step.parse().map_or(PathElement::Key(step), PathElement::Index));
+    let found = reader
+        .lookup(address)
+        .ok()?
+        .decode_path(&steps.collect::<Vec<_>>())
+        .ok()??;
     match found {
         Json::String(text) => Some(text),
         Json::Bool(is_so) => Some(u8::from(is_so).to_string()),

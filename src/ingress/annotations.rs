@@ -1,35 +1,60 @@
-//! An Ingress's annotations to values, checked as ingress-nginx checks them.
+//! Parses an Ingress's annotations into values, and checks them as ingress-nginx does.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
+use k8s_openapi::api::networking::v1::Ingress;
 
-use super::reader::Findings;
-use super::{DEFAULT_PREFIX, Options};
-use crate::model::diagnostic::{Diagnostic, Severity};
+use super::classes::LEGACY_ANNOTATION;
+use super::findings::Findings;
+use super::options::{DEFAULT_PREFIX, Options};
+use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
 use crate::settings::declaration::{Annotation, Declaration, OnInvalid, Risk};
+use crate::settings::table::Row;
 use crate::settings::table::controller::{
     ALLOW_SNIPPET_ANNOTATIONS, ANNOTATION_VALUE_WORD_BLOCKLIST, ANNOTATIONS_RISK_LEVEL,
 };
 use crate::settings::table::upstream::PROXY_BODY_SIZE;
-use crate::settings::table::{self, Row};
-use crate::settings::{Entry, Settings, Values};
+use crate::settings::{Entry, Settings, Values, table};
 
-/// A finding, less its subject.
-type Objection = (Severity, String, String);
+/// Huawei CCE's annotation for how paths match.
+pub const MATCH_MODES: &str = "kubernetes.io/ingress.property";
+
+/// What is wrong with one annotation: a diagnostic without its field.
+struct Fault {
+    severity: Severity,
+    code: Code,
+    cause: String,
+    fix: String,
+}
+
+impl Fault {
+    fn new(severity: Severity, code: Code, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self {
+            severity,
+            code,
+            cause: cause.into(),
+            fix: fix.into(),
+        }
+    }
+}
 
 /// An annotation's name without its prefix, and a hash of its value, by which two Ingresses can be compared.
-pub type Spelling = (&'static str, u64);
+pub type Fingerprint = (&'static str, u64);
 
+/// The annotations of one Ingress.
 #[derive(Default)]
 pub struct Annotations {
-    pub present: Vec<Spelling>,
+    /// Every known annotation that it has, valid or not.
+    pub present: Vec<Fingerprint>,
+    /// The values of the valid ones.
     pub values: Values,
-    /// One of them is a guard, valid or not.
+    /// Whether one of them is a guard, valid or not.
     pub guarded: bool,
 }
 
+/// Reads all annotations under the configured prefix, and adds their faults to `findings`.
 pub fn read(
     all: &BTreeMap<String, String>,
     options: &Options,
@@ -37,30 +62,47 @@ pub fn read(
     findings: &mut Findings,
 ) -> Annotations {
     let mut annotations = Annotations::default();
-    for (subject, text) in all {
-        let Some((prefix, name)) = subject.split_once('/') else { continue };
-        let objection = if prefix == options.annotations_prefix {
-            annotations.read_one(name, text, options, global).err()
-        } else {
-            let cause = format!("only annotations under {} are read", options.annotations_prefix);
-            (prefix == DEFAULT_PREFIX).then(|| (Severity::Warning, cause, "rename it".into()))
+    for (full_name, text) in all {
+        let Some((prefix, name)) = full_name.split_once('/') else {
+            continue;
         };
-        if let Some((severity, cause, fix)) = objection {
-            findings.add(Diagnostic::new(severity, subject, cause, fix));
+        let fault = if prefix == options.annotations_prefix {
+            annotations.read_one(name, text, options, global).err()
+        } else if prefix == DEFAULT_PREFIX {
+            let cause = format!("only annotations under {} are read", options.annotations_prefix);
+            Some(Fault::new(Severity::Warning, Code::NoEffect, cause, "rename it"))
+        } else {
+            None
+        };
+        if let Some(fault) = fault {
+            let field = Field::Annotation(full_name.clone());
+            findings.add(Diagnostic::new(
+                fault.severity,
+                fault.code,
+                field,
+                fault.cause,
+                fault.fix,
+            ));
         }
     }
     annotations
 }
 
 impl Annotations {
-    fn read_one(&mut self, name: &str, text: &str, options: &Options, global: Settings<'_>) -> Result<(), Objection> {
+    fn read_one(&mut self, name: &str, text: &str, options: &Options, global: Settings<'_>) -> Result<(), Fault> {
         let row = table::annotation(name);
-        self.present.extend(row.map(|row| (row.declaration().key, FixedState::default().hash_one(text))));
-        self.guarded |= row.is_some_and(|row| row.declaration().guard);
+        if let Some(declaration) = row.map(Row::declaration) {
+            self.present
+                .push((declaration.key, FixedState::default().hash_one(text)));
+            self.guarded |= declaration.guard;
+        }
         let blocked = global.get(&ANNOTATION_VALUE_WORD_BLOCKLIST).into_iter().flatten();
-        if let Some(word) = blocked.into_iter().find(|word| !word.is_empty() && text.contains(*word)) {
+        if let Some(word) = blocked
+            .into_iter()
+            .find(|word| !word.is_empty() && text.contains(*word))
+        {
             let cause = format!("it contains {word:?}, which annotationValueWordBlocklist forbids");
-            return Err((Severity::Refuses, cause, "remove that".into()));
+            return Err(Fault::new(Severity::Refuses, Code::NotAllowed, cause, "remove that"));
         }
         let Some((row, annotation)) = row.and_then(|row| Some((row, row.declaration().annotation?))) else {
             return Err(unknown(name));
@@ -72,92 +114,178 @@ impl Annotations {
         }
     }
 
-    fn parse(
-        &mut self,
-        entry: &dyn Entry,
-        annotation: Annotation,
-        text: &str,
-        options: &Options,
-    ) -> Result<(), Objection> {
+    /// Parses and stores one value. The table says how severe an invalid one is.
+    fn parse(&mut self, entry: &dyn Entry, annotation: Annotation, text: &str, options: &Options) -> Result<(), Fault> {
         let write = format!("write {}", entry.expects());
         if text.is_empty() {
-            return Err(match annotation.closes_when_empty {
-                true => (Severity::Closes, "it is empty".into(), format!("{write}, or remove it")),
-                false => (Severity::Warning, "it is empty, so it is ignored".into(), format!("{write}, or remove it")),
+            return Err(if annotation.closes_when_empty {
+                Fault::new(
+                    Severity::Closes,
+                    Code::EmptyValue,
+                    "it is empty",
+                    format!("{write}, or remove it"),
+                )
+            } else {
+                Fault::new(
+                    Severity::Warning,
+                    Code::EmptyValue,
+                    "it is empty, so it is ignored",
+                    format!("{write}, or remove it"),
+                )
             });
         }
-        let checked = entry.passes_check(text).filter(|_| options.validate_annotations);
+        let checked = if options.validate_annotations {
+            entry.passes_check(text)
+        } else {
+            None
+        };
         let (cause, fix) = match entry.parse(text) {
             Ok(value) if checked != Some(false) => {
                 self.values.insert(entry, value);
                 return Ok(());
             }
             Ok(_) => (
-                format!("{text:?} does not pass ingress-nginx's validation, {}", annotation.check.unwrap_or_default()),
+                format!(
+                    "{text:?} does not pass ingress-nginx's validation, {}",
+                    annotation.check.unwrap_or_default()
+                ),
                 "change it, or run with --enable-annotation-validation=false".into(),
             ),
             Err(cause) => (cause, write),
         };
         let was_validated = options.validate_annotations && checked != Some(true);
         Err(match annotation.on_invalid {
-            OnInvalid::Refuse if was_validated => (Severity::Refuses, cause, fix),
-            OnInvalid::Close if !means_its_default(entry.declaration(), text) => (Severity::Closes, cause, fix),
-            OnInvalid::Refuse if entry.declaration().guard => (Severity::Closes, cause, fix),
-            _ if self.falls_to_nginx_default(entry, text) => {
-                (Severity::Warning, format!("{cause}, so the limit is 1m"), fix)
+            OnInvalid::Refuse if was_validated => Fault::new(Severity::Refuses, Code::InvalidValue, cause, fix),
+            OnInvalid::Close if !means_its_default(entry.declaration(), text) => {
+                Fault::new(Severity::Closes, Code::InvalidValue, cause, fix)
             }
-            _ => (Severity::Warning, format!("{cause}, so it is ignored"), fix),
+            OnInvalid::Refuse if entry.declaration().guard => {
+                Fault::new(Severity::Closes, Code::InvalidValue, cause, fix)
+            }
+            _ if self.set_nginx_default(entry, text) => Fault::new(
+                Severity::Warning,
+                Code::InvalidValue,
+                format!("{cause}, so the limit is 1m"),
+                fix,
+            ),
+            _ => Fault::new(
+                Severity::Warning,
+                Code::InvalidValue,
+                format!("{cause}, so it is ignored"),
+                fix,
+            ),
         })
     }
 
-    /// A body size in `b` passes ingress-nginx's check but is left out of its template, which leaves nginx's own 1m.
-    fn falls_to_nginx_default(&mut self, entry: &dyn Entry, text: &str) -> bool {
-        let in_bytes = text.trim().strip_suffix(['b', 'B']).is_some_and(|digits| digits.parse::<u64>().is_ok());
-        in_bytes
-            && entry.declaration().key == PROXY_BODY_SIZE.declaration.key
-            && self.values.set_text(entry, "1m").is_ok()
+    /// Gives the setting the value that nginx is left with for this text, and returns whether there is one.
+    fn set_nginx_default(&mut self, entry: &dyn Entry, text: &str) -> bool {
+        nginx_default_for(entry, text).is_some_and(|default| self.values.set_text(entry, default).is_ok())
     }
 }
 
-/// `proxy-ssl-verify: "false"` is invalid and common. Ignoring it loses nothing that was asked for.
-fn means_its_default(declaration: &Declaration, text: &str) -> bool {
-    declaration.default == Some("off")
-        && ["false", "no", "0", "off"].iter().any(|no| no.eq_ignore_ascii_case(text.trim()))
+/// The value that takes the place of an annotation's text, if any. A body size in `b` passes ingress-nginx's check but
+/// is left out of its template, which leaves nginx's own 1m.
+pub fn nginx_default_for(entry: &dyn Entry, text: &str) -> Option<&'static str> {
+    let digits = text.trim().strip_suffix(['b', 'B'])?;
+    let is_body_size = entry.declaration().key == PROXY_BODY_SIZE.declaration.key;
+    if is_body_size && digits.parse::<u64>().is_ok() {
+        Some("1m")
+    } else {
+        None
+    }
 }
 
-fn unknown(name: &str) -> Objection {
-    let known = table::rows().map(Row::declaration).filter(|each| each.annotation.is_some()).map(|each| each.key);
-    let fix = match (table::config_map_key(name).and_then(|row| row.declaration().field), table::nearest(name, known)) {
+/// Whether an invalid value plainly means `off`, and that is the default anyway. `proxy-ssl-verify: "false"` is invalid
+/// and common. Ignoring it loses nothing that was asked for.
+fn means_its_default(declaration: &Declaration, text: &str) -> bool {
+    declaration.default == Some("off")
+        && ["false", "no", "0", "off"]
+            .iter()
+            .any(|no| no.eq_ignore_ascii_case(text.trim()))
+}
+
+/// The warning for a name that is no annotation, with the field or the name that was probably meant.
+fn unknown(name: &str) -> Fault {
+    let known = table::rows()
+        .map(Row::declaration)
+        .filter(|each| each.annotation.is_some())
+        .map(|each| each.key);
+    let fix = match (
+        table::config_map_key(name).and_then(|row| row.declaration().field),
+        table::nearest(name, known),
+    ) {
         (Some(field), _) => format!("set {field} in the ProxyConfig"),
         (None, Some(near)) => format!("did you mean {near}?"),
         (None, None) => "remove it".into(),
     };
-    (Severity::Warning, "ingress-nginx has no such annotation, so it is ignored".into(), fix)
+    Fault::new(
+        Severity::Warning,
+        Code::UnknownName,
+        "ingress-nginx has no such annotation, so it is ignored",
+        fix,
+    )
 }
 
-fn unsupported(declaration: &Declaration) -> Objection {
+fn unsupported(declaration: &Declaration) -> Fault {
     let reason = declaration.unsupported.unwrap_or_default();
     if declaration.guard {
-        return (
+        return Fault::new(
             Severity::Closes,
+            Code::Unsupported,
             format!("{reason}, and it guards the route"),
-            "remove it to serve the route without it".into(),
+            "remove it to serve the route without it",
         );
     }
-    (Severity::Warning, format!("{reason}, so it has no effect"), "remove it".into())
+    Fault::new(
+        Severity::Warning,
+        Code::Unsupported,
+        format!("{reason}, so it has no effect"),
+        "remove it",
+    )
 }
 
-fn check_risk(declaration: &Declaration, annotation: Annotation, global: Settings<'_>) -> Result<(), Objection> {
+/// Refuses an annotation that the `ProxyConfig` does not allow, as a snippet or by its risk.
+fn check_risk(declaration: &Declaration, annotation: Annotation, global: Settings<'_>) -> Result<(), Fault> {
     let snippets = global.value(&ALLOW_SNIPPET_ANNOTATIONS);
     if declaration.key.ends_with("-snippet") && !snippets {
         let fix = "set allowSnippetAnnotations in the ProxyConfig, or remove it";
-        return Err((Severity::Refuses, "snippets are not allowed".into(), fix.into()));
+        return Err(Fault::new(
+            Severity::Refuses,
+            Code::NotAllowed,
+            "snippets are not allowed",
+            fix,
+        ));
     }
     let allowed =
-        global.get(&ANNOTATIONS_RISK_LEVEL).copied().unwrap_or(if snippets { Risk::Critical } else { Risk::High });
+        global
+            .get(&ANNOTATIONS_RISK_LEVEL)
+            .copied()
+            .unwrap_or(if snippets { Risk::Critical } else { Risk::High });
     if annotation.risk > allowed {
         let cause = format!("its risk is {:?}, and {allowed:?} is the most allowed", annotation.risk);
-        return Err((Severity::Refuses, cause, "raise annotationsRiskLevel in the ProxyConfig, or remove it".into()));
+        return Err(Fault::new(
+            Severity::Refuses,
+            Code::NotAllowed,
+            cause,
+            "raise annotationsRiskLevel in the ProxyConfig, or remove it",
+        ));
     }
     Ok(())
+}
+
+/// The annotations that bear on how an Ingress is served.
+pub fn relevant<'a>(ingress: &'a Ingress, options: &Options) -> BTreeMap<&'a String, &'a String> {
+    let is_ours = |name: &str| {
+        [LEGACY_ANNOTATION, MATCH_MODES].contains(&name)
+            || name
+                .split_once('/')
+                .is_some_and(|(prefix, _)| prefix == options.annotations_prefix)
+    };
+    ingress
+        .metadata
+        .annotations
+        .iter()
+        .flatten()
+        .filter(|(name, _)| is_ours(name))
+        .collect()
 }

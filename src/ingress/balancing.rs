@@ -3,31 +3,39 @@
 use std::sync::Arc;
 
 use super::reader::Reader;
+use crate::base::diagnostic::{Code, Severity};
 use crate::model::balancing::{Affinity, Balancing, CanaryRule, HeaderTest};
-use crate::model::diagnostic::Severity;
-use crate::model::variable::Variable;
+use crate::script::variable::Variable;
 use crate::settings::Settings;
 use crate::settings::table::balancing::*;
 
 /// What an Ingress asks of its backends.
 #[derive(Default)]
-pub struct BackendWishes {
+pub struct BackendSettings {
     pub balancing: Balancing,
     pub affinity: Option<Arc<Affinity>>,
+    /// Whether requests go to the Service's own address instead of its pods.
     pub cluster_ip: bool,
     pub canary: Option<Arc<CanaryRule>>,
 }
 
-/// Besides its own, these are the only annotations that a canary does not take from its main Ingress.
+/// Whether a canary's own value of this annotation counts. It takes all others from its main Ingress.
 pub fn counts_on_a_canary(key: &str) -> bool {
-    ["canary", "affinity-canary-behavior", "load-balance", "upstream-hash-by", "service-upstream"]
-        .iter()
-        .any(|start| key.starts_with(start))
+    [
+        "canary",
+        "affinity-canary-behavior",
+        "load-balance",
+        "upstream-hash-by",
+        "service-upstream",
+    ]
+    .iter()
+    .any(|start| key.starts_with(start))
 }
 
-pub fn read(reader: &mut Reader<'_>) -> BackendWishes {
+pub fn read(reader: &mut Reader<'_>) -> BackendSettings {
     let settings = reader.settings;
-    let (affinity, canary) = (affinity(settings), canary(settings));
+    let affinity = affinity(settings);
+    let canary = canary(settings);
     if affinity.is_none() && canary.is_none() {
         reader.warn_unread("affinity is cookie", "session-cookie-");
     }
@@ -38,19 +46,30 @@ pub fn read(reader: &mut Reader<'_>) -> BackendWishes {
     let is_invalid =
         reader.has_annotation(&SERVICE_UPSTREAM) && !settings.annotations.has(SERVICE_UPSTREAM.declaration.key);
     let cluster_ip = settings.value(&SERVICE_UPSTREAM) && !is_invalid;
-    BackendWishes { balancing: balancing(reader), affinity, cluster_ip, canary }
+    BackendSettings {
+        balancing: balancing(reader),
+        affinity,
+        cluster_ip,
+        canary,
+    }
 }
 
 fn balancing(reader: &mut Reader<'_>) -> Balancing {
     let settings = reader.settings;
     match settings.get(&UPSTREAM_HASH_BY).map(|text| reader.parse_template(text)) {
         Some(Ok(key)) => {
-            let size =
-                Some(settings.value(&UPSTREAM_HASH_BY_SUBSET_SIZE) as usize).filter(|size| *size > 0).unwrap_or(3);
-            return Balancing::Hash { key, subset: settings.value(&UPSTREAM_HASH_BY_SUBSET).then_some(size) };
+            let size = match settings.value(&UPSTREAM_HASH_BY_SUBSET_SIZE) as usize {
+                0 => 3,
+                size => size,
+            };
+            return Balancing::Hash {
+                key,
+                subset: settings.value(&UPSTREAM_HASH_BY_SUBSET).then_some(size),
+            };
         }
         Some(Err(cause)) => reader.report(
             Severity::Warning,
+            Code::InvalidValue,
             &UPSTREAM_HASH_BY,
             format!("{cause}, so it is ignored"),
             "correct the name",
@@ -63,7 +82,13 @@ fn balancing(reader: &mut Reader<'_>) -> Balancing {
         _ if settings.get(&AFFINITY).is_some() => {}
         other => {
             let cause = format!("{other} does not work alone, so it is round_robin");
-            reader.report(Severity::Warning, &LOAD_BALANCE, cause, "use upstream-hash-by or affinity");
+            reader.report(
+                Severity::Warning,
+                Code::Incomplete,
+                &LOAD_BALANCE,
+                cause,
+                "use upstream-hash-by or affinity",
+            );
         }
     }
     Balancing::RoundRobin
@@ -86,14 +111,21 @@ fn affinity(settings: Settings<'_>) -> Option<Arc<Affinity>> {
 }
 
 fn canary(settings: Settings<'_>) -> Option<Arc<CanaryRule>> {
-    settings.value(&CANARY).then_some(())?;
-    let test = match (settings.get(&CANARY_BY_HEADER_VALUE), settings.get(&CANARY_BY_HEADER_PATTERN)) {
+    if !settings.value(&CANARY) {
+        return None;
+    }
+    let test = match (
+        settings.get(&CANARY_BY_HEADER_VALUE),
+        settings.get(&CANARY_BY_HEADER_PATTERN),
+    ) {
         (Some(value), _) => HeaderTest::Equals(value.clone()),
         (None, Some(pattern)) => HeaderTest::Matches(pattern.clone()),
         (None, None) => HeaderTest::AlwaysOrNever,
     };
     Some(Arc::new(CanaryRule {
-        header: settings.get(&CANARY_BY_HEADER).map(|name| (Variable::named(&format!("http_{name}")), test)),
+        header: settings
+            .get(&CANARY_BY_HEADER)
+            .map(|name| (Variable::named(&format!("http_{name}")), test)),
         cookie: settings.get(&CANARY_BY_COOKIE).cloned(),
         weight: settings.value(&CANARY_WEIGHT),
         total: settings.value(&CANARY_WEIGHT_TOTAL).max(100),

@@ -5,35 +5,42 @@ use std::sync::Arc;
 use http::HeaderName;
 
 use super::reader::Reader;
-use super::references::{Contents, Reference};
+use crate::model::reason::Reason;
+use crate::model::route::steps::{Condition, Step};
 use crate::model::route::{ErrorAnswer, ErrorHandler, ErrorPage};
-use crate::model::script::{Condition, Step};
-use crate::model::template::Template;
 use crate::model::tls::ClientAuth;
-use crate::model::variable::{Builtin, Variable};
+use crate::references::{Contents, Reference};
+use crate::script::template::Template;
+use crate::script::variable::{Builtin, Variable};
 use crate::settings::table::tls::*;
 
+/// How a host authenticates clients by their certificates.
 pub struct ClientCertificates {
-    /// `None` when `auth-tls-verify-client` is off.
+    /// What the handshake asks for. It is `None` when `auth-tls-verify-client` is off.
     pub auth: Option<ClientAuth>,
+    /// The step that rejects a subject which does not match `auth-tls-match-cn`.
     pub match_subject: Option<Step>,
     pub error_page: Option<ErrorPage>,
-    /// Sent to backends and auth servers. A client's own never pass.
+    /// The headers that describe the certificate to backends and auth servers. A client's own never pass.
     pub headers: Vec<(HeaderName, Template)>,
 }
 
 /// The guard is asked for and cannot be enforced.
 pub struct Broken;
 
+/// Reads the `auth-tls-*` annotations. It returns `None` if the Ingress has no `auth-tls-secret`.
 pub fn read(reader: &mut Reader<'_>) -> Option<Result<ClientCertificates, Broken>> {
     let settings = reader.settings;
     let Some(secret) = settings.get(&AUTH_TLS_SECRET) else {
         reader.warn_unread("auth-tls-secret is set", "auth-tls-");
         return reader.has_annotation(&AUTH_TLS_SECRET).then_some(Err(Broken));
     };
-    let Some(trust) = reader
-        .fetch_named(&AUTH_TLS_SECRET, secret, Reference::Secret, |contents: &Arc<Contents>| contents.trust_store())
-    else {
+    let Some(trust) = reader.fetch_named(
+        &AUTH_TLS_SECRET,
+        secret,
+        Reference::Secret,
+        |contents: &Arc<Contents>| contents.trust_store(),
+    ) else {
         return Some(Err(Broken));
     };
     if reader.has_annotation(&AUTH_TLS_MATCH_CN) && settings.get(&AUTH_TLS_MATCH_CN).is_none() {
@@ -43,29 +50,47 @@ pub fn read(reader: &mut Reader<'_>) -> Option<Result<ClientCertificates, Broken
     let depth = settings.value(&AUTH_TLS_VERIFY_DEPTH).max(1) as usize;
     let match_subject = settings.get(&AUTH_TLS_MATCH_CN).map(|pattern| {
         let matches = Condition::Matches(Variable::Builtin(Builtin::SslClientSubject), pattern.clone());
-        let refusal = Step::Return { status: 403, text: Some(Template::literal("client certificate unauthorized")) };
+        let refusal = Step::Return {
+            status: 403,
+            reason: Reason::SubjectMismatch,
+            text: Some(Template::literal("client certificate unauthorized")),
+        };
         Step::when(Condition::Not(Box::new(matches)), refusal)
     });
-    let certificate = settings.value(&AUTH_TLS_PASS_CERTIFICATE_TO_UPSTREAM).then_some(Builtin::SslClientEscapedCert);
+    let certificate = settings
+        .value(&AUTH_TLS_PASS_CERTIFICATE_TO_UPSTREAM)
+        .then_some(Builtin::SslClientEscapedCert);
     let headers = [
         ("ssl-client-cert", certificate),
         ("ssl-client-verify", Some(Builtin::SslClientVerify)),
         ("ssl-client-subject-dn", Some(Builtin::SslClientSubject)),
         ("ssl-client-issuer-dn", Some(Builtin::SslClientIssuer)),
     ];
-    let page =
-        |uri| ErrorPage { statuses: vec![495, 496], handler: ErrorHandler::Uri(uri), answer: ErrorAnswer::OfThePage };
+    let page = |uri| ErrorPage {
+        statuses: vec![495, 496],
+        handler: ErrorHandler::Uri(uri),
+        answer: ErrorAnswer::OfThePage,
+    };
     Some(Ok(ClientCertificates {
-        auth: (mode != "off").then(|| ClientAuth {
-            trust,
-            depth,
-            required: mode == "on",
-            any_issuer: mode == "optional_no_ca",
-        }),
+        auth: if mode != "off" {
+            Some(ClientAuth {
+                trust,
+                depth,
+                required: mode == "on",
+                any_issuer: mode == "optional_no_ca",
+            })
+        } else {
+            None
+        },
         match_subject,
         error_page: reader.template(&AUTH_TLS_ERROR_PAGE).map(page),
         headers: headers
-            .map(|(name, value)| (HeaderName::from_static(name), value.map(Template::from).unwrap_or_default()))
+            .map(|(name, value)| {
+                (
+                    HeaderName::from_static(name),
+                    value.map(Template::from).unwrap_or_default(),
+                )
+            })
             .into(),
     }))
 }

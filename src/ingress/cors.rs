@@ -6,18 +6,20 @@ use http::{HeaderName, header};
 use regex::Regex;
 
 use super::reader::Reader;
-use crate::model::diagnostic::Severity;
-use crate::model::headers::HeaderEdit;
-use crate::model::pattern::Pattern;
-use crate::model::script::{Branch, Condition, Step};
-use crate::model::template::Template;
-use crate::model::variable::{Builtin, Variable};
+use crate::base::diagnostic::{Code, Severity};
+use crate::base::pattern::Pattern;
+use crate::model::reason::Reason;
+use crate::model::route::response_headers::HeaderEdit;
+use crate::model::route::steps::{Branch, Condition, Step};
+use crate::script::template::Template;
+use crate::script::variable::{Builtin, Variable};
 use crate::settings::table::routing::*;
 
-/// Group 1 is the scheme, without which ingress-nginx skips the entry.
+/// Matches one entry of `cors-allow-origin`. Group 1 is the scheme, without which ingress-nginx skips the entry.
 static ORIGIN: LazyLock<Result<Regex, regex::Error>> =
     LazyLock::new(|| Regex::new(r"^([a-z]+://)?(\*\.)?[A-Za-z0-9.-]*(:[0-9]+)?$"));
 
+/// Makes the steps that set the CORS headers for allowed origins and answer their preflight requests.
 pub fn steps(reader: &mut Reader<'_>) -> Vec<Step> {
     let settings = reader.settings;
     if !settings.value(&ENABLE_CORS) {
@@ -37,22 +39,30 @@ pub fn steps(reader: &mut Reader<'_>) -> Vec<Step> {
         (header::ACCESS_CONTROL_ALLOW_ORIGIN, Some(allowed_origin)),
         (
             header::ACCESS_CONTROL_ALLOW_CREDENTIALS,
-            settings.value(&CORS_ALLOW_CREDENTIALS).then(|| Template::literal("true")),
+            if settings.value(&CORS_ALLOW_CREDENTIALS) {
+                Some(Template::literal("true"))
+            } else {
+                None
+            },
         ),
         (header::ACCESS_CONTROL_ALLOW_METHODS, text(&CORS_ALLOW_METHODS)),
         (header::ACCESS_CONTROL_ALLOW_HEADERS, text(&CORS_ALLOW_HEADERS)),
         (header::ACCESS_CONTROL_EXPOSE_HEADERS, text(&CORS_EXPOSE_HEADERS)),
-        (header::ACCESS_CONTROL_MAX_AGE, Some(Template::literal(settings.value(&CORS_MAX_AGE).to_string()))),
+        (
+            header::ACCESS_CONTROL_MAX_AGE,
+            Some(Template::literal(settings.value(&CORS_MAX_AGE).to_string())),
+        ),
     ];
     let mut branch = Branch::default();
-    headers
-        .into_iter()
-        .filter_map(|(name, value)| Some(HeaderEdit::set(name, value?)))
-        .for_each(|edit| branch.response_headers.edit(edit));
+    for (name, value) in headers {
+        if let Some(value) = value {
+            branch.response_headers.edit(HeaderEdit::set(name, value));
+        }
+    }
     let is_preflight = Condition::Equals(Variable::Builtin(Builtin::RequestMethod), Template::literal("OPTIONS"));
     vec![Step::If {
         condition,
-        then: vec![Step::when(is_preflight, Step::status(204))],
+        then: vec![Step::when(is_preflight, Step::reply(Reason::CorsPreflight))],
         branch: Some(Arc::new(branch)),
     }]
 }
@@ -60,11 +70,16 @@ pub fn steps(reader: &mut Reader<'_>) -> Vec<Step> {
 /// The allowed origins as regexes, or `None` for all.
 fn origins(reader: &mut Reader<'_>) -> Option<Vec<String>> {
     let text = reader.settings.value(&CORS_ALLOW_ORIGIN);
-    let entries: Vec<&str> = text.split(',').map(str::trim).filter(|entry| !entry.is_empty()).collect();
+    let entries: Vec<&str> = text
+        .split(',')
+        .map(str::trim)
+        .filter(|entry| !entry.is_empty())
+        .collect();
     if entries.is_empty() || entries.contains(&"*") {
         return None;
     }
-    let (mut allowed, fix) = (Vec::new(), "write scheme://host or scheme://host:port, with no path");
+    let mut allowed = Vec::new();
+    let fix = "write scheme://host or scheme://host:port, with no path";
     for entry in entries {
         match ORIGIN.as_ref().ok().and_then(|regex| regex.captures(entry)) {
             Some(parts) if entry == "null" || parts.get(1).is_some() => {
@@ -72,11 +87,12 @@ fn origins(reader: &mut Reader<'_>) -> Option<Vec<String>> {
             }
             None if reader.options.validate_annotations => {
                 let cause = format!("{entry:?} is not an origin, so no origin is allowed");
-                reader.report(Severity::Warning, &CORS_ALLOW_ORIGIN, cause, fix);
+                reader.report(Severity::Warning, Code::InvalidValue, &CORS_ALLOW_ORIGIN, cause, fix);
                 return Some(Vec::new());
             }
             _ => reader.report(
                 Severity::Warning,
+                Code::PartlyIgnored,
                 &CORS_ALLOW_ORIGIN,
                 format!("{entry:?} is not an origin, so it is skipped"),
                 fix,

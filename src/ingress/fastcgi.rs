@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::reader::Reader;
-use super::references::Reference;
-use crate::model::diagnostic::Severity;
-use crate::model::fastcgi::{FastCgi, Parameter};
-use crate::model::key::Key;
-use crate::model::proxying::{Protocol, Proxying, ResponseBuffering};
+use crate::base::diagnostic::{Code, Severity};
+use crate::base::key::Key;
+use crate::model::route::fastcgi::{FastCgi, Parameter};
+use crate::model::route::proxying::{Protocol, Proxying, ResponseBuffering};
+use crate::references::Reference;
 use crate::settings::table::controller::ALLOW_CROSS_NAMESPACE_RESOURCES;
 use crate::settings::table::extensions::{FASTCGI_INDEX, FASTCGI_PARAMS_CONFIGMAP};
 
+/// The prefixes of the annotations that have no effect on a FastCGI backend.
 const ONLY_FOR_HTTP: [&str; 13] = [
     "proxy-buffer",
     "proxy-connect-",
@@ -27,6 +28,7 @@ const ONLY_FOR_HTTP: [&str; 13] = [
     "auth-response-headers",
 ];
 
+/// Turns the settings of an HTTP backend into those of FastCGI, if that is the protocol.
 pub fn adapt(http: Proxying, reader: &mut Reader<'_>) -> Proxying {
     if http.protocol != Protocol::FastCgi {
         reader.warn_unread("backend-protocol is FCGI", "fastcgi-");
@@ -46,34 +48,61 @@ pub fn adapt(http: Proxying, reader: &mut Reader<'_>) -> Proxying {
         sets_affinity: http.sets_affinity,
         // For the default backend, which speaks HTTP.
         headers: http.headers,
-        response_buffering: ResponseBuffering { enabled: true, memory: 32 << 10, disk: 1 << 30 },
+        response_buffering: ResponseBuffering {
+            enabled: true,
+            memory: 32 << 10,
+            disk: 1 << 30,
+        },
         ..Proxying::as_nginx()
     }
 }
 
+/// Reads the parameters from the ConfigMap that `fastcgi-params-configmap` names.
 fn parameters(reader: &mut Reader<'_>) -> Option<Vec<Parameter>> {
-    let (setting, own) = (&FASTCGI_PARAMS_CONFIGMAP, &reader.key.namespace);
+    let setting = &FASTCGI_PARAMS_CONFIGMAP;
+    let own = &reader.key.namespace;
     let named = reader.settings.get(setting)?;
     let (namespace, name) = named.split_once('/').unwrap_or(("", named));
     if !namespace.is_empty() && namespace != own {
-        let (severity, cause) = match reader.settings.value(&ALLOW_CROSS_NAMESPACE_RESOURCES) {
-            true => {
-                (Severity::Warning, format!("as in ingress-nginx, the ConfigMap {name} of {own} is read in its place"))
-            }
-            false => (Severity::Closes, format!("ConfigMap {named} is in another namespace")),
+        let (severity, cause) = if reader.settings.value(&ALLOW_CROSS_NAMESPACE_RESOURCES) {
+            (
+                Severity::Warning,
+                format!("as in ingress-nginx, the ConfigMap {name} of {own} is read in its place"),
+            )
+        } else {
+            (Severity::Closes, format!("ConfigMap {named} is in another namespace"))
         };
-        reader.report(severity, setting, cause, format!("name one in {own}"));
-        (severity == Severity::Warning).then_some(())?;
+        reader.report(
+            severity,
+            Code::RefNotPermitted,
+            setting,
+            cause,
+            format!("name one in {own}"),
+        );
+        if severity == Severity::Closes {
+            return None;
+        }
     }
-    let (reference, declared) = (Reference::ConfigMap(Key::new(own, name)), reader.declared.clone());
+    let reference = Reference::ConfigMap(Key::new(own, name));
+    let declared = reader.declared.clone();
     let parameter = |(name, value): (&String, &Vec<u8>)| {
         let has_only =
             |text: &[u8], others: &[u8]| text.iter().all(|b| b.is_ascii_alphanumeric() || others.contains(b));
         if !has_only(name.as_bytes(), b"._-") || !has_only(value, b"._-${}/") {
-            return Err(format!("{name:?} or its value has more than letters, digits and ._-${{}}/"));
+            return Err(format!(
+                "{name:?} or its value has more than letters, digits and ._-${{}}/"
+            ));
         }
-        let value = declared.template(&String::from_utf8_lossy(value)).map_err(|cause| format!("{name}: {cause}"))?;
-        Ok(Parameter { name: name.clone(), value, if_not_empty: false })
+        let value = declared
+            .template(&String::from_utf8_lossy(value))
+            .map_err(|cause| format!("{name}: {cause}"))?;
+        Ok(Parameter {
+            name: name.clone(),
+            value,
+            if_not_empty: false,
+        })
     };
-    reader.fetch(reference, &reader.subject(setting), Severity::Closes, |map| map.data.iter().map(parameter).collect())
+    reader.fetch(reference, reader.field(setting), Severity::Closes, |map| {
+        Ok(map.data.iter().map(parameter).collect::<Result<_, _>>()?)
+    })
 }

@@ -2,54 +2,17 @@
 
 use std::sync::Arc;
 
-use super::Options;
 use super::reader::Reader;
-use crate::model::diagnostic::{Diagnostic, Severity};
-use crate::model::firewall::Firewall;
+use crate::base::diagnostic::{Code, Severity};
+use crate::config::firewall::{GET_A_BUILD, for_another_version, global_program, snippet};
+use crate::model::route::firewall::Firewall;
+use crate::settings::Entry;
 use crate::settings::table::extensions::*;
-use crate::settings::{Entry, Values};
-use crate::waf::{self, Confined, Program, Source};
+use crate::waf;
+use crate::waf::{Confined, Source};
 
-const GET_A_BUILD: &str = "run the image whose tag ends in -waf, or turn it off";
-
-fn global_program(fields: &Values) -> Option<Program> {
-    fields.is_on(ENABLE_MODSECURITY.declaration.key).then(|| {
-        let first = snippet(fields).map_or(Source::Base, |text| Source::Trusted(text.clone()));
-        let core = (fields.get(&ENABLE_OWASP_MODSECURITY_CRS) == Some(&true)).then_some(Source::CoreRules);
-        Program { own: Vec::new(), global: [first].into_iter().chain(core).collect() }
-    })
-}
-
-fn snippet(values: &Values) -> Option<&String> {
-    values.get(&MODSECURITY_SNIPPET).filter(|text| !text.is_empty())
-}
-
-/// The firewall of the routes that belong to no Ingress. Any finding that is not a warning keeps the spec out.
-pub fn global(fields: &Values, options: &Options, findings: &mut Vec<Diagnostic>) -> Option<Arc<Firewall>> {
-    let subject = |entry: &dyn Entry| format!("spec.{}", entry.declaration().field.unwrap_or_default());
-    let Some(program) = global_program(fields) else {
-        let dependent: [&dyn Entry; 2] = [&MODSECURITY_SNIPPET, &ENABLE_OWASP_MODSECURITY_CRS];
-        for entry in dependent.into_iter().filter(|entry| fields.is_on(entry.declaration().key)) {
-            let cause = "it has an effect only where enableModsecurity is true";
-            findings.push(Diagnostic::warning(subject(entry), cause, "see to that, or remove it"));
-        }
-        return None;
-    };
-    let culprit: &dyn Entry = if snippet(fields).is_some() { &MODSECURITY_SNIPPET } else { &ENABLE_MODSECURITY };
-    let rules = options.waf.load(&program).map_err(|cause| {
-        findings.push(match waf::IS_BUILT_IN {
-            true => Diagnostic::new(Severity::Refuses, subject(culprit), cause, "correct it"),
-            // Refusing the spec would leave the routes open.
-            false => {
-                Diagnostic::warning(subject(&ENABLE_MODSECURITY), cause + ", so its routes are closed", GET_A_BUILD)
-            }
-        });
-    });
-    let mismatch = snippet(fields).and_then(|text| for_another_version(text, options));
-    findings.extend(mismatch.map(|(cause, fix)| Diagnostic::warning(subject(culprit), cause, fix)));
-    Some(Arc::new(Firewall { rules: rules.ok(), transaction_id: None, queue: Default::default() }))
-}
-
+/// Loads the rules of the Ingress's routes. There is no firewall if ModSecurity is off, or if a fault closes the
+/// Ingress.
 pub fn read(reader: &mut Reader<'_>) -> Option<Arc<Firewall>> {
     let settings = reader.settings;
     if !settings.value(&ENABLE_MODSECURITY) {
@@ -73,36 +36,66 @@ pub fn read(reader: &mut Reader<'_>) -> Option<Arc<Firewall>> {
     if settings.value(&ENABLE_OWASP_CORE_RULES) && !program.global.contains(&Source::CoreRules) {
         program.own.push(Source::CoreRules);
     }
-    let rules = reader.options.waf.load(&program).map_err(|cause| match (waf::IS_BUILT_IN, own) {
-        (false, _) => reader.report(Severity::Closes, &ENABLE_MODSECURITY, cause, GET_A_BUILD),
-        (true, Some(_)) => reader.report(Severity::Closes, &MODSECURITY_SNIPPET, cause, "correct it"),
-        (true, None) => reader.report(Severity::Closes, &ENABLE_MODSECURITY, cause, "see to the controller's rules"),
-    });
+    let rules = match reader.profile.environment.waf.load(&program) {
+        Ok(rules) => Some(rules),
+        Err(cause) => {
+            report_load_failure(reader, cause, own.is_some());
+            None
+        }
+    };
     let transaction_id = reader.template(&MODSECURITY_TRANSACTION_ID);
     // An engine that is off would still hold whole bodies.
-    let rules = rules.ok().filter(|_| !is_off)?;
-    Some(Arc::new(Firewall { rules: Some(rules), transaction_id, queue: Default::default() }))
+    if is_off {
+        return None;
+    }
+    Some(Arc::new(Firewall {
+        rules: Some(rules?),
+        transaction_id,
+        queue: Default::default(),
+    }))
 }
 
+/// Closes the Ingress, and blames the build, its own snippet or the controller's rules.
+fn report_load_failure(reader: &mut Reader<'_>, cause: String, has_snippet: bool) {
+    let (code, setting, fix): (_, &dyn Entry, _) = if !waf::IS_BUILT_IN {
+        (Code::Unsupported, &ENABLE_MODSECURITY, GET_A_BUILD)
+    } else if has_snippet {
+        (Code::InvalidValue, &MODSECURITY_SNIPPET, "correct it")
+    } else {
+        (
+            Code::InternalError,
+            &ENABLE_MODSECURITY,
+            "see to the controller's rules",
+        )
+    };
+    reader.report(Severity::Closes, code, setting, cause, fix);
+}
+
+/// Limits the Ingress's snippet to what a tenant may do, and reports what that rejects or leaves out.
 fn confined(text: &str, reader: &mut Reader<'_>) -> Option<Confined> {
-    let confined = waf::confine(text, &reader.key.namespace);
-    let confined =
-        confined.map_err(|cause| reader.report(Severity::Closes, &MODSECURITY_SNIPPET, cause, "correct it")).ok()?;
+    let confined = match waf::confine(text, &reader.key.namespace) {
+        Ok(confined) => confined,
+        Err(cause) => {
+            reader.report(
+                Severity::Closes,
+                Code::InvalidValue,
+                &MODSECURITY_SNIPPET,
+                cause,
+                "correct it",
+            );
+            return None;
+        }
+    };
     if !confined.left_out.is_empty() {
-        let cause =
-            format!("an Ingress's rules write no files, so these are left out: {}", confined.left_out.join(", "));
+        let cause = format!(
+            "an Ingress's rules write no files, so these are left out: {}",
+            confined.left_out.join(", ")
+        );
         let fix = "read the hits in the controller's log, or move them to modsecuritySnippet in the ProxyConfig";
-        reader.report(Severity::Warning, &MODSECURITY_SNIPPET, cause, fix);
+        reader.report(Severity::Warning, Code::PartlyIgnored, &MODSECURITY_SNIPPET, cause, fix);
     }
-    if let Some((cause, fix)) = for_another_version(text, reader.options) {
-        reader.report(Severity::Warning, &MODSECURITY_SNIPPET, cause, fix);
+    if let Some((cause, fix)) = for_another_version(text, &reader.profile.environment) {
+        reader.report(Severity::Warning, Code::PartlyIgnored, &MODSECURITY_SNIPPET, cause, fix);
     }
     Some(confined)
-}
-
-fn for_another_version(text: &str, options: &Options) -> Option<(String, &'static str)> {
-    let settings = ["blocking_paranoia_level", "detection_paranoia_level", "early_blocking", "reporting_level"];
-    let found = settings.into_iter().find(|setting| text.contains(setting))?;
-    let cause = format!("{found} is of version 4 of the Core Rule Set, and version 3 ignores it");
-    options.waf.uses_installed_core_rules().then_some((cause, "mount version 4"))
 }

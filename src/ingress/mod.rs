@@ -1,74 +1,35 @@
-//! One Ingress to model and diagnostics, the way ingress-nginx renders it. One file for each annotation family.
+//! Turns Ingresses into model and diagnostics, the way ingress-nginx renders them.
+//!
+//! `parsed.rs` reads one Ingress, with one file for each annotation family. `hosts/` merges the Ingresses of a host.
 
-mod addresses;
-mod annotations;
+pub mod annotations;
 mod backend_tls;
-pub mod balancing;
+pub mod backend_users;
+mod balancing;
 mod certificates;
-pub mod client_certificates;
+pub mod classes;
+mod client_certificates;
 mod cors;
-mod error_pages;
 mod external_auth;
 mod fastcgi;
+mod findings;
 mod firewall;
+pub mod guards;
 mod headers;
-mod host_wishes;
-mod limits;
-pub mod match_modes;
+mod host_settings;
+pub mod hosts;
+mod inherited;
+mod match_modes;
+pub mod options;
+pub mod parsed;
+mod parts;
 mod passwords;
-pub mod profile;
 mod reader;
-pub mod reading;
-pub mod redirects;
-pub mod references;
+mod redirects;
 mod responses;
-pub mod rewrites;
-pub mod routes;
+mod rewrites;
+mod routes;
 pub mod rules;
-pub mod shared;
-pub mod snippets;
-mod streams;
+mod snippets;
 mod subrequests;
-mod telemetry;
-mod upstream;
-
-use std::sync::Arc;
-
-pub use reading::{Reading, read};
-
-use crate::geoip;
-use crate::model::key::Key;
-use crate::waf;
-
-pub const DEFAULT_PREFIX: &str = "nginx.ingress.kubernetes.io";
-
-/// The flags that bear on how an Ingress is read.
-#[derive(Clone)]
-pub struct Options {
-    pub annotations_prefix: String,
-    pub validate_annotations: bool,
-    pub deep_inspect: bool,
-    pub health_check_path: String,
-    pub https_port: u16,
-    pub waf: Arc<waf::Loader>,
-    pub geoip: Arc<geoip::Databases>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            annotations_prefix: DEFAULT_PREFIX.into(),
-            validate_annotations: true,
-            deep_inspect: true,
-            health_check_path: "/healthz".into(),
-            https_port: 443,
-            waf: Arc::default(),
-            geoip: Arc::default(),
-        }
-    }
-}
-
-pub fn key_of(object: &impl kube::Resource) -> Key {
-    let metadata = object.meta();
-    Key::new(metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
-}
+mod traces;

@@ -2,54 +2,38 @@
 
 use std::sync::Arc;
 
-use super::Options;
-use super::annotations::Spelling;
-use super::profile::Profile;
-use super::references::{Contents, Library, Lookup, Reference};
-use crate::model::diagnostic::{Diagnostic, Severity};
-use crate::model::key::Key;
-use crate::model::template::{Declared, Template};
+use super::annotations::Fingerprint;
+use super::findings::Findings;
+use super::options::Options;
+use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
+use crate::base::key::Key;
+use crate::config::profile::Profile;
+use crate::references::{Contents, Problem, Reference, Resolver, Unusable};
+use crate::script::template::{Declared, Template};
 use crate::settings::kinds::Text;
 use crate::settings::table::controller::ALLOW_CROSS_NAMESPACE_RESOURCES;
 use crate::settings::{Entry, Setting, Settings};
 
-/// What reading an Ingress found besides its model.
-#[derive(Default)]
-pub struct Findings {
-    pub diagnostics: Vec<Diagnostic>,
-    /// Everything that was looked up, found or not.
-    pub references: Vec<Reference>,
-    /// Something has not been fetched yet, so the model must not be served.
-    pub waiting: bool,
-    /// Something could not be fetched, so an earlier model is better than this one.
-    pub unreadable: bool,
-}
-
-impl Findings {
-    pub fn add(&mut self, diagnostic: Diagnostic) {
-        if !self.diagnostics.contains(&diagnostic) {
-            self.diagnostics.push(diagnostic);
-        }
-    }
-}
-
+/// The context in which one Ingress is read.
 pub struct Reader<'a> {
     pub key: &'a Key,
     pub options: &'a Options,
     pub profile: &'a Profile,
     pub settings: Settings<'a>,
-    pub library: &'a dyn Library,
+    pub resolver: &'a dyn Resolver,
     /// The annotations that the Ingress has, valid or not.
-    pub present: &'a [Spelling],
+    pub present: &'a [Fingerprint],
+    /// The variables that its templates may use.
     pub declared: Declared,
     pub findings: Findings,
 }
 
 impl Reader<'_> {
-    pub fn subject(&self, setting: &dyn Entry) -> String {
-        match setting.declaration().field.filter(|_| !self.has_annotation(setting)) {
-            Some(field) => format!("the ProxyConfig's {field}"),
-            None => format!("{}/{}", self.options.annotations_prefix, setting.declaration().key),
+    /// Where a setting comes from, as a diagnostic names it: the annotation, or else the field of the `ProxyConfig`.
+    pub fn field(&self, setting: &dyn Entry) -> Field {
+        match setting.declaration().field {
+            Some(field) if !self.has_annotation(setting) => Field::Inherited(field),
+            _ => Field::annotation(&self.options.annotations_prefix, setting.declaration().key),
         }
     }
 
@@ -59,12 +43,15 @@ impl Reader<'_> {
 
     /// Warns of each valid annotation whose name has this start, since it is read only where `condition` holds.
     pub fn warn_unread(&mut self, condition: &str, start: &str) {
-        for (key, _) in
-            self.present.iter().filter(|(key, _)| key.starts_with(start) && self.settings.annotations.has(key))
+        for (key, _) in self
+            .present
+            .iter()
+            .filter(|(key, _)| key.starts_with(start) && self.settings.annotations.has(key))
         {
-            let subject = format!("{}/{key}", self.options.annotations_prefix);
+            let field = Field::annotation(&self.options.annotations_prefix, key);
             self.findings.add(Diagnostic::warning(
-                subject,
+                Code::NoEffect,
+                field,
                 format!("it has an effect only where {condition}"),
                 "see to that, or remove it",
             ));
@@ -75,75 +62,92 @@ impl Reader<'_> {
         self.declared.template(text)
     }
 
+    /// Parses a setting's value as a template. A fault is reported as by `or_refuse`.
     pub fn template(&mut self, setting: &'static Setting<Text<String>>) -> Option<Template> {
         let parsed = self.parse_template(self.settings.get(setting)?);
         self.or_refuse(setting, parsed)
     }
 
-    /// For a value that nginx would not have loaded. A field's fault is not the Ingress's, so it only closes it.
+    /// Returns the value, or reports one that nginx would not have loaded. A faulty annotation refuses the Ingress. A
+    /// field's fault is not the Ingress's, so it only closes it.
     pub fn or_refuse<T>(&mut self, setting: &dyn Entry, outcome: Result<T, String>) -> Option<T> {
-        let severity = if self.has_annotation(setting) { Severity::Refuses } else { Severity::Closes };
-        outcome.map_err(|cause| self.report(severity, setting, cause, "correct it")).ok()
+        let severity = if self.has_annotation(setting) {
+            Severity::Refuses
+        } else {
+            Severity::Closes
+        };
+        match outcome {
+            Ok(value) => Some(value),
+            Err(cause) => {
+                self.report(severity, Code::InvalidValue, setting, cause, "correct it");
+                None
+            }
+        }
     }
 
+    /// Adds a diagnostic about a setting.
     pub fn report(
         &mut self,
         severity: Severity,
+        code: Code,
         setting: &dyn Entry,
         cause: impl Into<String>,
         fix: impl Into<String>,
     ) {
-        self.findings.add(Diagnostic::new(severity, self.subject(setting), cause, fix));
+        self.findings
+            .add(Diagnostic::new(severity, code, self.field(setting), cause, fix));
     }
 
     /// Reads a referenced object with `read`. When it is missing or `read` fails, that is reported with `severity`.
     pub fn fetch<T>(
         &mut self,
         reference: Reference,
-        subject: &str,
+        field: Field,
         severity: Severity,
-        read: impl FnOnce(&Arc<Contents>) -> Result<T, String>,
+        read: impl FnOnce(&Arc<Contents>) -> Result<T, Unusable>,
     ) -> Option<T> {
         self.findings.references.push(reference.clone());
-        let (cause, fix) = match self.library.look_up(&reference) {
-            Lookup::Unknown => {
-                self.findings.waiting = true;
-                return None;
+        match self.resolver.look_up(&reference).read(&reference, read) {
+            Ok(Some(value)) => return Some(value),
+            Ok(None) => self.findings.waiting = true,
+            Err(Problem { code, cause, fix }) => {
+                self.findings.unreadable |= code == Code::RefUnreadable;
+                self.findings
+                    .add(Diagnostic::new(severity, code, field, cause, fix).about(reference.object()));
             }
-            Lookup::Unreadable(error) => {
-                self.findings.unreadable = true;
-                (format!("{reference} cannot be read: {error}"), "it is tried again; check the controller's RBAC")
-            }
-            Lookup::Missing => (format!("{reference} does not exist"), "create it"),
-            Lookup::Found(contents) => match read(&contents) {
-                Ok(value) => return Some(value),
-                Err(cause) => (format!("{reference} is not usable: {cause}"), "correct it"),
-            },
-        };
-        self.findings.add(Diagnostic::new(severity, subject, cause, fix).about_reference());
+        }
         None
     }
 
-    /// The same for an object that an annotation names as `namespace/name`. Any failure closes the route.
+    /// Like `fetch`, for an object that an annotation names as `namespace/name`. Any failure closes the route.
     pub fn fetch_named<T>(
         &mut self,
         setting: &dyn Entry,
         name: &str,
         kind: fn(Key) -> Reference,
-        read: impl FnOnce(&Arc<Contents>) -> Result<T, String>,
+        read: impl FnOnce(&Arc<Contents>) -> Result<T, Unusable>,
     ) -> Option<T> {
         let own = &self.key.namespace;
-        let (cause, fix) = match Key::parse(name) {
+        let field = self.field(setting);
+        match Key::parse(name) {
             Ok(key) if key.namespace == *own || self.settings.value(&ALLOW_CROSS_NAMESPACE_RESOURCES) => {
-                return self.fetch(kind(key), &self.subject(setting), Severity::Closes, read);
+                return self.fetch(kind(key), field, Severity::Closes, read);
             }
-            Ok(key) => (
-                format!("{} is in another namespace", kind(key)),
-                format!("copy it to {own}, or set allowCrossNamespaceResources in the ProxyConfig"),
+            Ok(key) => {
+                let object = kind(key).object();
+                let cause = format!("{object} is in another namespace");
+                let fix = format!("copy it to {own}, or set allowCrossNamespaceResources in the ProxyConfig");
+                self.findings
+                    .add(Diagnostic::new(Severity::Closes, Code::RefNotPermitted, field, cause, fix).about(object));
+            }
+            Err(cause) => self.report(
+                Severity::Closes,
+                Code::InvalidValue,
+                setting,
+                cause,
+                format!("write {own}/NAME"),
             ),
-            Err(cause) => (cause, format!("write {own}/NAME")),
-        };
-        self.report(Severity::Closes, setting, cause, fix);
+        }
         None
     }
 }

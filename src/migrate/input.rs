@@ -30,8 +30,14 @@ impl<'a> Input<'a> {
     pub fn gather(documents: &'a [Document], arguments: &[String], choice: &Choice) -> Result<Self, String> {
         let workload = Workload::choose(documents, choice)?;
         let mut input = Self {
-            config_maps: documents.iter().filter(|document| document.kind() == "ConfigMap").collect(),
-            arguments: workload.iter().flat_map(|workload| workload.arguments.clone()).collect(),
+            config_maps: documents
+                .iter()
+                .filter(|document| document.kind() == "ConfigMap")
+                .collect(),
+            arguments: workload
+                .iter()
+                .flat_map(|workload| workload.arguments.clone())
+                .collect(),
             workload,
             values: Json::Null,
         };
@@ -55,25 +61,35 @@ impl<'a> Input<'a> {
                 continue;
             };
             let contents = Contents::parse(&format!("the values in {}", document.file), text);
-            contents.problems.first().map_or(Ok(()), |problem| Err(problem.to_string()))?;
-            contents.documents.iter().for_each(|values| self.add_values(&values.json));
+            if let Some(problem) = contents.problems.first() {
+                return Err(problem.to_string());
+            }
+            for values in &contents.documents {
+                self.add_values(&values.json);
+            }
         }
         Ok(())
     }
 
     fn add_values(&mut self, values: &Json) {
-        let subchart = SUBCHARTS.iter().find_map(|name| values.get(name).filter(|inner| inner.is_object()));
+        let subchart = SUBCHARTS
+            .iter()
+            .find_map(|name| values.get(name).filter(|inner| inner.is_object()));
         merge(&mut self.values, subchart.unwrap_or(values));
     }
 }
 
 pub fn strings(items: &[Json]) -> impl Iterator<Item = String> {
-    items.iter().map(|item| item.as_str().map_or_else(|| item.to_string(), Into::into))
+    items
+        .iter()
+        .map(|item| item.as_str().map_or_else(|| item.to_string(), Into::into))
 }
 
-/// As in Helm, null removes a key.
+/// Merges `over` into `base`. As in Helm, null removes a key.
 fn merge(base: &mut Json, over: &Json) {
-    let (Json::Object(entries), Json::Object(others)) = (&mut *base, over) else { return base.clone_from(over) };
+    let (Json::Object(entries), Json::Object(others)) = (&mut *base, over) else {
+        return base.clone_from(over);
+    };
     for (key, value) in others {
         if value.is_null() && entries.contains_key(key) {
             entries.remove(key);
@@ -83,14 +99,19 @@ fn merge(base: &mut Json, over: &Json) {
     }
 }
 
-/// Flags on lines of their own, or a command as it is typed in a shell. A value may have spaces.
+/// Splits text into flags: on lines of their own, or as a command is typed in a shell. A value may have spaces.
 fn split_flags(text: &str) -> Vec<String> {
     let mut flags: Vec<String> = Vec::new();
-    for word in text.replace(['"', '\''], "").split_whitespace().filter(|word| *word != "\\") {
-        match flags.last_mut() {
-            _ if word.starts_with('-') => flags.push(word.into()),
-            Some(flag) => *flag += &format!("{}{word}", if flag.contains('=') { ' ' } else { '=' }),
-            None => {}
+    for word in text
+        .replace(['"', '\''], "")
+        .split_whitespace()
+        .filter(|word| *word != "\\")
+    {
+        if word.starts_with('-') {
+            flags.push(word.into());
+        } else if let Some(flag) = flags.last_mut() {
+            flag.push(if flag.contains('=') { ' ' } else { '=' });
+            flag.push_str(word);
         }
     }
     flags
@@ -104,9 +125,16 @@ pub fn parse_flags(arguments: &[String], is_switch: impl Fn(&str) -> bool) -> Ve
         if flag.len() == word.len() || flag.is_empty() {
             continue;
         }
-        let (name, value) = flag.split_once('=').unwrap_or_else(|| {
-            (flag, words.next_if(|next| !is_switch(flag) && !next.starts_with('-')).map_or("true", String::as_str))
-        });
+        let (name, value) = match flag.split_once('=') {
+            Some(pair) => pair,
+            None if is_switch(flag) => (flag, "true"),
+            None => (
+                flag,
+                words
+                    .next_if(|next| !next.starts_with('-'))
+                    .map_or("true", String::as_str),
+            ),
+        };
         flags.push((name.into(), value.into()));
     }
     flags

@@ -3,9 +3,9 @@
 use serde::Serialize;
 use serde_json::{Map, Value as Json, json};
 
-use crate::ingress::Options;
-use crate::ingress::snippets::GlobalSnippets;
-use crate::model::diagnostic::Severity;
+use crate::base::diagnostic::Severity;
+use crate::config::environment::Environment;
+use crate::config::snippets::GlobalSnippets;
 use crate::settings::declaration::scalar_text;
 use crate::settings::table::Row;
 use crate::settings::table::telemetry::LOG_FORMAT_UPSTREAM;
@@ -25,12 +25,16 @@ pub struct Note {
     pub reason: String,
 }
 
+/// What is lost of a setting, mildest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     /// It is carried over, and does not mean quite the same.
     Nuance,
+    /// It is carried over, and lets in more than tidegate's default would.
+    Opening,
+    /// It is not carried over.
     Setting,
-    /// Its loss would let someone in.
+    /// It is not carried over, and that would let someone in.
     Guard,
 }
 
@@ -45,7 +49,12 @@ impl Migration {
             spec: &'a Map<String, Json>,
         }
         let metadata = json!({"name": "default"});
-        let config = ProxyConfig { api_version: "tidegate.dev/v1", kind: "ProxyConfig", metadata, spec: &self.spec };
+        let config = ProxyConfig {
+            api_version: "tidegate.dev/v1",
+            kind: "ProxyConfig",
+            metadata,
+            spec: &self.spec,
+        };
         Ok(serde_saphyr::to_string(&config)?)
     }
 
@@ -54,21 +63,27 @@ impl Migration {
     }
 
     pub(super) fn note(&mut self, loss: Loss, setting: &str, reason: impl Into<String>) {
-        self.notes.push(Note { loss, setting: setting.into(), reason: reason.into() });
+        self.notes.push(Note {
+            loss,
+            setting: setting.into(),
+            reason: reason.into(),
+        });
     }
 
+    /// Notes a setting that is not carried over.
     pub(super) fn leave(&mut self, setting: &str, reason: impl Into<String>) {
         self.note(Loss::Setting, setting, reason);
     }
 
-    /// A later flag replaces an earlier one of its name.
+    /// Adds a flag, in place of an earlier one of its name.
     pub(super) fn flag(&mut self, name: &str, value: &str) {
         let start = format!("--{name}=");
         self.flags.retain(|flag| !flag.starts_with(&start));
         self.flags.push(start + value);
     }
 
-    /// `name` is what the user called the setting, and `value` is in ingress-nginx's spelling.
+    /// Carries a setting over, or notes why not. `name` is what the user called it, and `value` is in ingress-nginx's
+    /// spelling.
     pub(super) fn carry(&mut self, name: &str, row: Row, value: &Json) {
         let text = scalar_text(value);
         let is_blank = value.is_null() || text.as_ref().is_ok_and(|text| text.trim().is_empty());
@@ -79,7 +94,11 @@ impl Migration {
             },
             Row::Unsupported(declaration) => {
                 let is_off = is_blank || matches!(text.as_deref(), Ok("false" | "0"));
-                self.note(Loss::of(declaration.guard && !is_off), name, declaration.unsupported.unwrap_or_default());
+                self.note(
+                    Loss::of(declaration.guard && !is_off),
+                    name,
+                    declaration.unsupported.unwrap_or_default(),
+                );
             }
         }
     }
@@ -87,35 +106,48 @@ impl Migration {
     /// Takes a value in a `ProxyConfig`'s spelling, if the spec will be accepted with it.
     pub(super) fn set(&mut self, name: &str, entry: &dyn Entry, value: Result<Json, String>) {
         let declaration = entry.declaration();
-        match (value.and_then(|value| entry.parse_field(&value).map(|_| value)), declaration.field) {
+        match (
+            value.and_then(|value| entry.parse_field(&value).map(|_| value)),
+            declaration.field,
+        ) {
             (Ok(value), Some(field)) => drop(self.spec.insert(field.into(), value)),
             (Ok(_), None) => self.note(Loss::of(declaration.guard), name, "a ProxyConfig has no field for it"),
             (Err(cause), _) => self.note(Loss::of(declaration.guard), name, cause),
         }
     }
 
-    /// What is wrong only with the fields together. Just the log's format can be done without.
+    /// Notes what is wrong only with the fields together. A faulty log format is dropped, since the spec can do without
+    /// it.
     pub(super) fn check_as_a_whole(mut self) -> Self {
-        let Ok(spec) = spec::parse(&Json::Object(self.spec.clone())) else { return self };
-        let findings = GlobalSnippets::new(&spec.values, &Options::default()).diagnostics;
+        let Ok(spec) = spec::parse(&Json::Object(self.spec.clone())) else {
+            return self;
+        };
+        let findings = GlobalSnippets::new(&spec.values, &Environment::default()).diagnostics;
         for finding in findings.into_iter().filter(|each| each.severity != Severity::Warning) {
+            let subject = finding.field.to_string();
             let format = &LOG_FORMAT_UPSTREAM.declaration;
-            if finding.subject.strip_prefix("spec.") == format.field {
+            if subject.strip_prefix("spec.") == format.field {
                 self.spec.retain(|field, _| Some(&**field) != format.field);
                 self.leave(format.key, finding.cause);
             } else {
-                let reason = format!("{}; the ProxyConfig is not accepted until that is corrected", finding.cause);
-                self.note(Loss::Nuance, &finding.subject, reason);
+                let reason = format!(
+                    "{}; the ProxyConfig is not accepted until that is corrected",
+                    finding.cause
+                );
+                self.note(Loss::Nuance, &subject, reason);
             }
         }
         self
     }
 
+    /// Converts a value to a `ProxyConfig`'s spelling. A list that is no guard keeps its good entries.
     fn field_value(&mut self, name: &str, entry: &dyn Entry, text: &str, value: &Json) -> Result<Json, String> {
         entry.to_field(text).or_else(|cause| {
             if entry.schema().get("items").is_some() && !entry.declaration().guard {
                 let mut skip = |cause: &String| self.leave(name, format!("one entry: {cause}"));
-                let good = text.split(',').filter(|item| entry.to_field(item).inspect_err(&mut skip).is_ok());
+                let good = text
+                    .split(',')
+                    .filter(|item| entry.to_field(item).inspect_err(&mut skip).is_ok());
                 entry.to_field(&good.collect::<Vec<_>>().join(","))
             } else if value.is_boolean() && entry.parse_field(value).is_ok() {
                 // YAML reads an unquoted `on` or `off` as a boolean.

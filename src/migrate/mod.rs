@@ -6,13 +6,13 @@ mod migration;
 mod nginx;
 pub mod nginx_flags;
 mod traefik;
+mod trust;
 mod workload;
 
+use crate::base::key::Key;
+use crate::sources::manifest::Document;
 use input::Input;
 pub use migration::{Loss, Migration};
-
-use crate::model::key::Key;
-use crate::sources::manifest::Document;
 
 /// Which controller is meant, where the input has several.
 #[derive(Default)]

@@ -43,7 +43,11 @@ const GROUPS: &[Group] = &[
          size-buckets exclude-socket-metrics validating-webhook validating-webhook-certificate validating-webhook-key \
          maxmind-edition-ids",
     ),
-    group(Refused("settings are in a ProxyConfig, which `tidegate migrate` makes from the ConfigMap"), "", "configmap"),
+    group(
+        Refused("settings are in a ProxyConfig, which `tidegate migrate` makes from the ConfigMap"),
+        "",
+        "configmap",
+    ),
     group(
         Ignored("a change costs no reload; --throttle-duration sets a least time between two"),
         "",
@@ -55,10 +59,26 @@ const GROUPS: &[Group] = &[
         "tcp-services-configmap udp-services-configmap",
     ),
     group(Ignored("watches keep every object current"), "", "sync-period"),
-    group(Ignored("a status is never cleared on shutdown"), "update-status-on-shutdown", ""),
-    group(Ignored("the webhook compiles only the hosts of the Ingress"), "disable-full-test", ""),
-    group(Ignored("put the intermediate certificates in the Secret"), "enable-ssl-chain-completion", ""),
-    group(Ignored("there are no native histograms"), "", "bucket-factor max-buckets"),
+    group(
+        Ignored("a status is never cleared on shutdown"),
+        "update-status-on-shutdown",
+        "",
+    ),
+    group(
+        Ignored("the webhook compiles only the hosts of the Ingress"),
+        "disable-full-test",
+        "",
+    ),
+    group(
+        Ignored("put the intermediate certificates in the Secret"),
+        "enable-ssl-chain-completion",
+        "",
+    ),
+    group(
+        Ignored("there are no native histograms"),
+        "",
+        "bucket-factor max-buckets",
+    ),
     group(
         Ignored("nothing is downloaded; have geoipupdate write the databases to --geoip-dir"),
         "",
@@ -70,7 +90,11 @@ const GROUPS: &[Group] = &[
         "default-server-port dynamic-configuration-retries health-check-timeout internal-logger-address \
          monitor-max-batch-size post-shutdown-grace-period ssl-passthrough-proxy-port status-port stream-port",
     ),
-    group(Ignored("there is no Go profiler"), "profiling", "profiler-address profiler-port"),
+    group(
+        Ignored("there is no Go profiler"),
+        "profiling",
+        "profiler-address profiler-port",
+    ),
     group(
         Ignored("logs go to stderr, as --v and --log-format say"),
         "add_dir_header alsologtostderr legacy_stderr_threshold_behavior logtostderr one_output skip_headers \
@@ -82,7 +106,11 @@ const GROUPS: &[Group] = &[
 pub fn all() -> impl Iterator<Item = Flag> {
     GROUPS.iter().flat_map(|group| {
         let flags = |names: &'static str, is_switch| {
-            names.split_whitespace().map(move |name| Flag { name, is_switch, fate: group.fate })
+            names.split_whitespace().map(move |name| Flag {
+                name,
+                is_switch,
+                fate: group.fate,
+            })
         };
         flags(group.switches, true).chain(flags(group.others, false))
     })

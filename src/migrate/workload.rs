@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use super::input::{parse_flags, strings};
 use super::{Choice, nginx_flags};
-use crate::model::key::Key;
+use crate::base::key::Key;
 use crate::sources::manifest::{Document, items};
 
 pub struct Workload {
@@ -28,8 +28,14 @@ impl Workload {
             all.retain(|workload| workload.config_map() == choice.config_map);
         }
         if all.len() > 1 {
-            let names = all.iter().map(|workload| workload.key.to_string()).collect::<Vec<_>>().join(", ");
-            return Err(format!("there are several controllers; give one of them to --controller: {names}"));
+            let names = all
+                .iter()
+                .map(|workload| workload.key.to_string())
+                .collect::<Vec<_>>()
+                .join(", ");
+            return Err(format!(
+                "there are several controllers; give one of them to --controller: {names}"
+            ));
         }
         Ok(all.pop())
     }
@@ -45,16 +51,21 @@ impl Workload {
             "Pod" => &document.json,
             _ => return None,
         };
-        items(&pod["spec"]["containers"]).iter().find_map(|container| Self::of_container(document.key(), container))
+        items(&pod["spec"]["containers"])
+            .iter()
+            .find_map(|container| Self::of_container(document.key(), container))
     }
 
     fn of_container(key: Key, container: &Json) -> Option<Self> {
-        let mut arguments: Vec<_> =
-            strings(items(&container["command"])).chain(strings(items(&container["args"]))).collect();
+        let mut arguments: Vec<_> = strings(items(&container["command"]))
+            .chain(strings(items(&container["args"])))
+            .collect();
         for variable in items(&container["env"]) {
             let is_namespace = variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace";
             let value = variable["value"].as_str().or(is_namespace.then_some(&key.namespace));
-            let (Some(name), Some(value)) = (variable["name"].as_str(), value) else { continue };
+            let (Some(name), Some(value)) = (variable["name"].as_str(), value) else {
+                continue;
+            };
             fill_in(&mut arguments, name, value);
             if let Some(option) = name.strip_prefix("TRAEFIK_") {
                 arguments.push(format!("--{}={value}", option.replace('_', ".").to_lowercase()));
@@ -64,20 +75,31 @@ impl Workload {
         let image = container["image"].as_str().unwrap_or_default();
         let is_nginx = image.contains("ingress-nginx/controller")
             || arguments.iter().any(|word| word.ends_with("/nginx-ingress-controller"));
-        let is_traefik = arguments.iter().any(|word| word.to_lowercase().contains("providers.kubernetesingressnginx"));
-        let mounts =
-            items(&container["volumeMounts"]).iter().filter_map(|mount| Some(mount["mountPath"].as_str()?.into()));
-        (is_nginx || is_traefik).then(|| Self { key, is_nginx, arguments, mounts: mounts.collect() })
+        let is_traefik = arguments
+            .iter()
+            .any(|word| word.to_lowercase().contains("providers.kubernetesingressnginx"));
+        let mounts = items(&container["volumeMounts"])
+            .iter()
+            .filter_map(|mount| Some(mount["mountPath"].as_str()?.into()));
+        if !is_nginx && !is_traefik {
+            return None;
+        }
+        Some(Self {
+            key,
+            is_nginx,
+            arguments,
+            mounts: mounts.collect(),
+        })
     }
 }
 
 /// A reference may not grow an argument past this, however the variables refer to each other.
-const LONGEST_ARGUMENT: usize = 64 << 10;
+const MAX_ARGUMENT_LENGTH: usize = 64 << 10;
 
 fn fill_in(arguments: &mut [String], name: &str, value: &str) {
     let reference = format!("$({name})");
     for word in arguments {
-        if (1..=LONGEST_ARGUMENT).contains(&(word.matches(&reference).count() * (word.len() + value.len()))) {
+        if (1..=MAX_ARGUMENT_LENGTH).contains(&(word.matches(&reference).count() * (word.len() + value.len()))) {
             *word = word.replace(&reference, value);
         }
     }

@@ -2,89 +2,136 @@
 
 use std::fmt;
 use std::net::SocketAddr;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use md5::{Digest, Md5};
 
-use super::attached::Attached;
 use super::balancing::{Affinity, Balancing, Canary};
-use super::key::Key;
 use super::streams::Transport;
+use crate::base::attached::Attached;
+use crate::base::key::Key;
 
+/// The `$proxy_upstream_name` of the default backend.
 pub const DEFAULT_UPSTREAM_NAME: &str = "upstream-default-backend";
-/// Stand-ins for a port, which both mean the Service's first. No port can have these names.
-const OF_GLOBAL_DEFAULT: &str = "*";
-const OF_CUSTOM_DEFAULT: &str = "";
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct BackendKey(Arc<str>);
+/// A port of a Service, as Kubernetes lets one be named.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PortRef {
+    Number(u16),
+    Name(String),
+}
 
-impl BackendKey {
-    /// The port is a number or a name.
-    pub fn new(service: &Key, port: &str) -> Self {
-        Self(format!("{service}:{port}").into())
+impl PortRef {
+    pub fn parse(text: &str) -> Self {
+        text.parse().map_or_else(|_| Self::Name(text.into()), Self::Number)
     }
 
-    /// That of a TCP or UDP service is its own, so that no annotation of an Ingress bears on it.
-    pub fn of_stream(service: &Key, port: &str, transport: Transport) -> Self {
-        Self::new(service, &format!("{port}/{}", transport.as_str()))
-    }
-
-    /// `None` is the backend of an Ingress.
-    pub fn transport(&self) -> Option<Transport> {
-        let (_, name) = self.0.split_once(':')?.1.split_once('/')?;
-        Transport::ALL.into_iter().find(|transport| transport.as_str() == name)
-    }
-
-    pub fn global_default(service: &Key) -> Self {
-        Self::new(service, OF_GLOBAL_DEFAULT)
-    }
-
-    /// The Service of a `default-backend` annotation.
-    pub fn custom_default(service: &Key) -> Self {
-        Self::new(service, OF_CUSTOM_DEFAULT)
-    }
-
-    pub fn id(&self) -> &Arc<str> {
-        &self.0
-    }
-
-    pub fn service(&self) -> Key {
-        let (namespace, rest) = self.0.split_once('/').unwrap_or_default();
-        Key::new(namespace, rest.split_once(':').unwrap_or_default().0)
-    }
-
-    /// `None` is the Service's first port.
-    pub fn port(&self) -> Option<&str> {
-        Some(self.port_text()).filter(|port| ![OF_GLOBAL_DEFAULT, OF_CUSTOM_DEFAULT].contains(port))
-    }
-
-    fn port_text(&self) -> &str {
-        let port = self.0.split_once(':').unwrap_or_default().1;
-        port.split_once('/').map_or(port, |(port, _)| port)
-    }
-
-    /// What ingress-nginx calls it in `$proxy_upstream_name`.
-    pub fn upstream_name(&self) -> String {
-        let Key { namespace, name } = self.service();
-        match self.port_text() {
-            OF_GLOBAL_DEFAULT => DEFAULT_UPSTREAM_NAME.into(),
-            OF_CUSTOM_DEFAULT => format!("custom-default-backend-{namespace}-{name}"),
-            port => match self.transport() {
-                Some(transport) => format!("{}-{namespace}-{name}-{port}", transport.in_lower_case()),
-                None => format!("{namespace}-{name}-{port}"),
-            },
+    pub fn number(&self) -> Option<u16> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Name(_) => None,
         }
     }
 }
 
-impl fmt::Debug for BackendKey {
+impl fmt::Display for PortRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Name(name) => f.write_str(name),
+        }
     }
 }
 
-#[derive(Clone, Debug)]
+/// What a backend is used for. Each use has a backend of its own, so the balancing, affinity and canary that
+/// Ingresses ask for reach no other traffic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Scope {
+    Ingress,
+    /// The `ProxyConfig`'s `defaultBackendService`.
+    GlobalDefault,
+    /// The Service of a `default-backend` annotation.
+    CustomDefault,
+    /// A TCP or UDP service.
+    Stream(Transport),
+}
+
+/// What a [`BackendKey`] consists of.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct KeyFields {
+    pub service: Key,
+    /// The Service's port. `None` is its first.
+    pub port: Option<PortRef>,
+    pub scope: Scope,
+}
+
+/// The name of a backend. Clones share their fields.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BackendKey(Arc<KeyFields>);
+
+impl BackendKey {
+    pub fn new(service: &Key, port: Option<PortRef>, scope: Scope) -> Self {
+        Self(Arc::new(KeyFields {
+            service: service.clone(),
+            port,
+            scope,
+        }))
+    }
+
+    /// A key that sorts before every other of the Service.
+    pub fn first_of(service: &Key) -> Self {
+        Self::new(service, None, Scope::Ingress)
+    }
+
+    /// The transport of a TCP or UDP service, or `None` for a backend that takes HTTP requests.
+    pub fn transport(&self) -> Option<Transport> {
+        match self.scope {
+            Scope::Stream(transport) => Some(transport),
+            Scope::Ingress | Scope::GlobalDefault | Scope::CustomDefault => None,
+        }
+    }
+
+    /// The port's number or name, or nothing for the Service's first.
+    pub fn port_text(&self) -> String {
+        self.port.as_ref().map(ToString::to_string).unwrap_or_default()
+    }
+
+    /// What ingress-nginx calls it in `$proxy_upstream_name`.
+    pub fn upstream_name(&self) -> String {
+        let Key { namespace, name } = &self.service;
+        let port = self.port_text();
+        match self.scope {
+            Scope::Ingress => format!("{namespace}-{name}-{port}"),
+            Scope::GlobalDefault => DEFAULT_UPSTREAM_NAME.into(),
+            Scope::CustomDefault => format!("custom-default-backend-{namespace}-{name}"),
+            Scope::Stream(transport) => format!("{}-{namespace}-{name}-{port}", transport.in_lower_case()),
+        }
+    }
+}
+
+impl Deref for BackendKey {
+    type Target = KeyFields;
+
+    fn deref(&self) -> &KeyFields {
+        &self.0
+    }
+}
+
+/// Writes the name that the backend has in `dump` and the log.
+impl fmt::Display for BackendKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.service, self.port_text())?;
+        match self.scope {
+            Scope::Ingress | Scope::CustomDefault => Ok(()),
+            Scope::GlobalDefault => f.write_str("*"),
+            Scope::Stream(transport) => write!(f, "/{}", transport.as_str()),
+        }
+    }
+}
+
+/// A backend's endpoints, and how requests are shared among them.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Backend {
     pub key: BackendKey,
     pub upstream_name: String,
@@ -92,25 +139,27 @@ pub struct Backend {
     pub balancing: Balancing,
     pub affinity: Option<Arc<Affinity>>,
     pub canary: Option<Canary>,
-    /// The Service's UID. Replicas share it and clients do not, so a cookie cannot be traced back to an address.
+    /// The salt of affinity cookies, which is the Service's UID. Replicas share it and clients do not, so a cookie
+    /// cannot be traced back to an address.
     pub salt: String,
     pub balancer: Attached,
 }
 
 impl Backend {
-    /// Names the backend in affinity cookies. It is ingress-nginx's, so a client stays on its side of a canary.
+    /// The backend's name in affinity cookies. It equals ingress-nginx's, so a client stays on its side of a canary.
     pub fn tag(&self) -> String {
         let md5 = |text: &str| hex::encode(Md5::digest(text));
         md5(&(md5(&self.upstream_name) + &self.upstream_name))
     }
 }
 
+/// The addresses behind a backend.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Endpoints {
+    /// The addresses of pods. Both lists are sorted.
     Pods {
-        /// Both sorted.
         ready: Vec<SocketAddr>,
-        /// Terminating, but still serving.
+        /// The pods that are terminating, but still serving.
         draining: Vec<SocketAddr>,
     },
     /// An ExternalName, resolved when it is used.
@@ -119,7 +168,10 @@ pub enum Endpoints {
 
 impl Default for Endpoints {
     fn default() -> Self {
-        Self::Pods { ready: Vec::new(), draining: Vec::new() }
+        Self::Pods {
+            ready: Vec::new(),
+            draining: Vec::new(),
+        }
     }
 }
 

@@ -1,42 +1,47 @@
 //! Settings that hold for every connection, before any route is known.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::client::Trust;
-use super::map::Map;
 use super::observe::Observation;
-use super::ranges::Ranges;
 use super::streams::Streams;
+use super::trust::Trust;
+use crate::base::ranges::Ranges;
+use crate::geoip::Databases;
+use crate::script::map::Map;
 
-/// Loopback, link-local and unspecified addresses.
+/// The default for denied upstreams: loopback, link-local and unspecified addresses.
 pub const DENIED_UPSTREAMS: &str = "127.0.0.0/8, ::1/128, 169.254.0.0/16, fe80::/10, 0.0.0.0/8, ::/128";
-/// Without a cluster, backends are on loopback.
+/// The default without a cluster. It allows loopback, since the backends are there.
 pub const DENIED_UPSTREAMS_FOR_FILES: &str = "169.254.0.0/16, fe80::/10, 0.0.0.0/8, ::/128";
 
+/// The part of a snapshot that belongs to no listener, host or backend.
 #[derive(Clone, Debug, Default)]
 pub struct Global {
     pub downstream: Downstream,
     pub trust: Trust,
     /// The `map` and `geo` variables.
-    pub maps: std::collections::BTreeMap<std::sync::Arc<str>, Map>,
-    pub geoip: Option<std::sync::Arc<crate::geoip::Databases>>,
+    pub maps: BTreeMap<Arc<str>, Map>,
+    pub geoip: Option<Arc<Databases>>,
     pub pool: PoolLimits,
     pub generate_request_id: bool,
     pub resolve_ipv6: bool,
-    /// Where a tenant may not point the proxy.
+    /// The addresses that a tenant may not point the proxy at.
     pub denied_upstreams: Ranges,
-    /// Longest drain at shutdown.
+    /// How long connections may drain at shutdown.
     pub drain_timeout: Duration,
     pub observation: Observation,
     pub streams: Streams,
 }
 
+/// The settings of clients' connections.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Downstream {
     pub header_timeout: Duration,
-    /// How long a client may take nothing of a response.
+    /// How long a client may go without reading any of a response.
     pub send_timeout: Duration,
-    /// Zero turns keep-alive off.
+    /// The keep-alive timeout. Zero turns keep-alive off.
     pub idle_timeout: Duration,
     pub requests_per_connection: u64,
     pub header_limits: HeaderLimits,
@@ -47,15 +52,17 @@ pub struct Downstream {
     pub underscores_are_valid: bool,
 }
 
+/// The most bytes that one line of a request's head, and the whole head, may have.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct HeaderLimits {
     pub line: usize,
     pub total: usize,
 }
 
+/// The limits on pooled upstream connections.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PoolLimits {
-    /// Per worker, all backends together.
+    /// How many idle connections each worker keeps, for all backends together.
     pub idle_connections: usize,
     pub idle_timeout: Duration,
     pub lifetime: Duration,

@@ -1,48 +1,15 @@
-//! What the proxy executes. Everything in a [`Snapshot`] is immutable, and nothing here does I/O, so tools can
-//! run the same router and rewrites as the proxy.
+//! The configuration that the proxy serves. It is plain, immutable data: `compile` makes it and `engine` runs it.
 
-pub mod access;
-pub mod admission;
-pub mod aliases;
-pub mod attached;
 pub mod backend;
 pub mod balancing;
-pub mod body_filters;
-pub mod certificate;
-pub mod ciphers;
-pub mod client;
-pub mod diagnostic;
-pub mod error_page;
-pub mod exchange;
-pub mod expires;
-pub mod fastcgi;
-pub mod firewall;
 pub mod global;
-pub mod headers;
-pub mod host;
-pub mod key;
-pub mod map;
+pub mod hosts;
+pub mod listener;
 pub mod observe;
-pub mod passwords;
-pub mod path;
-pub mod pattern;
-mod prefixes;
-pub mod proxying;
-pub mod ranges;
-pub mod request_headers;
-pub mod responses;
-pub mod rewrite;
+pub mod reason;
 pub mod route;
-pub mod router;
-pub mod routing;
-pub mod script;
-pub mod sharded;
 pub mod snapshot;
 pub mod stream_log;
 pub mod streams;
-pub mod template;
 pub mod tls;
-pub mod trust_store;
-pub mod url;
-mod values;
-pub mod variable;
+pub mod trust;

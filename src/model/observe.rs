@@ -4,30 +4,31 @@ use std::any::Any;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::pattern::TextMatcher;
-use super::template::Template;
+use crate::base::pattern::TextMatcher;
+use crate::script::template::Template;
 
-/// The variables that a traced request has.
+/// The names of the variables that a traced request has.
 pub const TRACE_ID: &str = "opentelemetry_trace_id";
 pub const SPAN_ID: &str = "opentelemetry_span_id";
 pub const TRACEPARENT: &str = "opentelemetry_context_traceparent";
 
-/// For the whole proxy.
+/// The settings of logs and traces that hold for the whole proxy.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     pub access_log: Option<AccessLog>,
     pub error_log: ErrorLog,
     pub trace_export: TraceExport,
     pub trace_reconciles: bool,
-    /// The access log or a span's name reads the response's headers.
+    /// Whether the access log or a span's name reads the response's headers.
     pub reads_response: bool,
 }
 
+/// The settings of the log of requests.
 #[derive(Clone, Debug)]
 pub struct AccessLog {
     pub format: Template,
     pub escape: Escape,
-    /// Compared with the target as the client typed it.
+    /// The targets that are not logged. They are compared with the target as the client typed it.
     pub skipped: Vec<TextMatcher>,
     pub subrequests: bool,
     pub destination: LogDestination,
@@ -42,28 +43,29 @@ pub enum Escape {
     LineBreaks,
 }
 
-/// What the workers say about requests and connections.
+/// The settings of the log in which workers report on requests and connections.
 #[derive(Clone, Debug, Default)]
 pub struct ErrorLog {
-    /// Without one, `--v` decides.
+    /// The least severe level that is logged. Without one, `--v` decides.
     pub level: Option<tracing::Level>,
     pub destination: LogDestination,
 }
 
+/// Where a log's lines are written.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum LogDestination {
     Stdout,
     #[default]
     Stderr,
     File(PathBuf),
-    /// UDP, as `host:port`.
+    /// A syslog server over UDP, as `host:port`.
     Syslog(String),
 }
 
-/// What is not set is left to the `OTEL_*` variables.
+/// How spans are exported. What is not set here is left to the `OTEL_*` variables.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TraceExport {
-    /// As `host:port`.
+    /// The collector's `host:port`.
     pub collector: Option<String>,
     pub service_name: Option<String>,
     pub sampling: Option<Sampling>,
@@ -72,15 +74,16 @@ pub struct TraceExport {
     pub delay: Option<Duration>,
 }
 
+/// Which traces are kept.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sampling {
     /// The share of traces that is kept, from 0 to 1.
     pub ratio: f64,
-    /// The client's decision, where there is one, comes first.
+    /// Whether the client's decision, if it sent one, overrides the ratio.
     pub parent_based: bool,
 }
 
-/// For one route. By default it is logged and not traced.
+/// The settings of logs and traces for one route. By default it is logged and not traced.
 #[derive(Clone, Debug, Default)]
 pub struct RouteObservation {
     pub unlogged: bool,
@@ -94,10 +97,11 @@ impl RouteObservation {
     }
 }
 
+/// The settings of a route that is traced.
 #[derive(Clone, Debug)]
 pub struct RouteTracing {
     pub span_name: Option<Template>,
-    /// Continues the trace that the client names.
+    /// Whether the trace that the client names is continued.
     pub trusts_client: bool,
 }
 

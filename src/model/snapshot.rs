@@ -1,63 +1,49 @@
 //! One consistent configuration. A request is routed by the snapshot that was current when it arrived.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
-use super::aliases::Aliases;
-use super::backend::Backend;
-use super::certificate::Certificate;
+use super::backend::{Backend, BackendKey};
 use super::global::Global;
-use super::host::{Host, HostCertificate};
-use super::sharded::Sharded;
-use super::streams::Passthrough;
+use super::hosts::table::HostTable;
+use super::listener::{Listener, ListenerId};
+use super::streams::{Port, StreamService};
+use crate::base::sharded::Sharded;
 
-/// The name of the host that takes every request no other host does.
-pub const CATCH_ALL: &str = "_";
-
+/// Everything that the proxy serves at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub global: Arc<Global>,
-    /// By name, where `*.example.com` stands for one label.
-    pub hosts: Sharded<Arc<Host>>,
-    /// The hosts that only redirect to or from www.
-    pub redirects: Sharded<Arc<Host>>,
-    pub aliases: Aliases,
-    /// By the whole name.
-    pub passthrough: Arc<HashMap<String, Arc<Passthrough>>>,
-    pub catch_all: Arc<Host>,
-    pub backends: Sharded<Arc<Backend>>,
-    /// Without one, the proxy makes its own.
-    pub default_certificate: Option<Arc<Certificate>>,
+    pub listeners: BTreeMap<ListenerId, Listener>,
+    pub backends: Sharded<Arc<Backend>, BackendKey>,
 }
 
 impl Snapshot {
-    /// `name` is in lower case, without a port or a final dot.
-    pub fn host(&self, name: &str) -> &Arc<Host> {
-        self.hosts.get(name).unwrap_or_else(|| self.broader_host(name))
+    /// The hosts of a listener. One that is gone has none, so its open connections get 404.
+    pub fn hosts(&self, listener: ListenerId) -> &HostTable {
+        static NONE: LazyLock<HostTable> = LazyLock::new(HostTable::default);
+        match self.listeners.get(&listener) {
+            Some(Listener::Http { hosts, .. }) => hosts,
+            Some(Listener::Relay(_)) | None => &NONE,
+        }
     }
 
-    /// The host that takes a name which has none of its own, in nginx's order.
-    pub fn broader_host(&self, name: &str) -> &Arc<Host> {
-        (self.redirects.get(name))
-            .or_else(|| self.hosts.get(self.aliases.by_name(name)?))
-            .or_else(|| self.wildcard_host(name))
-            .or_else(|| self.hosts.get(self.aliases.by_regex(name)?))
-            .unwrap_or(&self.catch_all)
+    /// The host tables of all listeners. A table that several share comes once.
+    pub fn host_tables(&self) -> impl Iterator<Item = &HostTable> {
+        let mut tables = BTreeMap::new();
+        for listener in self.listeners.values() {
+            if let Listener::Http { hosts, .. } = listener {
+                tables.insert(Arc::as_ptr(hosts), &**hosts);
+            }
+        }
+        tables.into_values()
     }
 
-    fn wildcard_host(&self, name: &str) -> Option<&Arc<Host>> {
-        let (label, parent) = name.split_once('.')?;
-        let plain = !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_');
-        self.hosts.get(&format!("*.{parent}")).filter(|_| plain)
+    pub fn stream_service(&self, port: Port) -> Option<&Arc<StreamService>> {
+        self.listeners.get(&ListenerId::Port(port))?.stream_service()
     }
 
-    /// A host without a certificate borrows its wildcard's, even from another Ingress (`certificate.lua`).
-    pub fn certificate(&self, name: &str) -> Option<&HostCertificate> {
-        let own = self.hosts.get(name).or_else(|| self.redirects.get(name)).and_then(|host| host.certificate.as_ref());
-        let of_alias = || {
-            let certificate = self.hosts.get(self.aliases.by_name(name)?)?.certificate.as_ref()?;
-            matches!(certificate, HostCertificate::Own(own) if own.covers(name)).then_some(certificate)
-        };
-        own.or_else(of_alias).or_else(|| self.wildcard_host(name)?.certificate.as_ref())
+    pub fn stream_services(&self) -> impl Iterator<Item = &Arc<StreamService>> {
+        self.listeners.values().filter_map(Listener::stream_service)
     }
 }

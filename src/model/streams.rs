@@ -1,21 +1,20 @@
 //! Traffic that is relayed unread: TCP and UDP services, and TLS that is passed through.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderMap;
 
-use super::access::Access;
-use super::attached::Attached;
 use super::backend::BackendKey;
-use super::client::Trust;
-use super::key::Key;
+use super::route::access::Access;
 use super::stream_log::StreamLog;
+use super::trust::Trust;
+use crate::base::attached::Attached;
+use crate::base::object::ObjectRef;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// The transport protocol of a relayed service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Transport {
     Tcp,
     Udp,
@@ -24,7 +23,7 @@ pub enum Transport {
 impl Transport {
     pub const ALL: [Self; 2] = [Self::Tcp, Self::Udp];
 
-    /// As Kubernetes and nginx's `$protocol` spell it.
+    /// The name as Kubernetes and nginx's `$protocol` write it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Tcp => "TCP",
@@ -40,6 +39,7 @@ impl Transport {
     }
 }
 
+/// A TCP or UDP port of the proxy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Port {
     pub transport: Transport,
@@ -52,21 +52,22 @@ impl fmt::Display for Port {
     }
 }
 
+/// The settings that all TCP and UDP services share.
 #[derive(Clone, Debug, Default)]
 pub struct Streams {
-    pub services: BTreeMap<Port, Arc<StreamService>>,
     pub proxy_header_timeout: Duration,
     pub connect_timeout: Duration,
     pub idle_timeout: Duration,
-    /// The replies to each datagram, after which its session is over.
+    /// How many replies are expected to each datagram. After them its session is over.
     pub responses: u64,
-    /// The first included.
+    /// The most tries, counting the first.
     pub tries: usize,
     /// No try starts after this time.
     pub retry_timeout: Duration,
     pub log: Option<StreamLog>,
 }
 
+/// A port whose traffic is relayed to one backend.
 #[derive(Clone, Debug)]
 pub struct StreamService {
     pub port: Port,
@@ -81,11 +82,11 @@ pub struct StreamService {
 /// A host whose TLS connections are not terminated.
 #[derive(Debug)]
 pub struct Passthrough {
-    /// The one that has the path `/`.
-    pub ingress: Key,
-    /// `None` while a guard cannot be enforced, which closes every connection.
+    /// The object that has the path `/`.
+    pub owner: ObjectRef,
+    /// Where connections go. `None` while a guard cannot be enforced, which closes every connection.
     pub backend: Option<BackendKey>,
-    /// Only its address lists count.
+    /// The guards of the path `/`, of which only the address lists count.
     pub access: Access,
     pub connect_timeout: Duration,
     pub logged: bool,
@@ -93,9 +94,13 @@ pub struct Passthrough {
 }
 
 impl Passthrough {
+    /// Whether the address lists let this client connect.
     pub fn admits(&self, client: IpAddr, trust: &Trust) -> bool {
         let strategy = trust.allow_list_strategy.as_ref();
-        let tested = || strategy.map_or(Some(client), |strategy| strategy.choose(client, &HeaderMap::new()));
+        let tested = || match strategy {
+            Some(strategy) => strategy.choose(client, &HeaderMap::new()),
+            None => Some(client),
+        };
         !self.access.blocked.contains(client) && self.access.admits(client, tested) != Some(false)
     }
 }

@@ -1,18 +1,17 @@
 //! How handshakes are conducted, with clients and with backends.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::SupportedCipherSuite;
 use rustls::crypto::SupportedKxGroup;
-use rustls::pki_types::{CertificateDer, UnixTime};
 
-use super::attached::Attached;
-use super::certificate::Certificate;
-use super::template::Template;
-use super::trust_store::{ClientCertificate, Rejection, TrustStore, Usage};
+use crate::base::attached::Attached;
+use crate::pki::certificate::Certificate;
+use crate::pki::trust_store::{Rejection, TrustStore};
+use crate::script::template::Template;
 
+/// The versions of TLS that are allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TlsVersions {
     pub tls12: bool,
@@ -21,23 +20,33 @@ pub struct TlsVersions {
 
 impl Default for TlsVersions {
     fn default() -> Self {
-        Self { tls12: true, tls13: true }
+        Self {
+            tls12: true,
+            tls13: true,
+        }
     }
 }
 
 impl TlsVersions {
+    /// The allowed versions as rustls takes them, newest first.
     pub fn enabled(self) -> Vec<&'static rustls::SupportedProtocolVersion> {
-        let all = [(self.tls13, &rustls::version::TLS13), (self.tls12, &rustls::version::TLS12)];
-        all.into_iter().filter_map(|(enabled, version)| enabled.then_some(version)).collect()
+        let mut versions = Vec::new();
+        if self.tls13 {
+            versions.push(&rustls::version::TLS13);
+        }
+        if self.tls12 {
+            versions.push(&rustls::version::TLS12);
+        }
+        versions
     }
 }
 
-/// Hosts that agree in all of it share one.
+/// How a client's handshake is conducted. The hosts of one listener that agree in all of it share one.
 #[derive(Clone, Debug, Default)]
 pub struct TlsPolicy {
     pub versions: TlsVersions,
     pub http2: bool,
-    /// For TLS 1.2, in order.
+    /// The cipher suites of TLS 1.2, in order of preference.
     pub ciphers: Vec<SupportedCipherSuite>,
     pub prefer_server_ciphers: bool,
     pub groups: Vec<&'static dyn SupportedKxGroup>,
@@ -49,14 +58,16 @@ pub struct TlsPolicy {
     pub server_config: Attached,
 }
 
+/// The settings of TLS session resumption.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Sessions {
-    /// How many are remembered.
+    /// How many sessions are cached.
     pub cache: usize,
     pub tickets: bool,
     pub lifetime: Duration,
 }
 
+/// How clients' certificates are verified.
 #[derive(Clone, Debug)]
 pub struct ClientAuth {
     pub trust: Arc<TrustStore>,
@@ -66,30 +77,10 @@ pub struct ClientAuth {
     pub any_issuer: bool,
 }
 
-/// What a handshake showed of the client. The chain is judged against the policy in force at each request, so a
-/// new CA or CRL holds for connections that are already open.
-#[derive(Debug)]
-pub struct Presented {
-    pub chain: Vec<CertificateDer<'static>>,
-    pub leaf: Option<ClientCertificate>,
-    judged: RefCell<Option<Judgement>>,
-}
-
-/// The trust store's fingerprint and the depth, and what they gave.
-type Judgement = (([u8; 32], usize), Result<(), Rejection>);
-
-impl Presented {
-    pub fn new(chain: Vec<CertificateDer<'static>>) -> Self {
-        Self { leaf: chain.first().and_then(|leaf| ClientCertificate::new(leaf)), chain, judged: RefCell::default() }
-    }
-
-    /// `None` when the client sent no certificate.
-    pub fn judge(&self, auth: &ClientAuth) -> Option<Result<(), Rejection>> {
-        self.chain.first()?;
-        let (policy, mut judged) = ((auth.trust.fingerprint, auth.depth), self.judged.borrow_mut());
-        judged.take_if(|(before, _)| *before != policy);
-        let verify = || (policy, auth.trust.verify(&self.chain, auth.depth, Usage::Client, UnixTime::now()));
-        Some(judged.get_or_insert_with(verify).1)
+impl ClientAuth {
+    /// Whether a certificate is accepted in spite of this rejection.
+    pub fn forgives(&self, rejection: Rejection) -> bool {
+        self.any_issuer && rejection.is_optional()
     }
 }
 
@@ -100,11 +91,11 @@ pub struct UpstreamTls {
     pub verify: bool,
     pub depth: usize,
     pub identity: Option<Arc<Certificate>>,
-    /// Without one, it is the host of a URL.
+    /// The backend's name in the handshake. Without one, it is the host of a URL.
     pub name: Option<Template>,
     pub send_name: bool,
     pub versions: TlsVersions,
-    /// For TLS 1.2. Without them, all.
+    /// The cipher suites of TLS 1.2. `None` allows all.
     pub ciphers: Option<Vec<SupportedCipherSuite>>,
     pub client_config: Attached,
 }

@@ -1,14 +1,14 @@
-//! Calls and watches with the operator's manners: a deadline on each call, and backoff on each watch.
+//! The operator's calls to the API server, each with a deadline, and its watches of single objects.
 
-use std::fmt::Debug;
-use std::future::ready;
 use std::time::Duration;
 
 use futures::stream::BoxStream;
-use futures::{Stream, StreamExt};
-use kube::{Api, Resource};
-use kube_runtime::{WatchStreamExt, watcher};
-use serde::de::DeserializeOwned;
+use futures::{StreamExt, stream};
+use kube::Api;
+use kube::core::Status;
+use kube_runtime::watcher;
+
+use crate::sources::cluster::{Step, Watch, Watchable};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 pub const FIELD_MANAGER: &str = "tidegate";
@@ -17,6 +17,8 @@ pub const FIELD_MANAGER: &str = "tidegate";
 pub enum Error {
     #[error("the API server answered {code}: {message}")]
     Refused { code: u16, message: String },
+    #[error("the namespace is being deleted")]
+    NamespaceTerminating,
     #[error(transparent)]
     Kube(kube::Error),
     #[error("the API server did not answer in time")]
@@ -27,8 +29,16 @@ pub enum Error {
 
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
+        let is_terminating = |status: &Status| {
+            let mut causes = status.details.iter().flat_map(|details| &details.causes);
+            causes.any(|cause| cause.reason == "NamespaceTerminating")
+        };
         match error {
-            kube::Error::Api(status) => Self::Refused { code: status.code, message: status.message },
+            kube::Error::Api(status) if is_terminating(&status) => Self::NamespaceTerminating,
+            kube::Error::Api(status) => Self::Refused {
+                code: status.code,
+                message: status.message,
+            },
             other => Self::Kube(other),
         }
     }
@@ -44,27 +54,29 @@ impl Error {
     }
 }
 
+/// Makes a call, and gives up on it at the deadline.
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
     Ok(tokio::time::timeout(DEADLINE, request).await??)
 }
 
-/// The successes of a watch. Failures are logged and retried, so it never ends.
-pub fn persist<K, T>(watch: impl Stream<Item = watcher::Result<T>> + Send + 'static) -> BoxStream<'static, T>
-where
-    K: Resource<DynamicType = ()>,
-    T: Send + 'static,
-{
-    let kind = K::kind(&());
-    let succeeded = move |item: watcher::Result<T>| {
-        ready(item.inspect_err(|error| tracing::warn!(%kind, %error, "a watch failed; retrying")).ok())
-    };
-    watch.default_backoff().filter_map(succeeded).boxed()
+/// Each state of one object; `None` while it does not exist. Failures are logged and retried, so it never ends.
+pub fn watch_named<K: Watchable>(what: &'static str, api: &Api<K>, name: &str) -> BoxStream<'static, Option<K>> {
+    let named = watcher::Config::default().fields(&format!("metadata.name={name}"));
+    let watch = Watch::new(what, api.clone(), named);
+    let states = stream::unfold(watch, async |mut watch| Some((next_state(&mut watch).await, watch)));
+    states.boxed()
 }
 
-/// Each state of one object; `None` while it does not exist.
-pub fn watch_named<K>(api: &Api<K>, name: &str) -> BoxStream<'static, Option<K>>
-where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
-{
-    persist::<K, _>(watcher::watch_object(api.clone(), name))
+async fn next_state<K: Watchable>(watch: &mut Watch<K>) -> Option<K> {
+    let mut is_listing = false;
+    loop {
+        match watch.next().await {
+            Step::Seen(object) => return Some(object),
+            Step::Deleted(_) => return None,
+            Step::Listing => is_listing = true,
+            // A whole list has gone by without the object.
+            Step::Listed if is_listing => return None,
+            Step::Listed | Step::Failed(_) | Step::Unavailable => {}
+        }
+    }
 }

@@ -14,7 +14,7 @@ use tracing::Instrument;
 
 /// Anyone who reaches the webhook can name new Ingresses, so only the latest keep their series.
 const CHECKED_INGRESSES: NonZeroUsize = NonZeroUsize::new(1000).unwrap();
-const LONGEST_NAME: usize = 253;
+const MAX_NAME_LENGTH: usize = 253;
 
 static METRICS: OnceLock<Metrics> = OnceLock::new();
 
@@ -41,12 +41,22 @@ pub fn register() -> prometheus::Result<()> {
             "How long a reconcile took, with its wait for the rate limit.",
             reconciler
         )?,
-        leading: register_int_gauge_vec!("leader_election_status", "1 while this replica leads, else 0.", &["name"])?,
+        leading: register_int_gauge_vec!(
+            "leader_election_status",
+            "1 while this replica leads, else 0.",
+            &["name"]
+        )?,
         check_success: register_int_counter_vec!("check_success", "Admissions allowed.", ingress)?,
         check_errors: register_int_counter_vec!("check_errors", "Admissions denied.", ingress)?,
         checked: Mutex::new(LruCache::new(CHECKED_INGRESSES)),
-        tested_ingresses: register_gauge!("admission_tested_ingresses", "Ingresses that the last admission compiled.")?,
-        tested_duration: register_gauge!("admission_tested_duration", "Seconds that the last admission compiled for.")?,
+        tested_ingresses: register_gauge!(
+            "admission_tested_ingresses",
+            "Ingresses that the last admission compiled."
+        )?,
+        tested_duration: register_gauge!(
+            "admission_tested_duration",
+            "Seconds that the last admission compiled for."
+        )?,
         roundtrip_duration: register_gauge!("admission_roundtrip_duration", "Seconds that the last admission took.")?,
     };
     METRICS.get_or_init(|| metrics);
@@ -56,11 +66,19 @@ pub fn register() -> prometheus::Result<()> {
 /// Counts, times and traces one reconcile.
 pub async fn reconcile<T, E>(reconciler: &str, object: &str, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let began = Instant::now();
-    let result = work.instrument(tracing::info_span!("reconcile", reconciler, object)).await;
+    let result = work
+        .instrument(tracing::info_span!("reconcile", reconciler, object))
+        .await;
     if let Some(metrics) = METRICS.get() {
         metrics.reconciles.with_label_values(&[reconciler]).inc();
-        metrics.reconcile_errors.with_label_values(&[reconciler]).inc_by(result.is_err().into());
-        metrics.reconcile_duration.with_label_values(&[reconciler]).observe(began.elapsed().as_secs_f64());
+        metrics
+            .reconcile_errors
+            .with_label_values(&[reconciler])
+            .inc_by(result.is_err().into());
+        metrics
+            .reconcile_duration
+            .with_label_values(&[reconciler])
+            .observe(began.elapsed().as_secs_f64());
     }
     result
 }
@@ -73,10 +91,19 @@ pub fn leading(election: &str, leading: bool) {
 
 pub fn admission(ingress: [&str; 2], allowed: bool, compiling: Duration, roundtrip: Duration) {
     let Some(metrics) = METRICS.get() else { return };
-    let labels = ingress.map(|name| name[..name.floor_char_boundary(LONGEST_NAME)].to_owned());
-    let counter = if allowed { &metrics.check_success } else { &metrics.check_errors };
+    let labels = ingress.map(|name| name[..name.floor_char_boundary(MAX_NAME_LENGTH)].to_owned());
+    let counter = if allowed {
+        &metrics.check_success
+    } else {
+        &metrics.check_errors
+    };
     counter.with_label_values(&labels).inc();
-    if let Some((evicted, ())) = metrics.checked.lock().push(labels.clone(), ()).filter(|(old, ())| *old != labels) {
+    if let Some((evicted, ())) = metrics
+        .checked
+        .lock()
+        .push(labels.clone(), ())
+        .filter(|(old, ())| *old != labels)
+    {
         // An Ingress is often in only one of the two.
         let _ = metrics.check_success.remove_label_values(&evicted);
         let _ = metrics.check_errors.remove_label_values(&evicted);

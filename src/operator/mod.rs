@@ -9,20 +9,24 @@ mod ingress;
 mod leases;
 mod metrics;
 mod options;
-mod pace;
+mod queue;
+mod rate_limiter;
+mod records;
 mod text;
 mod webhook;
 
 use std::sync::Arc;
 
+pub use options::{AddressSource, Certificate, Election, Options, Webhook};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use options::{AddressSource, Certificate, Election, Options, Webhook};
+use crate::compile::{Change, Compiler, Registry, SharedCompiler};
 
-use crate::compile::{Change, SharedCompiler};
+/// How many changes are taken for one wait for the compiler, which may be busy most of the time.
+const CHANGES_AT_ONCE: usize = 256;
 
 /// What the tasks of one replica share.
 struct Context {
@@ -30,8 +34,10 @@ struct Context {
     options: Options,
     /// Where the install keeps its Leases and its webhook's Secret.
     namespace: String,
+    registry: Registry,
+    due_records: records::Due,
     compiler: SharedCompiler,
-    /// Read when a change is announced, since between announcements the compiler may be ahead of the proxy.
+    /// The generation of each `ProxyConfig` that is served. The heartbeat reads it here, and never waits for the compiler.
     serving: watch::Sender<leases::Serving>,
     /// Why this replica cannot listen on some ports of TCP and UDP services.
     unbound: watch::Receiver<Vec<String>>,
@@ -47,8 +53,11 @@ pub async fn run(
     unbound: watch::Receiver<Vec<String>>,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
+    let registry = options.registry(&client);
     let context = Arc::new(Context {
-        namespace: options.pod_namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned()),
+        namespace: registry.namespace.clone(),
+        registry,
+        due_records: records::Due::default(),
         client,
         options,
         compiler,
@@ -59,7 +68,9 @@ pub async fn run(
     metrics::register()?;
     webhook::start(&context)?;
     if !context.options.election.enabled {
-        tracing::warn!("--disable-leader-election: this replica writes no status and no Events");
+        tracing::warn!(
+            "--disable-leader-election: this replica writes no status, no Events and no record of who owns a host"
+        );
         changes.close();
         stop.cancelled().await;
         return Ok(());
@@ -67,11 +78,15 @@ pub async fn run(
 
     // Tasks of their own, so that no backlog of reconciles delays a renewal.
     let (elected, leading) = watch::channel(false);
-    leases::note_serving(&context);
+    leases::note_serving(&context, &*context.compiler.read().await);
     let mut leases = JoinSet::new();
     leases.spawn(leases::campaign(context.clone(), elected, stop.clone()));
     leases.spawn(leases::heartbeat(context.clone(), stop.clone()));
-    stop.run_until_cancelled(dispatch(&context, changes, leading)).await;
+    let work = futures::future::join(
+        records::write(context.clone(), leading.clone()),
+        dispatch(&context, changes, leading),
+    );
+    stop.run_until_cancelled(work).await;
     leases.join_all().await;
     Ok(())
 }
@@ -84,11 +99,16 @@ struct Term {
 }
 
 impl Term {
-    fn begin(context: &Arc<Context>) -> Self {
+    fn begin(context: &Arc<Context>, compiler: &Compiler) -> Self {
         let mut tasks = JoinSet::new();
         let configs = config::start(context, &mut tasks);
-        let ingresses = ingress::Reconcilers::start(context, &mut tasks);
-        Self { configs, ingresses, _tasks: tasks }
+        let ingresses = ingress::Reconcilers::start(context, compiler, &mut tasks);
+        context.due_records.add(compiler.record_ids());
+        Self {
+            configs,
+            ingresses,
+            _tasks: tasks,
+        }
     }
 }
 
@@ -99,29 +119,42 @@ async fn dispatch(context: &Arc<Context>, mut changes: UnboundedReceiver<Change>
     let mut forget = tokio::time::interval(handover);
     loop {
         tokio::select! {
-            Some(change) = changes.recv() => {
-                let ingress = match change {
-                    Change::Ingress(key) => Some(key),
-                    Change::IngressLeft(ingress) => Some(context.departures.record(ingress)),
-                    Change::Config(_) => {
-                        leases::note_serving(context);
-                        None
-                    }
-                };
-                match (&term, ingress) {
-                    (Some(term), Some(key)) => {
-                        term.configs.for_ingress.fire();
-                        term.ingresses.changed(&key);
-                    }
-                    (Some(term), None) => term.configs.for_config.fire(),
-                    (None, _) => {}
+            Some(first) = changes.recv() => {
+                let compiler = context.compiler.read().await;
+                let waiting = std::iter::from_fn(|| changes.try_recv().ok()).take(CHANGES_AT_ONCE);
+                for change in std::iter::once(first).chain(waiting) {
+                    take_change(context, &compiler, term.as_ref(), change);
                 }
             }
             Ok(()) = leading.changed() => {
-                term = leading.borrow_and_update().then(|| Term::begin(context));
+                term = None;
+                let compiler = context.compiler.read().await;
+                if *leading.borrow_and_update() {
+                    term = Some(Term::begin(context, &compiler));
+                }
             }
             _ = forget.tick(), if term.is_none() => context.departures.forget_older(handover),
             else => return,
         }
+    }
+}
+
+/// Takes note of one change, and on the leader has it reconciled.
+fn take_change(context: &Context, compiler: &Compiler, term: Option<&Term>, change: Change) {
+    let ingress = match change {
+        Change::Ingress(key) => key,
+        Change::IngressLeft(ingress) => context.departures.record(ingress),
+        Change::Record(id) => return context.due_records.add([id]),
+        Change::Config(_) => {
+            leases::note_serving(context, compiler);
+            if let Some(term) = term {
+                term.configs.for_config.fire();
+            }
+            return;
+        }
+    };
+    if let Some(term) = term {
+        term.configs.for_ingress.fire();
+        term.ingresses.changed(&ingress, compiler);
     }
 }

@@ -4,6 +4,8 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::compile::Registry;
+
 #[derive(Debug)]
 pub struct Options {
     pub pod_name: Option<String>,
@@ -14,6 +16,20 @@ pub struct Options {
     pub status_interval: Duration,
     pub sync_events: bool,
     pub webhook: Option<Webhook>,
+}
+
+impl Options {
+    /// Where the install keeps its records.
+    pub fn registry(&self, client: &kube::Client) -> Registry {
+        let namespace = self
+            .pod_namespace
+            .clone()
+            .unwrap_or_else(|| client.default_namespace().to_owned());
+        Registry {
+            namespace,
+            install: self.election.id.clone(),
+        }
+    }
 }
 
 #[derive(Debug)]

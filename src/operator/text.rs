@@ -2,7 +2,8 @@
 
 use sha1::{Digest, Sha1};
 
-use crate::compile::{Diagnostic, IngressReport, Severity};
+use crate::base::diagnostic::{Diagnostic, Severity};
+use crate::compile::IngressReport;
 
 /// The limit of an Event's note.
 const MESSAGE_BYTES: usize = 1024;
@@ -15,7 +16,11 @@ pub fn digest(parts: &[&str]) -> String {
 
 /// A valid object name: the start of `name`, which is one too, and a digest.
 pub fn derived_name(name: &str, parts: &[&str]) -> String {
-    format!("{}.{}", name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']), digest(parts))
+    format!(
+        "{}.{}",
+        name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']),
+        digest(parts)
+    )
 }
 
 /// One line of limited length. A long one loses its middle, since the subject comes first and the fix last.
@@ -25,21 +30,44 @@ pub fn message(text: impl ToString) -> String {
         return text;
     }
     let half = (MESSAGE_BYTES - ELLIPSIS.len()) / 2;
-    [&text[..text.floor_char_boundary(half)], ELLIPSIS, &text[text.ceil_char_boundary(text.len() - half)..]].concat()
+    [
+        &text[..text.floor_char_boundary(half)],
+        ELLIPSIS,
+        &text[text.ceil_char_boundary(text.len() - half)..],
+    ]
+    .concat()
 }
 
 pub fn summary(diagnostics: &[Diagnostic]) -> String {
-    message(diagnostics.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join(" | "))
+    message(
+        diagnostics
+            .iter()
+            .map(Diagnostic::to_string)
+            .collect::<Vec<_>>()
+            .join(" | "),
+    )
 }
 
 /// The diagnostics of an Ingress, the gravest first, each with its message.
 pub fn findings(report: &IngressReport) -> impl Iterator<Item = (&Diagnostic, String)> {
-    let of = |severity| report.diagnostics.iter().filter(move |diagnostic| diagnostic.severity == severity);
-    [Severity::Refuses, Severity::Closes, Severity::Warning].into_iter().flat_map(of).map(|diagnostic| {
-        let kept = report.serving_previous && diagnostic.severity == Severity::Refuses;
-        let outcome = if kept { " (the version before this edit is still served)" } else { "" };
-        (diagnostic, message(format_args!("{diagnostic}{outcome}")))
-    })
+    let of = |severity| {
+        report
+            .diagnostics
+            .iter()
+            .filter(move |diagnostic| diagnostic.severity == severity)
+    };
+    [Severity::Refuses, Severity::Closes, Severity::Warning]
+        .into_iter()
+        .flat_map(of)
+        .map(|diagnostic| {
+            let kept = report.serving_previous && diagnostic.severity == Severity::Refuses;
+            let outcome = if kept {
+                " (the version before this edit is still served)"
+            } else {
+                ""
+            };
+            (diagnostic, message(format_args!("{diagnostic}{outcome}")))
+        })
 }
 
 #[cfg(test)]

@@ -1,23 +1,12 @@
 //! The request path. Each worker is one thread with its own runtime and pool, and serves whole connections.
 
 mod bodies;
-mod coalesce;
-mod descriptors;
 mod downstream;
-pub mod echo;
-mod link;
-mod listener;
+mod net;
 mod phases;
-mod preamble;
-mod shield;
-mod socket;
-mod stalls;
 mod state;
-mod stream;
 mod streams;
-mod tls;
-mod tunnel;
-mod upstream;
+pub mod upstream;
 mod worker;
 
 use std::net::SocketAddr;
@@ -30,13 +19,14 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use listener::listen;
-
-use self::listener::{Listener, Purpose};
+use self::downstream::listener::ListenSocket;
+use self::downstream::tls;
 use self::streams::ports::Ports;
+use crate::model::listener::ListenerId;
 use crate::model::snapshot::Snapshot;
 use crate::telemetry::{self, Telemetry};
 use crate::waf::Inspectors;
+pub use downstream::listener::{PAUSE_AFTER_ERROR, listen};
 
 pub struct Options {
     /// TCP and UDP services listen on these addresses too.
@@ -49,16 +39,19 @@ pub struct Options {
 }
 
 /// What all workers share.
-struct Shared {
+pub struct Shared {
     snapshot: ArcSwap<Snapshot>,
     telemetry: Arc<Telemetry>,
     spill_dir: PathBuf,
     certificates: tls::Fallback,
     sessions: Arc<state::sessions::SessionStore>,
     limits: Arc<state::limits::Limits>,
-    auth_answers: state::auth_cache::AuthAnswers,
+    hanging: state::hanging::EndpointSet,
+    /// The endpoints that may hang, while a task finds that out.
+    examined: state::hanging::EndpointSet,
+    auth_cache: state::auth_cache::AuthResponseCache,
     nonces: phases::Nonces,
-    hashing: phases::Hashing,
+    hashing: phases::PasswordHasher,
     inspectors: Inspectors,
     ports: Ports,
     /// Set once the first snapshot is in.
@@ -70,22 +63,25 @@ struct Shared {
 
 pub struct Proxy {
     shared: Arc<Shared>,
-    listeners: Vec<Arc<Listener>>,
+    listeners: Vec<Arc<ListenSocket>>,
 }
 
 impl Proxy {
     /// Takes the ports now, but refuses connections until the first snapshot is published.
     pub fn bind(options: Options, telemetry: Arc<Telemetry>) -> anyhow::Result<Self> {
-        let addresses = options
-            .http
+        let mut listeners = Vec::new();
+        for (listener, addresses) in [(ListenerId::Http, &options.http), (ListenerId::Https, &options.https)] {
+            for address in addresses {
+                let socket =
+                    ListenSocket::bind(*address, listener).with_context(|| format!("cannot listen on {address}"))?;
+                listeners.push(Arc::new(socket));
+            }
+        }
+        let reserved = listeners
             .iter()
-            .map(|each| (each, Purpose::Http))
-            .chain(options.https.iter().map(|each| (each, Purpose::Https)));
-        let bind = |(address, purpose): (&SocketAddr, Purpose)| {
-            Listener::bind(*address, purpose).map(Arc::new).with_context(|| format!("cannot listen on {address}"))
-        };
-        let listeners = addresses.map(bind).collect::<anyhow::Result<Vec<_>>>()?;
-        let reserved = listeners.iter().map(|each| each.address.port()).chain(options.reserved_ports).collect();
+            .map(|each| each.address.port())
+            .chain(options.reserved_ports)
+            .collect();
         let (binding, bound) = mpsc::unbounded_channel();
         let shared = Arc::new(Shared {
             ports: Ports::new(options.http.iter().map(SocketAddr::ip).collect(), reserved, binding),
@@ -95,9 +91,11 @@ impl Proxy {
             certificates: tls::Fallback::new()?,
             sessions: state::sessions::SessionStore::new()?,
             limits: Arc::default(),
-            auth_answers: Default::default(),
+            hanging: Default::default(),
+            examined: Default::default(),
+            auth_cache: Default::default(),
             nonces: phases::Nonces::default(),
-            hashing: phases::Hashing::new(options.workers.div_ceil(2).max(1)),
+            hashing: phases::PasswordHasher::new(options.workers.div_ceil(2).max(1)),
             inspectors: Inspectors::new(options.workers.max(1), telemetry::mark_worker_thread),
             serving: CancellationToken::new(),
             draining: CancellationToken::new(),
@@ -108,14 +106,20 @@ impl Proxy {
     }
 
     pub fn https_port(&self) -> u16 {
-        self.listeners.iter().find(|each| each.purpose == Purpose::Https).map_or(443, |each| each.address.port())
+        self.listeners
+            .iter()
+            .find(|each| each.listener == ListenerId::Https)
+            .map_or(443, |each| each.address.port())
     }
 
+    /// Makes new requests use the snapshot, and opens and closes ports to match it.
     pub fn publish(&self, snapshot: Arc<Snapshot>) {
         self.shared.snapshot.store(snapshot);
         if !self.shared.serving.is_cancelled() {
             // Here and not on a worker, so that the ports are open by the time the replica says that it is ready.
-            self.listeners.iter().for_each(|listener| listener.open());
+            for listener in &self.listeners {
+                listener.open();
+            }
             self.shared.serving.cancel();
         }
         self.shared.ports.follow(&self.shared);
@@ -126,14 +130,23 @@ impl Proxy {
         self.shared.ports.unbound.subscribe()
     }
 
-    /// Stops accepting, and waits until requests have finished or `workerShutdownTimeout` has passed.
+    /// Stops accepting, and waits until clients have their responses or `workerShutdownTimeout` has passed.
     pub async fn drain(&self) {
-        let Shared { snapshot, draining, open, serving, .. } = &*self.shared;
+        let Shared {
+            snapshot,
+            draining,
+            open,
+            serving,
+            ..
+        } = &*self.shared;
         draining.cancel();
         open.close();
         let timeout = snapshot.load().global.drain_timeout;
         if serving.is_cancelled() && tokio::time::timeout(timeout, open.wait()).await.is_err() {
-            tracing::warn!(connections = open.len(), "workerShutdownTimeout passed with connections still open");
+            tracing::warn!(
+                connections = open.len(),
+                "workerShutdownTimeout passed with connections still open"
+            );
         }
     }
 }

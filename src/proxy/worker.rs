@@ -14,7 +14,7 @@ use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::listener::{Accepted, Listener, Purpose};
+use super::downstream::listener::{Accepted, ListenSocket};
 use super::state::latency::Latencies;
 use super::state::mirrors::Mirrors;
 use super::state::pool::Pool;
@@ -22,6 +22,7 @@ use super::streams::ports::Bound;
 use super::streams::{tcp, udp};
 use super::upstream::resolve::Resolver;
 use super::{Shared, downstream};
+use crate::model::listener::Listener;
 use crate::panics::{self, Vital};
 use crate::telemetry::Recorder;
 
@@ -52,89 +53,139 @@ impl Drop for Slot {
     }
 }
 
-enum Job {
+enum Assignment {
     Connection(Accepted),
     Datagrams(udp::Bound),
 }
 
+/// The acceptor's handle to a worker: its number of open connections, and its queue.
 struct Inbox {
     load: Arc<AtomicUsize>,
-    sender: mpsc::UnboundedSender<(Job, Slot)>,
+    sender: mpsc::UnboundedSender<(Assignment, Slot)>,
 }
 
-/// The first worker also accepts.
+/// The listening sockets, and the workers among which their connections are shared out.
+struct Acceptor {
+    listeners: Vec<Arc<ListenSocket>>,
+    /// The sockets of ports that are opened later.
+    bound: mpsc::UnboundedReceiver<Bound>,
+    inboxes: Vec<Inbox>,
+    /// Makes a drain wait until the accept queues are empty.
+    _open: TaskTrackerToken,
+}
+
+type Assignments = mpsc::UnboundedReceiver<(Assignment, Slot)>;
+
+/// Starts the worker threads. The first also accepts for all of them.
 pub fn start(
     count: usize,
-    listeners: Vec<Arc<Listener>>,
+    listeners: Vec<Arc<ListenSocket>>,
     bound: mpsc::UnboundedReceiver<Bound>,
     shared: &Arc<Shared>,
 ) -> io::Result<()> {
-    let channels = (0..count).map(|_| mpsc::unbounded_channel());
-    let (inboxes, receivers): (Vec<_>, Vec<_>) =
-        channels.map(|(sender, receiver)| (Inbox { load: Arc::default(), sender }, receiver)).unzip();
-    let mut accepting = Some((listeners, bound, inboxes, shared.open.token()));
-    for (index, receiver) in receivers.into_iter().enumerate() {
-        let (shared, accepting) = (shared.clone(), accepting.take());
-        let (started, outcome) = std::sync::mpsc::channel();
-        std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
-            let mut builder = tokio::runtime::Builder::new_current_thread();
-            match builder.enable_all().max_blocking_threads(BLOCKING_THREADS).build_local(LocalOptions::default()) {
-                Err(error) => drop(started.send(error)),
-                Ok(runtime) => {
-                    drop(started);
-                    if let Some((listeners, bound, inboxes, open)) = accepting {
-                        runtime.spawn_local(accept(listeners, bound, inboxes, shared.clone(), open));
-                        let shared = shared.clone();
-                        runtime.spawn_local(async move { shared.ports.retry(&shared).await });
-                    }
-                    runtime.block_on(work(shared, receiver));
-                }
-            }
-        })?;
-        outcome.recv().map_or(Ok(()), Err)?;
+    let (mut inboxes, mut receivers) = (Vec::new(), Vec::new());
+    for _ in 0..count {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        inboxes.push(Inbox {
+            load: Arc::default(),
+            sender,
+        });
+        receivers.push(receiver);
+    }
+    let mut acceptor = Some(Acceptor {
+        listeners,
+        bound,
+        inboxes,
+        _open: shared.open.token(),
+    });
+    for (index, assignments) in receivers.into_iter().enumerate() {
+        spawn_thread(index, shared.clone(), assignments, acceptor.take())?;
     }
     Ok(())
 }
 
-async fn accept(
-    listeners: Vec<Arc<Listener>>,
-    mut bound: mpsc::UnboundedReceiver<Bound>,
-    inboxes: Vec<Inbox>,
+/// Starts one worker, and waits until it has its runtime.
+fn spawn_thread(
+    index: usize,
     shared: Arc<Shared>,
-    _open: TaskTrackerToken,
-) {
+    assignments: Assignments,
+    acceptor: Option<Acceptor>,
+) -> io::Result<()> {
+    let (report_failure, failure) = std::sync::mpsc::channel();
+    let run = move || {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        builder.enable_all().max_blocking_threads(BLOCKING_THREADS);
+        let runtime = match builder.build_local(LocalOptions::default()) {
+            Ok(runtime) => runtime,
+            Err(error) => return drop(report_failure.send(error)),
+        };
+        drop(report_failure);
+        if let Some(acceptor) = acceptor {
+            runtime.spawn_local(accept(acceptor, shared.clone()));
+            let shared = shared.clone();
+            runtime.spawn_local(async move { shared.ports.retry(&shared).await });
+        }
+        runtime.block_on(work(shared, assignments));
+    };
+    std::thread::Builder::new().name(format!("worker-{index}")).spawn(run)?;
+    match failure.recv() {
+        Ok(error) => Err(error),
+        Err(_) => Ok(()),
+    }
+}
+
+/// Accepts on every socket until a drain, and hands each connection to the worker that has the fewest.
+async fn accept(acceptor: Acceptor, shared: Arc<Shared>) {
+    let Acceptor {
+        listeners,
+        mut bound,
+        inboxes,
+        _open,
+    } = acceptor;
     let _vital = Vital;
     let turn = std::cell::Cell::new(0_usize);
-    let hand_over = |job| {
+    let hand_over = |assignment| {
         // Starting at another worker each time shares out short connections too.
         turn.set((turn.get() + 1) % inboxes.len());
-        let in_turn =
-            inboxes.iter().cycle().skip(turn.get()).take(inboxes.len()).filter(|inbox| !inbox.sender.is_closed());
+        let in_turn = inboxes
+            .iter()
+            .cycle()
+            .skip(turn.get())
+            .take(inboxes.len())
+            .filter(|inbox| !inbox.sender.is_closed());
         if let Some(Inbox { load, sender }) = in_turn.min_by_key(|inbox| inbox.load.load(Ordering::Relaxed)) {
             load.fetch_add(1, Ordering::Relaxed);
-            drop(sender.send((job, Slot { load: load.clone(), _open: shared.open.token() })));
+            let slot = Slot {
+                load: load.clone(),
+                _open: shared.open.token(),
+            };
+            drop(sender.send((assignment, slot)));
         }
     };
-    let run = async |listener: Arc<Listener>, closing: CancellationToken| {
-        if let Err(error) = listener.run(&shared, &closing, |accepted| hand_over(Job::Connection(accepted))).await {
+    let run = async |listener: Arc<ListenSocket>, closing: CancellationToken| {
+        let on_accept = |accepted| hand_over(Assignment::Connection(accepted));
+        if let Err(error) = listener.run(&shared, &closing, on_accept).await {
             tracing::error!(address = %listener.address, %error, "the listener failed");
         }
     };
-    let mut running: FuturesUnordered<_> =
-        listeners.into_iter().map(|each| run(each, shared.draining.clone())).collect();
+    let mut running: FuturesUnordered<_> = listeners
+        .into_iter()
+        .map(|each| run(each, shared.draining.clone()))
+        .collect();
     loop {
         tokio::select! {
             Some(()) = running.next() => {}
             Some(Some(socket)) = shared.draining.run_until_cancelled(bound.recv()) => match socket {
                 Bound::Tcp(listener, closing) => running.push(run(listener, closing)),
-                Bound::Udp(socket) => hand_over(Job::Datagrams(socket)),
+                Bound::Udp(socket) => hand_over(Assignment::Datagrams(socket)),
             },
             else => return,
         }
     }
 }
 
-async fn work(shared: Arc<Shared>, mut inbox: mpsc::UnboundedReceiver<(Job, Slot)>) {
+/// A worker's main loop: it starts a task for each assignment, and sweeps the pool.
+async fn work(shared: Arc<Shared>, mut inbox: Assignments) {
     let _vital = Vital;
     let worker = Rc::new(Worker {
         recorder: Recorder::new(&shared.telemetry),
@@ -148,24 +199,38 @@ async fn work(shared: Arc<Shared>, mut inbox: mpsc::UnboundedReceiver<(Job, Slot
     let mut sweeps = tokio::time::interval(SWEEP_EVERY);
     loop {
         tokio::select! {
-            Some((job, slot)) = inbox.recv() => {
-                if let Job::Connection(accepted) = &job {
+            Some((assignment, slot)) = inbox.recv() => {
+                if let Assignment::Connection(accepted) = &assignment {
                     panics::tripwire("working", accepted.peer.ip());
                 }
                 let worker = worker.clone();
                 spawn_local(async move {
-                    match job {
-                        Job::Connection(accepted) => match accepted.purpose {
-                            Purpose::Service(port) => Box::pin(tcp::serve(worker, accepted, port)).await,
-                            Purpose::Http | Purpose::Https => downstream::serve(worker, accepted).await,
-                        },
-                        Job::Datagrams(socket) => Box::pin(udp::serve(worker, socket)).await,
+                    match assignment {
+                        Assignment::Connection(accepted) => serve_connection(worker, accepted).await,
+                        Assignment::Datagrams(socket) => Box::pin(udp::serve(worker, socket)).await,
                     }
                     drop(slot);
                 });
             }
             _ = sweeps.tick() => worker.pool.sweep(&worker.shared.snapshot.load().global.pool),
         }
+    }
+}
+
+/// Serves a connection as the snapshot now says that its listener does. If the listener is gone, it is closed.
+async fn serve_connection(worker: Rc<Worker>, accepted: Accepted) {
+    let snapshot = worker.shared.snapshot.load_full();
+    match snapshot.listeners.get(&accepted.listener) {
+        Some(&Listener::Http { is_tls, .. }) => {
+            drop(snapshot);
+            downstream::serve(worker, accepted, is_tls).await;
+        }
+        Some(Listener::Relay(service)) => {
+            let service = service.clone();
+            drop(snapshot);
+            Box::pin(tcp::serve(worker, accepted, service)).await;
+        }
+        None => {}
     }
 }
 

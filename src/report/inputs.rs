@@ -5,22 +5,56 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, Service};
-use k8s_openapi::api::discovery::v1::EndpointSlice;
-use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::Client;
 use serde_json::Value as Json;
 
 use super::world::{LEGACY_CLASS, Unknown, World};
-use crate::compile::{self, Event, Key, Kind, Object, Reference};
+use crate::base::key::Key;
+use crate::base::object::{Kind, ObjectRef};
+use crate::compile;
+use crate::compile::{Event, Object, Registry, Visitor, Watched, Watching, visit_kinds};
+use crate::references::Reference;
 use crate::settings::Entry;
-use crate::sources::cluster::{self, Failure, Reader, Scope};
-use crate::sources::manifest::{self, Contents, Document};
+use crate::sources::cluster::{Failure, Reader, Scope};
+use crate::sources::manifest;
+use crate::sources::manifest::{Contents, Document};
 
 const FILES_AT_ONCE: usize = 256;
 const FETCHES_AT_ONCE: usize = 8;
 
 const DEFAULT_CLASS: &str = "ingressclass.kubernetes.io/is-default-class";
+
+/// Without these there is nothing to report on.
+const INDISPENSABLE: [Kind; 2] = [Kind::Ingress, Kind::IngressClass];
+
+/// The kinds that are listed whole. The others are read by name, or not at all.
+struct Lists<'a> {
+    client: &'a Client,
+    all: Vec<List>,
+}
+
+struct List {
+    kind: Kind,
+    watching: Watching,
+    is_namespaced: bool,
+    reader: Reader,
+}
+
+impl Visitor for Lists<'_> {
+    fn visit<K: Watched>(&mut self) {
+        if K::WATCHING != Watching::Custom || INDISPENSABLE.contains(&K::KIND) {
+            let reader = Reader::of::<K>(self.client);
+            self.all.push(List {
+                kind: K::KIND,
+                watching: K::WATCHING,
+                is_namespaced: K::IS_NAMESPACED,
+                reader,
+            });
+        }
+    }
+}
 
 pub struct Inputs {
     world: World,
@@ -29,7 +63,10 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn new(options: compile::Options, flags: Vec<(&'static dyn Entry, String)>) -> Self {
-        Self { world: World::new(options, flags), of_files: Vec::new() }
+        Self {
+            world: World::new(options, flags),
+            of_files: Vec::new(),
+        }
     }
 
     /// Fails only when the paths give nothing at all.
@@ -37,13 +74,19 @@ impl Inputs {
         let (files, problems) = manifest::find(paths);
         self.world.problems.extend(problems);
         for (index, some) in files.chunks(FILES_AT_ONCE).enumerate() {
-            stage(format!("reading file {} of {}: {}", index * FILES_AT_ONCE + 1, files.len(), some[0].display()));
+            stage(format!(
+                "reading file {} of {}: {}",
+                index * FILES_AT_ONCE + 1,
+                files.len(),
+                some[0].display()
+            ));
             for contents in manifest::in_parallel(some, |file| Contents::read(file)) {
                 self.of_files.extend(contents.documents);
                 self.world.problems.extend(contents.problems);
             }
         }
-        self.of_files.retain(|document| !document.kind().is_empty() || document.json.get("metadata").is_some());
+        self.of_files
+            .retain(|document| !document.kind().is_empty() || document.json.get("metadata").is_some());
         if self.of_files.is_empty() && !paths.is_empty() {
             match self.world.problems.first() {
                 Some(problem) => bail!("{problem}"),
@@ -52,7 +95,9 @@ impl Inputs {
         }
         for document in &mut self.of_files {
             if let Some(Json::Object(metadata)) = document.json.get_mut("metadata")
-                && metadata.get("namespace").is_none_or(|given| given.is_null() || given == "")
+                && metadata
+                    .get("namespace")
+                    .is_none_or(|given| given.is_null() || given == "")
             {
                 metadata.insert("namespace".into(), namespace.into());
             }
@@ -83,8 +128,9 @@ impl Inputs {
             }
             let (mut count, total) = (0, wanted.len());
             let mut answers = Vec::new();
-            let mut fetches =
-                stream::iter(wanted).map(|each| self.fetch(client, scope, each)).buffered(FETCHES_AT_ONCE);
+            let mut fetches = stream::iter(wanted)
+                .map(|each| self.fetch(client, scope, each))
+                .buffered(FETCHES_AT_ONCE);
             while let Some(answer) = fetches.next().await {
                 count += 1;
                 stage(format!("reading Secret or ConfigMap {count} of {total}"));
@@ -93,7 +139,7 @@ impl Inputs {
             drop(fetches);
             for (event, is_forbidden) in answers {
                 if let (Event::Deleted(kind, key), true) = (&event, is_forbidden) {
-                    self.world.unknown.objects.insert((*kind, key.clone()));
+                    self.world.unknown.objects.insert(ObjectRef::new(*kind, key));
                 }
                 self.world.compiler.apply(event);
             }
@@ -101,35 +147,87 @@ impl Inputs {
     }
 
     async fn list(&mut self, client: &Client, scope: &Scope, stage: &dyn Fn(String)) -> Result<(), Failure> {
-        let namespace = scope.namespace.as_deref();
-        let configs = Reader { client: client.clone(), resource: cluster::proxy_configs() };
+        let mut lists = Lists {
+            client,
+            all: Vec::new(),
+        };
+        visit_kinds(&mut lists);
         let mut unknown = BTreeSet::new();
-        for (kind, reader, namespace) in [
-            (Kind::Ingress, Reader::of::<Ingress>(client), namespace),
-            (Kind::Class, Reader::of::<IngressClass>(client), None),
-            (Kind::Config, configs, None),
-            (Kind::Service, Reader::of::<Service>(client), namespace),
-            (Kind::Slice, Reader::of::<EndpointSlice>(client), namespace),
-        ] {
+        for List {
+            kind,
+            watching,
+            is_namespaced,
+            reader,
+        } in lists.all
+        {
             stage(format!("listing {}", reader.resource.plural));
-            match (reader.list(namespace, None).await, kind) {
-                (Ok(documents), _) => documents.into_iter().for_each(|document| self.world.add(document)),
-                // tidegate is not installed yet.
-                (Err(Failure { status: Some(404), .. }), Kind::Config) => {}
-                (Err(Failure { status: Some(403), .. }), Kind::Config | Kind::Service | Kind::Slice) => {
-                    unknown.extend([kind])
+            let namespace = if is_namespaced {
+                scope.namespace.as_deref()
+            } else {
+                None
+            };
+            match reader.list(namespace, None).await {
+                Ok(documents) => {
+                    for document in documents {
+                        self.world.add(document);
+                    }
                 }
-                (Err(failure), _) => return Err(failure),
+                Err(Failure { status: Some(404), .. }) if watching == Watching::IfInstalled => {}
+                Err(Failure { status: Some(403), .. }) if !INDISPENSABLE.contains(&kind) => {
+                    unknown.insert(kind);
+                }
+                Err(failure) => return Err(failure),
             }
         }
         if let Some(selector) = &scope.selector {
             let selected = self.world.selected_namespaces.insert(BTreeSet::new());
             for namespace in Reader::of::<Namespace>(client).list(None, Some(selector)).await? {
                 selected.insert(namespace.key().name);
-                self.world.compiler.apply(Event::Applied(Object::Namespace(namespace.key().name)));
+                self.world
+                    .compiler
+                    .apply(Event::NamespaceSelected(namespace.key().name, true));
             }
         }
-        self.world.unknown = Unknown { kinds: unknown, objects: BTreeSet::new() };
+        self.world.unknown = Unknown {
+            kinds: unknown,
+            objects: BTreeSet::new(),
+            records: true,
+        };
+        self.list_claims(client).await
+    }
+
+    /// What decides who owns a host. For a user who may not read it, age does.
+    async fn list_claims(&mut self, client: &Client) -> Result<(), Failure> {
+        let unless_forbidden = |listed| match listed {
+            Err(Failure { status: Some(403), .. }) => Ok(Vec::new()),
+            listed => listed,
+        };
+        self.world.compiler.apply(Event::Clock(Timestamp::now()));
+        for namespace in unless_forbidden(Reader::of::<Namespace>(client).list(None, None).await)? {
+            self.world.add(namespace);
+        }
+        let config = self
+            .world
+            .document(Kind::ProxyConfig, &Key::cluster_scoped(self.world.own_config()));
+        let install = config.and_then(|config| config.json["status"]["controller"].as_str()?.split_once('/'));
+        let Some((namespace, install)) = install else {
+            return Ok(());
+        };
+        let registry = Registry {
+            namespace: namespace.into(),
+            install: install.into(),
+        };
+        let listed = Reader::of::<ConfigMap>(client)
+            .list(Some(&registry.namespace), Some(&registry.selector()))
+            .await;
+        if listed.is_ok() {
+            self.world.unknown.records = false;
+        }
+        for record in unless_forbidden(listed)? {
+            if let Ok(Some(Object::ConfigMap(map))) = record.object() {
+                self.world.compiler.apply(Event::Record(record.key().name, Some(map)));
+            }
+        }
         Ok(())
     }
 
@@ -144,7 +242,12 @@ impl Inputs {
             object.map_or_else(|| Event::Deleted(kind, key.clone()), Event::Applied)
         };
         let of_files = self.world.document(kind, &key);
-        if of_files.is_some() || scope.namespace.as_ref().is_some_and(|watched| *watched != key.namespace) {
+        if of_files.is_some()
+            || scope
+                .namespace
+                .as_ref()
+                .is_some_and(|watched| *watched != key.namespace)
+        {
             return Ok((event(of_files), false));
         }
         match reader.get(&key).await {
@@ -156,11 +259,19 @@ impl Inputs {
 
     fn add_files(&mut self, stage: &dyn Fn(String)) {
         stage("compiling".into());
-        let (ingresses, others) =
-            self.of_files.drain(..).partition::<Vec<_>, _>(|document| document.kind() == "Ingress");
-        others.into_iter().for_each(|document| self.world.add(document));
+        let (ingresses, others) = self
+            .of_files
+            .drain(..)
+            .partition::<Vec<_>, _>(|document| document.kind() == "Ingress");
+        for document in others {
+            self.world.add(document);
+        }
         let is_default = |class: &&Document| class.json["metadata"]["annotations"][DEFAULT_CLASS] == "true";
-        let default_class = self.world.documents(Kind::Class).find(is_default).map(|class| class.key().name);
+        let default_class = self
+            .world
+            .documents(Kind::IngressClass)
+            .find(is_default)
+            .map(|class| class.key().name);
         for mut ingress in ingresses {
             self.admit(&mut ingress, default_class.as_deref());
             self.world.add(ingress);
@@ -170,9 +281,15 @@ impl Inputs {
     /// Does what the API server would: an Ingress keeps its age, and a new one gets the default class.
     fn admit(&self, ingress: &mut Document, default_class: Option<&str>) {
         let key: Key = ingress.key();
-        let live = self.world.document(Kind::Ingress, &key).filter(|live| live.file.is_empty());
+        let live = self
+            .world
+            .document(Kind::Ingress, &key)
+            .filter(|live| live.file.is_empty());
         if let (Some(live), Some(metadata)) = (live, ingress.json["metadata"].as_object_mut()) {
-            metadata.insert("creationTimestamp".into(), live.json["metadata"]["creationTimestamp"].clone());
+            metadata.insert(
+                "creationTimestamp".into(),
+                live.json["metadata"]["creationTimestamp"].clone(),
+            );
         }
         let class = live.map_or(default_class, |live| live.json["spec"]["ingressClassName"].as_str());
         let has_annotation = ingress.json["metadata"]["annotations"].get(LEGACY_CLASS).is_some();

@@ -1,10 +1,13 @@
-//! The value that each setting has, and where it comes from.
+//! The value that each setting has, as the user wrote it, and where. The compiler says which annotations and which
+//! class count.
 
 use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::world::World;
-use crate::compile::{Key, Kind};
+use crate::base::key::Key;
+use crate::base::object::Kind;
+use crate::ingress::annotations::nginx_default_for;
 use crate::settings::Entry;
 use crate::settings::crd::KIND;
 use crate::sources::manifest::Document;
@@ -36,48 +39,79 @@ impl Effective {
 }
 
 impl World {
-    /// `None` for a setting that is not set and has no default.
+    /// Finds a setting's value for an Ingress, or for the controller. `None` if it is not set and has no default.
     pub(super) fn effective(&self, entry: &dyn Entry, ingress: Option<&Document>) -> Option<Effective> {
         let declaration = entry.declaration();
-        let found = |name, value: &str, source, place| Effective { name, value: value.into(), source, place };
-        let of_annotation = || {
-            let (subject, text) =
-                self.annotation(ingress?, declaration.key).filter(|_| declaration.annotation.is_some())?;
-            let passes = !self.options.reading.validate_annotations || entry.passes_check(text) != Some(false);
-            let place = place(format!("annotation of {}", ingress?.key()), ingress?, subject);
-            (!text.is_empty() && passes && entry.parse(text).is_ok())
-                .then(|| found(declaration.key, text, Source::Annotation, place))
-        };
-        let of_config = |name: &str, source| {
-            let (config, field) = (self.document(Kind::Config, &Key::new("", name))?, declaration.field?);
-            let value = match self.accepted_spec(config).get(field)? {
-                Json::Null => return None,
-                Json::String(text) => text.clone(),
-                other => other.to_string(),
-            };
-            Some(found(field, &value, source, place(format!("{KIND} {name}"), config, &format!("spec.{field}"))))
-        };
         let name = declaration.field.unwrap_or(declaration.key);
-        let of_flag = || {
-            let (_, text) = self.flags.iter().find(|(flag, _)| flag.declaration().key == declaration.key)?;
-            Some(found(name, text, Source::Flag, format!("--{}", declaration.key)))
+        let found = |value: &str, source, place| {
+            Some(Effective {
+                name,
+                value: value.into(),
+                source,
+                place,
+            })
         };
-        of_annotation()
-            .or_else(|| of_config(self.class_config(ingress?).filter(|_| declaration.per_route)?, Source::Class))
-            .or_else(|| of_config(self.own_config(), Source::Config))
-            .or_else(of_flag)
-            .or_else(|| Some(found(name, declaration.default?, Source::Default, "default".into())))
+        if let Some(ingress) = ingress
+            && let Some(own) = self.of_ingress(entry, ingress)
+        {
+            return Some(own);
+        }
+        if let Some(field) = self.of_config(entry, self.own_config(), Source::Config) {
+            return Some(field);
+        }
+        if let Some((_, text)) = self
+            .flags
+            .iter()
+            .find(|(flag, _)| flag.declaration().key == declaration.key)
+        {
+            return found(text, Source::Flag, format!("--{}", declaration.key));
+        }
+        found(declaration.default?, Source::Default, "default".into())
     }
 
-    fn class_config(&self, ingress: &Document) -> Option<&str> {
-        let class = self.document(Kind::Class, &Key::new("", ingress.json["spec"]["ingressClassName"].as_str()?))?;
-        let parameters = &class.json["spec"]["parameters"];
-        parameters["name"].as_str().filter(|_| parameters["kind"] == KIND)
+    /// The value in an Ingress's annotation, or else in the `ProxyConfig` of its class.
+    fn of_ingress(&self, entry: &dyn Entry, ingress: &Document) -> Option<Effective> {
+        let (declaration, key) = (entry.declaration(), ingress.key());
+        if self.compiler.uses_annotation(&key, entry)
+            && let Some((subject, text)) = self.annotation(ingress, declaration.key)
+        {
+            return Some(Effective {
+                name: declaration.key,
+                value: nginx_default_for(entry, text).unwrap_or(text).into(),
+                source: Source::Annotation,
+                place: place(format!("annotation of {key}"), ingress, subject),
+            });
+        }
+        if !declaration.per_route {
+            return None;
+        }
+        self.of_config(entry, self.compiler.class_config(&key)?, Source::Class)
+    }
+
+    /// The value in the accepted spec of a `ProxyConfig`.
+    fn of_config(&self, entry: &dyn Entry, name: &str, source: Source) -> Option<Effective> {
+        let config = self.document(Kind::ProxyConfig, &Key::cluster_scoped(name))?;
+        let field = entry.declaration().field?;
+        let value = match self.accepted_spec(config).get(field)? {
+            Json::Null => return None,
+            Json::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        Some(Effective {
+            name: field,
+            value,
+            source,
+            place: place(format!("{KIND} {name}"), config, &format!("spec.{field}")),
+        })
     }
 
     fn accepted_spec<'a>(&self, config: &'a Document) -> &'a Json {
         let is_accepted = self.accepted_configs.contains(&config.key().name);
-        if is_accepted { &config.json["spec"] } else { &config.json["status"]["lastAccepted"]["spec"] }
+        if is_accepted {
+            &config.json["spec"]
+        } else {
+            &config.json["status"]["lastAccepted"]["spec"]
+        }
     }
 }
 

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use crate::compile::{Compiler, Diagnostic, Event, Key, Kind, Options};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::key::Key;
+use crate::base::object::{Kind, ObjectRef};
+use crate::compile::{Compiler, Event, Options};
 use crate::model::snapshot::Snapshot;
 use crate::settings::Entry;
 use crate::sources::manifest::{Document, Fault, Problem, items};
@@ -26,17 +29,25 @@ pub struct World {
     pub(super) accepted_configs: BTreeSet<String>,
     pub(super) selected_namespaces: Option<BTreeSet<String>>,
     documents: BTreeMap<(Kind, Key), Document>,
+    /// The Ingresses whose routes are made from the version before a refused edit, in that version.
+    pub(super) earlier_versions: BTreeMap<Key, Document>,
 }
 
 /// What may exist although it was not seen: files are rarely all there is, and a user may not read everything.
 pub struct Unknown {
     pub kinds: BTreeSet<Kind>,
-    pub objects: BTreeSet<(Kind, Key)>,
+    pub objects: BTreeSet<ObjectRef>,
+    /// The cluster may have records of who owns each host, which were not read.
+    pub records: bool,
 }
+
+/// What is said of a contested host in a cluster whose records were not read.
+pub const CLAIMS_UNKNOWN: &str = "age decided who owns the host; a running install may have recorded another owner, but \
+                                  no ProxyConfig names one whose records may be read";
 
 impl World {
     pub(super) fn new(options: Options, flags: Vec<(&'static dyn Entry, String)>) -> Self {
-        let kinds = [Kind::Service, Kind::Slice, Kind::Secret, Kind::ConfigMap].into();
+        let kinds = [Kind::Service, Kind::EndpointSlice, Kind::Secret, Kind::ConfigMap].into();
         Self {
             compiler: Compiler::new(options.clone()),
             options,
@@ -44,17 +55,26 @@ impl World {
             snapshot: None,
             faults: BTreeMap::new(),
             problems: Vec::new(),
-            unknown: Unknown { kinds, objects: BTreeSet::new() },
+            unknown: Unknown {
+                kinds,
+                objects: BTreeSet::new(),
+                records: false,
+            },
             accepted_configs: BTreeSet::new(),
             selected_namespaces: None,
             documents: BTreeMap::new(),
+            earlier_versions: BTreeMap::new(),
         }
     }
 
     /// An Ingress whose only faults are unquoted annotations is compiled as if they were quoted.
     pub(super) fn add(&mut self, mut document: Document) {
         let is_ingress = document.kind() == "Ingress" && !document.key().name.is_empty();
-        let mut faults = if is_ingress { document.quote_annotations() } else { Vec::new() };
+        let mut faults = if is_ingress {
+            document.quote_annotations()
+        } else {
+            Vec::new()
+        };
         let id = match document.object() {
             Ok(None) => return,
             Ok(Some(object)) => {
@@ -72,9 +92,11 @@ impl World {
         if is_ingress {
             self.faults.insert(id.1.clone(), faults);
         }
-        let earlier =
-            self.documents.get(&id).filter(|earlier| !earlier.file.is_empty() && earlier.json != document.json);
-        if let (Some(earlier), Kind::Ingress | Kind::Config) = (earlier, id.0) {
+        let earlier = self
+            .documents
+            .get(&id)
+            .filter(|earlier| !earlier.file.is_empty() && earlier.json != document.json);
+        if let (Some(earlier), Kind::Ingress | Kind::ProxyConfig) = (earlier, id.0) {
             self.problems.push(earlier.replaced_by(&document));
         }
         self.documents.insert(id, document);
@@ -82,8 +104,22 @@ impl World {
 
     pub(super) fn publish(&mut self) {
         self.snapshot = self.compiler.publish().snapshot.or(self.snapshot.take());
-        let is_accepted = |name: &String| self.compiler.config(name).is_some_and(|report| report.problems.is_empty());
+        let is_accepted = |name: &String| {
+            self.compiler
+                .config(name)
+                .is_some_and(|report| report.problems.is_empty())
+        };
         self.accepted_configs = self.compiler.configs().into_iter().filter(is_accepted).collect();
+        let earlier_version = |key: &Key| {
+            let json = serde_json::to_value(self.compiler.earlier_version(key)?).ok()?;
+            Some((key.clone(), Document::without_lines("", json)))
+        };
+        self.earlier_versions = self.compiler.ingresses().filter_map(earlier_version).collect();
+    }
+
+    /// An Ingress in the version that its routes are made from.
+    pub(super) fn served_ingress(&self, key: &Key) -> Option<&Document> {
+        self.earlier_versions.get(key).or(self.document(Kind::Ingress, key))
     }
 
     pub(super) fn document(&self, kind: Kind, key: &Key) -> Option<&Document> {
@@ -91,39 +127,53 @@ impl World {
     }
 
     pub(super) fn documents(&self, kind: Kind) -> impl Iterator<Item = &Document> {
-        self.documents.range((kind, Key::default())..).take_while(move |(id, _)| id.0 == kind).map(|(_, each)| each)
+        self.documents
+            .range((kind, Key::default())..)
+            .take_while(move |(id, _)| id.0 == kind)
+            .map(|(_, each)| each)
     }
 
     pub(super) fn is_watched(&self, namespace: &str) -> bool {
-        self.options.watch_namespace.as_ref().is_none_or(|watched| watched == namespace)
-            && self.selected_namespaces.as_ref().is_none_or(|selected| selected.contains(namespace))
+        self.options
+            .watch_namespace
+            .as_ref()
+            .is_none_or(|watched| watched == namespace)
+            && self
+                .selected_namespaces
+                .as_ref()
+                .is_none_or(|selected| selected.contains(namespace))
     }
 
     pub(super) fn own_config(&self) -> &str {
         self.options.config.as_deref().unwrap_or("default")
     }
 
+    /// Whether the owner of a host is only a guess, since the cluster's records were not read.
+    pub(super) fn guesses_owner_of(&self, host: &str) -> bool {
+        self.unknown.records && self.compiler.is_contested(host)
+    }
+
     /// The files, documents and Ingresses that took no part.
     pub fn left_out(&self) -> impl Iterator<Item = Problem> {
-        let faulty = self.documents(Kind::Ingress).filter_map(|each| Some(each.problem(each.object().err()?)));
+        let faulty = self
+            .documents(Kind::Ingress)
+            .filter_map(|each| Some(each.problem(each.object().err()?)));
         self.problems.iter().cloned().chain(faulty)
     }
 
     /// The object that a diagnostic misses, if it may exist all the same.
-    pub(super) fn unseen(&self, diagnostic: &Diagnostic) -> Option<(Kind, Key)> {
-        let named = diagnostic.cause.strip_suffix(" does not exist").filter(|_| diagnostic.missing_reference)?;
-        let (kind, key) = named.split_once(' ')?;
-        let kind =
-            [Kind::Service, Kind::Secret, Kind::ConfigMap].into_iter().find(|each| format!("{each:?}") == kind)?;
-        let id = (kind, key.split_once('/').map(|(namespace, name)| Key::new(namespace, name))?);
-        (self.unknown.kinds.contains(&kind) || self.unknown.objects.contains(&id)).then_some(id)
+    pub(super) fn unseen<'a>(&self, diagnostic: &'a Diagnostic) -> Option<&'a ObjectRef> {
+        let object = diagnostic.about.as_ref()?;
+        let may_exist = self.unknown.kinds.contains(&object.kind) || self.unknown.objects.contains(object);
+        let is_unseen = diagnostic.code == Code::RefNotFound && may_exist && object.kind != Kind::ProxyConfig;
+        if is_unseen { Some(object) } else { None }
     }
 
     /// An annotation under the prefix in use, by the rest of its name: its whole name, and its value.
     pub(super) fn annotation<'a>(&self, ingress: &'a Document, name: &str) -> Option<(&'a str, &'a str)> {
         let is_it = |whole: &str| {
             whole.strip_suffix(name).and_then(|rest| rest.strip_suffix('/'))
-                == Some(&self.options.reading.annotations_prefix)
+                == Some(&self.options.ingress.annotations_prefix)
         };
         ingress
             .annotations()
@@ -148,12 +198,18 @@ impl IngressPath<'_> {
 }
 
 pub fn paths(ingress: &Document) -> impl Iterator<Item = IngressPath<'_>> {
-    items(&ingress.json["spec"]["rules"]).iter().enumerate().flat_map(|(rule_index, rule)| {
-        items(&rule["http"]["paths"]).iter().enumerate().map(move |(index, json)| IngressPath {
-            host: rule["host"].as_str().unwrap_or_default(),
-            path: json["path"].as_str().filter(|path| !path.is_empty()).unwrap_or("/"),
-            json,
-            place: (rule_index, index),
+    items(&ingress.json["spec"]["rules"])
+        .iter()
+        .enumerate()
+        .flat_map(|(rule_index, rule)| {
+            items(&rule["http"]["paths"])
+                .iter()
+                .enumerate()
+                .map(move |(index, json)| IngressPath {
+                    host: rule["host"].as_str().unwrap_or_default(),
+                    path: json["path"].as_str().filter(|path| !path.is_empty()).unwrap_or("/"),
+                    json,
+                    place: (rule_index, index),
+                })
         })
-    })
 }

@@ -11,14 +11,15 @@ use super::Entry;
 use super::declaration::Declaration;
 use super::status::{ProxyConfigStatus, printer_columns};
 use super::table;
+use kube::api::ObjectMeta;
 
 pub const GROUP: &str = "tidegate.dev";
 pub const VERSION: &str = "v1";
 pub const KIND: &str = "ProxyConfig";
 pub const PLURAL: &str = "proxyconfigs";
 
-/// Its schema comes from the settings table. It has no `default:`, or the API server would fill that in, and a
-/// class's `ProxyConfig` could no longer leave a field to the controller's.
+/// Gives the spec its schema, which comes from the settings table. The schema has no `default:`, or the API server
+/// would fill that in, and a class's `ProxyConfig` could no longer leave a field to the controller's.
 struct ProxyConfigSpec;
 
 impl JsonSchema for ProxyConfigSpec {
@@ -38,20 +39,30 @@ impl JsonSchema for ProxyConfigSpec {
     }
 }
 
+/// Returns a field's description in the schema: its doc line, its default, and the annotation that overrides it.
 fn description(declaration: &Declaration) -> String {
-    let default = declaration.default.map(|text| format!(" Default: {text}.")).unwrap_or_default();
-    let annotation = declaration.annotation.map(|_| format!(" The annotation {} beats it.", declaration.key));
-    format!("{}{default}{}", declaration.doc, annotation.unwrap_or_default())
+    let default = declaration
+        .default
+        .map(|text| format!(" Default: {text}."))
+        .unwrap_or_default();
+    let mut text = format!("{}{default}", declaration.doc);
+    if declaration.annotation.is_some() {
+        text += &format!(" The annotation {} beats it.", declaration.key);
+    }
+    text
 }
 
+/// Builds the CustomResourceDefinition.
 pub fn definition() -> Json {
     let settings = SchemaSettings::openapi3().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
     });
     let spec = ProxyConfigSpec::json_schema(&mut settings.clone().into_generator());
-    let status =
-        settings.with_transform(StructuralSchemaRewriter).into_generator().into_root_schema_for::<ProxyConfigStatus>();
+    let status = settings
+        .with_transform(StructuralSchemaRewriter)
+        .into_generator()
+        .into_root_schema_for::<ProxyConfigStatus>();
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -78,4 +89,34 @@ pub fn definition() -> Json {
 
 pub fn yaml() -> anyhow::Result<String> {
     Ok(serde_saphyr::to_string(&definition())?)
+}
+
+/// A `ProxyConfig` as it is read. Its spec is untyped, so that a field of a later release is noticed and not lost.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct ProxyConfig {
+    pub metadata: ObjectMeta,
+    pub spec: serde_json::Value,
+    pub status: serde_json::Value,
+}
+
+impl k8s_openapi::Resource for ProxyConfig {
+    const API_VERSION: &str = "tidegate.dev/v1";
+    const GROUP: &str = GROUP;
+    const KIND: &str = KIND;
+    const VERSION: &str = "v1";
+    const URL_PATH_SEGMENT: &str = "proxyconfigs";
+    type Scope = k8s_openapi::ClusterResourceScope;
+}
+
+impl k8s_openapi::Metadata for ProxyConfig {
+    type Ty = ObjectMeta;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
 }

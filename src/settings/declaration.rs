@@ -10,17 +10,18 @@ use serde_json::Value as Json;
 pub trait Kind: Sync + 'static {
     type Value: Clone + Send + Sync + 'static;
 
-    /// Completes "write ...".
+    /// Describes a valid value, in words that complete "write ...".
     fn expects(&self) -> String;
 
     /// Reads an annotation or a ConfigMap value as ingress-nginx does. An error gives the cause.
     fn parse(&self, text: &str) -> Result<Self::Value, String>;
 
-    /// What a field takes, where that is more.
+    /// Describes a valid value of the field, which may take more spellings than the annotation.
     fn field_expects(&self) -> String {
         self.expects()
     }
 
+    /// Returns the field's schema in the CRD.
     fn schema(&self) -> Schema;
 
     /// Reads a `ProxyConfig` field.
@@ -28,12 +29,13 @@ pub trait Kind: Sync + 'static {
         self.parse(&scalar_text(json)?)
     }
 
-    /// The field that means what ingress-nginx's `text` means.
+    /// Converts `text` in ingress-nginx's spelling to the field's value that means the same.
     fn to_field(&self, text: &str) -> Result<Json, String> {
         self.parse(text).map(|_| text.trim().into())
     }
 }
 
+/// Returns a JSON string, number or boolean as text.
 pub fn scalar_text(json: &Json) -> Result<String, String> {
     match json {
         Json::String(text) => Ok(text.clone()),
@@ -42,6 +44,7 @@ pub fn scalar_text(json: &Json) -> Result<String, String> {
     }
 }
 
+/// ingress-nginx's rating of how much harm an annotation can do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Risk {
     #[default]
@@ -59,33 +62,36 @@ pub enum OnInvalid {
     Refuse,
 }
 
+/// The part of a declaration that only an annotation has.
 #[derive(Clone, Copy, Debug)]
 pub struct Annotation {
     pub risk: Risk,
     pub on_invalid: OnInvalid,
     /// ingress-nginx's validation: a regex that the value must match once its spaces are removed.
     pub check: Option<&'static str>,
-    /// The check sees the spaces too.
+    /// Whether the value keeps its spaces for `check`.
     pub spaces_count: bool,
-    /// An empty value would silently drop a guard, so it closes the route.
+    /// Whether an empty value closes the route, since it would otherwise silently drop a guard.
     pub closes_when_empty: bool,
 }
 
+/// One row of the settings table, apart from its kind. It is built with [`key`] and the methods below.
 #[derive(Clone, Copy, Debug)]
 pub struct Declaration {
     /// The annotation's name without its prefix, and the ConfigMap key.
     pub key: &'static str,
     pub doc: &'static str,
-    /// In ingress-nginx's spelling.
+    /// The default value, in ingress-nginx's spelling.
     pub default: Option<&'static str>,
-    /// Set where ingress-nginx's default differs, so that `migrate` writes it out.
+    /// ingress-nginx's default where that differs, so that `migrate` writes it out.
     pub nginx_default: Option<&'static str>,
     pub annotation: Option<Annotation>,
+    /// The name of its field in a `ProxyConfig`.
     pub field: Option<&'static str>,
     pub in_config_map: bool,
-    /// The `ProxyConfig` of an IngressClass may set it.
+    /// Whether the `ProxyConfig` of an IngressClass may set it.
     pub per_route: bool,
-    /// Losing it would let someone in.
+    /// Whether it keeps clients out, so that losing it would let someone in.
     pub guard: bool,
     /// Why it does nothing here, for a key that tidegate knows but does not honour.
     pub unsupported: Option<&'static str>,
@@ -109,17 +115,27 @@ pub const fn key(key: &'static str) -> Declaration {
 
 impl Declaration {
     pub const fn doc(self, doc: &'static str) -> Self {
-        Self { doc: doc.trim_ascii(), ..self }
+        Self {
+            doc: doc.trim_ascii(),
+            ..self
+        }
     }
 
     pub const fn default(self, text: &'static str) -> Self {
-        Self { default: Some(text), ..self }
+        Self {
+            default: Some(text),
+            ..self
+        }
     }
 
     pub const fn nginx_default(self, text: &'static str) -> Self {
-        Self { nginx_default: Some(text), ..self }
+        Self {
+            nginx_default: Some(text),
+            ..self
+        }
     }
 
+    /// Makes the key an annotation.
     pub const fn annotation(self, risk: Risk, on_invalid: OnInvalid) -> Self {
         Self {
             annotation: Some(Annotation {
@@ -154,24 +170,37 @@ impl Declaration {
         self
     }
 
-    /// A ConfigMap key, and the field for the whole controller that it becomes.
+    /// Makes the key a ConfigMap key, which becomes the field `name` for the whole controller.
     pub const fn field(self, name: &'static str) -> Self {
-        Self { field: Some(name), in_config_map: true, ..self }
+        Self {
+            field: Some(name),
+            in_config_map: true,
+            ..self
+        }
     }
 
-    /// The same for a field that an IngressClass's `ProxyConfig` may set too.
+    /// Like [`Self::field`], for a field that an IngressClass's `ProxyConfig` may set too.
     pub const fn route_field(self, name: &'static str) -> Self {
-        Self { per_route: true, ..self.field(name) }
+        Self {
+            per_route: true,
+            ..self.field(name)
+        }
     }
 
-    /// For a field that ingress-nginx's ConfigMap lacks.
+    /// Marks a field that ingress-nginx's ConfigMap lacks.
     pub const fn not_in_config_map(self) -> Self {
-        Self { in_config_map: false, ..self }
+        Self {
+            in_config_map: false,
+            ..self
+        }
     }
 
-    /// For a ConfigMap key that has no field.
+    /// Makes the key a ConfigMap key that has no field.
     pub const fn config_map(self) -> Self {
-        Self { in_config_map: true, ..self }
+        Self {
+            in_config_map: true,
+            ..self
+        }
     }
 
     pub const fn guard(self) -> Self {
@@ -179,10 +208,14 @@ impl Declaration {
     }
 
     pub const fn unsupported(self, reason: &'static str) -> Self {
-        Self { unsupported: Some(reason), ..self }
+        Self {
+            unsupported: Some(reason),
+            ..self
+        }
     }
 }
 
+/// The parsed value of a setting of any kind.
 pub type AnyValue = Arc<dyn Any + Send + Sync>;
 
 /// A setting that tidegate honours.
@@ -195,11 +228,18 @@ pub struct Setting<K: Kind> {
 
 impl<K: Kind> Setting<K> {
     pub const fn new(kind: K, declaration: Declaration) -> Self {
-        Self { declaration, kind, default: OnceLock::new(), check: OnceLock::new() }
+        Self {
+            declaration,
+            kind,
+            default: OnceLock::new(),
+            check: OnceLock::new(),
+        }
     }
 
     pub fn default_value(&self) -> Option<&K::Value> {
-        self.default.get_or_init(|| self.kind.parse(self.declaration.default?).ok()).as_ref()
+        self.default
+            .get_or_init(|| self.kind.parse(self.declaration.default?).ok())
+            .as_ref()
     }
 }
 
@@ -212,7 +252,7 @@ pub trait Entry: Sync {
     fn parse_field(&self, json: &Json) -> Result<AnyValue, String>;
     fn to_field(&self, text: &str) -> Result<Json, String>;
     fn schema(&self) -> Schema;
-    /// `None` when the annotation has no check besides its kind.
+    /// Whether `text` passes ingress-nginx's validation. It is `None` if the annotation has no check besides its kind.
     fn passes_check(&self, text: &str) -> Option<bool>;
 }
 
@@ -247,9 +287,16 @@ impl<K: Kind> Entry for Setting<K> {
 
     fn passes_check(&self, text: &str) -> Option<bool> {
         let annotation = self.declaration.annotation?;
-        let (check, ignored) = (annotation.check?, if annotation.spaces_count { &[][..] } else { &[' '] });
-        let regex = self.check.get_or_init(|| regex::Regex::new(&format!("(?-u)^(?:{check})$")).ok());
-        Some(regex.as_ref().is_some_and(|regex| regex.is_match(&text.replace(ignored, ""))))
+        let check = annotation.check?;
+        let ignored: &[char] = if annotation.spaces_count { &[] } else { &[' '] };
+        let regex = self
+            .check
+            .get_or_init(|| regex::Regex::new(&format!("(?-u)^(?:{check})$")).ok());
+        Some(
+            regex
+                .as_ref()
+                .is_some_and(|regex| regex.is_match(&text.replace(ignored, ""))),
+        )
     }
 }
 

@@ -7,14 +7,15 @@ use serde_json::Value as Json;
 
 use super::declaration::{Kind, scalar_text};
 use super::units::int_or_string;
-use crate::model::key::Key;
-use crate::model::ranges::parse_range;
-use crate::model::template::Template;
+use crate::base::key::Key;
+use crate::base::ranges::parse_range;
+use crate::script::template::Template;
 
-pub const LONGEST_TEXT: usize = 8192;
-pub const LONGEST_LIST: usize = 20_000;
-pub const MOST_HEADERS: usize = 256;
+pub const MAX_TEXT_LENGTH: usize = 8192;
+pub const MAX_LIST_LENGTH: usize = 20_000;
+pub const MAX_HEADERS: usize = 256;
 
+/// A boolean, in any spelling that ingress-nginx takes.
 pub struct Bool;
 
 impl Kind for Bool {
@@ -24,7 +25,7 @@ impl Kind for Bool {
         "true or false".into()
     }
 
-    /// Go's `ParseBool`.
+    /// Takes the same spellings as Go's `ParseBool`.
     fn parse(&self, text: &str) -> Result<bool, String> {
         match text {
             "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
@@ -65,7 +66,10 @@ impl Kind for Switch {
     }
 
     fn parse_field(&self, json: &Json) -> Result<bool, String> {
-        json.as_bool().map_or_else(|| self.parse(&scalar_text(json)?), Ok)
+        match json.as_bool() {
+            Some(on) => Ok(on),
+            None => self.parse(&scalar_text(json)?),
+        }
     }
 
     fn to_field(&self, text: &str) -> Result<Json, String> {
@@ -106,7 +110,7 @@ impl Kind for Count {
     }
 }
 
-/// An HTTP status that matches a regex.
+/// An HTTP status out of a set. `allows` tests it when it is parsed, and `pattern` is the regex for the CRD's schema.
 pub struct Status {
     pub expects: &'static str,
     pub pattern: &'static str,
@@ -164,9 +168,18 @@ impl Kind for Choice {
     }
 
     fn parse(&self, text: &str) -> Result<&'static str, String> {
-        let is_it =
-            |word: &&str| if self.any_case { word.eq_ignore_ascii_case(text.trim()) } else { *word == text.trim() };
-        self.words.iter().copied().find(is_it).ok_or_else(|| format!("{text:?} is not {}", self.expects()))
+        let is_match = |word: &&str| {
+            if self.any_case {
+                word.eq_ignore_ascii_case(text.trim())
+            } else {
+                *word == text.trim()
+            }
+        };
+        self.words
+            .iter()
+            .copied()
+            .find(is_match)
+            .ok_or_else(|| format!("{text:?} is not {}", self.expects()))
     }
 
     fn schema(&self) -> Schema {
@@ -178,44 +191,64 @@ impl Kind for Choice {
     }
 }
 
-/// Text, read by a function.
+/// Text that a function parses into a `T`.
 pub struct Text<T> {
     expects: &'static str,
     parse: fn(&str) -> Result<T, String>,
-    longest: usize,
+    max_length: usize,
     takes_off: bool,
     pattern: Option<&'static str>,
 }
 
 impl<T> Text<T> {
     pub const fn new(expects: &'static str, parse: fn(&str) -> Result<T, String>) -> Self {
-        Self { expects, parse, longest: LONGEST_TEXT, takes_off: false, pattern: None }
+        Self {
+            expects,
+            parse,
+            max_length: MAX_TEXT_LENGTH,
+            takes_off: false,
+            pattern: None,
+        }
     }
 
-    /// The text may be `off`, which kubectl sends as `false` unless it is quoted.
+    /// Lets the text be `off`, which kubectl sends as `false` unless it is quoted.
     pub const fn or_off(self) -> Self {
-        Self { takes_off: true, ..self }
+        Self {
+            takes_off: true,
+            ..self
+        }
     }
 
-    /// Lets the API server refuse what `parse` would.
+    /// Puts a regex in the schema, so that the API server refuses what `parse` would.
     pub const fn matching(self, pattern: &'static str) -> Self {
-        Self { pattern: Some(pattern), ..self }
+        Self {
+            pattern: Some(pattern),
+            ..self
+        }
     }
 }
 
 pub const TEXT: Text<String> = Text::new("text", |text| Ok(text.into()));
-pub const INTEGER: Text<i64> =
-    Text::new("a whole number", |text| text.parse().map_err(|_| format!("{text:?} is not a whole number")));
+pub const INTEGER: Text<i64> = Text::new("a whole number", |text| {
+    text.parse().map_err(|_| format!("{text:?} is not a whole number"))
+});
 pub const TEMPLATE: Text<Template> = Text::new("text, in which $name is a variable", Template::parse);
-/// It may use the variables of the global snippets, which is checked once the whole spec is read.
+/// A template that takes any variable, since it may use those of the global snippets. Its variables are checked once
+/// the whole spec is read.
 pub const OPEN_TEMPLATE: Text<Template> = Text::new(TEMPLATE.expects, |text| Template::parse_with(text, &|_| true));
 pub const RANGE: Text<IpNet> = Text::new("an IP address or CIDR", parse_range).matching("^[0-9a-fA-F:.]+(/[0-9]+)?$");
 pub const OBJECT: Text<Key> = Text::new("namespace/name", Key::parse).matching("^[a-z0-9.-]+/[a-z0-9.-]+$");
 pub const HEADER_NAME: Text<HeaderName> = Text::new("a header name", parse_header_name).matching("^[A-Za-z0-9_-]+$");
 
+/// Parses a header name that has only letters, digits, `-` and `_`.
 pub fn parse_header_name(text: &str) -> Result<HeaderName, String> {
-    let is_plain = text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_');
-    HeaderName::try_from(text).ok().filter(|_| is_plain).ok_or_else(|| format!("{text:?} is not a header name"))
+    let is_plain = text
+        .bytes()
+        .all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_');
+    match HeaderName::try_from(text) {
+        Ok(name) if is_plain => Ok(name),
+        _ => Err(format!("{text:?} is not a header name")),
+    }
 }
 
 impl<T: Clone + Send + Sync + 'static> Kind for Text<T> {
@@ -226,14 +259,18 @@ impl<T: Clone + Send + Sync + 'static> Kind for Text<T> {
     }
 
     fn parse(&self, text: &str) -> Result<T, String> {
-        if text.len() > self.longest {
-            return Err(format!("it has {} bytes, and the limit is {}", text.len(), self.longest));
+        if text.len() > self.max_length {
+            return Err(format!(
+                "it has {} bytes, and the limit is {}",
+                text.len(),
+                self.max_length
+            ));
         }
         (self.parse)(text.trim())
     }
 
     fn schema(&self) -> Schema {
-        let mut schema = json_schema!({"type": "string", "maxLength": self.longest});
+        let mut schema = json_schema!({"type": "string", "maxLength": self.max_length});
         if self.takes_off {
             // Only a string can fail to match a pattern, so the `not` refuses every other type.
             let text = serde_json::json!({"pattern": self.pattern.unwrap_or(""), "not": {"pattern": "^$x"}});
@@ -247,11 +284,16 @@ impl<T: Clone + Send + Sync + 'static> Kind for Text<T> {
     }
 
     fn parse_field(&self, json: &Json) -> Result<T, String> {
-        if self.takes_off && *json == false { self.parse("off") } else { self.parse(&scalar_text(json)?) }
+        if self.takes_off && *json == false {
+            self.parse("off")
+        } else {
+            self.parse(&scalar_text(json)?)
+        }
     }
 }
 
-/// Text in the language that is named. It keeps its white space, so that an error can give the line and column.
+/// Source text in the language that the field names. It keeps its white space, so that an error can give the line and
+/// column.
 pub struct Snippet(pub &'static str);
 pub const DIRECTIVES: Snippet = Snippet("nginx directives");
 
@@ -275,13 +317,24 @@ impl Kind for Snippet {
     }
 }
 
-/// Separated by commas in ingress-nginx, and a list in a `ProxyConfig`.
+/// A list of values of one kind. It is separated by commas in ingress-nginx, and is an array in a `ProxyConfig`.
 pub struct List<K>(pub K);
 
 impl<K: Kind> List<K> {
-    fn each<I, T>(items: impl Iterator<Item = I>, read: impl Fn(I) -> Result<T, String>) -> Result<Vec<T>, String> {
-        let all = items.take(LONGEST_LIST + 1).map(read).collect::<Result<Vec<_>, _>>()?;
-        if all.len() > LONGEST_LIST { Err(format!("it has more than {LONGEST_LIST} entries")) } else { Ok(all) }
+    /// Reads each item, and refuses a list that is too long.
+    fn read_items<I, T>(
+        items: impl Iterator<Item = I>,
+        read: impl Fn(I) -> Result<T, String>,
+    ) -> Result<Vec<T>, String> {
+        let all = items
+            .take(MAX_LIST_LENGTH + 1)
+            .map(read)
+            .collect::<Result<Vec<_>, _>>()?;
+        if all.len() > MAX_LIST_LENGTH {
+            Err(format!("it has more than {MAX_LIST_LENGTH} entries"))
+        } else {
+            Ok(all)
+        }
     }
 }
 
@@ -293,23 +346,22 @@ impl<K: Kind> Kind for List<K> {
     }
 
     fn parse(&self, text: &str) -> Result<Self::Value, String> {
-        Self::each(text.split(','), |item| self.0.parse(item.trim()))
+        Self::read_items(text.split(','), |item| self.0.parse(item.trim()))
     }
 
     fn schema(&self) -> Schema {
-        json_schema!({"type": "array", "maxItems": LONGEST_LIST, "items": self.0.schema(), "x-kubernetes-list-type": "atomic"})
+        json_schema!({"type": "array", "maxItems": MAX_LIST_LENGTH, "items": self.0.schema(), "x-kubernetes-list-type": "atomic"})
     }
 
     fn parse_field(&self, json: &Json) -> Result<Self::Value, String> {
-        Self::each(json.as_array().ok_or_else(|| format!("{json} is not a list"))?.iter(), |item| {
-            self.0.parse_field(item)
-        })
+        let items = json.as_array().ok_or_else(|| format!("{json} is not a list"))?;
+        Self::read_items(items.iter(), |item| self.0.parse_field(item))
     }
 
-    /// The ConfigMap, unlike an annotation, overlooks empty entries.
+    /// Drops empty entries, as ingress-nginx does for the ConfigMap, though not for an annotation.
     fn to_field(&self, text: &str) -> Result<Json, String> {
         let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
-        Self::each(items, |item| self.0.to_field(item)).map(Json::Array)
+        Self::read_items(items, |item| self.0.to_field(item)).map(Json::Array)
     }
 }
 
@@ -328,18 +380,20 @@ impl Kind for HeaderMap {
     }
 
     fn schema(&self) -> Schema {
-        json_schema!({"type": "object", "nullable": true, "maxProperties": MOST_HEADERS, "additionalProperties": TEMPLATE.schema()})
+        json_schema!({"type": "object", "nullable": true, "maxProperties": MAX_HEADERS, "additionalProperties": TEMPLATE.schema()})
     }
 
     fn parse_field(&self, json: &Json) -> Result<Self::Value, String> {
-        let map = json.as_object().filter(|map| map.len() <= MOST_HEADERS);
-        let map = map.ok_or_else(|| format!("it is not a map of {MOST_HEADERS} headers at most"))?;
-        let header = |(name, value): (&String, _)| {
-            Ok((
-                parse_header_name(name)?,
-                OPEN_TEMPLATE.parse_field(value).map_err(|cause| format!("{name}: {cause}"))?,
-            ))
-        };
-        map.iter().map(header).collect()
+        let map = json.as_object().filter(|map| map.len() <= MAX_HEADERS);
+        let map = map.ok_or_else(|| format!("it is not a map of {MAX_HEADERS} headers at most"))?;
+        let mut headers = Vec::new();
+        for (name, value) in map {
+            let header = parse_header_name(name)?;
+            let template = OPEN_TEMPLATE
+                .parse_field(value)
+                .map_err(|cause| format!("{name}: {cause}"))?;
+            headers.push((header, template));
+        }
+        Ok(headers)
     }
 }

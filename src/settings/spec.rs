@@ -2,45 +2,72 @@
 
 use serde_json::Value as Json;
 
-use super::declaration::Declaration;
+use super::declaration::{AnyValue, Entry};
 use super::table;
 use super::values::Values;
-use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::base::diagnostic::{Code, Diagnostic, Severity};
 
+/// The parsed spec of a `ProxyConfig`.
 #[derive(Clone, Default)]
 pub struct Spec {
     pub values: Values,
-    /// Only what the `ProxyConfig` of an IngressClass may set.
+    /// The part of `values` that the `ProxyConfig` of an IngressClass may set.
     pub route_values: Values,
-    /// The fields that it may not.
+    /// The names of the other fields that are set, which only the controller's `ProxyConfig` may have.
     pub controller_fields: Vec<&'static str>,
 }
 
-pub fn parse(spec: &Json) -> Result<Spec, Vec<Diagnostic>> {
-    let problem = |subject: String, cause: String, fix: String| Diagnostic::new(Severity::Refuses, subject, cause, fix);
-    if !spec.is_object() && !spec.is_null() {
-        return Err(vec![problem("spec".into(), "it is not a map of fields".into(), String::new())]);
+impl Spec {
+    fn insert(&mut self, entry: &dyn Entry, value: AnyValue) {
+        let declaration = entry.declaration();
+        if declaration.per_route {
+            self.route_values.insert(entry, value.clone());
+        } else {
+            self.controller_fields.extend(declaration.field);
+        }
+        self.values.insert(entry, value);
     }
-    let (mut parsed, mut problems) = (Spec::default(), Vec::new());
-    for (name, json) in spec.as_object().into_iter().flatten().filter(|(_, json)| !json.is_null()) {
-        let subject = format!("spec.{name}");
+}
+
+/// Parses a spec, or reports every field of it that is unknown or invalid. A null counts as not set.
+pub fn parse(spec: &Json) -> Result<Spec, Vec<Diagnostic>> {
+    let fields = match spec {
+        Json::Object(fields) => fields,
+        Json::Null => return Ok(Spec::default()),
+        _ => {
+            let cause = "it is not a map of fields".into();
+            return Err(vec![refusal(Code::InvalidValue, "spec".into(), cause, String::new())]);
+        }
+    };
+    let mut parsed = Spec::default();
+    let mut problems = Vec::new();
+    for (name, json) in fields.iter().filter(|(_, json)| !json.is_null()) {
         let Some(entry) = table::field(name) else {
-            let near = table::nearest(name, table::settings().filter_map(|entry| entry.declaration().field));
-            let fix = near.map_or("remove it, or upgrade tidegate".into(), |near| format!("did you mean {near}?"));
-            problems.push(problem(subject, "this version of tidegate has no such field".into(), fix));
+            problems.push(unknown_field(name));
             continue;
         };
-        match (entry.parse_field(json), entry.declaration()) {
-            (Err(cause), _) => problems.push(problem(subject, cause, format!("write {}", entry.field_expects()))),
-            (Ok(value), Declaration { per_route, field, .. }) => {
-                if *per_route {
-                    parsed.route_values.insert(entry, value.clone());
-                } else {
-                    parsed.controller_fields.extend(field);
-                }
-                parsed.values.insert(entry, value);
+        match entry.parse_field(json) {
+            Ok(value) => parsed.insert(entry, value),
+            Err(cause) => {
+                let fix = format!("write {}", entry.field_expects());
+                problems.push(refusal(Code::InvalidValue, format!("spec.{name}"), cause, fix));
             }
         }
     }
     if problems.is_empty() { Ok(parsed) } else { Err(problems) }
+}
+
+/// Reports a field that the table lacks, and suggests the nearest one that it has.
+fn unknown_field(name: &str) -> Diagnostic {
+    let known = table::settings().filter_map(|entry| entry.declaration().field);
+    let fix = match table::nearest(name, known) {
+        Some(near) => format!("did you mean {near}?"),
+        None => "remove it, or upgrade tidegate".into(),
+    };
+    let cause = "this version of tidegate has no such field".into();
+    refusal(Code::UnknownName, format!("spec.{name}"), cause, fix)
+}
+
+fn refusal(code: Code, subject: String, cause: String, fix: String) -> Diagnostic {
+    Diagnostic::new(Severity::Refuses, code, subject, cause, fix)
 }

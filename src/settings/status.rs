@@ -82,8 +82,17 @@ pub fn printer_columns() -> Vec<CustomResourceColumnDefinition> {
         json_path: path.into(),
         ..Default::default()
     };
-    let condition = |name| column(name, "string", &format!(".status.conditions[?(@.type==\"{name}\")].status"));
-    let wide = |column| CustomResourceColumnDefinition { priority: Some(1), ..column };
+    let condition = |name| {
+        column(
+            name,
+            "string",
+            &format!(".status.conditions[?(@.type==\"{name}\")].status"),
+        )
+    };
+    let wide = |column| CustomResourceColumnDefinition {
+        priority: Some(1),
+        ..column
+    };
     vec![
         condition("Accepted"),
         wide(condition("ResolvedRefs")),

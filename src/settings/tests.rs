@@ -19,11 +19,18 @@ fn every_key_of_ingress_nginx_is_honoured_or_has_a_reason() {
 fn nothing_is_declared_twice() {
     let mut seen = BTreeSet::new();
     for each in table::rows().map(table::Row::declaration) {
-        let surfaces = [each.annotation.map(|_| "annotation"), each.in_config_map.then_some("ConfigMap key")];
+        let surfaces = [
+            each.annotation.map(|_| "annotation"),
+            each.in_config_map.then_some("ConfigMap key"),
+        ];
         for surface in surfaces.into_iter().flatten() {
             assert!(seen.insert((surface, each.key)), "{surface} {}", each.key);
         }
-        assert!(each.field.is_none_or(|field| seen.insert(("field", field))), "{}", each.key);
+        assert!(
+            each.field.is_none_or(|field| seen.insert(("field", field))),
+            "{}",
+            each.key
+        );
     }
 }
 
@@ -33,18 +40,31 @@ fn defaults_parse_and_survive_migration() {
         let each = entry.declaration();
         for text in each.default.into_iter().chain(each.nginx_default) {
             assert!(entry.parse(text).is_ok(), "{}", each.key);
-            assert!(entry.parse_field(&entry.to_field(text).unwrap()).is_ok(), "{}", each.key);
+            assert!(
+                entry.parse_field(&entry.to_field(text).unwrap()).is_ok(),
+                "{}",
+                each.key
+            );
             assert_ne!(entry.passes_check(text), Some(false), "{}", each.key);
         }
         let check = each.annotation.and_then(|annotation| annotation.check);
-        assert!(check.is_none_or(|check| regex::Regex::new(&format!("(?-u){check}")).is_ok()), "{}", each.key);
+        assert!(
+            check.is_none_or(|check| regex::Regex::new(&format!("(?-u){check}")).is_ok()),
+            "{}",
+            each.key
+        );
     }
 }
 
 #[test]
 fn a_field_is_the_camel_case_of_its_key() {
     for each in table::settings().map(|entry| entry.declaration()) {
-        assert!(each.field.is_none_or(|field| field.to_lowercase() == each.key.replace('-', "")), "{}", each.key);
+        assert!(
+            each.field
+                .is_none_or(|field| field.to_lowercase() == each.key.replace('-', "")),
+            "{}",
+            each.key
+        );
     }
 }
 
@@ -62,12 +82,24 @@ fn type_of(schema: &Json) -> String {
 fn the_list_of_fields_only_grows() {
     let released: BTreeSet<String> = include_str!("testdata/fields.txt").lines().map(Into::into).collect();
     let line = |entry: &dyn super::Entry| {
-        Some(format!("{} {}", entry.declaration().field?, type_of(entry.schema().as_value())))
+        Some(format!(
+            "{} {}",
+            entry.declaration().field?,
+            type_of(entry.schema().as_value())
+        ))
     };
     let present: BTreeSet<String> = table::settings().filter_map(line).collect();
-    assert_eq!(released.difference(&present).collect::<Vec<_>>(), Vec::<&String>::new(), "gone or changed");
+    assert_eq!(
+        released.difference(&present).collect::<Vec<_>>(),
+        Vec::<&String>::new(),
+        "gone or changed"
+    );
     let new: Vec<&str> = present.difference(&released).map(String::as_str).collect();
-    assert!(new.is_empty(), "add to src/settings/testdata/fields.txt:\n{}\n", new.join("\n"));
+    assert!(
+        new.is_empty(),
+        "add to src/settings/testdata/fields.txt:\n{}\n",
+        new.join("\n")
+    );
 }
 
 #[test]
@@ -80,8 +112,21 @@ fn the_crd_has_no_defaults_and_fits_a_plain_apply() {
 #[test]
 fn a_spec_with_an_unknown_or_bad_field_is_not_accepted() {
     let spec = json!({"proxyReadTimeuot": 5, "blockCIDRs": ["10.0.0.0/33"], "hsts": false});
-    let problems: Vec<String> = spec::parse(&spec).err().unwrap().iter().map(ToString::to_string).collect();
+    let problems: Vec<String> = spec::parse(&spec)
+        .err()
+        .unwrap()
+        .iter()
+        .map(ToString::to_string)
+        .collect();
     assert_eq!(problems.len(), 2);
-    assert!(problems.iter().any(|each| each.starts_with("spec.blockCIDRs: \"10.0.0.0/33\" is not an IP address")));
-    assert!(problems.iter().any(|each| each.ends_with("did you mean proxyReadTimeout?")));
+    assert!(
+        problems
+            .iter()
+            .any(|each| each.starts_with("spec.blockCIDRs: \"10.0.0.0/33\" is not an IP address"))
+    );
+    assert!(
+        problems
+            .iter()
+            .any(|each| each.ends_with("did you mean proxyReadTimeout?"))
+    );
 }

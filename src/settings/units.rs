@@ -7,33 +7,43 @@ use serde_json::Value as Json;
 
 use super::declaration::{Kind, scalar_text};
 
-/// Longer than anyone waits, and short enough to add to any instant.
-pub const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+/// The cap on every time. It is longer than anyone waits, and short enough to add to any instant.
+pub const MAX_TIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 const TIME_PATTERN: &str = "^([0-9]+(ms|s|m|h|d|w|M|y) ?)*[0-9]*$";
 
+/// Returns the schema of a field that is a whole number, or a string that matches `pattern`.
 pub fn int_or_string(pattern: &str) -> Schema {
     json_schema!({"x-kubernetes-int-or-string": true, "pattern": pattern, "minLength": 1, "maxLength": 32, "minimum": 0})
 }
 
+/// Converts text to a JSON number if it is one, and otherwise to a JSON string.
 fn number_or_text(text: &str) -> Json {
-    text.trim().parse::<u64>().map_or_else(|_| text.trim().into(), Json::from)
+    text.trim()
+        .parse::<u64>()
+        .map_or_else(|_| text.trim().into(), Json::from)
 }
 
+/// Splits text into its leading number and the rest.
 fn split_number(text: &str) -> Option<(u64, &str)> {
     let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     Some((digits.parse().ok()?, rest))
 }
 
-/// nginx's sizes: `512`, `8k`, `1M`, `2g`.
+/// Parses one of nginx's sizes into bytes: `512`, `8k`, `1M`, `2g`.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let bytes = split_number(text).and_then(|(number, unit)| {
-        let shift = ["", "k", "m", "g"].iter().position(|known| known.eq_ignore_ascii_case(unit))? * 10;
-        number.checked_mul(1 << shift).filter(|bytes| i64::try_from(*bytes).is_ok())
+        let shift = ["", "k", "m", "g"]
+            .iter()
+            .position(|known| known.eq_ignore_ascii_case(unit))?
+            * 10;
+        number
+            .checked_mul(1 << shift)
+            .filter(|bytes| i64::try_from(*bytes).is_ok())
     });
     bytes.ok_or_else(|| format!("{text:?} is not a size"))
 }
 
-/// nginx's times: `30`, `500ms`, `1h30m`. A bare number is seconds.
+/// Parses one of nginx's times: `30`, `500ms`, `1h30m`. A bare number is seconds.
 pub fn parse_time(text: &str) -> Result<Duration, String> {
     const DAY: u64 = 86_400_000;
     const UNITS: [(&str, u64); 9] = [
@@ -47,19 +57,23 @@ pub fn parse_time(text: &str) -> Result<Duration, String> {
         ("y", 365 * DAY),
         ("", 1000),
     ];
-    let (mut rest, mut total) = (text.trim(), 0_u64);
+    let mut rest = text.trim();
+    let mut total = 0_u64;
     loop {
         let (number, after) = split_number(rest).ok_or_else(|| format!("{text:?} is not a time"))?;
-        let (unit, millis) = UNITS.into_iter().find(|(unit, _)| after.starts_with(unit)).unwrap_or_default();
+        let (unit, millis) = UNITS
+            .into_iter()
+            .find(|(unit, _)| after.starts_with(unit))
+            .unwrap_or_default();
         total = total.saturating_add(number.saturating_mul(millis));
         rest = after[unit.len()..].trim_start();
         if rest.is_empty() {
-            return Ok(Duration::from_millis(total).min(LONGEST_TIME));
+            return Ok(Duration::from_millis(total).min(MAX_TIME));
         }
     }
 }
 
-/// Bytes.
+/// A size in bytes.
 pub struct Size;
 
 impl Kind for Size {
@@ -79,7 +93,11 @@ impl Kind for Size {
 
     fn parse_field(&self, json: &Json) -> Result<u64, String> {
         let text = scalar_text(json)?;
-        parse_size(text.strip_suffix('i').filter(|rest| rest.ends_with(['K', 'M', 'G'])).unwrap_or(&text))
+        // Kubernetes writes `8Mi` for nginx's `8M`.
+        match text.strip_suffix('i') {
+            Some(size) if size.ends_with(['K', 'M', 'G']) => parse_size(size),
+            _ => parse_size(&text),
+        }
     }
 
     fn to_field(&self, text: &str) -> Result<Json, String> {
@@ -102,8 +120,10 @@ impl Kind for Seconds {
     }
 
     fn parse(&self, text: &str) -> Result<Duration, String> {
-        let seconds = text.parse().map_err(|_| format!("{text:?} is not a number of seconds"))?;
-        Ok(Duration::from_secs(seconds).min(LONGEST_TIME))
+        let seconds = text
+            .parse()
+            .map_err(|_| format!("{text:?} is not a number of seconds"))?;
+        Ok(Duration::from_secs(seconds).min(MAX_TIME))
     }
 
     fn schema(&self) -> Schema {
@@ -150,10 +170,24 @@ mod tests {
 
     #[test]
     fn a_size_field_takes_each_ordinary_spelling() {
-        for spelling in [json!("8m"), json!("8M"), json!("8Mi"), json!(8_388_608), json!("8388608"), json!("8192k")] {
+        for spelling in [
+            json!("8m"),
+            json!("8M"),
+            json!("8Mi"),
+            json!(8_388_608),
+            json!("8388608"),
+            json!("8192k"),
+        ] {
             assert_eq!(Size.parse_field(&spelling), Ok(8 << 20), "{spelling}");
         }
-        for bad in [json!("8 megs"), json!(-1), json!(1.5), json!("8i"), json!(""), json!("99999999999999g")] {
+        for bad in [
+            json!("8 megs"),
+            json!(-1),
+            json!(1.5),
+            json!("8i"),
+            json!(""),
+            json!("99999999999999g"),
+        ] {
             assert!(Size.parse_field(&bad).is_err(), "{bad}");
         }
     }

@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use http::{Method, header};
 
-use crate::model::proxying::{Destination, Proxying};
-use crate::model::responses::Replacement;
+use crate::model::hosts::router::{Location, Matcher, Router};
+use crate::model::route::proxying::{Destination, Proxying};
+use crate::model::route::response_rewrites::Replacement;
+use crate::model::route::steps::Step;
 use crate::model::route::{Route, RouteEdit};
-use crate::model::router::{Location, Matcher, Router};
-use crate::model::script::Step;
 use crate::model::tls::TlsPolicy;
 
+/// A set of directives that an inner level inherits or replaces as a whole.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Group {
     /// A single value, which an inner level simply overwrites.
     Value,
     /// A value that ingress-nginx's template sets in each of its locations, so these never inherit it.
     Templated,
-    /// headers-more adds an inner level's edits to the outer's.
+    /// Edits of response headers. As in headers-more, an inner level's are added to the outer's.
     HeaderEdits,
     AddedHeaders,
     Addresses,
@@ -40,9 +41,15 @@ pub enum Group {
 
 impl Group {
     /// The groups that every location of ingress-nginx's template has directives of.
-    pub const IN_TEMPLATE: [Self; 5] =
-        [Self::Templated, Self::RequestHeaders, Self::Redirects, Self::CookieDomains, Self::CookiePaths];
+    pub const IN_TEMPLATE: [Self; 5] = [
+        Self::Templated,
+        Self::RequestHeaders,
+        Self::Redirects,
+        Self::CookieDomains,
+        Self::CookiePaths,
+    ];
 
+    /// Removes from `route` what it has inherited of this group.
     fn reset(self, route: &mut Route) {
         match self {
             Self::AddedHeaders => route.response_headers.added.clear(),
@@ -73,10 +80,13 @@ impl Group {
     }
 }
 
+/// A change that a directive makes to a host's TLS policy.
 pub type TlsEdit = Arc<dyn Fn(&mut TlsPolicy) + Send + Sync>;
 
+/// A compiled snippet, or one block within it.
 #[derive(Clone, Default)]
 pub struct Block {
+    /// The steps of the rewrite phase.
     pub(super) script: Vec<Step>,
     pub(super) edits: Vec<(Group, RouteEdit)>,
     pub(super) tls_edits: Vec<TlsEdit>,
@@ -84,28 +94,33 @@ pub struct Block {
     /// The literal of `set $proxy_upstream_name`.
     pub(super) upstream_name: Option<String>,
     pub(super) internal: bool,
+    /// The methods that `limit_except` lists, and its block, which is for all other methods.
     pub(super) except: Option<(Vec<Method>, Box<Block>)>,
     pub(super) locations: Vec<LocationBlock>,
+    /// The `@name` locations.
     pub(super) named: Vec<(String, Block)>,
 }
 
+/// Where a block's `proxy_pass` sends requests.
 #[derive(Clone)]
 pub(super) enum Pass {
-    /// With nginx's `proxy_redirect default` for it.
+    /// A destination, and the rule that nginx's `proxy_redirect default` makes for it.
     To(Destination, Option<Replacement>),
     /// `upstream_balancer`: wherever the enclosing location goes.
     Balancer,
 }
 
+/// A `location` in a snippet, other than a named one.
 #[derive(Clone)]
 pub(super) struct LocationBlock {
     pub matcher: Matcher,
+    /// Whether it has the modifier `^~`.
     pub stops_regexes: bool,
     pub block: Block,
 }
 
 impl Block {
-    /// Two snippets that ingress-nginx writes into the same block.
+    /// Joins two snippets that ingress-nginx writes into the same block.
     pub fn followed_by(&self, next: &Self) -> Self {
         let mut both = self.clone();
         both.script.extend_from_slice(&next.script);
@@ -118,6 +133,16 @@ impl Block {
         both
     }
 
+    /// Makes each of its locations answer 503. Named ones stay, since no client can ask for them.
+    pub fn close_locations(&mut self) {
+        for location in &mut self.locations {
+            location.block = Self {
+                script: vec![Step::close(503)],
+                ..Self::default()
+            };
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.script.is_empty() && self.edits.is_empty() && self.locations.is_empty() && self.named.is_empty()
     }
@@ -126,17 +151,20 @@ impl Block {
         &self.script
     }
 
-    /// The edits of an outer level, for a route that has directives of the groups in `own` itself.
+    /// Applies this block as an outer level of `route`. It skips the groups in `own`, of which the route has directives
+    /// itself.
     pub fn hand_down(&self, route: &mut Route, own: &[Group]) {
         self.edit(route, |group| !own.contains(&group), &[]);
     }
 
-    /// The edits of the route's own level. They go beside what it has of the groups in `own`.
+    /// Applies this block as the route's own level. It adds to what the route has of the groups in `own`, and replaces
+    /// what it has of any other group that it edits.
     pub fn apply(&self, route: &mut Route, own: &[Group]) {
         self.edit(route, |_| true, own);
         route.internal |= self.internal;
     }
 
+    /// Applies the edits of the `wanted` groups. A group that is not in `begun` is reset before its first edit.
     fn edit(&self, route: &mut Route, wanted: impl Fn(Group) -> bool, begun: &[Group]) {
         let mut begun = begun.to_vec();
         for (group, edit) in self.edits.iter().filter(|(group, _)| wanted(*group)) {
@@ -148,7 +176,7 @@ impl Block {
         }
     }
 
-    /// One edit that does all of this block's.
+    /// Combines all of this block's edits, and its `proxy_pass`, into one edit.
     pub(super) fn into_edit(self) -> RouteEdit {
         RouteEdit::new(move |route| {
             self.apply(route, &[]);
@@ -159,7 +187,9 @@ impl Block {
     }
 
     pub fn edit_tls(&self, policy: &mut Arc<TlsPolicy>) {
-        self.tls_edits.iter().for_each(|edit| edit(Arc::make_mut(policy)));
+        for edit in &self.tls_edits {
+            edit(Arc::make_mut(policy));
+        }
     }
 
     /// Adds the route for the methods that `limit_except` does not list, once the rest of `route` is done.
@@ -171,11 +201,15 @@ impl Block {
         }
     }
 
-    /// The block's locations, which inherit from `outer` all but its script and its destination.
+    /// Builds the block's locations, which inherit from `outer` all but its script and its destination.
     pub fn locations(&self, outer: &Route) -> Vec<Location> {
         let location = |each: &LocationBlock| {
             let (route, nested) = each.block.as_location(outer);
-            let nested = (!nested.is_empty()).then(|| Arc::new(Router::new(nested)));
+            let nested = if nested.is_empty() {
+                None
+            } else {
+                Some(Arc::new(Router::new(nested)))
+            };
             Location {
                 stops_regexes: each.stops_regexes,
                 nested,
@@ -185,12 +219,21 @@ impl Block {
         self.locations.iter().map(location).collect()
     }
 
+    /// Builds the route of each `@name` location, which inherits from `outer` as other locations do.
     pub fn named_locations(&self, outer: &Route) -> Vec<(String, Arc<Route>)> {
-        self.named.iter().map(|(name, block)| (name.clone(), Arc::new(block.as_location(outer).0))).collect()
+        self.named
+            .iter()
+            .map(|(name, block)| (name.clone(), Arc::new(block.as_location(outer).0)))
+            .collect()
     }
 
+    /// Builds the route of a location that has this block as its body, and the locations nested in it.
     fn as_location(&self, outer: &Route) -> (Route, Vec<Location>) {
-        let mut route = Route { script: Vec::new(), except: None, ..outer.clone() };
+        let mut route = Route {
+            script: Vec::new(),
+            except: None,
+            ..outer.clone()
+        };
         self.apply(&mut route, &[]);
         let nested = self.locations(&route);
         match &self.pass {
@@ -198,9 +241,8 @@ impl Block {
             Some(Pass::Balancer) => {}
             Some(Pass::To(destination, redirect)) => {
                 route.proxying_mut().pass_to(destination);
-                if !self.edits.iter().any(|(group, _)| *group == Group::Redirects)
-                    && route.rewrites_mut().redirects.is_empty()
-                {
+                let has_own_redirects = self.edits.iter().any(|(group, _)| *group == Group::Redirects);
+                if !has_own_redirects && route.rewrites_mut().redirects.is_empty() {
                     route.rewrites_mut().redirects.extend(redirect.clone());
                 }
             }

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use super::block::{Block, Group};
 use super::directives::{self, Contexts, Row};
 use super::syntax::{self, Directive, Position};
-use crate::model::access::Zone;
+use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
 use crate::model::backend::BackendKey;
-use crate::model::body_filters::Compression;
-use crate::model::diagnostic::{Diagnostic, Severity};
-use crate::model::map::Map;
+use crate::model::route::access::Zone;
+use crate::model::route::body_filters::Compression;
 use crate::model::route::{Route, RouteEdit};
-use crate::model::template::{Declared, Template};
+use crate::script::map::Map;
+use crate::script::template::{Declared, Template};
 
-/// Each costs memory and time to compile.
-pub(super) const MOST_DIRECTIVES: usize = 2000;
+/// The most directives in a snippet. Each costs memory and time to compile.
+pub(super) const MAX_DIRECTIVES: usize = 2000;
 
-/// nginx's contexts.
+/// The nginx context in which a directive stands. Each is one bit of `Contexts`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
     Http = 1,
@@ -32,7 +32,7 @@ pub enum Place {
 #[derive(Clone, Default)]
 pub struct Definitions {
     pub maps: BTreeMap<Arc<str>, Map>,
-    /// With their rates, in requests for each 1000 seconds.
+    /// The zones of `limit_req_zone` by name, each with its rate in requests per 1000 seconds.
     pub(super) request_zones: BTreeMap<String, (Zone, u64)>,
     pub(super) connection_zones: BTreeMap<String, Zone>,
 }
@@ -41,39 +41,57 @@ pub struct Definitions {
 pub struct Scope<'a> {
     pub declared: &'a Declared,
     pub definitions: &'a Definitions,
-    /// The Ingress's own, for `$proxy_upstream_name`.
+    /// The Ingress's own backends, which `$proxy_upstream_name` may name.
     pub backends: &'a [BackendKey],
-    /// The operator's list of directives. `None` is all.
+    /// The directives that the operator allows. `None` allows all.
     pub allowed: Option<&'a [String]>,
-    /// It is the operator's own snippet.
+    /// Whether this is the operator's own snippet, which may use any directive.
     pub is_trusted: bool,
-    /// What `gzip on` and `brotli on` start from.
+    /// The settings that `gzip on` and `brotli on` start from, in that order.
     pub compression: &'a [Compression; 2],
 }
 
+/// An error or warning at a position in a snippet.
 pub struct Fault {
     severity: Severity,
     error: syntax::Error,
 }
 
 impl Fault {
-    pub fn diagnostic(self, subject: &str) -> Diagnostic {
-        Diagnostic::new(self.severity, subject, self.error.to_string(), self.error.fix)
+    /// Converts the fault to a diagnostic on the annotation or field that holds the snippet.
+    pub fn diagnostic(self, field: &Field) -> Diagnostic {
+        let code = match self.severity {
+            Severity::Refuses => Code::InvalidValue,
+            Severity::Closes => Code::Unsupported,
+            Severity::Warning => Code::PartlyIgnored,
+        };
+        Diagnostic::new(
+            self.severity,
+            code,
+            field.clone(),
+            self.error.to_string(),
+            self.error.fix,
+        )
     }
 }
 
-/// nginx would not have loaded it either.
+/// A syntax error refuses the object, since nginx would not have loaded the snippet either.
 impl From<syntax::Error> for Fault {
     fn from(error: syntax::Error) -> Self {
-        Self { severity: Severity::Refuses, error }
+        Self {
+            severity: Severity::Refuses,
+            error,
+        }
     }
 }
 
 /// Why one directive does not compile.
 pub(super) enum Problem {
+    /// The directive is written wrongly, for this cause.
     Invalid(String),
-    /// nginx has it, and tidegate does not or may not do it: the cause and the fix.
+    /// nginx has the directive, but tidegate does not or may not carry it out. It holds the cause and the fix.
     Unavailable(String, String),
+    /// The fault is within the directive's block, and has its own position.
     Inner(Box<Fault>),
 }
 
@@ -83,39 +101,56 @@ impl From<String> for Problem {
     }
 }
 
+/// The result of compiling one directive.
 pub(super) type Outcome = Result<(), Problem>;
 
+/// A snippet that has compiled, with its warnings in `notes`.
 pub struct Compiled {
     pub block: Block,
-    /// Only the `http` snippet has any.
+    /// The maps and zones that it defines. Only the `http` snippet has any.
     pub definitions: Definitions,
     pub notes: Vec<Fault>,
 }
 
+/// Compiles a snippet that stands in the context `place`. It stops at the first error.
 pub fn compile(directives: &[Directive], place: Place, scope: &Scope<'_>) -> Result<Compiled, Fault> {
     let mut compiler = Compiler {
         scope,
         place,
         block: Block::default(),
         position: Position::START,
-        location: None,
+        location: EnclosingLocation::None,
         defined: Definitions::default(),
         notes: Vec::new(),
         count: 0,
     };
     compiler.run(directives)?;
-    Ok(Compiled { block: compiler.block, definitions: compiler.defined, notes: compiler.notes })
+    Ok(Compiled {
+        block: compiler.block,
+        definitions: compiler.defined,
+        notes: compiler.notes,
+    })
 }
 
+/// The innermost `location` that the snippet itself has opened around a directive.
+#[derive(PartialEq)]
+pub(super) enum EnclosingLocation {
+    None,
+    /// An exact or prefix location, with its path.
+    Path(String),
+    RegexOrNamed,
+}
+
+/// The state of compiling one snippet. Each directive's row adds to it.
 pub(super) struct Compiler<'a> {
     pub scope: &'a Scope<'a>,
     pub place: Place,
     pub block: Block,
     position: Position,
-    /// The enclosing `location` of the snippet's own: its path, unless it is a regex or a name.
-    pub location: Option<Option<String>>,
+    pub location: EnclosingLocation,
     pub defined: Definitions,
     notes: Vec<Fault>,
+    /// The number of directives so far, at any depth.
     count: usize,
 }
 
@@ -126,22 +161,30 @@ impl Compiler<'_> {
             self.position = *position;
             self.directive(directive).map_err(|problem| match problem {
                 Problem::Invalid(cause) => position.error(format!("{name}: {cause}"), "correct the snippet").into(),
-                Problem::Unavailable(cause, fix) => {
-                    Fault { severity: Severity::Closes, error: position.error(format!("{name}: {cause}"), fix) }
-                }
+                Problem::Unavailable(cause, fix) => Fault {
+                    severity: Severity::Closes,
+                    error: position.error(format!("{name}: {cause}"), fix),
+                },
                 Problem::Inner(fault) => *fault,
             })?;
         }
         Ok(())
     }
 
+    /// Checks one directive against its row and the operator's list, and compiles it.
     fn directive(&mut self, directive: &Directive) -> Outcome {
         self.count += 1;
-        if self.count > MOST_DIRECTIVES {
-            return Err(format!("a snippet may have {MOST_DIRECTIVES} directives at most").into());
+        if self.count > MAX_DIRECTIVES {
+            return Err(format!("a snippet may have {MAX_DIRECTIVES} directives at most").into());
         }
-        let Row { contexts: Contexts(places), args, has_block, compile, .. } = directives::find(&directive.name)?;
-        if !self.is_listed(&directive.name).unwrap_or(true) {
+        let Row {
+            contexts: Contexts(places),
+            args,
+            has_block,
+            compile,
+            ..
+        } = directives::find(&directive.name)?;
+        if self.is_listed(&directive.name) == Some(false) {
             return Err(Problem::Unavailable(
                 "it is not among the ProxyConfig's allowedSnippetDirectives".into(),
                 "have it listed, or remove it".into(),
@@ -154,35 +197,48 @@ impl Compiler<'_> {
             return Err(format!("it cannot have {} arguments", directive.args.len()).into());
         }
         if *has_block != directive.block.is_some() {
-            return Err(if *has_block { "it needs a block" } else { "it must end with \";\"" }.to_owned().into());
+            let cause = if *has_block {
+                "it needs a block"
+            } else {
+                "it must end with \";\""
+            };
+            return Err(cause.to_owned().into());
         }
         compile(self, directive)
     }
 
-    /// `None` where the operator has made no list.
+    /// Whether the operator's list allows `name`, or `None` if there is no list. A trusted snippet may use any name.
     pub fn is_listed(&self, name: &str) -> Option<bool> {
         if self.scope.is_trusted {
             Some(true)
         } else {
-            self.scope.allowed.map(|allowed| allowed.iter().any(|each| each == name))
+            self.scope
+                .allowed
+                .map(|allowed| allowed.iter().any(|each| each == name))
         }
     }
 
     /// Compiles a directive's block in another context.
     pub fn inner(&mut self, directive: &Directive, place: Place) -> Result<Block, Problem> {
-        let outer = (std::mem::take(&mut self.block), std::mem::replace(&mut self.place, place));
+        let outer_block = std::mem::take(&mut self.block);
+        let outer_place = std::mem::replace(&mut self.place, place);
         let outcome = self.run(directive.block.as_deref().unwrap_or_default());
-        let inner = std::mem::replace(&mut self.block, outer.0);
-        (self.place, self.position) = (outer.1, directive.position);
-        outcome.map(|()| inner).map_err(|fault| Problem::Inner(Box::new(fault)))
+        let inner = std::mem::replace(&mut self.block, outer_block);
+        self.place = outer_place;
+        self.position = directive.position;
+        match outcome {
+            Ok(()) => Ok(inner),
+            Err(fault) => Err(Problem::Inner(Box::new(fault))),
+        }
     }
 
+    /// Adds an edit of the route to the current block.
     pub fn edit(&mut self, group: Group, edit: impl Fn(&mut Route) + Send + Sync + 'static) -> Outcome {
         self.block.edits.push((group, RouteEdit::new(edit)));
         Ok(())
     }
 
-    /// An edit that stores a copy of `value`.
+    /// Adds an edit that stores a copy of `value` in the route.
     pub fn set<T: Clone + Send + Sync + 'static>(
         &mut self,
         group: Group,
@@ -192,16 +248,22 @@ impl Compiler<'_> {
         self.edit(group, move |route| store(route, value.clone()))
     }
 
+    /// Records a warning about the current directive.
     pub fn note(&mut self, cause: String, fix: &str) -> Outcome {
-        self.notes.push(Fault { severity: Severity::Warning, error: self.position.error(cause, fix) });
+        self.notes.push(Fault {
+            severity: Severity::Warning,
+            error: self.position.error(cause, fix),
+        });
         Ok(())
     }
 
+    /// Parses text that may use the declared variables.
     pub fn template(&self, text: &str) -> Result<Template, String> {
         self.scope.declared.template(text)
     }
 }
 
+/// Parses a directive's first argument as `on` or `off`.
 pub(super) fn switch(directive: &Directive) -> Result<bool, String> {
     match directive.args[0].to_ascii_lowercase().as_str() {
         "on" => Ok(true),
@@ -210,11 +272,12 @@ pub(super) fn switch(directive: &Directive) -> Result<bool, String> {
     }
 }
 
+/// Parses a number that has only digits, and so no sign.
 pub(super) fn number<T: std::str::FromStr>(text: &str) -> Result<T, String> {
-    text.parse()
-        .ok()
-        .filter(|_| text.bytes().all(|b| b.is_ascii_digit()))
-        .ok_or_else(|| format!("{text:?} is not a number in range"))
+    match text.parse() {
+        Ok(number) if text.bytes().all(|b| b.is_ascii_digit()) => Ok(number),
+        _ => Err(format!("{text:?} is not a number in range")),
+    }
 }
 
 pub(super) fn header_name(text: &str) -> Result<http::HeaderName, String> {

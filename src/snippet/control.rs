@@ -3,21 +3,28 @@
 use std::sync::Arc;
 
 use super::block::{Group, LocationBlock};
-use super::compiler::{Compiler, Outcome, Place, Problem, number, switch};
+use super::compiler::{Compiler, EnclosingLocation, Outcome, Place, Problem, number, switch};
 use super::directives::{BLOCKS, LEVELS, LEVELS_AND_IF, LOCATION, MANY, Row, SCRIPTS, row};
 use super::syntax::Directive;
-use crate::model::pattern::Pattern;
-use crate::model::rewrite::{Flag, Rewrite};
+use crate::base::pattern::Pattern;
+use crate::model::hosts::router::Matcher;
+use crate::model::reason::Reason;
+use crate::model::route::steps::{Branch, Condition, Conversion, Step};
 use crate::model::route::{ErrorAnswer, ErrorHandler, ErrorPage, Route};
-use crate::model::router::Matcher;
-use crate::model::script::{Branch, Condition, Conversion, Step};
-use crate::model::variable::{Builtin, Variable};
+use crate::script::rewrite::{Flag, Rewrite};
+use crate::script::variable::{Builtin, Variable};
 
 pub(super) const ROWS: &[Row] = &[
     row("if", BLOCKS, 1..=MANY, if_block).with_block(),
-    row("set", SCRIPTS, 2..=2, |compiler, directive| set(compiler, directive, None)),
-    row("set_escape_uri", SCRIPTS, 1..=2, |compiler, directive| set(compiler, directive, Some(Conversion::Escape))),
-    row("set_unescape_uri", SCRIPTS, 1..=2, |compiler, directive| set(compiler, directive, Some(Conversion::Unescape))),
+    row("set", SCRIPTS, 2..=2, |compiler, directive| {
+        set(compiler, directive, None)
+    }),
+    row("set_escape_uri", SCRIPTS, 1..=2, |compiler, directive| {
+        set(compiler, directive, Some(Conversion::Escape))
+    }),
+    row("set_unescape_uri", SCRIPTS, 1..=2, |compiler, directive| {
+        set(compiler, directive, Some(Conversion::Unescape))
+    }),
     row("return", SCRIPTS, 1..=2, return_step),
     row("rewrite", SCRIPTS, 2..=3, rewrite),
     row("break", SCRIPTS, 0..=0, |compiler, _| step(compiler, Step::Break)),
@@ -28,33 +35,52 @@ pub(super) const ROWS: &[Row] = &[
     }),
     row("error_page", LEVELS_AND_IF, 2..=MANY, error_page),
     row("proxy_intercept_errors", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, switch(directive)?, |route, on| route.proxying_mut().intercept_errors = on)
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.proxying_mut().intercept_errors = on
+        })
     }),
     row("absolute_redirect", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, switch(directive)?, |route, on| route.replies.relative_redirects = !on)
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.replies.relative_redirects = !on
+        })
     }),
     row("port_in_redirect", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Templated, switch(directive)?, |route, on| route.replies.port_in_redirects = on)
+        compiler.set(Group::Templated, switch(directive)?, |route, on| {
+            route.replies.port_in_redirects = on
+        })
     }),
     row("rewrite_log", LEVELS_AND_IF, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, switch(directive)?, |route, on| route.observation.log_rewrites = on)
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.observation.log_rewrites = on
+        })
     }),
-    row("access_log", LEVELS_AND_IF, 1..=MANY, |compiler, directive| match directive.args[0].as_str() {
-        "off" => compiler.edit(Group::Value, |route| route.observation.without_access_log()),
-        _ => compiler.note("access_log cannot name a file, so the usual access log is written".into(), "remove it"),
-    }),
+    row(
+        "access_log",
+        LEVELS_AND_IF,
+        1..=MANY,
+        |compiler, directive| match directive.args[0].as_str() {
+            "off" => compiler.edit(Group::Value, |route| route.observation.without_access_log()),
+            _ => compiler.note(
+                "access_log cannot name a file, so the usual access log is written".into(),
+                "remove it",
+            ),
+        },
+    ),
 ];
 
+/// Appends a step to the current block's script.
 fn step(compiler: &mut Compiler<'_>, step: Step) -> Outcome {
     compiler.block.script.push(step);
     Ok(())
 }
 
-/// `$name`, for a variable that nginx lets a script change.
+/// Parses `$name`, and refuses a variable that nginx does not let a script change.
 pub(super) fn assignable(text: &str) -> Result<Variable, String> {
     use Builtin as B;
-    let name =
-        text.strip_prefix('$').filter(|name| !name.is_empty()).ok_or_else(|| format!("{text:?} is not a variable"))?;
+    let name = text
+        .strip_prefix('$')
+        .filter(|name| !name.is_empty())
+        .ok_or_else(|| format!("{text:?} is not a variable"))?;
     match Variable::named(name) {
         variable @ Variable::Builtin(
             B::Args
@@ -79,12 +105,17 @@ pub(super) fn assignable(text: &str) -> Result<Variable, String> {
     }
 }
 
+/// Compiles `set`, `set_escape_uri` or `set_unescape_uri`. With one argument, the variable is converted in place.
 fn set(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive, conversion: Option<Conversion>) -> Outcome {
-    let (variable, value) = (assignable(&args[0])?, args.get(1).unwrap_or(&args[0]));
+    let variable = assignable(&args[0])?;
+    let value = args.get(1).unwrap_or(&args[0]);
     if variable == Variable::Builtin(Builtin::ProxyUpstreamName) {
-        if compiler.location.is_none() || compiler.place != Place::Location {
+        if compiler.location == EnclosingLocation::None || compiler.place != Place::Location {
             let cause = "$proxy_upstream_name chooses a backend only directly inside a location of the snippet's own";
-            return Err(Problem::Unavailable(cause.into(), "use a canary, or proxy_pass to the Service's URL".into()));
+            return Err(Problem::Unavailable(
+                cause.into(),
+                "use a canary, or proxy_pass to the Service's URL".into(),
+            ));
         }
         compiler.block.upstream_name = Some(value.clone());
     }
@@ -92,13 +123,27 @@ fn set(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive, conversi
 }
 
 fn return_step(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -> Outcome {
-    let is_url = args.len() == 1 && ["http://", "https://", "$scheme"].iter().any(|start| args[0].starts_with(start));
-    let (status, text) = if is_url { (302, args.first()) } else { (number(&args[0])?, args.get(1)) };
+    let is_url = args.len() == 1
+        && ["http://", "https://", "$scheme"]
+            .iter()
+            .any(|start| args[0].starts_with(start));
+    let (status, text) = if is_url {
+        (302, args.first())
+    } else {
+        (number(&args[0])?, args.get(1))
+    };
     if status > 999 {
         return Err(format!("{status} is not a status").into());
     }
     let text = text.filter(|text| !text.is_empty());
-    step(compiler, Step::Return { status, text: text.map(|text| compiler.template(text)).transpose()? })
+    step(
+        compiler,
+        Step::Return {
+            status,
+            reason: Reason::SnippetReturn,
+            text: text.map(|text| compiler.template(text)).transpose()?,
+        },
+    )
 }
 
 fn rewrite(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -> Outcome {
@@ -110,47 +155,91 @@ fn rewrite(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -> O
         Some("permanent") => Flag::Redirect(301),
         Some(other) => return Err(format!("{other:?} is not a flag").into()),
     };
-    let rewrite = Rewrite::new(Some(Pattern::new(&args[0], false)?), &args[1], flag, &|text| compiler.template(text))?;
+    let rewrite = Rewrite::new(Some(Pattern::new(&args[0], false)?), &args[1], flag, &|text| {
+        compiler.template(text)
+    })?;
     step(compiler, Step::Rewrite(Box::new(rewrite)))
 }
 
-fn condition(compiler: &Compiler<'_>, args: &[String]) -> Result<Condition, Problem> {
+/// Strips the parentheses from the words of a condition. Each may be a word of its own or part of one.
+fn without_parentheses(args: &[String]) -> Option<Vec<&str>> {
     let mut words: Vec<&str> = args.iter().map(String::as_str).collect();
+    words[0] = words[0].strip_prefix('(')?;
+    let last = words.pop()?.strip_suffix(')')?;
+    if !last.is_empty() {
+        words.push(last);
+    }
+    if words.first() == Some(&"") {
+        words.remove(0);
+    }
+    Some(words)
+}
+
+/// Parses the condition of an `if`.
+fn condition(compiler: &Compiler<'_>, args: &[String]) -> Result<Condition, Problem> {
     let invalid = || format!("{:?} is not a condition", args.join(" "));
-    words[0] = words[0].strip_prefix('(').ok_or_else(invalid)?;
-    let last = words.pop().and_then(|last| last.strip_suffix(')')).ok_or_else(invalid)?;
-    words.extend(Some(last).filter(|last| !last.is_empty()));
-    let words = words.strip_prefix(&[""]).unwrap_or(&words);
-    if words.first().is_some_and(|first| first.trim_start_matches('!').starts_with('-')) {
-        return Err(Problem::Unavailable("a snippet cannot test for files".into(), "remove the condition".into()));
+    let words = without_parentheses(args).ok_or_else(invalid)?;
+    if words
+        .first()
+        .is_some_and(|first| first.trim_start_matches('!').starts_with('-'))
+    {
+        return Err(Problem::Unavailable(
+            "a snippet cannot test for files".into(),
+            "remove the condition".into(),
+        ));
     }
     let template = compiler.template(words.first().ok_or_else(invalid)?)?;
-    let variable = template.variables().next().filter(|_| template.parts().len() == 1).cloned().ok_or_else(invalid)?;
-    let [_, operator, operand] = *words else {
-        return if words.len() == 1 { Ok(Condition::IsSet(variable)) } else { Err(invalid().into()) };
+    let variable = match template.variables().next() {
+        Some(variable) if template.parts().len() == 1 => variable.clone(),
+        _ => return Err(invalid().into()),
+    };
+    let (operator, operand) = match words[..] {
+        [_] => return Ok(Condition::IsSet(variable)),
+        [_, operator, operand] => (operator, operand),
+        _ => return Err(invalid().into()),
     };
     let holds = match operator {
         "=" | "!=" => Condition::Equals(variable, compiler.template(operand)?),
         "~" | "~*" | "!~" | "!~*" => Condition::Matches(variable, Pattern::new(operand, operator.ends_with('*'))?),
         _ => return Err(invalid().into()),
     };
-    Ok(if operator.starts_with('!') { Condition::Not(Box::new(holds)) } else { holds })
+    Ok(if operator.starts_with('!') {
+        Condition::Not(Box::new(holds))
+    } else {
+        holds
+    })
 }
 
 fn if_block(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
     let condition = condition(compiler, &directive.args)?;
     let in_location = compiler.place == Place::Location;
-    let mut block = compiler.inner(directive, if in_location { Place::LocationIf } else { Place::ServerIf })?;
+    let place = if in_location {
+        Place::LocationIf
+    } else {
+        Place::ServerIf
+    };
+    let mut block = compiler.inner(directive, place)?;
     let then = std::mem::take(&mut block.script);
     // Most blocks only touch headers, and those need no copy of the route for each request.
     let mut headers = Route::default();
-    for (_, edit) in block.edits.extract_if(.., |(group, _)| matches!(group, Group::HeaderEdits | Group::AddedHeaders))
-    {
+    for (_, edit) in block.edits.extract_if(.., |(group, _)| {
+        matches!(group, Group::HeaderEdits | Group::AddedHeaders)
+    }) {
         edit.apply(&mut headers);
     }
-    let has_more = !block.edits.is_empty() || block.pass.is_some();
-    let branch = Branch { response_headers: headers.response_headers, edit: has_more.then(|| block.into_edit()) };
-    step(compiler, Step::If { condition, then, branch: in_location.then(|| Arc::new(branch)) })
+    let edits_route = !block.edits.is_empty() || block.pass.is_some();
+    let branch = Branch {
+        response_headers: headers.response_headers,
+        edit: if edits_route { Some(block.into_edit()) } else { None },
+    };
+    step(
+        compiler,
+        Step::If {
+            condition,
+            then,
+            branch: if in_location { Some(Arc::new(branch)) } else { None },
+        },
+    )
 }
 
 fn location(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
@@ -171,14 +260,19 @@ fn location(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
         "~" | "~*" => Some(Matcher::Regex(Pattern::new(path, modifier == "~*")?)),
         _ => return Err(format!("{modifier:?} is not a modifier").into()),
     };
-    let literal = matches!(matcher, Some(Matcher::Exact(_) | Matcher::Prefix(_))).then(|| path.to_owned());
-    let outer = compiler.location.replace(literal);
+    let enclosing = match matcher {
+        Some(Matcher::Exact(_) | Matcher::Prefix(_)) => EnclosingLocation::Path(path.to_owned()),
+        _ => EnclosingLocation::RegexOrNamed,
+    };
+    let outer = std::mem::replace(&mut compiler.location, enclosing);
     let block = compiler.inner(directive, Place::Location);
     compiler.location = outer;
     match matcher {
-        Some(matcher) => {
-            compiler.block.locations.push(LocationBlock { matcher, stops_regexes: modifier == "^~", block: block? })
-        }
+        Some(matcher) => compiler.block.locations.push(LocationBlock {
+            matcher,
+            stops_regexes: modifier == "^~",
+            block: block?,
+        }),
         None => compiler.block.named.push((path.into(), block?)),
     }
     Ok(())
@@ -186,15 +280,26 @@ fn location(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
 
 fn error_page(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -> Outcome {
     let (codes, uri) = args.split_at(args.len() - 1);
-    let (codes, answer) = match codes.split_last().and_then(|(last, rest)| Some((rest, last.strip_prefix('=')?))) {
+    let (codes, answer) = match codes
+        .split_last()
+        .and_then(|(last, rest)| Some((rest, last.strip_prefix('=')?)))
+    {
         Some((codes, "")) => (codes, ErrorAnswer::OfThePage),
         Some((codes, status)) => (codes, ErrorAnswer::Fixed(number(status)?)),
         None => (codes, ErrorAnswer::OfTheError),
     };
     let statuses = codes.iter().map(|code| number(code)).collect::<Result<Vec<u16>, _>>()?;
-    if statuses.is_empty() || statuses.iter().any(|status| !(300..600).contains(status) || *status == 499) {
+    if statuses.is_empty()
+        || statuses
+            .iter()
+            .any(|status| !(300..600).contains(status) || *status == 499)
+    {
         return Err("its statuses must be from 300 to 599".to_owned().into());
     }
-    let page = ErrorPage { statuses, handler: ErrorHandler::Uri(compiler.template(&uri[0])?), answer };
+    let page = ErrorPage {
+        statuses,
+        handler: ErrorHandler::Uri(compiler.template(&uri[0])?),
+        answer,
+    };
     compiler.set(Group::ErrorPages, page, |route, page| route.error_pages.push(page))
 }

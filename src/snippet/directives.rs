@@ -7,6 +7,7 @@ use super::syntax::Directive;
 use super::{access, control, fastcgi, headers, maps, proxying, tuning};
 use crate::settings::table::nearest;
 
+/// The contexts in which a directive is allowed, as a set of [`Place`] bits.
 #[derive(Clone, Copy)]
 pub(super) struct Contexts(pub u8);
 
@@ -19,9 +20,11 @@ pub(super) const LEVELS_AND_IF: Contexts = Contexts(LEVELS.0 | Place::LocationIf
 pub(super) const LEVELS_AND_EXCEPT: Contexts = Contexts(LEVELS.0 | Place::LimitExcept as u8);
 pub(super) const BLOCKS: Contexts = Contexts(Place::Server as u8 | LOCATION.0);
 pub(super) const SCRIPTS: Contexts = Contexts(BLOCKS.0 | Place::ServerIf as u8 | Place::LocationIf as u8);
+/// The most arguments of a directive that takes a list.
 pub(super) const MANY: usize = 1024;
 
 impl Contexts {
+    /// Names the contexts for a message or the reference page.
     pub fn names(self) -> Vec<&'static str> {
         let all = [
             (Place::Http, "httpSnippet"),
@@ -31,14 +34,18 @@ impl Contexts {
             (Place::LocationIf, "if in location"),
             (Place::LimitExcept, "limit_except"),
         ];
-        all.into_iter().filter(|(place, _)| self.0 & *place as u8 != 0).map(|(_, name)| name).collect()
+        all.into_iter()
+            .filter(|(place, _)| self.0 & *place as u8 != 0)
+            .map(|(_, name)| name)
+            .collect()
     }
 }
 
+/// One directive in the table: where and how it may be written, and the function that compiles it.
 pub(super) struct Row {
     pub name: &'static str,
     pub contexts: Contexts,
-    /// `compile` may index this many arguments.
+    /// How many arguments it takes. That is checked first, so `compile` may index them.
     pub args: RangeInclusive<usize>,
     pub has_block: bool,
     pub compile: fn(&mut Compiler<'_>, &Directive) -> Outcome,
@@ -50,7 +57,13 @@ pub(super) const fn row(
     args: RangeInclusive<usize>,
     compile: fn(&mut Compiler<'_>, &Directive) -> Outcome,
 ) -> Row {
-    Row { name, contexts, args, has_block: false, compile }
+    Row {
+        name,
+        contexts,
+        args,
+        has_block: false,
+        compile,
+    }
 }
 
 impl Row {
@@ -60,26 +73,42 @@ impl Row {
     }
 }
 
-pub(super) static FAMILIES: [&[Row]; 6] =
-    [control::ROWS, maps::ROWS, access::ROWS, headers::ROWS, proxying::ROWS, fastcgi::ROWS];
+pub(super) static FAMILIES: [&[Row]; 6] = [
+    control::ROWS,
+    maps::ROWS,
+    access::ROWS,
+    headers::ROWS,
+    proxying::ROWS,
+    fastcgi::ROWS,
+];
 
+/// Finds a directive's row, or says why tidegate has none and what to use instead.
 pub(super) fn find(name: &str) -> Result<&'static Row, Problem> {
     let rows = || FAMILIES.iter().copied().flatten();
     if let Some(row) = rows().find(|row| row.name == name).or_else(|| tuning::find(name)) {
         return Ok(row);
     }
     let (cause, fix) = match name {
-        _ if name.contains("lua") || name.starts_with("js_") || name.starts_with("perl") => {
-            ("tidegate runs no code", "use if, set, map or return, or move the logic behind auth-url".into())
-        }
-        _ if name.starts_with("modsecurity") => {
-            ("a snippet cannot set up the firewall", "use enable-modsecurity and modsecurity-snippet".into())
-        }
-        "geoip2" => ("a snippet reads no file", "use the variables that useGeoIP2 defines".into()),
-        "include" | "load_module" => ("a snippet reads no file", "put the directives in the snippet itself".into()),
-        "root" | "alias" | "try_files" | "index" | "autoindex" | "auth_basic_user_file" => {
-            ("a snippet reads no file", "use return for fixed text, or serve the files from a Service".into())
-        }
+        _ if name.contains("lua") || name.starts_with("js_") || name.starts_with("perl") => (
+            "tidegate runs no code",
+            "use if, set, map or return, or move the logic behind auth-url".into(),
+        ),
+        _ if name.starts_with("modsecurity") => (
+            "a snippet cannot set up the firewall",
+            "use enable-modsecurity and modsecurity-snippet".into(),
+        ),
+        "geoip2" => (
+            "a snippet reads no file",
+            "use the variables that useGeoIP2 defines".into(),
+        ),
+        "include" | "load_module" => (
+            "a snippet reads no file",
+            "put the directives in the snippet itself".into(),
+        ),
+        "root" | "alias" | "try_files" | "index" | "autoindex" | "auth_basic_user_file" => (
+            "a snippet reads no file",
+            "use return for fixed text, or serve the files from a Service".into(),
+        ),
         _ => {
             let near = nearest(name, rows().map(|row| row.name));
             (

@@ -6,9 +6,9 @@ use super::block::Group;
 use super::compiler::{Compiler, Outcome, switch};
 use super::directives::{LEVELS, LOCATION, Row, row};
 use super::syntax::Directive;
-use crate::model::fastcgi::{FastCgi, Parameter};
-use crate::model::pattern::Pattern;
-use crate::model::proxying::{Protocol, Proxying};
+use crate::base::pattern::Pattern;
+use crate::model::route::fastcgi::{FastCgi, Parameter};
+use crate::model::route::proxying::{Protocol, Proxying};
 use crate::settings::units::parse_time;
 
 pub(super) const ROWS: &[Row] = &[
@@ -16,50 +16,76 @@ pub(super) const ROWS: &[Row] = &[
         if args.get(2).is_some_and(|flag| flag != "if_not_empty") {
             return Err("only if_not_empty may follow the value".to_owned().into());
         }
-        let parameter =
-            Parameter { name: args[0].clone(), value: compiler.template(&args[1])?, if_not_empty: args.len() > 2 };
-        set(compiler, parameter, |proxying, parameter| own(proxying).of_snippet.push(parameter))
+        let parameter = Parameter {
+            name: args[0].clone(),
+            value: compiler.template(&args[1])?,
+            if_not_empty: args.len() > 2,
+        };
+        set(compiler, parameter, |proxying, parameter| {
+            fastcgi_mut(proxying).of_snippet.push(parameter)
+        })
     }),
     row("fastcgi_index", LEVELS, 1..=1, |compiler, directive| {
-        set(compiler, directive.args[0].clone(), |proxying, index| own(proxying).index = index)
+        set(compiler, directive.args[0].clone(), |proxying, index| {
+            fastcgi_mut(proxying).index = index
+        })
     }),
     row("fastcgi_split_path_info", LOCATION, 1..=1, |compiler, directive| {
-        set(compiler, Pattern::new(&directive.args[0], false)?, |proxying, it| own(proxying).split_path = Some(it))
+        set(compiler, Pattern::new(&directive.args[0], false)?, |proxying, it| {
+            fastcgi_mut(proxying).split_path = Some(it)
+        })
     }),
     row("fastcgi_connect_timeout", LEVELS, 1..=1, |compiler, directive| {
-        set(compiler, parse_time(&directive.args[0])?, |proxying, time| proxying.timeouts.connect = time)
+        set(compiler, parse_time(&directive.args[0])?, |proxying, time| {
+            proxying.timeouts.connect = time
+        })
     }),
     row("fastcgi_read_timeout", LEVELS, 1..=1, |compiler, directive| {
-        set(compiler, parse_time(&directive.args[0])?, |proxying, time| proxying.timeouts.read = time)
+        set(compiler, parse_time(&directive.args[0])?, |proxying, time| {
+            proxying.timeouts.read = time
+        })
     }),
     row("fastcgi_send_timeout", LEVELS, 1..=1, |compiler, directive| {
-        set(compiler, parse_time(&directive.args[0])?, |proxying, time| proxying.timeouts.send = time)
+        set(compiler, parse_time(&directive.args[0])?, |proxying, time| {
+            proxying.timeouts.send = time
+        })
     }),
     row("fastcgi_buffering", LEVELS, 1..=1, |compiler, directive| {
-        set(compiler, switch(directive)?, |proxying, on| proxying.response_buffering.enabled = on)
+        set(compiler, switch(directive)?, |proxying, on| {
+            proxying.response_buffering.enabled = on
+        })
     }),
     row("fastcgi_intercept_errors", LEVELS, 1..=1, |compiler, directive| {
-        set(compiler, switch(directive)?, |proxying, on| proxying.intercept_errors = on)
+        set(compiler, switch(directive)?, |proxying, on| {
+            proxying.intercept_errors = on
+        })
     }),
     row("fastcgi_hide_header", LEVELS, 1..=1, |compiler, directive| {
-        set(compiler, super::compiler::header_name(&directive.args[0])?, |proxying, name| {
-            proxying.hidden_headers = proxying.hidden_headers.iter().cloned().chain([name]).collect();
-        })
+        set(
+            compiler,
+            super::compiler::header_name(&directive.args[0])?,
+            |proxying, name| {
+                proxying.hidden_headers = proxying.hidden_headers.iter().cloned().chain([name]).collect();
+            },
+        )
     }),
 ];
 
+/// Adds an edit that stores a copy of `value`, but only in a route that speaks FastCGI.
 fn set<T: Clone + Send + Sync + 'static>(
     compiler: &mut Compiler<'_>,
     value: T,
     store: fn(&mut Proxying, T),
 ) -> Outcome {
     compiler.edit(Group::Value, move |route| {
-        if let Some(proxying) = route.proxying.as_mut().filter(|proxying| proxying.protocol == Protocol::FastCgi) {
+        if let Some(proxying) = &mut route.proxying
+            && proxying.protocol == Protocol::FastCgi
+        {
             store(proxying, value.clone());
         }
     })
 }
 
-fn own(proxying: &mut Proxying) -> &mut FastCgi {
+fn fastcgi_mut(proxying: &mut Proxying) -> &mut FastCgi {
     Arc::make_mut(proxying.fastcgi.get_or_insert_default())
 }

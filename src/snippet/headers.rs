@@ -6,19 +6,26 @@ use super::block::Group;
 use super::compiler::{Compiler, Outcome, Problem, header_name, number, switch};
 use super::directives::{LEVELS, LEVELS_AND_IF, MANY, Row, row};
 use super::syntax::Directive;
-use crate::model::body_filters::{Compression, MediaTypes};
-use crate::model::expires::Expires;
-use crate::model::headers::{AddedHeader, EditMode, HeaderEdit, header_value};
-use crate::model::pattern::Pattern;
-use crate::model::proxying::Protocol;
-use crate::model::responses::{CookieFlags, Find, Replacement};
+use crate::base::headers::header_value;
+use crate::base::pattern::Pattern;
 use crate::model::route::Route;
-use crate::model::template::Template;
-use crate::model::variable::Builtin;
+use crate::model::route::body_filters::{Compression, MediaTypes};
+use crate::model::route::expires::Expires;
+use crate::model::route::proxying::Protocol;
+use crate::model::route::response_headers::{AddedHeader, EditMode, HeaderEdit};
+use crate::model::route::response_rewrites::{CookieFlags, Find, Replacement};
+use crate::script::template::Template;
+use crate::script::variable::Builtin;
 use crate::settings::units::{parse_size, parse_time};
 
-const CHARSET_TYPES: [&str; 5] =
-    ["text/xml", "text/plain", "text/vnd.wap.wml", "application/javascript", "application/rss+xml"];
+/// nginx's default for `charset_types`.
+const CHARSET_TYPES: [&str; 5] = [
+    "text/xml",
+    "text/plain",
+    "text/vnd.wap.wml",
+    "application/javascript",
+    "application/rss+xml",
+];
 
 pub(super) const ROWS: &[Row] = &[
     row("add_header", LEVELS_AND_IF, 2..=3, add_header),
@@ -36,8 +43,12 @@ pub(super) const ROWS: &[Row] = &[
         compiler.set(Group::Value, header_name(&directive.args[0])?, |route, name| {
             let passes = name != http::header::SERVER || route.response_headers.name_server;
             let proxying = route.proxying_mut();
-            proxying.hidden_headers =
-                proxying.hidden_headers.iter().filter(|hidden| !passes || **hidden != name).cloned().collect();
+            proxying.hidden_headers = proxying
+                .hidden_headers
+                .iter()
+                .filter(|hidden| !passes || **hidden != name)
+                .cloned()
+                .collect();
         })
     }),
     row("proxy_redirect", LEVELS, 1..=2, |compiler, directive| {
@@ -46,9 +57,11 @@ pub(super) const ROWS: &[Row] = &[
         })
     }),
     row("proxy_cookie_domain", LEVELS, 1..=2, |compiler, directive| {
-        compiler.set(Group::CookieDomains, replacement(compiler, directive)?, |route, rule| {
-            route.rewrites_mut().cookie_domains.extend(rule)
-        })
+        compiler.set(
+            Group::CookieDomains,
+            replacement(compiler, directive)?,
+            |route, rule| route.rewrites_mut().cookie_domains.extend(rule),
+        )
     }),
     row("proxy_cookie_path", LEVELS, 1..=2, |compiler, directive| {
         compiler.set(Group::CookiePaths, replacement(compiler, directive)?, |route, rule| {
@@ -58,32 +71,48 @@ pub(super) const ROWS: &[Row] = &[
     row("proxy_cookie_flags", LEVELS, 1..=4, cookie_flags),
     row("default_type", LEVELS, 1..=1, |compiler, directive| {
         let value = header_value(directive.args[0].clone());
-        compiler.set(Group::Value, value, |route, value| route.replies.default_type = Some(value))
+        compiler.set(Group::Value, value, |route, value| {
+            route.replies.default_type = Some(value)
+        })
     }),
     row("charset", LEVELS_AND_IF, 1..=1, |compiler, directive| {
-        compiler.set(Group::HeaderEdits, directive.args[0].clone(), |route, name| charset(route).0 = name)
+        compiler.set(Group::HeaderEdits, directive.args[0].clone(), |route, name| {
+            charset(route).0 = name
+        })
     }),
     row("charset_types", LEVELS, 1..=MANY, |compiler, directive| {
-        compiler.set(Group::Value, types(directive), |route, types| charset(route).1 = types)
+        compiler.set(Group::Value, media_types(directive), |route, types| {
+            charset(route).1 = types
+        })
     }),
     row("chunked_transfer_encoding", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, switch(directive)?, |route, on| route.filters.never_chunked = !on)
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.filters.never_chunked = !on
+        })
     }),
     row("sub_filter", LEVELS, 2..=2, |compiler, Directive { args, .. }| {
         if args[0].is_empty() {
             return Err("there is nothing to search for".to_owned().into());
         }
         let pair = (compiler.template(&args[0])?, compiler.template(&args[1])?);
-        compiler.set(Group::Substitutions, pair, |route, pair| route.substitution_mut().pairs.push(pair))
+        compiler.set(Group::Substitutions, pair, |route, pair| {
+            route.substitution_mut().pairs.push(pair)
+        })
     }),
     row("sub_filter_once", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, switch(directive)?, |route, on| route.substitution_mut().every_time = !on)
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.substitution_mut().every_time = !on
+        })
     }),
     row("sub_filter_last_modified", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, switch(directive)?, |route, on| route.substitution_mut().keep_last_modified = on)
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.substitution_mut().keep_last_modified = on
+        })
     }),
     row("sub_filter_types", LEVELS, 1..=MANY, |compiler, directive| {
-        compiler.set(Group::Value, types(directive), |route, types| route.substitution_mut().types = types)
+        compiler.set(Group::Value, media_types(directive), |route, types| {
+            route.substitution_mut().types = types
+        })
     }),
     row("gzip", LEVELS_AND_IF, 1..=1, compression),
     row("gzip_comp_level", LEVELS, 1..=1, compression),
@@ -97,10 +126,11 @@ pub(super) const ROWS: &[Row] = &[
     row("brotli_types", LEVELS, 1..=MANY, compression),
 ];
 
-fn types(directive: &Directive) -> MediaTypes {
+fn media_types(directive: &Directive) -> MediaTypes {
     MediaTypes(directive.args.iter().map(|each| each.to_ascii_lowercase()).collect())
 }
 
+/// Returns the route's charset and the types that get it, starting from nginx's defaults.
 fn charset(route: &mut Route) -> &mut (String, MediaTypes) {
     Arc::make_mut(
         route
@@ -111,8 +141,8 @@ fn charset(route: &mut Route) -> &mut (String, MediaTypes) {
 }
 
 fn add_header(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -> Outcome {
-    if let Some(odd) = args.get(2).filter(|word| *word != "always") {
-        return Err(format!("{odd:?} is not always").into());
+    if let Some(unknown) = args.get(2).filter(|word| *word != "always") {
+        return Err(format!("{unknown:?} is not always").into());
     }
     // People write the colon that more_set_headers wants, and nginx then sends two.
     let added = AddedHeader {
@@ -120,7 +150,9 @@ fn add_header(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -
         value: compiler.template(&args[1])?,
         always: args.len() == 3,
     };
-    compiler.set(Group::AddedHeaders, added, |route, added| route.response_headers.added.push(added))
+    compiler.set(Group::AddedHeaders, added, |route, added| {
+        route.response_headers.added.push(added)
+    })
 }
 
 fn expires(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -> Outcome {
@@ -130,12 +162,22 @@ fn expires(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive) -> O
         _ => return Err(format!("{:?} is not modified", args[0]).into()),
     };
     if time.starts_with('@') {
-        return Err(Problem::Unavailable("it takes no time of day".into(), "give a length of time".into()));
+        return Err(Problem::Unavailable(
+            "it takes no time of day".into(),
+            "give a length of time".into(),
+        ));
     }
-    let expires = if time.contains('$') { Expires::Computed(compiler.template(time)?, parse) } else { parse(time)? };
-    compiler.set(Group::HeaderEdits, expires, |route, expires| route.response_headers.expires = Some(expires))
+    let expires = if time.contains('$') {
+        Expires::Computed(compiler.template(time)?, parse)
+    } else {
+        parse(time)?
+    };
+    compiler.set(Group::HeaderEdits, expires, |route, expires| {
+        route.response_headers.expires = Some(expires)
+    })
 }
 
+/// Parses the argument of an `expires` without `modified`.
 fn expiry(text: &str) -> Result<Expires, String> {
     match text {
         "off" => Ok(Expires::Off),
@@ -145,55 +187,84 @@ fn expiry(text: &str) -> Result<Expires, String> {
     }
 }
 
+/// Parses a time that may have a sign into seconds.
 fn signed_seconds(text: &str) -> Result<i64, String> {
     let seconds = parse_time(text.strip_prefix(['+', '-']).unwrap_or(text))?.as_secs() as i64;
     Ok(if text.starts_with('-') { -seconds } else { seconds })
 }
 
+/// Compiles the four directives of headers-more, which set or clear request or response headers.
 fn more_headers(compiler: &mut Compiler<'_>, Directive { name, args, .. }: &Directive) -> Outcome {
-    let (mut statuses, mut types, mut edits) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut args, mut mode) = (args.iter(), EditMode::Set);
+    let mut statuses = Vec::new();
+    let mut types = Vec::new();
+    let mut edits = Vec::new();
+    let mut mode = EditMode::Set;
+    let mut args = args.iter();
     while let Some(arg) = args.next() {
-        let mut words = || args.next().map(|list| list.split_whitespace()).ok_or(format!("{arg} has no value"));
+        let mut words = || {
+            args.next()
+                .map(|list| list.split_whitespace())
+                .ok_or(format!("{arg} has no value"))
+        };
         match arg.as_str() {
             "-s" => statuses.extend(words()?.map(number::<u16>).collect::<Result<Vec<_>, _>>()?),
             "-t" => types.extend(words()?.map(String::from)),
             "-a" if name == "more_set_headers" => mode = EditMode::Append,
             "-r" if name == "more_set_input_headers" => mode = EditMode::IfPresent,
             option if option.starts_with('-') => return Err(format!("{option:?} is not one of its options").into()),
-            _ => {
-                let (header, value) = arg.split_once(':').unwrap_or((arg, ""));
-                let value = if name.starts_with("more_clear") {
-                    Template::default()
-                } else {
-                    compiler.template(value.trim_start())?
-                };
-                let prefix = header.trim().strip_suffix('*').filter(|_| value.parts().is_empty());
-                edits.push(HeaderEdit {
-                    is_prefix: prefix.is_some(),
-                    ..HeaderEdit::set(header_name(prefix.unwrap_or(header.trim()))?, value)
-                });
-            }
+            _ => edits.push(header_edit(compiler, arg, name.starts_with("more_clear"))?),
         }
     }
-    edits
-        .into_iter()
-        .map(|edit| HeaderEdit { statuses: statuses.clone(), types: types.clone(), mode, ..edit })
-        .try_for_each(|edit| match name.contains("input") {
-            true => compiler.set(Group::Value, edit, |route, edit| route.request_edits.push(edit)),
-            false => compiler.set(Group::HeaderEdits, edit, |route, edit| route.response_headers.edit(edit)),
-        })
+    // An option holds for every header of the directive, also for those before it.
+    for edit in edits {
+        let edit = HeaderEdit {
+            statuses: statuses.clone(),
+            types: types.clone(),
+            mode,
+            ..edit
+        };
+        if name.contains("input") {
+            compiler.set(Group::Value, edit, |route, edit| route.request_edits.push(edit))?;
+        } else {
+            compiler.set(Group::HeaderEdits, edit, |route, edit| {
+                route.response_headers.edit(edit)
+            })?;
+        }
+    }
+    Ok(())
 }
 
-/// A directive of the proxy module does nothing for a gRPC backend, and the other way round.
-fn is_for(route: &mut Route, grpc: bool) -> bool {
+/// Parses one `Name: value` of headers-more. Without a value, a name that ends in `*` is a prefix.
+fn header_edit(compiler: &Compiler<'_>, arg: &str, clears: bool) -> Result<HeaderEdit, String> {
+    let (header, value) = arg.split_once(':').unwrap_or((arg, ""));
+    let header = header.trim();
+    let value = if clears {
+        Template::default()
+    } else {
+        compiler.template(value.trim_start())?
+    };
+    let (header, is_prefix) = match header.strip_suffix('*') {
+        Some(prefix) if value.parts().is_empty() => (prefix, true),
+        _ => (header, false),
+    };
+    Ok(HeaderEdit {
+        is_prefix,
+        ..HeaderEdit::set(header_name(header)?, value)
+    })
+}
+
+/// Whether a `grpc_*` or `proxy_*` directive applies to the route. One of the proxy module does nothing for a gRPC
+/// backend, and the other way round.
+fn applies_to(route: &mut Route, grpc: bool) -> bool {
     (route.proxying_mut().protocol == Protocol::Grpc) == grpc
 }
 
 fn set_header(compiler: &mut Compiler<'_>, Directive { name, args, .. }: &Directive) -> Outcome {
-    let (grpc, header, value) = (name.starts_with("grpc"), header_name(&args[0])?, compiler.template(&args[1])?);
+    let grpc = name.starts_with("grpc");
+    let header = header_name(&args[0])?;
+    let value = compiler.template(&args[1])?;
     compiler.edit(Group::RequestHeaders, move |route| {
-        if is_for(route, grpc) {
+        if applies_to(route, grpc) {
             let headers = &mut route.proxying_mut().headers;
             // It replaces nginx's own Host. Beside ingress-nginx's, nginx would send two, which no backend takes.
             if header == http::header::HOST {
@@ -206,15 +277,17 @@ fn set_header(compiler: &mut Compiler<'_>, Directive { name, args, .. }: &Direct
 }
 
 fn hide_header(compiler: &mut Compiler<'_>, Directive { name, args, .. }: &Directive) -> Outcome {
-    let (grpc, header) = (name.starts_with("grpc"), header_name(&args[0])?);
+    let grpc = name.starts_with("grpc");
+    let header = header_name(&args[0])?;
     compiler.edit(Group::HiddenHeaders, move |route| {
-        if is_for(route, grpc) {
+        if applies_to(route, grpc) {
             let proxying = route.proxying_mut();
             proxying.hidden_headers = proxying.hidden_headers.iter().chain([&header]).cloned().collect();
         }
     })
 }
 
+/// Parses the rule of `proxy_redirect`, `proxy_cookie_domain` or `proxy_cookie_path`. `off` gives `None`.
 fn replacement(
     compiler: &Compiler<'_>,
     Directive { name, args, .. }: &Directive,
@@ -224,7 +297,10 @@ fn replacement(
         [word] if word == "off" => Ok(None),
         [word] if word == "default" && name == "proxy_redirect" => {
             let from = Template::literal("http://").then(Builtin::ProxyHost).then("/");
-            Ok(Some(Replacement { from: Find::Text(from), to: Template::literal("/") }))
+            Ok(Some(Replacement {
+                from: Find::Text(from),
+                to: Template::literal("/"),
+            }))
         }
         _ => Err("it takes off, or what to replace and with what".into()),
     }
@@ -249,13 +325,21 @@ fn cookie_flags(compiler: &mut Compiler<'_>, Directive { args, .. }: &Directive)
         Some(source) => Find::Pattern(Pattern::new(source, true)?),
         None => Find::Text(compiler.template(&args[0])?),
     };
-    let rule = (!attributes.is_empty()).then_some(CookieFlags { name, attributes });
-    compiler.set(Group::CookieFlags, rule, |route, rule| route.rewrites_mut().cookie_flags.extend(rule))
+    let rule = if attributes.is_empty() {
+        None
+    } else {
+        Some(CookieFlags { name, attributes })
+    };
+    compiler.set(Group::CookieFlags, rule, |route, rule| {
+        route.rewrites_mut().cookie_flags.extend(rule)
+    })
 }
 
+/// Compiles any of the `gzip*` and `brotli*` directives.
 fn compression(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
     let (module, option) = directive.name.split_once('_').unwrap_or((&directive.name, ""));
-    let (is_brotli, arg) = (module == "brotli", &directive.args[0]);
+    let is_brotli = module == "brotli";
+    let arg = &directive.args[0];
     fn change<T: Clone + Send + Sync + 'static>(
         value: T,
         store: fn(&mut Compression, T),
@@ -263,18 +347,25 @@ fn compression(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
         Box::new(move |compression| store(compression, value.clone()))
     }
     let change = match option {
-        "comp_level" => {
-            change(number::<u32>(arg)?.min(if is_brotli { 11 } else { 9 }), |each, level| each.level = level)
-        }
-        "disable" => change(Pattern::new(arg, true)?, |each, agents| each.unfit_agents = Some(agents)),
+        "comp_level" => change(
+            number::<u32>(arg)?.min(if is_brotli { 11 } else { 9 }),
+            |each, level| each.level = level,
+        ),
+        "disable" => change(Pattern::new(arg, true)?, |each, agents| {
+            each.unfit_agents = Some(agents)
+        }),
         "min_length" => change(parse_size(arg)?, |each, length| each.min_length = length),
-        "types" => change(types(directive), |each, types| each.types = types),
+        "types" => change(media_types(directive), |each, types| each.types = types),
         "vary" => change(switch(directive)?, |each, on| each.vary = on),
         _ => change(switch(directive)?, |each, on| each.enabled = on),
     };
     let start = Arc::new(compiler.scope.compression[usize::from(is_brotli)].clone());
     compiler.edit(Group::Value, move |route| {
-        let held = if is_brotli { &mut route.filters.brotli } else { &mut route.filters.gzip };
-        change(Arc::make_mut(held.get_or_insert_with(|| start.clone())));
+        let settings = if is_brotli {
+            &mut route.filters.brotli
+        } else {
+            &mut route.filters.gzip
+        };
+        change(Arc::make_mut(settings.get_or_insert_with(|| start.clone())));
     })
 }

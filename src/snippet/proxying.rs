@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::block::{Group, Pass};
-use super::compiler::{Compiler, Outcome, Place, Problem, number, switch};
+use super::compiler::{Compiler, EnclosingLocation, Outcome, Place, Problem, number, switch};
 use super::directives::{Contexts, HOSTS, LEVELS, MANY, Row, row};
 use super::syntax::Directive;
-use crate::model::ciphers::tls12_suites;
-use crate::model::proxying::{Destination, MOST_IN_MEMORY, Protocol, RetryConditions};
-use crate::model::responses::{Find, Replacement};
 use crate::model::route::Route;
-use crate::model::template::Template;
+use crate::model::route::proxying::{Destination, MAX_IN_MEMORY, Protocol, RetryConditions};
+use crate::model::route::response_rewrites::{Find, Replacement};
+use crate::model::route::split::Split;
+use crate::model::route::url::UrlTemplate;
 use crate::model::tls::{TlsPolicy, TlsVersions, UpstreamTls};
-use crate::model::url::UrlTemplate;
+use crate::pki::ciphers::tls12_suites;
+use crate::script::template::Template;
 use crate::settings::declaration::Kind;
 use crate::settings::table::clients::{TLS_VERSIONS, parse_header_buffers};
 use crate::settings::units::{parse_size, parse_time};
@@ -25,29 +26,35 @@ const PASSES: Contexts = Contexts(Place::Location as u8 | Place::LocationIf as u
 pub(super) const ROWS: &[Row] = &[
     row("proxy_pass", PASSES, 1..=1, proxy_pass),
     row("proxy_method", LEVELS, 1..=1, |compiler, Directive { args, .. }| {
-        let method = args[0]
-            .parse::<http::Method>()
-            .ok()
-            .filter(|method| method != http::Method::CONNECT && !args[0].contains('$'));
-        compiler.set(Group::Value, method.ok_or(format!("{:?} is not a fixed method", args[0]))?, |route, method| {
+        let method = match args[0].parse::<http::Method>() {
+            Ok(method) if method != http::Method::CONNECT && !args[0].contains('$') => method,
+            _ => return Err(format!("{:?} is not a fixed method", args[0]).into()),
+        };
+        compiler.set(Group::Value, method, |route, method| {
             route.proxying_mut().method = Some(method)
         })
     }),
     row("proxy_http_version", LEVELS, 1..=1, |compiler, directive| {
-        let protocol = [("1.0", Protocol::Http10), ("1.1", Protocol::Http11)]
-            .into_iter()
-            .find(|(text, _)| *text == directive.args[0]);
-        compiler.set(Group::Templated, protocol.ok_or("it takes 1.0 or 1.1".to_owned())?.1, |route, protocol| {
+        let protocol = match directive.args[0].as_str() {
+            "1.0" => Protocol::Http10,
+            "1.1" => Protocol::Http11,
+            _ => return Err("it takes 1.0 or 1.1".to_owned().into()),
+        };
+        compiler.set(Group::Templated, protocol, |route, protocol| {
             if matches!(route.proxying_mut().protocol, Protocol::Http10 | Protocol::Http11) {
                 route.proxying_mut().protocol = protocol;
             }
         })
     }),
     row("proxy_pass_request_body", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, switch(directive)?, |route, on| route.proxying_mut().without_body = !on)
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.proxying_mut().without_body = !on
+        })
     }),
     row("proxy_pass_request_headers", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, switch(directive)?, |route, on| route.proxying_mut().headers.without_clients = !on)
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.proxying_mut().headers.without_clients = !on
+        })
     }),
     row("proxy_connect_timeout", LEVELS, 1..=1, |c, d| {
         time(c, d, |route, time| route.proxying_mut().timeouts.connect = time)
@@ -61,17 +68,25 @@ pub(super) const ROWS: &[Row] = &[
     row("grpc_connect_timeout", LEVELS, 1..=1, |c, d| {
         time(c, d, |route, time| route.proxying_mut().timeouts.connect = time)
     }),
-    row("grpc_read_timeout", LEVELS, 1..=1, |c, d| time(c, d, |route, time| route.proxying_mut().timeouts.read = time)),
-    row("grpc_send_timeout", LEVELS, 1..=1, |c, d| time(c, d, |route, time| route.proxying_mut().timeouts.send = time)),
+    row("grpc_read_timeout", LEVELS, 1..=1, |c, d| {
+        time(c, d, |route, time| route.proxying_mut().timeouts.read = time)
+    }),
+    row("grpc_send_timeout", LEVELS, 1..=1, |c, d| {
+        time(c, d, |route, time| route.proxying_mut().timeouts.send = time)
+    }),
     row("proxy_next_upstream_timeout", LEVELS, 1..=1, |c, d| {
         time(c, d, |route, time| route.proxying_mut().retries.deadline = time)
     }),
     row("client_body_timeout", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, parse_time(&directive.args[0])?, |route, time| route.body.timeout = time)
+        compiler.set(Group::Value, parse_time(&directive.args[0])?, |route, time| {
+            route.body.timeout = time
+        })
     }),
-    row("client_max_body_size", LEVELS, 1..=1, |c, d| size(c, d, |route, size| route.body.max_size = size)),
+    row("client_max_body_size", LEVELS, 1..=1, |c, d| {
+        size(c, d, |route, size| route.body.max_size = size)
+    }),
     row("client_body_buffer_size", LEVELS, 1..=1, |c, d| {
-        size(c, d, |route, size| route.body.buffer_size = size.min(MOST_IN_MEMORY))
+        size(c, d, |route, size| route.body.buffer_size = size.min(MAX_IN_MEMORY))
     }),
     row("proxy_max_temp_file_size", LEVELS, 1..=1, |c, d| {
         size(c, d, |route, size| route.proxying_mut().response_buffering.disk = size)
@@ -79,24 +94,33 @@ pub(super) const ROWS: &[Row] = &[
     row("proxy_buffer_size", LEVELS, 1..=1, |c, d| {
         size(c, d, |route, size| {
             let memory = &mut route.proxying_mut().response_buffering.memory;
-            *memory = size.min(MOST_IN_MEMORY).max(*memory);
+            *memory = size.min(MAX_IN_MEMORY).max(*memory);
         })
     }),
     row("proxy_buffers", LEVELS, 2..=2, |compiler, Directive { args, .. }| {
-        let memory = parse_size(&args[1])?.saturating_mul(number(&args[0])?).min(MOST_IN_MEMORY);
-        compiler.set(Group::Templated, memory, |route, memory| route.proxying_mut().response_buffering.memory = memory)
+        let memory = parse_size(&args[1])?
+            .saturating_mul(number(&args[0])?)
+            .min(MAX_IN_MEMORY);
+        compiler.set(Group::Templated, memory, |route, memory| {
+            route.proxying_mut().response_buffering.memory = memory
+        })
     }),
     row("proxy_buffering", LEVELS, 1..=1, |compiler, directive| {
-        compiler
-            .set(Group::Templated, switch(directive)?, |route, on| route.proxying_mut().response_buffering.enabled = on)
+        compiler.set(Group::Templated, switch(directive)?, |route, on| {
+            route.proxying_mut().response_buffering.enabled = on
+        })
     }),
     row("proxy_request_buffering", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Templated, switch(directive)?, |route, on| route.proxying_mut().buffer_request = on)
+        compiler.set(Group::Templated, switch(directive)?, |route, on| {
+            route.proxying_mut().buffer_request = on
+        })
     }),
     row("large_client_header_buffers", HOSTS, 2..=2, |compiler, directive| {
-        compiler.set(Group::Value, parse_header_buffers(&directive.args.join(" "))?, |route, limits| {
-            route.header_limits = Some(limits)
-        })
+        compiler.set(
+            Group::Value,
+            parse_header_buffers(&directive.args.join(" "))?,
+            |route, limits| route.header_limits = Some(limits),
+        )
     }),
     row("proxy_next_upstream", LEVELS, 1..=MANY, next_upstream),
     row("grpc_next_upstream", LEVELS, 1..=MANY, next_upstream),
@@ -106,52 +130,74 @@ pub(super) const ROWS: &[Row] = &[
         })
     }),
     row("proxy_ssl_name", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, compiler.template(&directive.args[0])?, |route, name| tls(route).name = Some(name))
+        compiler.set(Group::Value, compiler.template(&directive.args[0])?, |route, name| {
+            tls(route).name = Some(name)
+        })
     }),
     row("proxy_ssl_server_name", LEVELS, 1..=1, |compiler, directive| {
         compiler.set(Group::Value, switch(directive)?, |route, on| tls(route).send_name = on)
     }),
-    row("proxy_ssl_verify", LEVELS, 1..=1, |compiler, directive| match switch(directive)? {
-        true => Err(Problem::Unavailable(
-            "a snippet cannot name a CA".into(),
-            "use the proxy-ssl-verify and proxy-ssl-secret annotations".into(),
-        )),
-        false => compiler.edit(Group::Templated, |route| tls(route).verify = false),
+    row("proxy_ssl_verify", LEVELS, 1..=1, |compiler, directive| {
+        if switch(directive)? {
+            Err(Problem::Unavailable(
+                "a snippet cannot name a CA".into(),
+                "use the proxy-ssl-verify and proxy-ssl-secret annotations".into(),
+            ))
+        } else {
+            compiler.edit(Group::Templated, |route| tls(route).verify = false)
+        }
     }),
     row("proxy_ssl_verify_depth", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Templated, number(&directive.args[0])?, |route, depth| tls(route).depth = depth)
+        compiler.set(Group::Templated, number(&directive.args[0])?, |route, depth| {
+            tls(route).depth = depth
+        })
     }),
     row("proxy_ssl_protocols", LEVELS, 1..=MANY, |compiler, directive| {
-        compiler.set(Group::Value, versions(directive)?, |route, versions| tls(route).versions = versions)
+        compiler.set(Group::Value, versions(directive)?, |route, versions| {
+            tls(route).versions = versions
+        })
     }),
     row("proxy_ssl_ciphers", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, tls12_suites(&directive.args[0]), |route, suites| tls(route).ciphers = Some(suites))
+        compiler.set(Group::Value, tls12_suites(&directive.args[0]), |route, suites| {
+            tls(route).ciphers = Some(suites)
+        })
     }),
     row("ssl_protocols", HOSTS, 1..=MANY, |compiler, directive| {
-        handshake(compiler, versions(directive)?, |policy, versions| policy.versions = versions)
+        set_tls_policy(compiler, versions(directive)?, |policy, versions| {
+            policy.versions = versions
+        })
     }),
     row("ssl_ciphers", HOSTS, 1..=1, |compiler, directive| {
-        handshake(compiler, tls12_suites(&directive.args[0]), |policy, suites| policy.ciphers = suites)
+        set_tls_policy(compiler, tls12_suites(&directive.args[0]), |policy, suites| {
+            policy.ciphers = suites
+        })
     }),
     row("ssl_prefer_server_ciphers", HOSTS, 1..=1, |compiler, directive| {
-        handshake(compiler, switch(directive)?, |policy, on| policy.prefer_server_ciphers = on)
+        set_tls_policy(compiler, switch(directive)?, |policy, on| {
+            policy.prefer_server_ciphers = on
+        })
     }),
 ];
 
+/// Compiles a directive whose argument is a time.
 fn time(compiler: &mut Compiler<'_>, directive: &Directive, store: fn(&mut Route, Duration)) -> Outcome {
     compiler.set(Group::Templated, parse_time(&directive.args[0])?, store)
 }
 
+/// Compiles a directive whose argument is a size.
 fn size(compiler: &mut Compiler<'_>, directive: &Directive, store: fn(&mut Route, u64)) -> Outcome {
     compiler.set(Group::Templated, parse_size(&directive.args[0])?, store)
 }
 
 fn next_upstream(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
-    compiler.set(Group::Templated, RetryConditions::parse(&directive.args.join(" "))?, |route, on| {
-        route.proxying_mut().retries.on = on
-    })
+    compiler.set(
+        Group::Templated,
+        RetryConditions::parse(&directive.args.join(" "))?,
+        |route, on| route.proxying_mut().retries.on = on,
+    )
 }
 
+/// Returns the route's upstream TLS settings for editing, and drops the client configuration derived from the old ones.
 fn tls(route: &mut Route) -> &mut UpstreamTls {
     let tls = Arc::make_mut(&mut route.proxying_mut().tls);
     tls.client_config = Default::default();
@@ -162,17 +208,23 @@ fn versions(directive: &Directive) -> Result<TlsVersions, String> {
     TLS_VERSIONS.parse(&directive.args.join(" "))
 }
 
-fn handshake<T: Clone + Send + Sync + 'static>(
+/// Adds an edit that stores a copy of `value` in the host's policy for downstream handshakes.
+fn set_tls_policy<T: Clone + Send + Sync + 'static>(
     compiler: &mut Compiler<'_>,
     value: T,
     store: fn(&mut TlsPolicy, T),
 ) -> Outcome {
-    compiler.block.tls_edits.push(Arc::new(move |policy| store(policy, value.clone())));
+    compiler
+        .block
+        .tls_edits
+        .push(Arc::new(move |policy| store(policy, value.clone())));
     Ok(())
 }
 
 fn proxy_pass(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
-    if compiler.place == Place::Location && (compiler.location.is_none() || compiler.block.pass.is_some()) {
+    if compiler.place == Place::Location
+        && (compiler.location == EnclosingLocation::None || compiler.block.pass.is_some())
+    {
         return Err("the location already has one".to_owned().into());
     }
     let url = &directive.args[0];
@@ -182,29 +234,45 @@ fn proxy_pass(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
     }
     let after_scheme = url.split_once("://").map_or("", |(_, rest)| rest);
     let (host, path) = after_scheme.split_at(after_scheme.find(['/', '?']).unwrap_or(after_scheme.len()));
-    compiler.block.pass =
-        Some(if host == "upstream_balancer" { balancer(compiler)? } else { to_url(compiler, url, host, path)? });
+    compiler.block.pass = Some(if host == "upstream_balancer" {
+        balancer(compiler)?
+    } else {
+        to_url(compiler, url, host, path)?
+    });
     Ok(())
 }
 
-/// ingress-nginx's own upstream, which goes where `$proxy_upstream_name` says.
+/// Compiles a `proxy_pass` to ingress-nginx's own upstream, which goes where `$proxy_upstream_name` says.
 fn balancer(compiler: &Compiler<'_>) -> Result<Pass, Problem> {
-    let Some(name) = &compiler.block.upstream_name else { return Ok(Pass::Balancer) };
-    let key = compiler.scope.backends.iter().find(|key| key.upstream_name() == *name).ok_or_else(|| {
-        Problem::Unavailable(
-            format!("{name:?} is not a backend of this Ingress"),
-            "use proxy_pass to the Service's URL".into(),
-        )
-    })?;
-    Ok(Pass::To(Destination::Backend { key: key.clone(), standby: None }, None))
+    let Some(name) = &compiler.block.upstream_name else {
+        return Ok(Pass::Balancer);
+    };
+    let key = compiler
+        .scope
+        .backends
+        .iter()
+        .find(|key| key.upstream_name() == *name)
+        .ok_or_else(|| {
+            Problem::Unavailable(
+                format!("{name:?} is not a backend of this Ingress"),
+                "use proxy_pass to the Service's URL".into(),
+            )
+        })?;
+    Ok(Pass::To(
+        Destination::Backends {
+            split: Split::single(key.clone()),
+            standby: None,
+        },
+        None,
+    ))
 }
 
+/// Compiles a `proxy_pass` to a URL, of which `host` and `path` are parts.
 fn to_url(compiler: &Compiler<'_>, url: &str, host: &str, path: &str) -> Result<Pass, Problem> {
     // `$request_uri` starts with a slash and cannot be set, so after a host it is the path.
     let fixed_host = host.split_once("$request_uri").map_or(host, |(before, _)| before);
-    if (fixed_host.contains('$') || url.starts_with('$') && !url.starts_with("$scheme:"))
-        && compiler.is_listed(VARIABLE_HOST) != Some(true)
-    {
+    let has_variable_host = fixed_host.contains('$') || (url.starts_with('$') && !url.starts_with("$scheme:"));
+    if has_variable_host && compiler.is_listed(VARIABLE_HOST) != Some(true) {
         let fix =
             format!("write the host out, or have {VARIABLE_HOST} listed in the ProxyConfig's allowedSnippetDirectives");
         return Err(Problem::Unavailable("its host has a variable".into(), fix));
@@ -213,19 +281,22 @@ fn to_url(compiler: &Compiler<'_>, url: &str, host: &str, path: &str) -> Result<
     if url.contains('$') {
         return Ok(Pass::To(Destination::Url(target), None));
     }
-    let (from, to) =
-        match compiler.location.as_ref().and_then(Option::as_ref).filter(|_| compiler.place == Place::Location) {
-            _ if path.is_empty() => (format!("{url}/"), "/"),
-            Some(prefix) => (url.to_owned(), prefix.as_str()),
-            None => {
-                return Err("its URL cannot have a path in a regex or named location, an if or a limit_except"
-                    .to_owned()
-                    .into());
-            }
-        };
+    let (from, to) = if path.is_empty() {
+        (format!("{url}/"), "/")
+    } else if let EnclosingLocation::Path(prefix) = &compiler.location
+        && compiler.place == Place::Location
+    {
+        (url.to_owned(), prefix.as_str())
+    } else {
+        let cause = "its URL cannot have a path in a regex or named location, an if or a limit_except";
+        return Err(cause.to_owned().into());
+    };
     target.replaces = to.len();
     Ok(Pass::To(
         Destination::Url(target),
-        Some(Replacement { from: Find::Text(Template::literal(from)), to: Template::literal(to) }),
+        Some(Replacement {
+            from: Find::Text(Template::literal(from)),
+            to: Template::literal(to),
+        }),
     ))
 }

@@ -1,24 +1,34 @@
 //! The reference page of directives and variables.
 
-use super::compiler::MOST_DIRECTIVES;
+use super::compiler::MAX_DIRECTIVES;
 use super::directives::FAMILIES;
 use super::syntax::{MAX_DEPTH, MAX_SIZE, MAX_WORD};
 use super::tuning::{PER_CONNECTION, TUNING};
 use super::variables::ALWAYS_DECLARED;
-use crate::model::routing::MOST_ROUNDS;
-use crate::model::script::LONGEST_VALUE;
-use crate::model::variable::BUILTINS;
+use crate::engine::routing::MAX_INTERNAL_REDIRECTS;
+use crate::engine::steps::MAX_VALUE_LENGTH;
+use crate::script::variable::BUILTINS;
 
+/// Joins names as inline code, each after `sigil`.
 fn list<'a>(sigil: &str, names: impl Iterator<Item = &'a str>) -> String {
-    names.map(|name| format!("`{sigil}{name}`")).collect::<Vec<_>>().join(", ")
+    names
+        .map(|name| format!("`{sigil}{name}`"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
+/// Renders the page as Markdown.
 pub fn page() -> String {
     let mut rows: Vec<_> = FAMILIES.iter().copied().flatten().collect();
     rows.sort_by_key(|row| row.name);
-    let directives: String =
-        rows.iter().map(|row| format!("| `{}` | {} |\n", row.name, row.contexts.names().join(", "))).collect();
-    let fields: String = PER_CONNECTION.iter().map(|(name, field)| format!("| `{name}` | `{field}` |\n")).collect();
+    let directives: String = rows
+        .iter()
+        .map(|row| format!("| `{}` | {} |\n", row.name, row.contexts.names().join(", ")))
+        .collect();
+    let fields: String = PER_CONNECTION
+        .iter()
+        .map(|(name, field)| format!("| `{name}` | `{field}` |\n"))
+        .collect();
     let tuning = list("", TUNING.iter().copied().chain(["proxy_cache*"]));
     let builtins = list("$", BUILTINS.iter().map(|(name, _)| *name));
     let empty = list("$", ALWAYS_DECLARED.iter().copied());
@@ -32,10 +42,10 @@ pub fn page() -> String {
          `$upstream_cookie_*`, `$upstream_http_*`. From a regular expression: `$1` to `$9`, and its named groups.\n\n\
          Known, but empty until something sets them: {empty}.\n\n\
          ## Limits\n\n| Of | Limit | Past it |\n|---|---|---|\n\
-         | A snippet | {MAX_SIZE} bytes, {MOST_DIRECTIVES} directives | refused |\n\
+         | A snippet | {MAX_SIZE} bytes, {MAX_DIRECTIVES} directives | refused |\n\
          | A word | {MAX_WORD} bytes | refused |\n\
          | Nested blocks | {MAX_DEPTH} | refused |\n\
-         | A value that `set` or `rewrite` makes | {LONGEST_VALUE} bytes | 500 |\n\
-         | Times that a request's location is chosen anew | {MOST_ROUNDS} | 500 |\n"
+         | A value that `set` or `rewrite` makes | {MAX_VALUE_LENGTH} bytes | 500 |\n\
+         | Times that a request's location is chosen anew | {MAX_INTERNAL_REDIRECTS} | 500 |\n"
     )
 }

@@ -9,22 +9,24 @@ pub const MAX_DEPTH: usize = 16;
 /// The most bytes in a word, as written. nginx's buffer holds no more.
 pub const MAX_WORD: usize = 4096;
 
+/// One directive, with its words unquoted and unescaped.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Directive {
-    /// In a `map` or `geo` block, the key.
+    /// The first word. In a `map` or `geo` block, that is the key.
     pub name: String,
     pub args: Vec<String>,
     pub block: Option<Vec<Directive>>,
     pub position: Position,
 }
 
-/// Lines and characters, both counted from 1.
+/// A place in a snippet, as a line and a character, both counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
     pub line: u32,
     pub column: u32,
 }
 
+/// What is wrong at a position, and how to fix it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {}, column {}: {cause}", position.line, position.column)]
 pub struct Error {
@@ -37,17 +39,25 @@ impl Position {
     pub const START: Self = Self { line: 1, column: 1 };
 
     pub fn error(self, cause: impl Into<String>, fix: impl Into<String>) -> Error {
-        Error { position: self, cause: cause.into(), fix: fix.into() }
+        Error {
+            position: self,
+            cause: cause.into(),
+            fix: fix.into(),
+        }
     }
 }
 
-/// The block of a `*_by_lua_block` directive comes back empty.
+/// Parses a snippet into its directives. The block of a `*_by_lua_block` directive comes back empty.
 pub fn parse(text: &str) -> Result<Vec<Directive>, Error> {
     if text.len() > MAX_SIZE {
         let cause = format!("the snippet has {} bytes, and the limit is {MAX_SIZE}", text.len());
         return Err(Position::START.error(cause, "split it over several Ingresses"));
     }
-    Parser { rest: text.chars(), position: Position::START }.block(None, 0)
+    Parser {
+        rest: text.chars(),
+        position: Position::START,
+    }
+    .block(None, 0)
 }
 
 struct Parser<'a> {
@@ -56,7 +66,8 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    /// Reads through the `}` of the block that was `opened`, or else to the end.
+    /// Reads directives through the `}` of the block that began at `opened`. Without one, it reads to the end of the
+    /// text.
     fn block(&mut self, opened: Option<Position>, depth: usize) -> Result<Vec<Directive>, Error> {
         let mut directives = Vec::new();
         loop {
@@ -94,7 +105,11 @@ impl<'a> Parser<'a> {
                 Some('{') => {
                     self.advance();
                     let lua = name.ends_with("_by_lua_block");
-                    break Some(if lua { self.skip_lua(here)? } else { self.block(Some(here), depth + 1)? });
+                    break Some(if lua {
+                        self.skip_lua(here)?
+                    } else {
+                        self.block(Some(here), depth + 1)?
+                    });
                 }
                 Some('}') | None => {
                     return Err(position.error(format!("{name:?} does not end in \";\""), "add the semicolon"));
@@ -102,7 +117,12 @@ impl<'a> Parser<'a> {
                 Some(_) => args.push(self.word()?),
             }
         };
-        Ok(Directive { name, args, block, position })
+        Ok(Directive {
+            name,
+            args,
+            block,
+            position,
+        })
     }
 
     fn word(&mut self) -> Result<String, Error> {
@@ -112,12 +132,16 @@ impl<'a> Parser<'a> {
             _ => self.bare(),
         };
         if written.len() > MAX_WORD {
-            return Err(start.error(format!("a word is longer than {MAX_WORD} bytes"), "build it in parts with `set`"));
+            return Err(start.error(
+                format!("a word is longer than {MAX_WORD} bytes"),
+                "build it in parts with `set`",
+            ));
         }
         Ok(unescape(written))
     }
 
-    /// Quotes, `#` and `}` are plain characters inside a word, and so is `{` after `$`.
+    /// Reads an unquoted word as it is written. Quotes, `#` and `}` are plain characters inside a word, and so is `{`
+    /// after `$`.
     fn bare(&mut self) -> &'a str {
         let from = self.rest.as_str();
         let mut after_dollar = false;
@@ -134,6 +158,7 @@ impl<'a> Parser<'a> {
         self.read_since(from)
     }
 
+    /// Reads a quoted word, and returns what is written between the quotes.
     fn quoted(&mut self, quote: char) -> Result<&'a str, Error> {
         let start = self.position;
         self.advance();
@@ -153,7 +178,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Braces in Lua's strings and comments do not count.
+    /// Skips a block of Lua through its closing brace. Braces in Lua's strings and comments do not count.
     fn skip_lua(&mut self, opened: Position) -> Result<Vec<Directive>, Error> {
         let mut open = 1_usize;
         while open > 0 {
@@ -181,7 +206,9 @@ impl<'a> Parser<'a> {
 
     /// Skips Lua's `[[ ]]` or `[==[ ]==]`, if one starts here.
     fn skip_long_brackets(&mut self) -> bool {
-        let Some(inside) = self.rest.as_str().strip_prefix('[') else { return false };
+        let Some(inside) = self.rest.as_str().strip_prefix('[') else {
+            return false;
+        };
         let text = inside.trim_start_matches('=');
         if !text.starts_with('[') {
             return false;
@@ -194,10 +221,13 @@ impl<'a> Parser<'a> {
         true
     }
 
+    /// Skips white space and comments.
     fn skip_blanks(&mut self) {
         loop {
             match self.peek() {
-                Some(' ' | '\t' | '\r' | '\n') => drop(self.advance()),
+                Some(' ' | '\t' | '\r' | '\n') => {
+                    self.advance();
+                }
                 Some('#') => self.skip_line(),
                 _ => return,
             }
@@ -208,7 +238,7 @@ impl<'a> Parser<'a> {
         while self.advance().is_some_and(|read| read != '\n') {}
     }
 
-    /// Stops before the first `quote` that has no backslash.
+    /// Advances to just before the first `quote` that has no backslash.
     fn skip_to(&mut self, quote: char) {
         while self.peek().is_some_and(|next| next != quote) {
             if self.advance() == Some('\\') {
@@ -217,6 +247,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Returns the text that has been read since `from` was the rest of the input.
     fn read_since(&self, from: &'a str) -> &'a str {
         &from[..from.len() - self.rest.as_str().len()]
     }
@@ -228,8 +259,17 @@ impl<'a> Parser<'a> {
     fn advance(&mut self) -> Option<char> {
         let read = self.rest.next()?;
         let Position { line, column } = self.position;
-        self.position =
-            if read == '\n' { Position { line: line + 1, column: 1 } } else { Position { line, column: column + 1 } };
+        self.position = if read == '\n' {
+            Position {
+                line: line + 1,
+                column: 1,
+            }
+        } else {
+            Position {
+                line,
+                column: column + 1,
+            }
+        };
         Some(read)
     }
 }
@@ -238,7 +278,8 @@ fn unclosed_block(opened: Position) -> Error {
     opened.error("this \"{\" is never closed", "add the \"}\"")
 }
 
-/// A backslash before any other character stays, which is what regular expressions rely on.
+/// Resolves the escapes of quotes, the backslash, `\t`, `\r` and `\n`. A backslash before any other character stays,
+/// which is what regular expressions rely on.
 fn unescape(written: &str) -> String {
     let mut word = String::with_capacity(written.len());
     let mut characters = written.chars();
@@ -285,7 +326,10 @@ mod tests {
 
     #[test]
     fn only_six_escapes_lose_their_backslash() {
-        assert_eq!(words(r#"a "\"\'\\\t\r\n" \.b\ c\; '\\n';"#), ["a", "\"'\\\t\r\n", r"\.b\ c\;", r"\n"]);
+        assert_eq!(
+            words(r#"a "\"\'\\\t\r\n" \.b\ c\; '\\n';"#),
+            ["a", "\"'\\\t\r\n", r"\.b\ c\;", r"\n"]
+        );
     }
 
     #[test]
@@ -294,7 +338,10 @@ mod tests {
         let entries = parsed[0].block.as_ref().unwrap();
         assert_eq!([&entries[0].name, &entries[1].name], ["", "~^x"]);
         assert_eq!(entries[1].position, Position { line: 3, column: 3 });
-        assert_eq!((parsed[1].position, &parsed[1].block), (Position { line: 3, column: 12 }, &None));
+        assert_eq!(
+            (parsed[1].position, &parsed[1].block),
+            (Position { line: 3, column: 12 }, &None)
+        );
         assert_eq!(parse(" # nothing"), Ok(Vec::new()));
     }
 
@@ -304,7 +351,10 @@ mod tests {
         let parsed = parse(&format!("set_by_lua_block $a {{ {lua} }}\nb;")).unwrap();
         assert_eq!((parsed[0].args.len(), &parsed[0].block), (1, &Some(Vec::new())));
         assert_eq!((parsed[1].name.as_str(), parsed[1].position.line), ("b", 4));
-        assert_eq!(error("a_by_lua_block { [[ }"), "line 1, column 16: this \"{\" is never closed");
+        assert_eq!(
+            error("a_by_lua_block { [[ }"),
+            "line 1, column 16: this \"{\" is never closed"
+        );
     }
 
     #[test]
@@ -317,7 +367,10 @@ mod tests {
         assert_eq!(error("{"), "line 1, column 1: unexpected \"{\"");
         assert_eq!(error("a {\nb;"), "line 1, column 3: this \"{\" is never closed");
         assert_eq!(error("a 'b;\n"), "line 1, column 3: the quote ' is never closed");
-        assert_eq!(error("a 'b'c;"), "line 1, column 6: unexpected 'c' after a closing quote");
+        assert_eq!(
+            error("a 'b'c;"),
+            "line 1, column 6: unexpected 'c' after a closing quote"
+        );
     }
 
     #[test]

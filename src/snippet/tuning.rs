@@ -2,6 +2,7 @@
 
 use super::directives::{Contexts, MANY, Row, row};
 
+/// The directives that only tune nginx itself.
 pub(super) const TUNING: &[&str] = &[
     "aio",
     "client_body_in_single_buffer",
@@ -59,7 +60,7 @@ pub(super) const TUNING: &[&str] = &[
     "variables_hash_max_size",
 ];
 
-/// With the field that does the same for every host.
+/// The directives that hold for whole connections, each with the field that does the same for every host.
 pub(super) const PER_CONNECTION: &[(&str, &str)] = &[
     ("client_header_timeout", "clientHeaderTimeout"),
     ("http2_max_concurrent_streams", "http2MaxConcurrentStreams"),
@@ -75,16 +76,19 @@ pub(super) const PER_CONNECTION: &[(&str, &str)] = &[
     ("underscores_in_headers", "enableUnderscoresInHeaders"),
 ];
 
+/// The row that all of these directives share. It only warns that the directive has no effect.
 static NOTED: Row = row("", Contexts(u8::MAX), 1..=MANY, |compiler, directive| {
     let name = &directive.name;
     match PER_CONNECTION.iter().find(|(each, _)| each == name) {
-        Some((_, field)) => {
-            compiler.note(format!("{name} has no effect in a snippet"), &format!("set {field} in the ProxyConfig"))
-        }
+        Some((_, field)) => compiler.note(
+            format!("{name} has no effect in a snippet"),
+            &format!("set {field} in the ProxyConfig"),
+        ),
         None => compiler.note(format!("{name} only tunes nginx, so it has no effect"), "remove it"),
     }
 });
 
+/// Returns the row of a directive that is accepted but has no effect.
 pub(super) fn find(name: &str) -> Option<&'static Row> {
     let is_noted = TUNING.contains(&name)
         || name.starts_with("proxy_cache")

@@ -1,9 +1,10 @@
 //! Which variables snippets declare. As in nginx, one may be used before the line that sets it.
 
 use super::syntax::Directive;
-use crate::model::template::Declared;
+use crate::script::template::Declared;
 
-/// Set by ingress-nginx's template, or by nginx modules whose work has no counterpart here. They start empty.
+/// The variables that are set by ingress-nginx's template, or by nginx modules whose work has no counterpart here. They
+/// start empty.
 pub(super) const ALWAYS_DECLARED: &[&str] = &[
     "auth_cookie",
     "balancer_ewma_score",
@@ -16,22 +17,27 @@ pub(super) const ALWAYS_DECLARED: &[&str] = &[
     "upstream_cache_status",
 ];
 
-/// Those that every snippet and annotation may use.
+/// Returns the variables that every snippet and annotation may use.
 pub fn predeclared() -> Declared {
     let mut declared = Declared::default();
-    ALWAYS_DECLARED.iter().for_each(|name| declared.add(name));
+    for name in ALWAYS_DECLARED {
+        declared.add(name);
+    }
     declared
 }
 
-/// A regex's named groups are variables.
+/// Declares each named group of a regex as a variable.
 pub fn declare_groups(regex: &str, declared: &mut Declared) {
     let groups = ["(?<", "(?P<"].into_iter().flat_map(|start| regex.split(start).skip(1));
     let names = groups.filter_map(|rest| Some(rest.split_once('>')?.0));
-    names
-        .filter(|name| name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_'))
-        .for_each(|name| declared.add(name));
+    for name in names {
+        if name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_') {
+            declared.add(name);
+        }
+    }
 }
 
+/// Declares every variable that these directives set, at any depth.
 pub fn declare(directives: &[Directive], declared: &mut Declared) {
     for Directive { name, args, block, .. } in directives {
         let target = match name.as_str() {
@@ -39,8 +45,14 @@ pub fn declare(directives: &[Directive], declared: &mut Declared) {
             "map" | "geo" => args.last(),
             _ => None,
         };
-        target.and_then(|target| target.strip_prefix('$')).into_iter().for_each(|name| declared.add(name));
-        args.iter().chain([name]).for_each(|text| declare_groups(text, declared));
-        block.iter().for_each(|block| declare(block, declared));
+        if let Some(variable) = target.and_then(|target| target.strip_prefix('$')) {
+            declared.add(variable);
+        }
+        for text in args.iter().chain([name]) {
+            declare_groups(text, declared);
+        }
+        if let Some(block) = block {
+            declare(block, declared);
+        }
     }
 }

@@ -11,10 +11,11 @@ use std::time::Duration;
 use anyhow::bail;
 use tokio::sync::mpsc::unbounded_channel;
 
-use super::Feed;
-use super::manifest::{self, Contents, Document, Problem};
-use crate::compile::{Event, Kind};
-use crate::model::key::Key;
+use super::manifest::{Contents, Document, Problem};
+use super::{Feed, manifest};
+use crate::base::key::Key;
+use crate::base::object::Kind;
+use crate::compile::Event;
 
 const POLL: Duration = Duration::from_millis(100);
 /// A file that is younger may be half written, and a further write may leave its time as it is.
@@ -22,6 +23,7 @@ const SETTLING: Duration = Duration::from_millis(15);
 
 type Documents = BTreeMap<(Kind, Key), Arc<Document>>;
 
+/// What tells that a file has changed.
 #[derive(PartialEq)]
 struct Stamp {
     inode: u64,
@@ -48,7 +50,10 @@ pub fn watch(roots: Vec<PathBuf>) -> anyhow::Result<Feed> {
     if let Some((root, error)) = roots.iter().find_map(|root| Some((root, root.metadata().err()?))) {
         bail!("--files: {}: {error}", root.display());
     }
-    let mut files = Files { roots, ..Files::default() };
+    let mut files = Files {
+        roots,
+        ..Files::default()
+    };
     let first = files.poll().unwrap_or_default();
     if first.is_empty()
         && let Some(problem) = files.logged.first()
@@ -65,17 +70,22 @@ pub fn watch(roots: Vec<PathBuf>) -> anyhow::Result<Feed> {
             }
         }
     })?;
-    Ok(Feed { objects, answers: unbounded_channel().1, ask: Box::new(drop) })
+    Ok(Feed {
+        objects,
+        answers: unbounded_channel().1,
+        ask: Box::new(drop),
+    })
 }
 
 impl Files {
-    /// `None` when no file changed.
+    /// Reads the files that have changed, and returns the events for them. `None` when none has.
     fn poll(&mut self) -> Option<Vec<Event>> {
         let (paths, mut problems) = manifest::find(&self.roots);
         let before = self.files.len();
         // What cannot be looked at is not known to be gone.
         let found: BTreeSet<_> = paths.iter().collect();
-        self.files.retain(|path, _| found.contains(path) || problems.iter().any(|each| path.starts_with(&*each.file)));
+        self.files
+            .retain(|path, _| found.contains(path) || problems.iter().any(|each| path.starts_with(&*each.file)));
         let mut changed = self.files.len() != before;
         for path in paths {
             changed |= self.files.entry(path.clone()).or_default().refresh(&path);
@@ -83,7 +93,7 @@ impl Files {
 
         problems.extend(self.files.values().flat_map(|file| file.problems.iter().cloned()));
         self.log(problems.into_iter().collect());
-        changed.then(|| self.serve(self.merged()))
+        if changed { Some(self.serve(self.merged())) } else { None }
     }
 
     fn merged(&self) -> Documents {
@@ -106,24 +116,40 @@ impl Files {
     fn serve(&mut self, current: Documents) -> Vec<Event> {
         let before = std::mem::replace(&mut self.served, current);
         let gone = before.keys().filter(|id| !self.served.contains_key(id));
-        let changed = self.served.iter().filter(|(id, new)| before.get(id).is_none_or(|old| old.json != new.json));
-        let applied = changed.filter_map(|(_, document)| document.object().ok()?).map(Event::Applied);
-        gone.map(|(kind, key)| Event::Deleted(*kind, key.clone())).chain(applied).collect()
+        let changed = self
+            .served
+            .iter()
+            .filter(|(id, new)| before.get(id).is_none_or(|old| old.json != new.json));
+        let applied = changed
+            .filter_map(|(_, document)| document.object().ok()?)
+            .map(Event::Applied);
+        gone.map(|(kind, key)| Event::Deleted(*kind, key.clone()))
+            .chain(applied)
+            .collect()
     }
 }
 
 impl File {
-    /// Whether it changed. While a file has a fault, the objects that it no longer shows are kept.
+    /// Reads the file again if it has changed, and returns whether it had. While it has a fault, the objects that it no
+    /// longer shows are kept.
     fn refresh(&mut self, path: &Path) -> bool {
-        let Ok(mut metadata) = path.metadata() else { return false };
+        let Ok(mut metadata) = path.metadata() else {
+            return false;
+        };
         if self.stamp == Some(stamp(&metadata)) {
             return false;
         }
-        if metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age < SETTLING)) {
+        if metadata
+            .modified()
+            .is_ok_and(|time| time.elapsed().is_ok_and(|age| age < SETTLING))
+        {
             thread::sleep(SETTLING);
             metadata = path.metadata().unwrap_or(metadata);
         }
-        let Contents { documents, mut problems } = match manifest::read_file(path) {
+        let Contents {
+            documents,
+            mut problems,
+        } = match manifest::read_file(path) {
             Ok(text) => Contents::parse(&path.to_string_lossy(), &text),
             // The fault is not in the text and may pass, as a lack of descriptors does, so the file is tried again.
             Err(problem) if problem.line.is_none() => {
@@ -150,5 +176,9 @@ impl File {
 }
 
 fn stamp(metadata: &Metadata) -> Stamp {
-    Stamp { inode: metadata.ino(), size: metadata.len(), changed: (metadata.ctime(), metadata.ctime_nsec()) }
+    Stamp {
+        inode: metadata.ino(),
+        size: metadata.len(),
+        changed: (metadata.ctime(), metadata.ctime_nsec()),
+    }
 }

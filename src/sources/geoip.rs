@@ -13,7 +13,10 @@ const EVERY: Duration = Duration::from_secs(2);
 pub fn watch(databases: Arc<Databases>) -> std::io::Result<UnboundedReceiver<Event>> {
     let (events, receiver) = unbounded_channel();
     std::thread::Builder::new().name("geoip".into()).spawn(move || {
-        while !databases.refresh() || events.send(Event::DatabasesChanged).is_ok() {
+        loop {
+            if databases.refresh() && events.send(Event::DatabasesChanged).is_err() {
+                return;
+            }
             std::thread::sleep(EVERY);
         }
     })?;

@@ -7,11 +7,10 @@ mod journal;
 pub mod manifest;
 mod pump;
 
+pub use pump::Pump;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-pub use pump::Pump;
-
-use crate::compile::{Event, Wants};
+use crate::compile::{Event, FetchPlan};
 
 /// A source whose first complete set of objects is waiting in `objects`.
 pub struct Feed {
@@ -19,5 +18,5 @@ pub struct Feed {
     objects: UnboundedReceiver<Vec<Event>>,
     /// The Secrets and ConfigMaps that were asked for, and their changes.
     answers: UnboundedReceiver<Event>,
-    ask: Box<dyn Fn(Wants) + Send + Sync>,
+    ask: Box<dyn Fn(FetchPlan) + Send + Sync>,
 }

@@ -1,69 +1,110 @@
 //! Decides when to compile and when to publish.
 
 use std::time::Duration;
+use std::{io, thread};
 
+use jiff::Timestamp;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Feed;
 use super::journal::Journal;
-use crate::compile::{Change, Event, Publication, SharedCompiler};
+use crate::compile::{Change, Compiler, Event, Publication, SharedCompiler};
+use crate::panics;
 
+/// As much as a main thread has, since regexes and snippets are parsed recursively.
+const STACK_SIZE: usize = 8 << 20;
 /// A pause of this length ends a burst.
 const QUIET: Duration = Duration::from_millis(2);
-const LONGEST_BURST: Duration = Duration::from_millis(50);
+const MAX_BURST: Duration = Duration::from_millis(50);
 /// How long a publication waits for the Secrets and ConfigMaps that it newly names.
-const LONGEST_HOLD: Duration = Duration::from_millis(250);
+const MAX_HOLD: Duration = Duration::from_millis(250);
 
-pub struct Pump<S> {
+/// Puts a publication into effect. Only then is it reported.
+pub type Serve = Box<dyn FnMut(&Publication, &Compiler) + Send>;
+
+pub struct Pump {
     feed: Feed,
-    compiler: SharedCompiler,
-    serve: S,
+    serve: Serve,
     changes: UnboundedSender<Change>,
     journal: Journal,
 }
 
-impl<S: FnMut(&Publication)> Pump<S> {
-    /// `serve` must put a publication into effect before it returns, since only then is it reported.
-    pub fn new(
-        feed: Feed,
+impl Pump {
+    pub fn new(feed: Feed, changes: UnboundedSender<Change>, verbosity: u8, serve: Serve) -> Self {
+        Self {
+            feed,
+            serve,
+            changes,
+            journal: Journal::new(verbosity),
+        }
+    }
+
+    /// Runs the compiler on a thread of its own, so that no compilation holds up a health check, a Lease or the
+    /// webhook's listener. `beside` has the events that are of no object.
+    ///
+    /// The receiver turns `true` with the first publication, and closes when the feed ends.
+    pub fn spawn(
+        mut self,
         compiler: SharedCompiler,
-        changes: UnboundedSender<Change>,
-        verbosity: u8,
-        serve: S,
-    ) -> Self {
-        Self { feed, compiler, serve, changes, journal: Journal::new(verbosity) }
+        throttle: Duration,
+        beside: UnboundedReceiver<Event>,
+    ) -> io::Result<watch::Receiver<bool>> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (has_started, progress) = watch::channel(false);
+        thread::Builder::new()
+            .name("compiler".into())
+            .stack_size(STACK_SIZE)
+            .spawn(move || {
+                panics::mark_control_plane();
+                runtime.block_on(async {
+                    self.start(&mut *compiler.write().await).await;
+                    has_started.send_replace(true);
+                    self.run(&compiler, throttle, beside).await;
+                });
+            })?;
+        Ok(progress)
     }
 
-    /// Makes the first publication, which waits for every reference however long that takes.
-    pub async fn start(&mut self) {
-        let events = self.feed.take_all();
-        self.compile(events);
-        self.resolve().await;
-        self.publish();
+    /// Makes the first publication, which waits until every reference is fetched or found unreadable.
+    async fn start(&mut self, compiler: &mut Compiler) {
+        // That can take many seconds, so what has changed meanwhile goes into the publication too.
+        loop {
+            let events = self.feed.take_all();
+            self.compile(compiler, events);
+            if !compiler.waiting() || self.feed.answers.is_closed() {
+                break;
+            }
+            self.resolve(compiler).await;
+        }
+        self.publish(compiler);
     }
 
-    /// Publishes at most once per `throttle`, until the feed ends. `beside` has the events that are of no object.
-    pub async fn run(mut self, throttle: Duration, mut beside: UnboundedReceiver<Event>) {
+    /// Publishes at most once per `throttle`, until the feed ends.
+    async fn run(&mut self, compiler: &SharedCompiler, throttle: Duration, mut beside: UnboundedReceiver<Event>) {
         let mut published = Instant::now();
         loop {
+            let end_of_claim = compiler.read().await.next_end_of_claim();
             let events = tokio::select! {
                 events = self.feed.next() => events,
+                () = sleep_until_time(end_of_claim) => Some(Vec::new()),
                 Some(event) = beside.recv() => Some(vec![event]),
             };
             let Some(mut events) = events else { return };
             sleep_until(published + throttle).await;
             self.feed.take_burst(&mut events).await;
-            self.compile(events);
+            let mut compiler = compiler.write().await;
+            self.compile(&mut compiler, events);
             // Later changes stay queued meanwhile, so none overtakes this one or arrives without its own wait.
-            let _ = timeout_at(Instant::now() + LONGEST_HOLD, self.resolve()).await;
-            self.publish();
+            let _ = timeout_at(Instant::now() + MAX_HOLD, self.resolve(&mut compiler)).await;
+            self.publish(&mut compiler);
             published = Instant::now();
         }
     }
 
-    fn compile(&mut self, events: Vec<Event>) {
-        let mut compiler = self.compiler.write();
+    fn compile(&mut self, compiler: &mut Compiler, events: Vec<Event>) {
+        compiler.apply(Event::Clock(Timestamp::now()));
         for event in events {
             self.journal.saw(&event);
             compiler.apply(event);
@@ -71,25 +112,33 @@ impl<S: FnMut(&Publication)> Pump<S> {
         (self.feed.ask)(compiler.compile());
     }
 
-    async fn resolve(&mut self) {
-        while self.compiler.read().waiting() {
+    /// Takes in Secrets and ConfigMaps until none is awaited.
+    async fn resolve(&mut self, compiler: &mut Compiler) {
+        while compiler.waiting() {
             let mut answers = Vec::new();
             if self.feed.answers.recv_many(&mut answers, usize::MAX).await == 0 {
                 return;
             }
-            self.compile(answers);
+            self.compile(compiler, answers);
         }
     }
 
-    fn publish(&mut self) {
-        let publication = self.compiler.write().publish();
-        (self.serve)(&publication);
-        crate::compile::metrics::record(&self.compiler.read(), &publication.changes);
-        self.journal.published(&publication, &self.compiler.read());
+    fn publish(&mut self, compiler: &mut Compiler) {
+        let publication = compiler.publish();
+        (self.serve)(&publication, compiler);
+        crate::compile::metrics::record(compiler, &publication.changes);
+        self.journal.published(&publication, compiler);
         for change in publication.changes {
             // Nobody listens in file mode, or without an election.
             let _ = self.changes.send(change);
         }
+    }
+}
+
+async fn sleep_until_time(time: Option<Timestamp>) {
+    match time {
+        Some(time) => tokio::time::sleep(time.duration_since(Timestamp::now()).try_into().unwrap_or_default()).await,
+        None => std::future::pending().await,
     }
 }
 
@@ -104,11 +153,14 @@ impl Feed {
 
     fn take_all(&mut self) -> Vec<Event> {
         let batches = std::iter::from_fn(|| self.objects.try_recv().ok());
-        batches.flatten().chain(std::iter::from_fn(|| self.answers.try_recv().ok())).collect()
+        batches
+            .flatten()
+            .chain(std::iter::from_fn(|| self.answers.try_recv().ok()))
+            .collect()
     }
 
     async fn take_burst(&mut self, events: &mut Vec<Event>) {
-        let end = Instant::now() + LONGEST_BURST;
+        let end = Instant::now() + MAX_BURST;
         while Instant::now() < end
             && let Ok(Some(more)) = timeout_at(Instant::now() + QUIET, self.next()).await
         {

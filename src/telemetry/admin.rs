@@ -27,7 +27,7 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(90);
 /// A page is given up when its reader takes nothing for this long.
 const READER_TIMEOUT: Duration = Duration::from_secs(10);
 /// Scrapes and dumps beyond this many wait their turn. Health checks never do.
-const PAGES_AT_ONCE: usize = 4;
+const MAX_CONCURRENT_PAGES: usize = 4;
 const CHUNK_SIZE: usize = 64 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -51,15 +51,21 @@ pub async fn serve(
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let listener = tokio::net::TcpListener::from_std(listener)?;
-    let admin = Arc::new(Admin { telemetry, readiness, health_path, pages: Arc::new(Semaphore::new(PAGES_AT_ONCE)) });
+    let admin = Arc::new(Admin {
+        telemetry,
+        readiness,
+        health_path,
+        pages: Arc::new(Semaphore::new(MAX_CONCURRENT_PAGES)),
+    });
     let mut failing = false;
     loop {
         let (stream, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
-                if !std::mem::replace(&mut failing, true) {
+                if !failing {
                     tracing::warn!(%error, "cannot accept an admin connection");
                 }
+                failing = true;
                 tokio::time::sleep(ACCEPT_PAUSE).await;
                 continue;
             }
@@ -73,7 +79,10 @@ pub async fn serve(
             async move { io::Result::Ok(admin.answer(request, peer).await) }
         });
         let mut server = http1::Builder::new();
-        server.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).half_close(true);
+        server
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .half_close(true);
         tokio::spawn(server.serve_connection(TokioIo::new(stream), service));
     }
 }
@@ -82,7 +91,9 @@ impl Admin {
     async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> Reply {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             let mut reply = text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD\n");
-            reply.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+            reply
+                .headers_mut()
+                .insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
             return reply;
         }
         match request.uri().path() {
@@ -93,7 +104,12 @@ impl Admin {
             "/metrics" => {
                 let telemetry = self.telemetry.clone();
                 let write = move |out: &mut dyn Write| telemetry.metrics.write(|| telemetry.snapshot.load_full(), out);
-                self.page(accepts_gzip(&request), "text/plain; version=0.0.4; charset=utf-8", write).await
+                self.page(
+                    accepts_gzip(&request),
+                    "text/plain; version=0.0.4; charset=utf-8",
+                    write,
+                )
+                .await
             }
             DUMP_PATH => self.dump(request, peer).await,
             path if path == "/healthz" || path == self.health_path => text(StatusCode::OK, "ok"),
@@ -103,16 +119,32 @@ impl Admin {
 
     async fn dump(&self, request: Request<Incoming>, peer: SocketAddr) -> Reply {
         // A request that a proxy on this machine passed on comes from loopback too.
-        let is_relayed = ["x-forwarded-for", "x-real-ip"].iter().any(|name| request.headers().contains_key(*name));
+        let is_relayed = ["x-forwarded-for", "x-real-ip"]
+            .iter()
+            .any(|name| request.headers().contains_key(*name));
         if is_relayed || !peer.ip().to_canonical().is_loopback() {
-            return text(StatusCode::FORBIDDEN, "the dump is for loopback only: run tidegate dump in the pod\n");
+            return text(
+                StatusCode::FORBIDDEN,
+                "the dump is for loopback only: run tidegate dump in the pod\n",
+            );
         }
         let Some(snapshot) = self.telemetry.snapshot.load_full() else {
-            return text(StatusCode::SERVICE_UNAVAILABLE, "there is no configuration yet; /readyz says why\n");
+            return text(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "there is no configuration yet; /readyz says why\n",
+            );
         };
         let host = request.uri().query().and_then(|query| query.strip_prefix("host="));
-        let host = host.map(|host| percent_decode_str(host).decode_utf8_lossy().trim_end_matches('.').to_lowercase());
-        self.page(false, "application/json", move |out| dump::write(&snapshot, host.as_deref(), out)).await
+        let host = host.map(|host| {
+            percent_decode_str(host)
+                .decode_utf8_lossy()
+                .trim_end_matches('.')
+                .to_lowercase()
+        });
+        self.page(false, "application/json", move |out| {
+            dump::write(&snapshot, host.as_deref(), out)
+        })
+        .await
     }
 
     /// Writes a page on a thread of its own, no faster than it is read.
@@ -122,11 +154,12 @@ impl Admin {
         media_type: &'static str,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
     ) -> Reply {
-        let turn = self.pages.clone().acquire_owned().await;
-        let ((sender, mut chunks), (report, outcome)) = (mpsc::channel(2), oneshot::channel());
+        let permit = self.pages.clone().acquire_owned().await;
+        let (sender, mut chunks) = mpsc::channel(2);
+        let (report, outcome) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            report.send(write_page(write, gzip, Chunks(sender)))
+            let _permit = permit;
+            report.send(write_page(write, gzip, ChunkWriter(sender)))
         });
         // An error breaks the connection, so that half a page is not taken for a whole one.
         let failure = futures::stream::once(outcome)
@@ -134,15 +167,19 @@ impl Admin {
         let chunks = futures::stream::poll_fn(move |context| chunks.poll_recv(context));
         let body = StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk))).chain(failure));
         let mut reply = Response::new(body.boxed_unsync());
-        reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
+        reply
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
         if gzip {
-            reply.headers_mut().insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+            reply
+                .headers_mut()
+                .insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
         }
         reply
     }
 }
 
-fn write_page(write: impl FnOnce(&mut dyn Write) -> io::Result<()>, gzip: bool, chunks: Chunks) -> io::Result<()> {
+fn write_page(write: impl FnOnce(&mut dyn Write) -> io::Result<()>, gzip: bool, chunks: ChunkWriter) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(CHUNK_SIZE, chunks);
     if gzip {
         let mut encoder = GzEncoder::new(&mut out, Compression::fast());
@@ -155,20 +192,26 @@ fn write_page(write: impl FnOnce(&mut dyn Write) -> io::Result<()>, gzip: bool, 
 }
 
 fn accepts_gzip(request: &Request<Incoming>) -> bool {
-    let accepted = request.headers().get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok());
+    let accepted = request
+        .headers()
+        .get(header::ACCEPT_ENCODING)
+        .and_then(|value| value.to_str().ok());
     accepted.is_some_and(|codings| codings.split(',').any(|coding| coding.trim() == "gzip"))
 }
 
 fn text(status: StatusCode, text: impl Into<Bytes>) -> Reply {
     let mut reply = Response::new(Full::new(text.into()).map_err(io::Error::other).boxed_unsync());
     *reply.status_mut() = status;
-    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    reply.headers_mut().insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("text/plain; charset=utf-8"),
+    );
     reply
 }
 
-struct Chunks(mpsc::Sender<Bytes>);
+struct ChunkWriter(mpsc::Sender<Bytes>);
 
-impl Write for Chunks {
+impl Write for ChunkWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let sent = Handle::current().block_on(self.0.send_timeout(Bytes::copy_from_slice(bytes), READER_TIMEOUT));
         sent.map(|()| bytes.len()).map_err(io::Error::other)

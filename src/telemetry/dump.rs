@@ -8,28 +8,30 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use crate::model::backend::{Backend, BackendKey, Endpoints};
-use crate::model::host::{Host, HostCertificate};
-use crate::model::proxying::{Destination, Proxying};
+use crate::model::hosts::fences::Fence;
+use crate::model::hosts::host::{Host, HostCertificate};
+use crate::model::hosts::router::{Location, Matcher};
+use crate::model::listener::ListenerId;
 use crate::model::route::Route;
-use crate::model::router::{Location, Matcher};
-use crate::model::script::Step;
-use crate::model::snapshot::{CATCH_ALL, Snapshot};
+use crate::model::route::proxying::{Destination, Proxying};
+use crate::model::route::steps::Step;
+use crate::model::snapshot::Snapshot;
 use crate::model::streams::{Passthrough, StreamService};
 
 #[derive(Serialize)]
 struct Dump<'a> {
-    hosts: BTreeMap<&'a str, ShownHost<'a>>,
+    hosts: BTreeMap<&'a str, HostDump<'a>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     passthrough: BTreeMap<&'a str, Json>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     streams: Vec<Json>,
-    backends: BTreeMap<&'a str, Json>,
+    backends: BTreeMap<String, Json>,
 }
 
 /// Described only as it is written, so that a large dump takes little memory.
-struct ShownHost<'a>(&'a Host);
+struct HostDump<'a>(&'a Host);
 
-impl Serialize for ShownHost<'_> {
+impl Serialize for HostDump<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let certificate = self.0.certificate.as_ref().map(|certificate| match certificate {
             HostCertificate::Own(certificate) => certificate.secret.to_string(),
@@ -43,32 +45,50 @@ impl Serialize for ShownHost<'_> {
 
 /// With a host name, only the host that would take its requests, and that host's backends.
 pub fn write(snapshot: &Snapshot, name: Option<&str>, out: &mut dyn io::Write) -> io::Result<()> {
-    let hosts: BTreeMap<&str, ShownHost> = match name.map(|name| snapshot.host(name)) {
-        Some(host) => [(&*host.name, ShownHost(host))].into(),
-        None => {
-            let named = snapshot.hosts.iter().map(|(name, host)| (&**name, ShownHost(host)));
-            named.chain([(CATCH_ALL, ShownHost(&snapshot.catch_all))]).collect()
-        }
+    let table = snapshot.hosts(ListenerId::Https);
+    let hosts: BTreeMap<&str, HostDump> = match name.map(|name| table.host(name)) {
+        Some(host) => [(&*host.name, HostDump(host))].into(),
+        None => table.all().map(|host| (&*host.name, HostDump(host))).collect(),
     };
-    let routes = hosts.values().flat_map(|host| host.0.router.locations()).map(|location| &location.route);
-    let keys: Vec<&str> = match name {
-        Some(_) => routes.filter_map(|route| route.proxying.as_ref()).flat_map(backend_names).collect(),
-        None => snapshot.backends.iter().map(|(key, _)| &**key).collect(),
+    let routes = hosts
+        .values()
+        .flat_map(|host| host.0.router.locations())
+        .map(|location| &location.route);
+    let keys: Vec<&BackendKey> = match name {
+        Some(_) => routes
+            .filter_map(|route| route.proxying.as_ref())
+            .flat_map(backend_keys)
+            .collect(),
+        None => snapshot.backends.iter().map(|(key, _)| key).collect(),
     };
-    let described = |key| Some((key, backend(snapshot.backends.get(key)?)));
+    let described = |key: &BackendKey| Some((key.to_string(), backend(snapshot.backends.get(key)?)));
     let backends = keys.into_iter().filter_map(described).collect();
-    let passed = snapshot.passthrough.iter().filter(|(each, _)| name.is_none_or(|name| name == *each));
+    let passed = table
+        .passthrough
+        .iter()
+        .filter(|(each, _)| name.is_none_or(|name| name == *each));
     let passthrough = passed.map(|(name, host)| (name.as_str(), passthrough(host))).collect();
-    let streams =
-        snapshot.global.streams.services.values().filter(|_| name.is_none()).map(|each| stream(each)).collect();
-    serde_json::to_writer_pretty(&mut *out, &Dump { hosts, passthrough, streams, backends })?;
+    let streams = if name.is_none() {
+        snapshot.stream_services().map(|each| stream(each)).collect()
+    } else {
+        Vec::new()
+    };
+    serde_json::to_writer_pretty(
+        &mut *out,
+        &Dump {
+            hosts,
+            passthrough,
+            streams,
+            backends,
+        },
+    )?;
     out.write_all(b"\n")
 }
 
 fn passthrough(host: &Passthrough) -> Json {
     without_nulls(json!({
-        "ingress": host.ingress.to_string(),
-        "backend": host.backend.as_ref().map(|key| &**key.id()),
+        "ingress": host.owner.key.to_string(),
+        "backend": host.backend.as_ref().map(ToString::to_string),
         "closed": host.backend.is_none(),
         "addressRules": host.access.addresses.len(),
     }))
@@ -78,25 +98,43 @@ fn stream(service: &StreamService) -> Json {
     json!({
         "protocol": service.port.transport.as_str(),
         "port": service.port.number,
-        "backend": &**service.backend.id(),
+        "backend": service.backend.to_string(),
         "acceptProxyProtocol": service.accepts_proxy_header,
         "sendProxyProtocol": service.sends_proxy_header,
     })
 }
 
-fn location(Location { matcher, route, .. }: &Location) -> Json {
-    let (origin, proxying) =
-        (route.origin.as_ref().filter(|origin| !origin.ingress.is_empty()), route.proxying.as_ref());
+fn matched(matcher: &Matcher) -> Json {
+    match matcher {
+        Matcher::Exact(path) => json!({"exact": path}),
+        Matcher::Prefix(path) => json!({"prefix": path}),
+        Matcher::Regex(pattern) => json!({"regex": pattern.to_string()}),
+    }
+}
+
+fn fence(fence: &Fence) -> Json {
+    json!({"match": matched(&fence.matcher), "ingress": fence.owner.key.to_string()})
+}
+
+fn location(
+    Location {
+        matcher, route, fences, ..
+    }: &Location,
+) -> Json {
+    let owner = route.origin.as_ref().and_then(|origin| origin.owner.as_ref());
+    let proxying = route.proxying.as_ref();
     let time = |time: Duration| humantime::format_duration(time).to_string();
+    let closed_for: Option<Vec<_>> = if fences.is_empty() {
+        None
+    } else {
+        Some(fences.iter().map(fence).collect())
+    };
     without_nulls(json!({
-        "match": match matcher {
-            Matcher::Exact(path) => json!({"exact": path}),
-            Matcher::Prefix(path) => json!({"prefix": path}),
-            Matcher::Regex(pattern) => json!({"regex": format!("{pattern:?}")}),
-        },
-        "ingress": origin.map(|origin| format!("{}/{}", origin.namespace, origin.ingress)),
+        "match": matched(matcher),
+        "closedFor": closed_for,
+        "ingress": owner.map(|owner| owner.key.to_string()),
         "answers": answer(route),
-        "backends": proxying.map(backend_names),
+        "backends": proxying.map(|each| backend_keys(each).iter().map(ToString::to_string).collect::<Vec<_>>()),
         // The URL itself may hold a token.
         "toURL": proxying.and_then(|each| matches!(each.destination, Destination::Url(_)).then_some(true)),
         "timeouts": proxying.map(|Proxying { timeouts, .. }| {
@@ -117,19 +155,24 @@ fn location(Location { matcher, route, .. }: &Location) -> Json {
 
 /// The status of a route that never reaches its backend, such as a closed one.
 fn answer(route: &Route) -> Option<u16> {
-    route.script.iter().find_map(|step| if let Step::Return { status, .. } = step { Some(*status) } else { None })
+    route.script.iter().find_map(|step| {
+        if let Step::Return { status, .. } = step {
+            Some(*status)
+        } else {
+            None
+        }
+    })
 }
 
-/// In the order that they are turned to.
-fn backend_names(proxying: &Proxying) -> Vec<&str> {
-    let keys: Vec<&BackendKey> = match &proxying.destination {
-        Destination::Backend { key, standby } => {
-            [key].into_iter().chain(standby.iter().map(|each| &each.key)).collect()
+/// The backends of a route, in the order that they are turned to.
+fn backend_keys(proxying: &Proxying) -> Vec<&BackendKey> {
+    match &proxying.destination {
+        Destination::Backends { split, standby } => {
+            split.backends().chain(standby.iter().map(|each| &each.key)).collect()
         }
         Destination::Url(_) => Vec::new(),
         Destination::DefaultBackend(keys) => keys.iter().collect(),
-    };
-    keys.into_iter().map(|key| &**key.id()).collect()
+    }
 }
 
 fn backend(backend: &Backend) -> Json {
@@ -137,7 +180,7 @@ fn backend(backend: &Backend) -> Json {
         Endpoints::Pods { ready, draining } => json!({"ready": ready, "draining": draining}),
         Endpoints::External { host, port } => json!({"externalName": format!("{host}:{port}")}),
     };
-    shown["canary"] = json!(backend.canary.as_ref().map(|canary| &**canary.backend.id()));
+    shown["canary"] = json!(backend.canary.as_ref().map(|canary| canary.backend.to_string()));
     without_nulls(shown)
 }
 

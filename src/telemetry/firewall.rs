@@ -1,13 +1,15 @@
 //! What the firewall found in a request goes to the error log and the metrics.
 
 use super::metrics;
-use crate::model::exchange::Exchange;
+use crate::engine::exchange::Exchange;
 use crate::waf::{Outcome, Report};
 
 /// It is called on the firewall's thread, once the request has ended.
 pub fn reporter(exchange: &Exchange) -> impl FnOnce(Report) + Send + use<> {
-    let (origin, client) = (exchange.origin.clone().unwrap_or_default(), exchange.client.address.ip());
-    let (host, target) = (exchange.hostname.clone(), exchange.target.clone());
+    let origin = exchange.origin.clone().unwrap_or_default();
+    let client = exchange.client.address.ip();
+    let host = exchange.hostname.clone();
+    let target = exchange.target.clone();
     move |Report { outcome, hits }| {
         let rules: Vec<u64> = hits.iter().filter_map(|hit| rule_of(hit)).collect();
         let word = match outcome {
@@ -17,7 +19,7 @@ pub fn reporter(exchange: &Exchange) -> impl FnOnce(Report) + Send + use<> {
             Outcome::Refused(_) => "refused",
         };
         metrics::firewall::count(&origin, word, &rules);
-        let (namespace, ingress, path) = (&origin.namespace, &origin.ingress, target.path());
+        let (namespace, ingress, path) = (origin.namespace(), origin.name(), target.path());
         match outcome {
             Outcome::Passed => {}
             Outcome::Refused(cause) => {
@@ -35,6 +37,9 @@ pub fn reporter(exchange: &Exchange) -> impl FnOnce(Report) + Send + use<> {
 /// have two counts for neither.
 fn rule_of(hit: &str) -> Option<u64> {
     let mut ids = hit.split("\"] [id \"").skip(1);
-    let (id, _) = ids.next().filter(|_| ids.next().is_none())?.split_once('"')?;
+    let (id, _) = ids.next()?.split_once('"')?;
+    if ids.next().is_some() {
+        return None;
+    }
     id.parse().ok()
 }

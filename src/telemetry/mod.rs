@@ -23,41 +23,46 @@ use metrics::Metrics;
 /// How often the series of vanished routes are freed when nobody scrapes.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
+/// The settings of metrics, which come from flags.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub metrics: bool,
-    /// Without its final underscore.
+    /// The prefix of metrics' names, without its final underscore.
     pub prefix: String,
     pub controller_class: String,
     pub pod_name: String,
     pub pod_namespace: String,
     pub per_host: bool,
     pub status_classes: bool,
-    /// Each rises.
+    /// The bounds of the histograms' buckets. Each list is in rising order.
     pub time_buckets: Vec<f64>,
     pub length_buckets: Vec<f64>,
     pub size_buckets: Vec<f64>,
-    /// Names from [`REQUEST_METRICS`].
+    /// The metrics that are left out, by their names in [`REQUEST_METRICS`].
     pub excluded: Vec<String>,
-    /// About flags that have no effect. They are logged once there is a log.
+    /// Warnings about flags that have no effect. They are logged once there is a log.
     pub warnings: Vec<String>,
 }
 
+/// The process's metrics, and the snapshot that they describe.
 pub struct Telemetry {
     metrics: Metrics,
     snapshot: ArcSwapOption<Snapshot>,
 }
 
 impl Telemetry {
-    /// Must be called inside a runtime.
+    /// Starts the log writers and the sweep of metrics. It must be called inside a runtime.
     pub fn new(options: Options) -> anyhow::Result<Arc<Self>> {
         logs::start_writers()?;
-        let telemetry = Arc::new(Self { metrics: Metrics::new(options), snapshot: ArcSwapOption::empty() });
+        let telemetry = Arc::new(Self {
+            metrics: Metrics::new(options),
+            snapshot: ArcSwapOption::empty(),
+        });
         tokio::spawn(sweep_while_alive(Arc::downgrade(&telemetry)));
         Ok(telemetry)
     }
 
-    /// `None` is a publication that changed nothing.
+    /// Counts a publication, and applies its settings for logs and traces. `None` is one that changed nothing.
     pub fn published(&self, snapshot: Option<&Arc<Snapshot>>) {
         if let Some(snapshot) = snapshot {
             logs::configure(&snapshot.global);
@@ -78,6 +83,7 @@ impl Telemetry {
     }
 }
 
+/// Frees the series of vanished routes at intervals, until the `Telemetry` is dropped.
 async fn sweep_while_alive(telemetry: Weak<Telemetry>) {
     loop {
         tokio::time::sleep(SWEEP_INTERVAL).await;

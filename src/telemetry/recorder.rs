@@ -8,9 +8,11 @@ use http::HeaderMap;
 
 use super::metrics::{Activity, streams};
 use super::{Telemetry, logs, traces};
-use crate::model::exchange::Exchange;
+use crate::engine::exchange::Exchange;
+use crate::engine::session::Session;
 use crate::model::observe::AccessLog;
-use crate::model::stream_log::{Session, StreamLog};
+use crate::model::route::Origin;
+use crate::model::stream_log::StreamLog;
 use crate::model::streams::Port;
 use crate::panics;
 
@@ -26,7 +28,12 @@ impl Recorder {
     pub fn new(telemetry: &Arc<Telemetry>) -> Self {
         logs::mark_worker_thread();
         let (worker, activity) = telemetry.metrics.add_worker();
-        Self { telemetry: telemetry.clone(), worker, activity, line: RefCell::default() }
+        Self {
+            telemetry: telemetry.clone(),
+            worker,
+            activity,
+            line: RefCell::default(),
+        }
     }
 
     pub fn connection_opened(&self) {
@@ -51,8 +58,11 @@ impl Recorder {
     /// Comes before each try. Returns the headers that carry its span, if it has one.
     pub fn sending(&self, exchange: &mut Exchange) -> Option<Box<HeaderMap>> {
         panics::tripwire("sending", &exchange.target);
-        exchange.notes.trace.as_ref()?;
-        traces::start_try(exchange)
+        if exchange.notes.trace.is_some() {
+            traces::start_try(exchange)
+        } else {
+            None
+        }
     }
 
     pub fn finished(&self, exchange: &mut Exchange, now: Instant) {
@@ -67,9 +77,10 @@ impl Recorder {
         tracing::debug!(
             host = &*exchange.host.name,
             path = &*String::from_utf8_lossy(exchange.path()),
-            ingress = exchange.origin.as_ref().map(|origin| origin.ingress.as_str()),
+            ingress = exchange.origin.as_deref().map(Origin::name),
             tries = ?exchange.tries,
             status = exchange.status,
+            reason = exchange.reason.map(<&str>::from),
             "a request finished"
         );
         traces::finish(exchange);
@@ -101,7 +112,9 @@ impl Recorder {
     }
 
     fn log_if(&self, exchange: &Exchange, wanted: impl Fn(&AccessLog) -> bool) {
-        if let Some(log) = exchange.snapshot.global.observation.access_log.as_ref().filter(|log| wanted(log)) {
+        if let Some(log) = &exchange.snapshot.global.observation.access_log
+            && wanted(log)
+        {
             logs::log_request(log, exchange, &mut self.line.borrow_mut());
         }
     }

@@ -1,28 +1,60 @@
-//! libmodsecurity.
+//! The engine: loads rules into libmodsecurity, and runs transactions on them.
 
 use std::sync::{Arc, LazyLock};
 
-use http::HeaderMap;
+use http::{HeaderName, HeaderValue};
 use modsecurity::{ModSecurity, ModSecurityError, ModSecurityResult, Rules};
 
 use super::message::{Denial, Finding, RequestHead, Step};
 
+/// Whether this build has ModSecurity.
 pub const IS_BUILT_IN: bool = true;
 
-/// It is never dropped, since that would shut down libxml2 for the whole process.
+/// The library's one instance. It is never dropped, since that would shut down libxml2 for the whole process.
 static ENGINE: LazyLock<ModSecurity> = LazyLock::new(|| ModSecurity::builder().with_log_callbacks().build());
 
+/// Whether the library cuts a path short at `%3F`. Before 3.0.12, it decodes a target before it looks for the query, so
+/// `%3F` hides the rest of the path. Distributions patch old versions, so the behaviour is tested and not the version.
+static CUTS_PATHS: LazyLock<bool> = LazyLock::new(|| !sees_whole_paths().unwrap_or(false));
+
+/// Rules that the engine has loaded.
 pub struct RuleSet(Rules);
 
+/// The engine's state for one request and its response.
 pub struct Transaction<'a> {
-    inner: modsecurity::Transaction<'a>,
+    rules: &'a Rules,
+    id: Option<&'a str>,
     on_hit: Arc<dyn Fn(&str) + Send + Sync>,
+    /// The library's transactions. One sees the request as it was sent. If the library would cut its path, a second
+    /// sees it with that path made whole. Either can deny.
+    views: Vec<modsecurity::Transaction<'a>>,
+}
+
+/// Tests whether a rule sees the part of a path after `%3F`.
+fn sees_whole_paths() -> ModSecurityResult<bool> {
+    let mut rules = Rules::new();
+    rules.add_plain("SecRuleEngine On\nSecRule REQUEST_FILENAME \"@streq /a?b\" \"id:1,phase:1,deny,nolog\"\n")?;
+    let mut transaction = ENGINE.transaction_builder().with_rules(&rules).build()?;
+    transaction.process_connection("127.0.0.1", 80, "127.0.0.1", 80)?;
+    transaction.process_uri("/a%3Fb", "GET", "1.1")?;
+    transaction.process_request_headers()?;
+    Ok(transaction.intervention().is_some())
+}
+
+/// Escapes each `%3F` in a target's path, so that the library decodes it to `%3F` and not to `?`. It returns `None` if
+/// the path has none.
+fn with_whole_path(target: &str) -> Option<String> {
+    let (path, query) = target.split_at(target.find('?').unwrap_or(target.len()));
+    let whole = path.replace("%3F", "%253F").replace("%3f", "%253f");
+    if whole == path { None } else { Some(whole + query) }
 }
 
 impl RuleSet {
-    /// Of a setting that several texts have, the first counts. Within one text, the last does.
+    /// Loads texts into one rule set. Of a setting that several texts have, the first counts. Within one text, the last
+    /// does.
     pub(super) fn load(texts: &[String]) -> Result<Self, String> {
         LazyLock::force(&ENGINE);
+        LazyLock::force(&CUTS_PATHS);
         let mut rules = Rules::new();
         for text in texts.iter().filter(|text| !text.trim().is_empty()) {
             // The scanner keeps some state from a failure, and would misread the next rules that anyone loads.
@@ -35,23 +67,25 @@ impl RuleSet {
         Ok(Self(rules))
     }
 
+    /// Starts a transaction. `on_hit` gets the log line of each rule that matches.
     pub(super) fn begin<'a>(
         &'a self,
         id: Option<&'a str>,
         on_hit: impl Fn(&str) + Send + Sync + 'static,
     ) -> Result<Transaction<'a>, String> {
-        let on_hit = Arc::new(on_hit);
-        let log = on_hit.clone();
-        let mut builder = ENGINE.transaction_builder().with_rules(&self.0);
-        builder = builder.with_logging(move |line| line.into_iter().for_each(&*log));
-        if let Some(id) = id {
-            builder = builder.with_id(id);
-        }
-        Ok(Transaction { inner: builder.build().map_err(|error| error.to_string())?, on_hit })
+        let mut transaction = Transaction {
+            rules: &self.0,
+            id,
+            on_hit: Arc::new(on_hit),
+            views: Vec::new(),
+        };
+        transaction.add_view().map_err(|error| error.to_string())?;
+        Ok(transaction)
     }
 }
 
-/// A line of a text that has its includes put in would mislead. That of a file is right.
+/// Strips the line and column from an error in a text, where they would mislead since its includes have been put in. An
+/// error in a file keeps them, since there they are right.
 fn without_position(message: &str) -> &str {
     let of_text = message.split_once("<<reference missing or not informed>>");
     let cause = of_text.and_then(|(_, rest)| rest.split_once("Column: ")?.1.split_once(". "));
@@ -59,61 +93,129 @@ fn without_position(message: &str) -> &str {
 }
 
 impl Transaction<'_> {
+    /// Shows one step to the engine, and returns its answer.
     pub fn take(&mut self, step: &Step) -> Result<Finding, String> {
-        let kept = self.run(step).map_err(|error| error.to_string())?;
-        let denial = self.inner.intervention().and_then(|intervention| {
-            intervention.log().into_iter().for_each(&*self.on_hit);
-            let (status, location) = (intervention.status(), intervention.url().map(String::from));
-            // As in nginx, a denial with the status 200 is none.
-            (status != 200 || location.is_some()).then(|| Denial { status: status.try_into().unwrap_or(403), location })
-        });
-        Ok(Finding { denial, kept })
+        self.show(step).map_err(|error| error.to_string())
     }
 
-    /// Appending fails when the engine keeps only a part, which the lengths tell as well.
-    fn run(&mut self, step: &Step) -> ModSecurityResult<usize> {
-        let inner = &mut self.inner;
-        match step {
-            Step::RequestHead(head) => {
-                let RequestHead { client, server, method, target, version, headers } = &**head;
-                let [from, to] = [client, server].map(|address| address.ip().to_string());
-                inner.process_connection(&from, client.port().into(), &to, server.port().into())?;
-                inner.process_uri(target, method.as_str(), version)?;
-                each_header(headers, *version != "2.0", |name, value| inner.add_request_header(name, value))?;
-                inner.process_request_headers()?;
+    fn add_view(&mut self) -> ModSecurityResult<()> {
+        let log = self.on_hit.clone();
+        let mut builder = ENGINE.transaction_builder().with_rules(self.rules);
+        builder = builder.with_logging(move |line| {
+            if let Some(line) = line {
+                log(line);
             }
-            Step::RequestBody(bytes) => {
-                let before = inner.get_request_body_length();
-                drop(inner.append_request_body(bytes));
-                return Ok(inner.get_request_body_length().saturating_sub(before));
-            }
-            Step::EndOfRequest => inner.process_request_body()?,
-            Step::ResponseHead(status, headers) => {
-                each_header(headers, true, |name, value| inner.add_response_header(name, value))?;
-                inner.process_response_headers((*status).into(), "HTTP 1.1")?;
-            }
-            Step::ResponseBody(bytes) => {
-                let before = inner.get_response_body_length();
-                drop(inner.append_response_body(bytes));
-                return Ok(inner.get_response_body_length().saturating_sub(before));
-            }
-            Step::EndOfResponse => inner.process_response_body()?,
-            Step::Logging => inner.process_logging()?,
+        });
+        if let Some(id) = self.id {
+            builder = builder.with_id(id);
         }
-        Ok(0)
+        self.views.push(builder.build()?);
+        Ok(())
+    }
+
+    fn show(&mut self, step: &Step) -> ModSecurityResult<Finding> {
+        let whole_path = match step {
+            Step::RequestHead(head) if *CUTS_PATHS => with_whole_path(&head.target),
+            _ => None,
+        };
+        if whole_path.is_some() {
+            self.add_view()?;
+        }
+        let mut finding = Finding::default();
+        for (view, target) in self.views.iter_mut().zip([None, whole_path.as_deref()]) {
+            let kept = run(view, step, target)?;
+            (finding.kept, finding.held) = (finding.kept.max(kept), finding.held + kept);
+            finding.denial = finding.denial.or(denial(view, &*self.on_hit));
+        }
+        Ok(finding)
     }
 }
 
-/// The sender's letter case is lost by now. Over HTTP/1, rules expect the usual one.
-fn each_header(
-    headers: &HeaderMap,
-    is_capitalised: bool,
-    mut add: impl FnMut(&str, &str) -> ModSecurityResult<()>,
-) -> ModSecurityResult<()> {
-    headers.iter().try_for_each(|(name, value)| {
-        let letters = std::iter::once('-').chain(name.as_str().chars()).zip(name.as_str().chars());
-        let spell =
-            |(before, it): (char, char)| if is_capitalised && before == '-' { it.to_ascii_uppercase() } else { it };
-        add(&letters.map(spell).collect::<String>(), &String::from_utf8_lossy(value.as_bytes()))
+/// Returns the denial that the rules have asked for, if any, and passes its log line to `on_hit`.
+fn denial(view: &mut modsecurity::Transaction<'_>, on_hit: impl Fn(&str)) -> Option<Denial> {
+    let intervention = view.intervention()?;
+    if let Some(line) = intervention.log() {
+        on_hit(line);
+    }
+    let status = intervention.status();
+    let location = intervention.url().map(String::from);
+    // As in nginx, a denial with the status 200 is none.
+    if status == 200 && location.is_none() {
+        return None;
+    }
+    Some(Denial {
+        status: status.try_into().unwrap_or(403),
+        location,
+        is_by_rule: true,
     })
+}
+
+/// Runs one step in one view, and returns how much of a body was kept. Appending fails when only a part is kept, which
+/// the lengths tell as well, so that error is ignored.
+fn run(view: &mut modsecurity::Transaction<'_>, step: &Step, own_target: Option<&str>) -> ModSecurityResult<usize> {
+    match step {
+        Step::RequestHead(head) => {
+            let RequestHead {
+                client,
+                server,
+                method,
+                target,
+                version,
+                headers,
+            } = &**head;
+            let [from, to] = [client, server].map(|address| address.ip().to_string());
+            view.process_connection(&from, client.port().into(), &to, server.port().into())?;
+            view.process_uri(own_target.unwrap_or(target), method.as_str(), version)?;
+            for (name, value) in headers {
+                view.add_request_header(&spelled(name, *version != "2.0"), raw(value))?;
+            }
+            view.process_request_headers()?;
+        }
+        Step::RequestBody(bytes) => {
+            let before = view.get_request_body_length();
+            drop(view.append_request_body(bytes));
+            return Ok(view.get_request_body_length().saturating_sub(before));
+        }
+        Step::EndOfRequest => view.process_request_body()?,
+        Step::ResponseHead(status, headers) => {
+            for (name, value) in headers {
+                view.add_response_header(&spelled(name, true), raw(value))?;
+            }
+            view.process_response_headers((*status).into(), "HTTP 1.1")?;
+        }
+        Step::ResponseBody(bytes) => {
+            let before = view.get_response_body_length();
+            drop(view.append_response_body(bytes));
+            return Ok(view.get_response_body_length().saturating_sub(before));
+        }
+        Step::EndOfResponse => view.process_response_body()?,
+        Step::Logging => view.process_logging()?,
+    }
+    Ok(0)
+}
+
+/// Returns a header's name, with each word capitalised if asked. The sender's letter case is lost by now. Over HTTP/1,
+/// rules expect the usual one.
+fn spelled(name: &HeaderName, is_capitalised: bool) -> String {
+    let letters = std::iter::once('-')
+        .chain(name.as_str().chars())
+        .zip(name.as_str().chars());
+    letters
+        .map(|(before, it)| {
+            if is_capitalised && before == '-' {
+                it.to_ascii_uppercase()
+            } else {
+                it
+            }
+        })
+        .collect()
+}
+
+/// Views a header's bytes as a `str`, for the two `add_*_header` calls alone. The library takes any bytes, and must get
+/// those that the backend gets, but the crate asks for a `str`.
+#[expect(unsafe_code, reason = "the crate has no call that takes a header as bytes")]
+fn raw(value: &HeaderValue) -> &str {
+    // SAFETY: a `str` that is not UTF-8 is harmful only to code that decodes it. The version of the crate that
+    // Cargo.toml pins hands it straight to `CString::new`, which copies its bytes.
+    unsafe { str::from_utf8_unchecked(value.as_bytes()) }
 }

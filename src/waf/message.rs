@@ -6,17 +6,18 @@ use std::net::SocketAddr;
 use bytes::Bytes;
 use http::{HeaderMap, Method};
 
+/// The addresses, request line and headers of a request.
 pub struct RequestHead {
     pub client: SocketAddr,
     pub server: SocketAddr,
     pub method: Method,
     pub target: String,
-    /// Such as `1.1`.
+    /// The HTTP version, such as `1.1`.
     pub version: &'static str,
     pub headers: HeaderMap,
 }
 
-/// In the order of ModSecurity's phases.
+/// One part of a request or response that is shown to the engine. They are in the order of ModSecurity's phases.
 pub enum Step {
     RequestHead(Box<RequestHead>),
     RequestBody(Bytes),
@@ -27,16 +28,21 @@ pub enum Step {
     Logging,
 }
 
+/// The answer to give in place of the backend's.
 #[derive(Debug, PartialEq)]
 pub struct Denial {
     pub status: u16,
     pub location: Option<String>,
+    /// Whether a rule denied the request. Otherwise it could not be inspected.
+    pub is_by_rule: bool,
 }
 
 /// The engine's answer to a step.
 #[derive(Default)]
 pub struct Finding {
     pub denial: Option<Denial>,
-    /// How much of a piece of a body it has kept.
+    /// How many bytes of a piece of a body the engine has kept.
     pub kept: usize,
+    /// The memory that those bytes take, which is more if the engine has a second copy.
+    pub held: usize,
 }

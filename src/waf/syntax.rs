@@ -3,65 +3,87 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-pub const LARGEST: usize = 256 << 10;
+/// The most bytes in a snippet.
+pub const MAX_SIZE: usize = 256 << 10;
 
+/// One directive, with the line on which it begins.
 #[derive(Debug, PartialEq)]
 pub struct Directive {
     pub line: usize,
     pub name: String,
-    /// As they are written, with their quotes.
+    /// The arguments as they are written, with their quotes.
     pub args: Vec<String>,
 }
 
 impl Directive {
+    /// Whether the directive has this name, in any letter case.
     pub fn is(&self, name: &str) -> bool {
         self.name.eq_ignore_ascii_case(name)
     }
 
+    /// Writes the directive as one line for the engine.
     pub fn text(&self) -> String {
         format!("{} {}\n", self.name, self.args.join(" "))
     }
 
+    /// Formats an error with the directive's line and name.
     pub fn fault(&self, cause: impl std::fmt::Display) -> String {
         format!("line {}: {}: {cause}", self.line, self.name)
     }
 }
 
-/// ingress-nginx puts a snippet between single quotes, so nginx reads its escapes before ModSecurity sees it.
+/// Resolves nginx's escapes. ingress-nginx puts a snippet between single quotes, so nginx reads its escapes before
+/// ModSecurity sees it.
 pub fn unescape(snippet: &str) -> String {
-    let (mut text, mut chars) = (String::new(), snippet.chars().peekable());
+    let mut text = String::new();
+    let mut chars = snippet.chars().peekable();
     while let Some(char) = chars.next() {
-        text.push(match chars.next_if(|next| char == '\\' && "'\"\\trn".contains(*next)) {
+        if char != '\\' {
+            text.push(char);
+            continue;
+        }
+        text.push(match chars.next_if(|next| "'\"\\trn".contains(*next)) {
             Some('t') => '\t',
             Some('r') => '\r',
             Some('n') => '\n',
-            escaped => escaped.unwrap_or(char),
+            Some(escaped) => escaped,
+            None => '\\',
         });
     }
     text
 }
 
+/// Splits text into directives. It joins continued lines and drops comments.
 pub fn parse(text: &str) -> Result<Vec<Directive>, String> {
-    if text.len() > LARGEST {
-        return Err(format!("it has {} bytes, and the limit is {LARGEST}", text.len()));
+    if text.len() > MAX_SIZE {
+        return Err(format!("it has {} bytes, and the limit is {MAX_SIZE}", text.len()));
     }
     let text = text.replace("\r\n", "\n");
-    let mut scanner = Scanner { chars: text.chars().peekable(), line: 1 };
+    let mut scanner = Scanner {
+        chars: text.chars().peekable(),
+        line: 1,
+    };
     let mut directives = Vec::new();
     while scanner.chars.peek().is_some() {
         let line = scanner.line;
-        let words = scanner.words().ok_or_else(|| format!("line {line}: a quote is not closed"))?;
+        let words = scanner
+            .words()
+            .ok_or_else(|| format!("line {line}: a quote is not closed"))?;
         let mut words = words.into_iter().peekable();
         while let Some(name) = words.next() {
+            // The first argument is taken even if it looks like a directive, as in `SecMarker SecEnd`.
             let mut args = Vec::from_iter(words.next());
-            args.extend(std::iter::from_fn(|| words.next_if(|word| !begins_directive(word))));
+            while let Some(arg) = words.next_if(|word| !begins_directive(word)) {
+                args.push(arg);
+            }
             directives.push(Directive { line, name, args });
         }
     }
     Ok(directives)
 }
 
-/// YAML's folding puts several directives on one line, and the engine takes them so.
+/// Whether a word starts a new directive within a line. YAML's folding puts several directives on one line, and the
+/// engine takes them so.
 fn begins_directive(word: &str) -> bool {
     let is_name = |rest: &str| rest.starts_with(char::is_uppercase) && rest.bytes().all(|b| b.is_ascii_alphanumeric());
     word == "Include" || word.strip_prefix("Sec").is_some_and(is_name)
@@ -74,33 +96,50 @@ struct Scanner<'a> {
 
 impl Scanner<'_> {
     fn next(&mut self) -> Option<char> {
-        self.chars.next().inspect(|char| self.line += usize::from(*char == '\n'))
+        let char = self.chars.next()?;
+        if char == '\n' {
+            self.line += 1;
+        }
+        Some(char)
     }
 
-    /// After a backslash: whether it joins the next line to this one.
-    fn continues(&mut self) -> bool {
-        self.chars.peek() == Some(&'\n') && self.next().is_some()
+    /// Skips the line break after a backslash, which joins two lines. It returns whether there was one.
+    fn skip_continuation(&mut self) -> bool {
+        let is_at_line_end = self.chars.peek() == Some(&'\n');
+        if is_at_line_end {
+            self.next();
+        }
+        is_at_line_end
     }
 
-    /// Those of one line and its continuations.
+    /// Reads the words of one line and its continuations. It returns `None` if a quote is not closed.
     fn words(&mut self) -> Option<Vec<String>> {
-        let (mut words, mut word) = (Vec::new(), String::new());
-        while let Some(char) = self.next().filter(|char| *char != '\n') {
+        let mut words = Vec::new();
+        let mut word = String::new();
+        while let Some(char) = self.next() {
             match char {
-                '#' if word.is_empty() => return Some(self.skip_comment(words)),
+                '\n' => break,
+                '#' if word.is_empty() => {
+                    self.skip_comment();
+                    break;
+                }
                 '"' if word.is_empty() => words.push(self.quoted()?),
-                _ if char.is_ascii_whitespace() || (char == '\\' && self.continues()) => {
-                    words.extend((!word.is_empty()).then(|| std::mem::take(&mut word)));
+                _ if char.is_ascii_whitespace() || (char == '\\' && self.skip_continuation()) => {
+                    if !word.is_empty() {
+                        words.push(std::mem::take(&mut word));
+                    }
                 }
                 _ => word.push(char),
             }
         }
-        words.extend((!word.is_empty()).then_some(word));
+        if !word.is_empty() {
+            words.push(word);
+        }
         Some(words)
     }
 
-    /// A rule that is commented out takes its continuations with it.
-    fn skip_comment(&mut self, words: Vec<String>) -> Vec<String> {
+    /// Skips to the end of a comment. A rule that is commented out takes its continuations with it.
+    fn skip_comment(&mut self) {
         let mut comment = String::new();
         while let Some(char) = self.next() {
             let is_rule = || comment.trim_start().starts_with("Sec");
@@ -109,15 +148,17 @@ impl Scanner<'_> {
             }
             comment.push(char);
         }
-        words
     }
 
+    /// Reads the rest of a quoted word, and returns it with both quotes, or `None` if it is not closed.
     fn quoted(&mut self) -> Option<String> {
         let mut word = String::from('"');
         loop {
             match self.next()? {
                 '"' => return Some(word + "\""),
-                '\\' if self.continues() => while self.chars.next_if(|char| matches!(char, ' ' | '\t')).is_some() {},
+                '\\' if self.skip_continuation() => {
+                    while self.chars.next_if(|char| matches!(char, ' ' | '\t')).is_some() {}
+                }
                 '\\' => word.extend(['\\', self.next()?]),
                 char => word.push(char),
             }
@@ -133,8 +174,14 @@ mod tests {
     fn joins_continued_lines_and_leaves_out_comments() {
         let text = "# a \"note\r\n#SecRule A \\\n \"b\"\n\n  SecRule ARGS \"@rx a\\\"b #\" \\\r\n  \"id:1,\\\n    deny\" # why\n";
         let [rule] = &parse(text).unwrap()[..] else { panic!() };
-        assert_eq!((rule.line, &*rule.text()), (5, "SecRule ARGS \"@rx a\\\"b #\" \"id:1,deny\"\n"));
-        assert_eq!(parse("\nSecAction \"id:1").unwrap_err(), "line 2: a quote is not closed");
+        assert_eq!(
+            (rule.line, &*rule.text()),
+            (5, "SecRule ARGS \"@rx a\\\"b #\" \"id:1,deny\"\n")
+        );
+        assert_eq!(
+            parse("\nSecAction \"id:1").unwrap_err(),
+            "line 2: a quote is not closed"
+        );
     }
 
     #[test]

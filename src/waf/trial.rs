@@ -2,7 +2,7 @@
 //! not compile, and since the Ingress stays, that would end every replica again and again.
 
 use std::io::{self, Write};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use http::{HeaderMap, HeaderValue, Method, header};
 use regex::Regex;
@@ -16,32 +16,47 @@ use super::syntax::{self, Directive};
 pub const COMMAND: &str = "try-waf-rules";
 const CPU_SECONDS: u64 = 5;
 const MEMORY: u64 = 512 << 20;
-/// Some operators pass over a short value without using their regex.
+/// The query and cookie of the sample request. Some operators pass over a short value without using their regex.
 const SAMPLE: &str = "a=some+words+and+0123456789012345";
 
-pub(super) fn survive(rules: &str) -> Result<(), String> {
-    let run = || {
-        let (input, mut feed) = io::pipe()?;
-        let mut command = Command::new("/proc/self/exe");
-        let child = command.arg(COMMAND).stdin(input).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        drop(command);
-        let mut child = child?;
-        let fed = feed.write_all(rules.as_bytes());
-        drop(feed);
-        child.wait().and_then(|status| fed.map(|()| status))
-    };
-    match run() {
+/// Tries `rules` in a child process, and fails unless that exits cleanly.
+pub(super) fn run_in_child(rules: &str) -> Result<(), String> {
+    match child_status(rules) {
         Ok(status) if status.success() => Ok(()),
-        Ok(status) => {
-            Err(format!("the engine did not survive a trial of these rules ({status}), as happens with a bad regex"))
-        }
+        Ok(status) => Err(format!(
+            "the engine did not survive a trial of these rules ({status}), as happens with a bad regex"
+        )),
         Err(error) => Err(format!("the rules cannot be tried: {error}")),
     }
 }
 
-/// Rules that merely do not load pass, since loading them for good gives the cause.
+/// Starts the child, writes `rules` to its standard input, and waits for it to end.
+fn child_status(rules: &str) -> io::Result<ExitStatus> {
+    let (reader, mut writer) = io::pipe()?;
+    let mut command = Command::new("/proc/self/exe");
+    command
+        .arg(COMMAND)
+        .stdin(reader)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    let mut child = command.spawn()?;
+    // The command holds the pipe's reading end, which would let the write block for ever if the child died.
+    drop(command);
+    let written = writer.write_all(rules.as_bytes());
+    drop(writer);
+    let status = child.wait()?;
+    written?;
+    Ok(status)
+}
+
+/// Runs the trial in the child process, under limits on CPU and memory. Rules that merely do not load pass, since the
+/// real load reports the cause.
 pub fn attempt(rules: &str) -> anyhow::Result<()> {
-    for (resource, limit) in [(Resource::CPU, CPU_SECONDS), (Resource::DATA, MEMORY), (Resource::CORE, 0)] {
+    for (resource, limit) in [
+        (Resource::CPU, CPU_SECONDS),
+        (Resource::DATA, MEMORY),
+        (Resource::CORE, 0),
+    ] {
         let limit = limit.min(resource.get_hard()?);
         resource.set(limit, limit)?;
     }
@@ -49,11 +64,16 @@ pub fn attempt(rules: &str) -> anyhow::Result<()> {
     directives.retain(|directive| !directive.is("Include"));
     exercise(directives.iter().map(Directive::text).collect());
     let selector = Regex::new(r#"(^|[|,"!&])\w+([:.]'?/)"#)?;
-    directives.iter().flat_map(|directive| probes(directive, &selector)).for_each(exercise);
+    for directive in &directives {
+        for probe in probes(directive, &selector) {
+            exercise(probe);
+        }
+    }
     Ok(())
 }
 
-/// The sample request may not reach a rule, or lack what it looks at. These reach its regexes all the same.
+/// Makes small rules that run the regexes in a directive's variables and operator. They are needed since the sample
+/// request may not reach the rule itself, or may lack what it looks at.
 fn probes(directive: &Directive, selector: &Regex) -> Vec<String> {
     let (variables, operator) = match &directive.args[..] {
         [variables, operator, ..] if directive.is("SecRule") => (variables, Some(operator)),
@@ -66,18 +86,32 @@ fn probes(directive: &Directive, selector: &Regex) -> Vec<String> {
     of_operator.into_iter().chain([of_variables]).collect()
 }
 
+/// Loads `rules` and runs the sample request through them. Only a crash matters, so errors are ignored.
 fn exercise(rules: String) {
     let Ok(rules) = RuleSet::load(&["SecRuleEngine DetectionOnly\nSecRequestBodyAccess On\n".into(), rules]) else {
         return;
     };
-    let Ok(mut transaction) = rules.begin(None, |_| {}) else { return };
+    let Ok(mut transaction) = rules.begin(None, |_| {}) else {
+        return;
+    };
     let address = ([127, 0, 0, 1], 80).into();
     let headers = HeaderMap::from_iter([(header::COOKIE, HeaderValue::from_static(SAMPLE))]);
-    let (method, target) = (Method::GET, format!("/?{SAMPLE}"));
-    let head =
-        RequestHead { client: address, server: address, method, target, version: "1.1", headers: headers.clone() };
+    let head = RequestHead {
+        client: address,
+        server: address,
+        method: Method::GET,
+        target: format!("/?{SAMPLE}"),
+        version: "1.1",
+        headers: headers.clone(),
+    };
     let response = Step::ResponseHead(200, headers);
-    for step in [Step::RequestHead(head.into()), Step::EndOfRequest, response, Step::EndOfResponse, Step::Logging] {
-        drop(transaction.take(&step));
+    for step in [
+        Step::RequestHead(head.into()),
+        Step::EndOfRequest,
+        response,
+        Step::EndOfResponse,
+        Step::Logging,
+    ] {
+        let _ = transaction.take(&step);
     }
 }

@@ -14,8 +14,13 @@ pub fn traffic_survives_a_hundred_changes(cluster: &Cluster, pod: &Backend) {
     for change in 0..100 {
         match change % 5 {
             0 => {
-                cluster.apply(objects::proxy_config("default", json!({"addHeaders": {"X-Tag": change.to_string()}})));
-                wait_until("the spec is served", || proxy.get(APP).header("x-tag") == Some(&change.to_string()));
+                cluster.apply(objects::proxy_config(
+                    "default",
+                    json!({"addHeaders": {"X-Tag": change.to_string()}}),
+                ));
+                wait_until("the spec is served", || {
+                    proxy.get(APP).header("x-tag") == Some(&change.to_string())
+                });
             }
             1 => {
                 cluster.apply(Ingress::new(&neighbour(change)));

@@ -7,7 +7,10 @@ use crate::support::*;
 
 #[track_caller]
 fn assert_never_asked_for(pod: &Backend, target: &str) {
-    assert!(pod.received().iter().all(|request| request.target() != target), "{target} reached the pod");
+    assert!(
+        pod.received().iter().all(|request| request.target() != target),
+        "{target} reached the pod"
+    );
 }
 
 pub fn a_guard_holds_from_the_first_request(cluster: &Cluster) {
@@ -25,7 +28,11 @@ pub fn a_guard_holds_from_the_first_request(cluster: &Cluster) {
     let broken = annotated("broken-guard", &[("whitelist-source-range", "198.51.100.0/33")]).host("broken.example.com");
     let ingresses = [
         annotated("denied", &[("denylist-source-range", "192.0.2.0/24")]).to("private"),
-        annotated("mutual", &[("auth-tls-secret", "app/clients"), ("auth-tls-match-cn", "CN=ann")]).to("private"),
+        annotated(
+            "mutual",
+            &[("auth-tls-secret", "app/clients"), ("auth-tls-match-cn", "CN=ann")],
+        )
+        .to("private"),
         broken.paths(&[("/forbidden", "Prefix", "private")]),
         Ingress::new("broken").to("private"),
     ];
@@ -37,7 +44,9 @@ pub fn a_guard_holds_from_the_first_request(cluster: &Cluster) {
     ] {
         wait_until(&format!("{} is served", permitted.host), || permitted.status() == 200);
     }
-    attempts.iter().for_each(Traffic::wait_for_more);
+    for each in attempts.iter() {
+        each.wait_for_more();
+    }
     assert_eq!(forbidden.each_ref().map(Request::status), [403, 403, 503]);
     assert_never_asked_for(&pod, "/forbidden");
 }
@@ -46,11 +55,16 @@ pub fn a_guard_holds_from_the_first_request(cluster: &Cluster) {
 pub fn a_guard_whose_secret_is_deleted_lets_nobody_in(cluster: &Cluster) {
     const URL: &str = "http://guarded.example.com/";
     let (pod, proxy) = (Backend::named("guarded"), super::replica(cluster).start());
-    let (bystanders, anonymous) =
-        (Traffic::start(&proxy.request(APP)), Traffic::start(&proxy.request(&format!("{URL}anonymous"))));
+    let (bystanders, anonymous) = (
+        Traffic::start(&proxy.request(APP)),
+        Traffic::start(&proxy.request(&format!("{URL}anonymous"))),
+    );
     let [first, second] = ["ann:first", "ann:second"].map(|credentials| signed_in(proxy.request(URL), credentials));
     cluster.apply_all(objects::service("guarded", &[&pod]));
-    cluster.apply_all([users("ann:{PLAIN}first"), annotated("guarded", &BASIC).to("guarded").into()]);
+    cluster.apply_all([
+        users("ann:{PLAIN}first"),
+        annotated("guarded", &BASIC).to("guarded").into(),
+    ]);
     wait_until("the password passes", || first.status() == 200);
 
     cluster.delete(objects::object("v1", "Secret", "users", json!({})));

@@ -1,7 +1,9 @@
 //! The faults that need an API server. One test runs them all, to share the cost of starting it.
 
 mod churn;
+mod front;
 mod guards;
+mod hiccups;
 mod outage;
 mod relay;
 

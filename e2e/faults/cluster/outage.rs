@@ -15,7 +15,10 @@ fn certificate(name: &str) -> serde_json::Value {
 }
 
 pub fn it_is_ready_only_with_the_whole_first_snapshot(cluster: &Cluster) {
-    cluster.apply(objects::proxy_config("default", json!({"addHeaders": {"X-Configured": "yes"}})));
+    cluster.apply(objects::proxy_config(
+        "default",
+        json!({"addHeaders": {"X-Configured": "yes"}}),
+    ));
     cluster.apply(certificate("first"));
     cluster.apply(Ingress::new("secure").tls("certificate"));
     let relay = Relay::new();
@@ -63,14 +66,16 @@ pub fn it_keeps_serving_and_notices_what_it_missed(cluster: &Cluster) {
 pub fn etcd_restarts_and_the_leader_is_killed(cluster: &Cluster) {
     const ADDRESS: &str = "203.0.113.1";
     let start = |name| {
-        let launch = super::replica(cluster).env("POD_NAME", name).env("POD_NAMESPACE", "default");
+        let launch = super::replica(cluster)
+            .env("POD_NAME", name)
+            .env("POD_NAMESPACE", "default");
         let launch = launch.flag("--election-id=faults").flag("--election-ttl=6s");
         launch.flag(format!("--publish-status-address={ADDRESS}")).start()
     };
     let leads = |proxy: &Proxy| proxy.metric("tidegate_leader_election_status", &[]) == 1.0;
     let leader = start("leader");
     wait_until("the first replica leads", || leads(&leader));
-    let follower = start("follower");
+    let mut follower = start("follower");
     let [to_leader, to_follower] = [&leader, &follower].map(|proxy| Traffic::with_posts(&proxy.request(APP)));
     let level = Level::of(&follower);
 
@@ -84,21 +89,28 @@ pub fn etcd_restarts_and_the_leader_is_killed(cluster: &Cluster) {
     drop(leader);
 
     cluster.start_etcd();
-    wait_until("the API server writes again", || cluster.try_apply(Ingress::new("after-etcd")).is_ok());
+    wait_until("the API server writes again", || {
+        cluster.try_apply(Ingress::new("after-etcd")).is_ok()
+    });
     follower.wait_for_status("http://after-etcd.example.com/", 200);
     wait_until("the follower has taken over", || {
         cluster.get(Ingress::new("after-etcd"))["status"]["loadBalancer"]["ingress"][0]["ip"] == ADDRESS
     });
     to_follower.assert_unharmed();
     level.assert_regained(&follower);
-    assert!(follower.logs().len() < 100, "{}", follower.stderr());
+    let exit = follower.stop();
+    assert!(exit.logs().len() < 100, "{}", exit.stderr);
 }
 
 #[cfg(debug_assertions)]
 pub fn a_watch_that_panics_stops_the_replica(cluster: &Cluster) {
     use crate::faults::panics::{TRIPWIRES, assert_gives_up};
 
-    let mut proxy = cluster.launch().env(TRIPWIRES, "watch=app/poison").flag("--shutdown-grace-period=0").start();
+    let mut proxy = cluster
+        .launch()
+        .env(TRIPWIRES, "watch=app/poison")
+        .flag("--shutdown-grace-period=0")
+        .start();
     cluster.apply(Ingress::new("poison"));
     assert_gives_up(&mut proxy, "watch=app/poison");
 }

@@ -19,7 +19,10 @@ impl Relay {
     /// It starts out cut.
     pub fn new() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let relay = Self { address: listener.local_addr().unwrap(), clients: Arc::default() };
+        let relay = Self {
+            address: listener.local_addr().unwrap(),
+            clients: Arc::default(),
+        };
         let clients = relay.clients.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {

@@ -16,9 +16,14 @@ impl Grammar {
             let lines = lines.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
             (name, lines.map(|line| if line == "''" { "" } else { line }).collect())
         };
-        let text = std::fs::read_to_string("e2e/snippets/differential/grammar.txt").unwrap().leak();
+        let text = std::fs::read_to_string("e2e/snippets/differential/grammar.txt")
+            .unwrap()
+            .leak();
         let sections = text.split("\n[").skip(1).map(section).collect();
-        Self { sections, random: Rng::with_seed(seed) }
+        Self {
+            sections,
+            random: Rng::with_seed(seed),
+        }
     }
 
     pub fn one(&mut self, section: &str) -> String {

@@ -71,7 +71,10 @@ impl Host {
             let text = swaps.iter().fold(text, |text, (from, to)| text.replace(from, to));
             declare_variables(text.replace("OUTSIDE", &outside.to_string()))
         };
-        let mut routes = vec![("/", "web", "root-configuration-snippet"), ("/api", "api", "configuration-snippet")];
+        let mut routes = vec![
+            ("/", "web", "root-configuration-snippet"),
+            ("/api", "api", "configuration-snippet"),
+        ];
         routes.truncate(grammar.random.usize(1..=2));
         let route = |(path, service, section)| Route {
             path,
@@ -94,10 +97,20 @@ impl Host {
         {
             server_snippet = format!("{} {}", grammar.one("locations"), grammar.one("auth-location"));
         }
-        if routes.iter().map(|route| &route.snippet).chain([&server_snippet]).any(|text| text.contains("@named")) {
+        if routes
+            .iter()
+            .map(|route| &route.snippet)
+            .chain([&server_snippet])
+            .any(|text| text.contains("@named"))
+        {
             server_snippet += &format!(" {}", grammar.one("named"));
         }
-        Self { name, server_snippet: finish(server_snippet), routes, auth_url: format!("http://{outside}/verify") }
+        Self {
+            name,
+            server_snippet: finish(server_snippet),
+            routes,
+            auth_url: format!("http://{outside}/verify"),
+        }
     }
 
     /// nginx announces the body to an auth server and then withholds it, unless the location says otherwise.
@@ -109,7 +122,10 @@ impl Host {
         self.routes.iter().map(|route| {
             let annotations = [
                 ("configuration-snippet", Some(route.snippet.as_str())),
-                ("server-snippet", (route.path == "/").then_some(self.server_snippet.as_str())),
+                (
+                    "server-snippet",
+                    (route.path == "/").then_some(self.server_snippet.as_str()),
+                ),
                 ("allowlist-source-range", route.has_allowlist.then_some(ALLOWED)),
                 ("auth-url", route.auth_snippet.as_ref().map(|_| self.auth_url.as_str())),
                 ("auth-snippet", route.auth_snippet.as_deref()),
@@ -124,9 +140,23 @@ impl Host {
     }
 
     pub fn server_block(&self, listen: SocketAddr) -> String {
-        let mut text = format!("server {{ listen {listen}; server_name {};\n{}\n", self.name, self.server_snippet);
-        for Route { path, service, snippet, has_allowlist, auth_snippet } in self.routes.iter().rev() {
-            let mut guards = if *has_allowlist { format!("allow {ALLOWED}; deny all;") } else { String::new() };
+        let mut text = format!(
+            "server {{ listen {listen}; server_name {};\n{}\n",
+            self.name, self.server_snippet
+        );
+        for Route {
+            path,
+            service,
+            snippet,
+            has_allowlist,
+            auth_snippet,
+        } in self.routes.iter().rev()
+        {
+            let mut guards = if *has_allowlist {
+                format!("allow {ALLOWED}; deny all;")
+            } else {
+                String::new()
+            };
             if let Some(auth_snippet) = auth_snippet {
                 let (location, url) = (format!("/_external-auth-{service}"), &self.auth_url);
                 text += &format!(
@@ -137,7 +167,11 @@ impl Host {
                      add_header Set-Cookie $auth_cookie;"
                 );
             }
-            let matchers = if *path == "/" { vec!["/".into()] } else { vec![format!("{path}/"), format!("= {path}")] };
+            let matchers = if *path == "/" {
+                vec!["/".into()]
+            } else {
+                vec![format!("{path}/"), format!("= {path}")]
+            };
             for matcher in matchers {
                 text +=
                     &format!("location {matcher} {{ {guards}{PROXYING}\n{snippet}\nproxy_pass http://{service}; }}\n");
@@ -150,7 +184,10 @@ impl Host {
 /// A variable that is set nowhere is an error. These come last, so that they change little.
 fn declare_variables(mut snippet: String) -> String {
     for name in ["a", "b", "n"] {
-        let mut uses = snippet.split('$').skip(1).filter_map(|rest| rest.trim_start_matches('{').strip_prefix(name));
+        let mut uses = snippet
+            .split('$')
+            .skip(1)
+            .filter_map(|rest| rest.trim_start_matches('{').strip_prefix(name));
         if uses.any(|rest| !rest.starts_with(char::is_alphabetic)) {
             snippet += &format!(" set ${name} \"${name}\";");
         }
@@ -162,9 +199,16 @@ impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "  server-snippet: {}", self.server_snippet)?;
         for route in &self.routes {
-            let allowlist = if route.has_allowlist { " (with an allowlist)" } else { "" };
+            let allowlist = if route.has_allowlist {
+                " (with an allowlist)"
+            } else {
+                ""
+            };
             writeln!(f, "  {}{allowlist}: {}", route.path, route.snippet)?;
-            route.auth_snippet.iter().try_for_each(|snippet| writeln!(f, "    auth-snippet: {snippet}"))?;
+            route
+                .auth_snippet
+                .iter()
+                .try_for_each(|snippet| writeln!(f, "    auth-snippet: {snippet}"))?;
         }
         Ok(())
     }

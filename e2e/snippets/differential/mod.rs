@@ -30,7 +30,11 @@ fn generated_snippets_behave_as_in_nginx() {
     // The shortest are the easiest to read.
     differences.sort_by_key(String::len);
     let count = differences.len();
-    assert!(count == 0, "{count} hosts differ:\n\n{}", differences[..count.min(PRINTED)].join("\n"));
+    assert!(
+        count == 0,
+        "{count} hosts differ:\n\n{}",
+        differences[..count.min(PRINTED)].join("\n")
+    );
 }
 
 /// The first difference of each host.
@@ -40,37 +44,61 @@ fn compare(seed: u64) -> Vec<String> {
     let host = |index| Host::generate(format!("h{index}.example.com"), &mut grammar, backends.outside.address);
     let hosts: Vec<_> = (0..HOSTS).map(host).collect();
 
-    let nginx = Nginx::start(&http_snippet, &[("web", backends.web.address), ("api", backends.api.address)], &hosts);
-    let site = Site::builder().service("web", &[&backends.web]).service("api", &[&backends.api]);
+    let nginx = Nginx::start(
+        &http_snippet,
+        &[("web", backends.web.address), ("api", backends.api.address)],
+        &hosts,
+    );
+    let site = Site::builder()
+        .service("web", &[&backends.web])
+        .service("api", &[&backends.api]);
     let site = site.spec(json!({"allowSnippetAnnotations": true, "httpSnippet": http_snippet}));
-    let site = hosts.iter().flat_map(Host::ingresses).fold(site, |site, ingress| site.with(ingress)).start();
+    let mut site = hosts
+        .iter()
+        .flat_map(Host::ingresses)
+        .fold(site, |site, ingress| site.with(ingress))
+        .start();
 
     let inherited = http_snippet.rsplit('}').next().unwrap();
-    let first_difference = |host: &Host| {
-        let requests: Vec<_> = (0..REQUESTS_PER_HOST).map(|_| request(&mut grammar, &site, host)).collect();
+    let mut first_difference = |host: &Host| {
+        let requests: Vec<_> = (0..REQUESTS_PER_HOST)
+            .map(|_| request(&mut grammar, &site, host))
+            .collect();
         requests.into_iter().find_map(|(client, mut request)| {
             let ours = backends.observe(&request);
             request.address = nginx.address;
             let theirs = backends.observe(&request);
-            let Request { method, target, headers, .. } = &request;
+            let Request {
+                method,
+                target,
+                headers,
+                ..
+            } = &request;
             (ours != theirs).then(|| {
-                let log = site
-                    .logs()
-                    .into_iter()
-                    .filter(|line| line["object"].to_string().contains(&format!(".{}", host.name)));
                 format!(
                     "seed {seed}, {}: {method} {target} from {client} {:?}\n  http-snippet ends:{inherited}\n{host}  \
-                     only nginx:    {:?}\n  only tidegate: {:?}\n{}",
+                     only nginx:    {:?}\n  only tidegate: {:?}\n",
                     host.name,
                     &headers[1..],
                     surplus(&theirs, &ours),
                     surplus(&ours, &theirs),
-                    log.map(|line| format!("  {}\n", line["message"])).collect::<String>(),
                 )
             })
         })
     };
-    hosts.iter().filter_map(first_difference).collect()
+    let differences: Vec<_> = hosts
+        .iter()
+        .filter_map(|host| Some((host, first_difference(host)?)))
+        .collect();
+
+    let logs = site.stop().logs();
+    let with_log = |(host, difference): (&Host, String)| {
+        let about = logs
+            .iter()
+            .filter(|line| line["object"].to_string().contains(&format!(".{}", host.name)));
+        difference + &about.map(|line| format!("  {}\n", line["message"])).collect::<String>()
+    };
+    differences.into_iter().map(with_log).collect()
 }
 
 fn request(grammar: &mut Grammar, site: &Site, host: &Host) -> (String, Request) {
@@ -85,7 +113,14 @@ fn request(grammar: &mut Grammar, site: &Site, host: &Host) -> (String, Request)
         let (name, value) = line.split_once(": ").unwrap();
         request = request.header(name, value);
     }
-    (client, if method == "POST" && host.takes_bodies() { request.body("posted") } else { request })
+    (
+        client,
+        if method == "POST" && host.takes_bodies() {
+            request.body("posted")
+        } else {
+            request
+        },
+    )
 }
 
 fn surplus(these: &[String], those: &[String]) -> Vec<String> {

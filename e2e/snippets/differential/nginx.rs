@@ -8,7 +8,7 @@ use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
 use super::host::Host;
-use crate::support::{Process, tool, wait_until};
+use crate::support::{Process, tool};
 
 const HEADERS_MORE: &str = "ngx_http_headers_more_filter_module.so";
 
@@ -28,7 +28,11 @@ impl Nginx {
 
         let mut command = tool("nginx");
         let module = Path::new(command.get_program()).with_file_name(HEADERS_MORE);
-        assert!(module.exists(), "{} is missing: run scripts/fetch-tools, or `make test`", module.display());
+        assert!(
+            module.exists(),
+            "{} is missing: run scripts/fetch-tools, or `make test`",
+            module.display()
+        );
         let upstream = |(name, pod): &(&str, SocketAddr)| format!("upstream {name} {{ server {pod}; keepalive 8; }}\n");
         let upstreams: String = services.iter().map(upstream).collect();
         let servers: String = hosts.iter().map(|host| host.server_block(address)).collect();
@@ -47,11 +51,16 @@ impl Nginx {
         );
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("nginx.conf"), config).unwrap();
-        let mut process = Process::spawn(command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder.path()));
-        wait_until("nginx listens", || {
-            assert_eq!(process.exit_status(), None, "nginx exited: {}", process.stderr());
-            TcpStream::connect(address).is_ok()
-        });
-        Self { address, _process: process, _folder: folder }
+        let mut process = Process::spawn(
+            command
+                .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
+                .arg(folder.path()),
+        );
+        process.wait_until_up(|_| TcpStream::connect(address).is_ok());
+        Self {
+            address,
+            _process: process,
+            _folder: folder,
+        }
     }
 }

@@ -26,7 +26,11 @@ fn plain_pod() -> Pod {
 
 /// The client's connection runs on another thread, so `test` may block.
 fn with_client(proxy: std::net::SocketAddr, test: impl AsyncFnOnce(Client)) {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .unwrap();
     let test = async { tokio::time::timeout(2 * PATIENCE, async { test(Client::connect(proxy).await).await }).await };
     runtime.block_on(test).expect("the calls did not end in time");
 }
@@ -48,7 +52,11 @@ impl Chat {
 
     async fn echoes(&mut self) -> bool {
         self.0.unbounded_send(Note::saying("ping")).is_ok()
-            && self.1.message().await.is_ok_and(|note| note == Some(Note::saying("ping")))
+            && self
+                .1
+                .message()
+                .await
+                .is_ok_and(|note| note == Some(Note::saying("ping")))
     }
 }
 
@@ -63,18 +71,37 @@ fn unary_calls_carry_their_metadata_and_their_errors() {
             request.metadata_mut().insert("x-user", "ann".parse().unwrap());
             request.set_timeout(PATIENCE);
             let response = client.unary("Echo", request).await.unwrap();
-            let seen = |name: &str| response.metadata().get(format!("seen-{name}")).map(|it| it.to_str().unwrap());
+            let seen = |name: &str| {
+                response
+                    .metadata()
+                    .get(format!("seen-{name}"))
+                    .map(|it| it.to_str().unwrap())
+            };
             assert_eq!(
                 ["x-user", "te", "authority", "x-real-ip", "connection"].map(seen),
-                [Some("ann"), Some("trailers"), Some("app.example.com"), Some("127.0.0.1"), None]
+                [
+                    Some("ann"),
+                    Some("trailers"),
+                    Some("app.example.com"),
+                    Some("127.0.0.1"),
+                    None
+                ]
             );
             assert!(seen("grpc-timeout").is_some() && *response.get_ref() == note);
 
-            let mut later = client.stream("FailLater", stream::iter([Note::saying("first")])).await.unwrap();
+            let mut later = client
+                .stream("FailLater", stream::iter([Note::saying("first")]))
+                .await
+                .unwrap();
             assert_eq!(later.message().await.unwrap(), Some(Note::saying("first")));
-            for error in [client.unary("Fail", Note::default()).await.unwrap_err(), later.message().await.unwrap_err()]
-            {
-                assert_eq!((error.code(), error.message()), (Code::FailedPrecondition, "100% not ready"));
+            for error in [
+                client.unary("Fail", Note::default()).await.unwrap_err(),
+                later.message().await.unwrap_err(),
+            ] {
+                assert_eq!(
+                    (error.code(), error.message()),
+                    (Code::FailedPrecondition, "100% not ready")
+                );
                 assert_eq!(error.metadata().get("reason").unwrap(), "test");
             }
         });
@@ -86,7 +113,11 @@ fn busy_streams_outlast_the_timeouts_and_silent_ones_do_not() {
     let pod = plain_pod();
     let site = serving(&pod, &[("proxy-read-timeout", "2"), ("proxy-send-timeout", "2")]);
     with_client(site.https, async |client| {
-        let slow = Note { count: 25, pause_ms: 200, ..Note::default() };
+        let slow = Note {
+            count: 25,
+            pause_ms: 200,
+            ..Note::default()
+        };
         let (both_ways, down, up, silent, unanswered) = tokio::join!(
             async { last_count(client.stream("Echo", slow.series()).await).await },
             async { last_count(client.stream("Series", stream::iter([slow.clone()])).await).await },
@@ -107,7 +138,10 @@ fn a_chatty_server_survives_a_client_that_falls_behind() {
     let site = serving(&pod, &[("proxy-body-size", "0")]);
     with_client(site.https, async |client| {
         let mut bystander = Chat::open(&client).await;
-        let flood = Note { count: 30_000, ..Note::default() };
+        let flood = Note {
+            count: 30_000,
+            ..Note::default()
+        };
         let unread = client.stream("Series", stream::iter([flood.clone()])).await;
         let mut sent = 0;
         wait_until("the server has sent all that it can", || {
@@ -126,9 +160,19 @@ fn a_chatty_client_survives_a_server_that_falls_behind() {
     let site = serving(&pod, &[("proxy-body-size", "0")]);
     with_client(site.https, async |client| {
         let mut bystander = Chat::open(&client).await;
-        let flood = Note { count: 30_000, ..Note::default() };
-        let late = stream::iter([Note { pause_ms: 2000, ..Note::default() }]).chain(flood.series());
-        assert_eq!(last_count(client.stream("Count", late).await).await.unwrap(), flood.count);
+        let flood = Note {
+            count: 30_000,
+            ..Note::default()
+        };
+        let late = stream::iter([Note {
+            pause_ms: 2000,
+            ..Note::default()
+        }])
+        .chain(flood.series());
+        assert_eq!(
+            last_count(client.stream("Count", late).await).await.unwrap(),
+            flood.count
+        );
         assert!(bystander.echoes().await);
     });
 }
@@ -137,14 +181,21 @@ fn a_chatty_client_survives_a_server_that_falls_behind() {
 fn a_cancelled_call_ends_at_the_server_and_harms_no_other() {
     let pod = plain_pod();
     let site = serving(&pod, &[("proxy-read-timeout", "600")]);
-    let wait_for_calls =
-        |count| wait_until(&format!("{count} calls are open"), || pod.tally.open.load(SeqCst) == count);
+    let wait_for_calls = |count| {
+        wait_until(&format!("{count} calls are open"), || {
+            pod.tally.open.load(SeqCst) == count
+        })
+    };
     with_client(site.https, async |client| {
         let mut bystander = Chat::open(&client).await;
         for _ in 0..30 {
             let caller = client.clone();
             let unanswered = tokio::spawn(async move { caller.unary("Hang", Note::default()).await });
-            let endless = Note { count: 1, pause_ms: 600_000, ..Note::default() };
+            let endless = Note {
+                count: 1,
+                pause_ms: 600_000,
+                ..Note::default()
+            };
             let answering = client.stream("Series", stream::iter([endless])).await.unwrap();
             wait_for_calls(3);
             unanswered.abort();
@@ -172,7 +223,14 @@ fn a_stream_outlives_changes_but_not_its_pod() {
         assert!(chat.1.message().await.is_err());
         let dead = Backend::dead();
         site.apply(slice_at(dead.address));
-        assert!(client.unary("Echo", Note::default()).await.unwrap_err().message().contains("502 Bad Gateway"));
+        assert!(
+            client
+                .unary("Echo", Note::default())
+                .await
+                .unwrap_err()
+                .message()
+                .contains("502 Bad Gateway")
+        );
         let mut beside = slice_at(new.address);
         beside["metadata"]["name"] = json!("beside");
         site.apply(beside);
@@ -203,7 +261,12 @@ fn a_call_that_the_server_refuses_unread_is_sent_again() {
     site.apply(refusing);
     with_client(site.https, async |client| {
         let refusal = tokio::spawn(async move {
-            let socket = tokio::net::TcpListener::from_std(listener).unwrap().accept().await.unwrap().0;
+            let socket = tokio::net::TcpListener::from_std(listener)
+                .unwrap()
+                .accept()
+                .await
+                .unwrap()
+                .0;
             let mut connection = h2::server::handshake(socket).await.unwrap();
             while let Some(Ok((_, mut response))) = connection.accept().await {
                 response.send_reset(h2::Reason::REFUSED_STREAM);

@@ -39,7 +39,10 @@ pub struct Note {
 
 impl Note {
     pub fn saying(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     /// `count` numbered notes, each after a pause and so in a frame of its own.
@@ -51,7 +54,10 @@ impl Note {
             } else {
                 tokio::time::sleep(pause).await
             }
-            Note { count, ..Note::default() }
+            Note {
+                count,
+                ..Note::default()
+            }
         })
     }
 }
@@ -112,7 +118,11 @@ async fn answer(
             while incoming.message().await?.is_some() {
                 count += 1;
             }
-            stream::iter([Ok(Note { count, ..Note::default() })]).boxed()
+            stream::iter([Ok(Note {
+                count,
+                ..Note::default()
+            })])
+            .boxed()
         }
         "/Notes/Fail" => return Err(failure),
         "/Notes/FailLater" => incoming.take(1).chain(stream::iter([Err(failure)])).boxed(),
@@ -121,7 +131,9 @@ async fn answer(
     };
     let mut response = Response::new(notes.inspect(move |_| _ = call.0.sent.fetch_add(1, SeqCst)).boxed());
     let seen = metadata.into_headers();
-    let seen = seen.iter().map(|(name, value)| (format!("seen-{name}").parse().unwrap(), value.clone()));
+    let seen = seen
+        .iter()
+        .map(|(name, value)| (format!("seen-{name}").parse().unwrap(), value.clone()));
     *response.metadata_mut() = tonic::metadata::MetadataMap::from_headers(seen.collect());
     Ok(response)
 }
@@ -147,9 +159,15 @@ pub struct Pod {
 
 impl Pod {
     pub fn start(secure: bool, shape: impl FnOnce(Server) -> Server) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let _entered = runtime.enter();
-        let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap().with_nodelay(Some(true));
+        let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into())
+            .unwrap()
+            .with_nodelay(Some(true));
         let (address, tally) = (incoming.local_addr().unwrap(), Arc::<Tally>::default());
         let mut server = shape(Server::builder())
             .initial_stream_window_size(STREAM_WINDOW)
@@ -162,14 +180,23 @@ impl Pod {
         let shared = tally.clone();
         let service = Calling(move |mut request: http::Request<tonic::body::Body>| {
             let (method, tally) = (request.uri().path().to_owned(), shared.clone());
-            let authority = request.uri().authority().map_or("", |authority| authority.as_str()).parse().unwrap();
+            let authority = request
+                .uri()
+                .authority()
+                .map_or("", |authority| authority.as_str())
+                .parse()
+                .unwrap();
             request.headers_mut().insert("authority", authority);
             let handler = Method(method, tally);
             let mut grpc = tonic::server::Grpc::new(ProstCodec::<Note, Note>::default());
             async move { Ok::<_, Infallible>(grpc.streaming(handler, request).await) }.boxed()
         });
         runtime.spawn(server.serve_with_incoming(service, incoming));
-        Self { address, tally, runtime: Some(runtime) }
+        Self {
+            address,
+            tally,
+            runtime: Some(runtime),
+        }
     }
 }
 
@@ -186,7 +213,11 @@ pub struct Client(tonic::client::Grpc<Channel>);
 impl Client {
     pub async fn connect(address: SocketAddr) -> Self {
         let dial = Calling(move |_: http::Uri| {
-            let (config, name) = TlsOptions { alpn: vec!["h2"], ..TlsOptions::default() }.client("app.example.com");
+            let (config, name) = TlsOptions {
+                alpn: vec!["h2"],
+                ..TlsOptions::default()
+            }
+            .client("app.example.com");
             let connect = async move {
                 let socket = TcpStream::connect(address).await?;
                 socket.set_nodelay(true)?;
@@ -198,13 +229,20 @@ impl Client {
             .origin(http::Uri::from_static("https://app.example.com"))
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW);
-        Self(tonic::client::Grpc::new(endpoint.connect_with_connector(dial).await.unwrap()))
+        Self(tonic::client::Grpc::new(
+            endpoint.connect_with_connector(dial).await.unwrap(),
+        ))
     }
 
     pub async fn unary(&self, method: &str, request: impl tonic::IntoRequest<Note>) -> Result<Response<Note>, Status> {
         let mut grpc = self.0.clone();
         grpc.ready().await.unwrap();
-        grpc.unary(request.into_request(), format!("/Notes/{method}").parse().unwrap(), ProstCodec::default()).await
+        grpc.unary(
+            request.into_request(),
+            format!("/Notes/{method}").parse().unwrap(),
+            ProstCodec::default(),
+        )
+        .await
     }
 
     pub async fn stream(
@@ -215,6 +253,8 @@ impl Client {
         let mut grpc = self.0.clone();
         grpc.ready().await.unwrap();
         let path = format!("/Notes/{method}").parse().unwrap();
-        grpc.streaming(Request::new(notes), path, ProstCodec::default()).await.map(Response::into_inner)
+        grpc.streaming(Request::new(notes), path, ProstCodec::default())
+            .await
+            .map(Response::into_inner)
     }
 }

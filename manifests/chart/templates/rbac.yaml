@@ -20,9 +20,6 @@ rules:
   {{- if or (eq $source "nodes") .Values.topologyAwareRouting }}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   {{- end }}
-  {{- if .Values.watchNamespaceSelector }}
-  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
-  {{- end }}
 ---
 {{ include "tidegate.binding" (list . "ClusterRole" $name "") }}
 ---
@@ -38,6 +35,7 @@ rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 ---
 {{ include "tidegate.binding" (list . "ClusterRole" (print $name "-routes") .Values.watchNamespace) }}
 ---
@@ -54,5 +52,6 @@ rules:
   {{- else if eq $source "nodes" }}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   {{- end }}
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, patch, delete]}
 ---
 {{ include "tidegate.binding" (list . "Role" $name .Release.Namespace) }}

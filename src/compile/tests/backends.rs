@@ -1,7 +1,7 @@
 //! Backends that several Ingresses share.
 
 use super::*;
-use crate::compile::Kind;
+use crate::base::object::Kind;
 use crate::model::balancing::Balancing;
 
 #[test]
@@ -21,7 +21,13 @@ fn the_oldest_user_chooses_the_balancing_and_the_newest_sticky_one_the_cookie() 
         (false, Some("second"), "second"),
         (false, None, "newest"),
     ] {
-        let backend = compiler.draft.backends.get("a/web:80").unwrap();
+        let backend = compiler
+            .draft
+            .backends
+            .iter()
+            .find(|(key, _)| key.to_string() == "a/web:80")
+            .unwrap()
+            .1;
         assert_eq!(matches!(backend.balancing, Balancing::Ewma), is_ewma);
         assert_eq!(backend.affinity.as_ref().map(|affinity| affinity.name.as_str()), cookie);
         compiler.apply(Event::Deleted(Kind::Ingress, Key::new("a", then_deleted)));

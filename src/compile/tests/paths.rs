@@ -12,10 +12,15 @@ const PIECES: [&str; 22] = [
 /// What a backend makes of a path that it is sent as typed: decoded once, with dots and doubled slashes resolved.
 fn as_a_backend_reads(path: &str) -> Vec<String> {
     let mut segments = Vec::new();
-    for segment in percent_encoding::percent_decode_str(path).decode_utf8_lossy().split('/') {
+    for segment in percent_encoding::percent_decode_str(path)
+        .decode_utf8_lossy()
+        .split('/')
+    {
         match segment {
             "" | "." => {}
-            ".." => drop(segments.pop()),
+            ".." => {
+                segments.pop();
+            }
             _ => segments.push(segment.to_owned()),
         }
     }
@@ -34,9 +39,17 @@ fn no_spelling_of_a_path_reaches_a_guarded_route_without_its_guard() {
     ];
     for (seed, guard) in guards.into_iter().enumerate() {
         // Both lead to one Service, so a request that takes the open route is served whatever it asks for.
-        let open = ingress("a/open", 0, &[[host, "/", "Prefix", "web"], [host, "/open", "Prefix", "web"]], &[]);
+        let open = ingress(
+            "a/open",
+            0,
+            &[[host, "/", "Prefix", "web"], [host, "/open", "Prefix", "web"]],
+            &[],
+        );
         let snapshot = snapshot(&compiled(
-            &[open, ingress("a/guarded", 1, &[[host, "/admin", "Prefix", "web"]], guard)],
+            &[
+                open,
+                ingress("a/guarded", 1, &[[host, "/admin", "Prefix", "web"]], guard),
+            ],
             json!({}),
         ));
         let (mut random, mut guarded, mut served) = (Rng::with_seed(seed as u64), 0, 0);

@@ -27,7 +27,9 @@ const FLAGS: [(&str, &str); 12] = [
 const OF_THE_INSTALL: &str = "these describe the install, and tidegate's chart has its own values";
 
 pub fn is_recognised(values: &Json) -> bool {
-    ["controller", "tcp", "udp", "defaultBackend"].iter().any(|key| values.get(key).is_some())
+    ["controller", "tcp", "udp", "defaultBackend"]
+        .iter()
+        .any(|key| values.get(key).is_some())
 }
 
 pub fn carry(migration: &mut Migration, values: &Json, maps: &[&Document]) {
@@ -45,7 +47,12 @@ pub fn carry(migration: &mut Migration, values: &Json, maps: &[&Document]) {
             ("config", _) => carry_config(migration, value, maps),
             ("scope", _) => carry_scope(migration, value),
             ("ingressClassResource", _) => {
-                carry_flag(migration, &name, "controller-class", value["controllerValue"].as_str().unwrap_or_default());
+                carry_flag(
+                    migration,
+                    &name,
+                    "controller-class",
+                    value["controllerValue"].as_str().unwrap_or_default(),
+                );
             }
             ("customTemplate", _) if !is_empty(&value["configMapName"]) => migration.leave(&name, super::TEMPLATE),
             ("extraModules", _) => migration.leave(&name, "no module of nginx is loaded"),
@@ -55,14 +62,22 @@ pub fn carry(migration: &mut Migration, values: &Json, maps: &[&Document]) {
     }
     for (flag, value) in entries(&values["controller"]["extraArgs"]) {
         let value = scalar_text(value).ok().filter(|value| !value.is_empty());
-        carry_flag(migration, &format!("controller.extraArgs.{flag}"), flag, value.as_deref().unwrap_or("true"));
+        carry_flag(
+            migration,
+            &format!("controller.extraArgs.{flag}"),
+            flag,
+            value.as_deref().unwrap_or("true"),
+        );
     }
     for (key, value) in entries(values).filter(|(key, value)| *key != "controller" && !is_empty(value)) {
         match key.as_str() {
             "tcp" | "udp" => {}
             "dhParam" => migration.leave(key, "TLS here has no DHE suites"),
             "defaultBackend" if value["enabled"] == true => {
-                migration.leave(key, "its Service goes with the chart; keep one, and name it in defaultBackendService");
+                migration.leave(
+                    key,
+                    "its Service goes with the chart; keep one, and name it in defaultBackendService",
+                );
             }
             _ => install.push(key.clone()),
         }
@@ -79,7 +94,7 @@ pub fn carry(migration: &mut Migration, values: &Json, maps: &[&Document]) {
     }
 }
 
-/// The chart renders each value as a template, which needs a release.
+/// Carries `controller.config` over, but for the values that are templates, since rendering those needs a release.
 fn carry_config(migration: &mut Migration, config: &Json, maps: &[&Document]) {
     let (templates, plain) = entries(config)
         .map(|(key, value)| (key.clone(), value.clone()))
@@ -95,7 +110,9 @@ fn carry_config(migration: &mut Migration, config: &Json, maps: &[&Document]) {
 fn carry_scope(migration: &mut Migration, scope: &Json) {
     let text = |key| scope[key].as_str().filter(|text| !text.is_empty());
     if scope["enabled"] != true {
-        text("namespaceSelector").inspect(|selector| migration.flag("watch-namespace-selector", selector));
+        if let Some(selector) = text("namespaceSelector") {
+            migration.flag("watch-namespace-selector", selector);
+        }
     } else if let Some(namespace) = text("namespace") {
         migration.flag("watch-namespace", namespace);
     } else {

@@ -9,7 +9,7 @@ pub use config_map::named_config_maps;
 
 use super::input::Input;
 use super::{Loss, Migration};
-use crate::model::key::Key;
+use crate::base::key::Key;
 use crate::settings::table::{self, Row};
 
 const TEMPLATE: &str = "a custom nginx template is not carried over; compare it with the stock one, and write \
@@ -34,7 +34,11 @@ pub fn migrate(input: &Input, named: Option<&Key>) -> Result<Migration, String> 
     let of_arguments = arguments::carry(&mut migration, &input.arguments);
     let mounts = input.workload.iter().flat_map(|workload| &workload.mounts);
     for mount in mounts.filter(|mount| mount.starts_with("/etc/nginx/")) {
-        let reason = if mount.starts_with("/etc/nginx/template") { TEMPLATE } else { "no file of nginx is read" };
+        let reason = if mount.starts_with("/etc/nginx/template") {
+            TEMPLATE
+        } else {
+            "no file of nginx is read"
+        };
         migration.leave(&format!("the mount {mount}"), reason);
     }
     let has_streams = streams::carry(&mut migration, input);
@@ -53,7 +57,12 @@ pub fn migrate(input: &Input, named: Option<&Key>) -> Result<Migration, String> 
             found
         }
         (None, None) => {
-            let others: Vec<_> = input.config_maps.iter().copied().filter(|map| !streams::lists_ports(map)).collect();
+            let others: Vec<_> = input
+                .config_maps
+                .iter()
+                .copied()
+                .filter(|map| !streams::lists_ports(map))
+                .collect();
             config_map::guess(&others, stands_alone)?
         }
     };
@@ -62,5 +71,6 @@ pub fn migrate(input: &Input, named: Option<&Key>) -> Result<Migration, String> 
         None if stands_alone => {}
         None => return Err("the input has no ConfigMap, workload, Helm values or flags of a controller".into()),
     }
+    migration.keep_trusted_proxies();
     Ok(migration)
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value as Json, json};
 
 use super::config_map::find_by_argument;
+use crate::base::key::Key;
 use crate::migrate::input::{Input, parse_flags};
 use crate::migrate::{Loss, Migration, nginx_flags};
-use crate::model::key::Key;
 use crate::model::streams::Transport;
 use crate::settings::Entry;
 use crate::settings::declaration::scalar_text;
@@ -36,7 +36,10 @@ pub fn is_their_flag(name: &str) -> bool {
 
 pub fn named_by(arguments: &[String]) -> Vec<Key> {
     let flags = parse_flags(arguments, nginx_flags::is_switch).into_iter();
-    flags.filter(|(name, _)| is_their_flag(name)).filter_map(|(_, value)| Key::parse(&value).ok()).collect()
+    flags
+        .filter(|(name, _)| is_their_flag(name))
+        .filter_map(|(_, value)| Key::parse(&value).ok())
+        .collect()
 }
 
 pub fn lists_ports(map: &Document) -> bool {
@@ -44,16 +47,27 @@ pub fn lists_ports(map: &Document) -> bool {
     keys.peek().is_some() && keys.all(|(key, _)| key.parse::<u32>().is_ok())
 }
 
-/// Returns whether the input has any.
+/// Carries the TCP and UDP services over. Returns whether the input has any.
 pub fn carry(migration: &mut Migration, input: &Input) -> bool {
     let extra = entries(&input.values["controller"]["extraArgs"]);
-    let mut flags: Vec<_> = extra.filter_map(|(name, value)| Some((name.clone(), scalar_text(value).ok()?))).collect();
+    let mut flags: Vec<_> = extra
+        .filter_map(|(name, value)| Some((name.clone(), scalar_text(value).ok()?)))
+        .collect();
     flags.extend(parse_flags(&input.arguments, nginx_flags::is_switch));
-    let flag =
-        |wanted: &str| flags.iter().rfind(|(name, value)| name == wanted && !value.is_empty()).map(|(_, value)| value);
+    let flag = |wanted: &str| {
+        flags
+            .iter()
+            .rfind(|(name, value)| name == wanted && !value.is_empty())
+            .map(|(_, value)| value)
+    };
     let reserved = RESERVED.map(|(name, default)| flag(name).and_then(|port| port.parse().ok()).unwrap_or(default));
 
-    let mut unused: Vec<&Document> = input.config_maps.iter().copied().filter(|map| lists_ports(map)).collect();
+    let mut unused: Vec<&Document> = input
+        .config_maps
+        .iter()
+        .copied()
+        .filter(|map| lists_ports(map))
+        .collect();
     let mut found = !unused.is_empty();
     for transport in Transport::ALL {
         let word = transport.in_lower_case();
@@ -65,7 +79,10 @@ pub fn carry(migration: &mut Migration, input: &Input) -> bool {
             }),
             // A workload's flags say all. Without one, the chart's names and the usual ones tell the two apart.
             None if input.workload.is_some() => None,
-            None => unused.iter().copied().find(|map| map.key().name.split('-').any(|part| part == word)),
+            None => unused
+                .iter()
+                .copied()
+                .find(|map| map.key().name.split('-').any(|part| part == word)),
         };
         unused.retain(|other| map.is_none_or(|map| map.key() != other.key()));
         let (name, data) = match map {
@@ -92,7 +109,9 @@ fn carry_entries(migration: &mut Migration, name: &str, transport: Transport, da
             }
             let entry = entry(number, scalar_text(value)?.trim(), transport)?;
             let checked = setting.parse_field(&json!([entry]));
-            checked.map(|_| (number, entry)).map_err(|cause| cause.replacen("entry 0: ", "", 1))
+            checked
+                .map(|_| (number, entry))
+                .map_err(|cause| cause.replacen("entry 0: ", "", 1))
         };
         match read() {
             Ok((number, entry)) => _ = carried.insert(number, entry),
@@ -104,24 +123,32 @@ fn carry_entries(migration: &mut Migration, name: &str, transport: Transport, da
     }
     let ports = carried.keys().map(u16::to_string).collect::<Vec<_>>().join(",");
     let value = format!("{}Ports={{{ports}}}", transport.in_lower_case());
-    migration.note(Loss::Nuance, name, format!("tidegate's Service must have these ports too; in its chart, {value}"));
+    migration.note(
+        Loss::Nuance,
+        name,
+        format!("tidegate's Service must have these ports too; in its chart, {value}"),
+    );
     migration.set(name, setting, Ok(carried.into_values().collect()));
     true
 }
 
-/// From `namespace/service:port[:PROXY[:PROXY]]`.
+/// Makes a `ProxyConfig`'s entry from `namespace/service:port[:PROXY[:PROXY]]`.
 fn entry(port: u16, text: &str, transport: Transport) -> Result<Json, String> {
     let parts: Vec<&str> = text.split(':').collect();
     let [service, service_port, rest @ ..] = &parts[..] else {
         return Err(format!("{text:?} is not namespace/service:port"));
     };
-    let service_port = service_port.parse::<u64>().map_or_else(|_| json!(service_port), Json::from);
+    let service_port = service_port
+        .parse::<u64>()
+        .map_or_else(|_| json!(service_port), Json::from);
     let mut entry = json!({"port": port, "service": service, "servicePort": service_port});
     let is_proxy = |index: usize| {
         transport == Transport::Tcp && rest.get(index).is_some_and(|word| word.eq_ignore_ascii_case("PROXY"))
     };
-    for (field, is_on) in [("acceptProxyProtocol", is_proxy(0)), ("sendProxyProtocol", is_proxy(1) && rest.len() == 2)]
-    {
+    for (field, is_on) in [
+        ("acceptProxyProtocol", is_proxy(0)),
+        ("sendProxyProtocol", is_proxy(1) && rest.len() == 2),
+    ] {
         if is_on {
             entry[field] = true.into();
         }

@@ -18,12 +18,16 @@ pub fn carry(migration: &mut Migration, settings: &mut Settings, named: [Option<
     let (mut forwarded, mut proxied) = (Vec::new(), Vec::new());
     for ((scheme, usual_name, usual_port), named) in USUAL.into_iter().zip(named) {
         let name = named.as_ref().map(|named| named.value.to_lowercase());
-        let name = name.or_else(|| listening_on(settings, usual_port)).unwrap_or_else(|| usual_name.into());
+        let name = name
+            .or_else(|| listening_on(settings, usual_port))
+            .unwrap_or_else(|| usual_name.into());
         // The chart calls entry points ports.
         let mut options = settings.take_under(&format!("ports.{name}"));
         options.extend(settings.take_under(&format!("entrypoints.{name}")));
         if options.is_empty() {
-            named.inspect(|named| migration.leave(&named.name, format!("the input has no entry point {name}")));
+            if let Some(named) = named {
+                migration.leave(&named.name, format!("the input has no entry point {name}"));
+            }
             continue;
         }
         let port = options.remove("port").map(|port| format!(":{}", port.value));
@@ -38,17 +42,26 @@ pub fn carry(migration: &mut Migration, settings: &mut Settings, named: [Option<
 }
 
 fn listening_on(settings: &Settings, port: &str) -> Option<String> {
-    let addresses = settings.0.iter().filter(|(_, setting)| setting.value.trim_end_matches("/tcp").ends_with(port));
+    let addresses = settings
+        .0
+        .iter()
+        .filter(|(_, setting)| setting.value.trim_end_matches("/tcp").ends_with(port));
     addresses
         .map(|(key, _)| key)
         .find_map(|key| Some(key.strip_prefix("entrypoints.")?.strip_suffix(".address")?.into()))
 }
 
 fn trusted(options: &mut BTreeMap<String, Setting>, feature: &str) -> Ranges {
-    let mut take =
-        |option| options.remove(&format!("{feature}.{option}")).map(|setting| setting.value).unwrap_or_default();
+    let mut take = |option| {
+        options
+            .remove(&format!("{feature}.{option}"))
+            .map(|setting| setting.value)
+            .unwrap_or_default()
+    };
     let (ranges, is_insecure) = (take("trustedips"), take("insecure") == "true");
-    list(if is_insecure { EVERYONE } else { &ranges }).map(Into::into).collect()
+    list(if is_insecure { EVERYONE } else { &ranges })
+        .map(Into::into)
+        .collect()
 }
 
 fn leave_rest(migration: &mut Migration, options: BTreeMap<String, Setting>) {
@@ -65,15 +78,22 @@ fn leave_rest(migration: &mut Migration, options: BTreeMap<String, Setting>) {
             _ if option.contains("redirect") => {
                 migration.leave(&name, "forceSSLRedirect redirects every route to HTTPS")
             }
-            _ => migration.leave(&name, "of an entry point, only the address and the trusted ranges are read"),
+            _ => migration.leave(
+                &name,
+                "of an entry point, only the address and the trusted ranges are read",
+            ),
         }
     }
 }
 
-/// Traefik has a list for each feature of each entry point, and tidegate has one.
+/// Merges the trusted ranges. Traefik has a list for each feature of each entry point, and tidegate has one.
 fn carry_trust(migration: &mut Migration, forwarded: &[Ranges], proxied: &[Ranges]) {
     let is_used = |lists: &[Ranges]| lists.iter().any(|ranges| !ranges.is_empty());
-    let lists: BTreeSet<_> = [forwarded, proxied].into_iter().filter(|lists| is_used(lists)).flatten().collect();
+    let lists: BTreeSet<_> = [forwarded, proxied]
+        .into_iter()
+        .filter(|lists| is_used(lists))
+        .flatten()
+        .collect();
     if lists.is_empty() {
         return;
     }
@@ -94,6 +114,10 @@ fn carry_trust(migration: &mut Migration, forwarded: &[Ranges], proxied: &[Range
     }
     if is_used(proxied) {
         migration.set("proxyProtocol", &clients::USE_PROXY_PROTOCOL, Ok(true.into()));
-        migration.note(Loss::Nuance, "proxyProtocol", "every connection must now begin with a PROXY header");
+        migration.note(
+            Loss::Nuance,
+            "proxyProtocol",
+            "every connection must now begin with a PROXY header",
+        );
     }
 }

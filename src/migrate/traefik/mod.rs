@@ -13,7 +13,8 @@ use crate::sources::manifest::items;
 
 const PROVIDER: &str = "providers.kubernetesingressnginx";
 
-/// A file, flags and Helm values all come down to dotted names in any letter case, with lists joined by commas.
+/// Traefik's settings by dotted name, in lower case, with lists joined by commas. A file, flags and Helm values all
+/// come down to that.
 #[derive(Default)]
 pub struct Settings(BTreeMap<String, Setting>);
 
@@ -45,7 +46,9 @@ impl Settings {
     }
 
     pub fn is_recognised(&self) -> bool {
-        self.0.keys().any(|key| is_under(key, "providers") || is_under(key, "entrypoints"))
+        self.0
+            .keys()
+            .any(|key| is_under(key, "providers") || is_under(key, "entrypoints"))
     }
 
     pub fn migrate(mut self) -> Migration {
@@ -54,12 +57,20 @@ impl Settings {
         provider::carry(&mut migration, &mut self);
         entry_points::carry(&mut migration, &mut self, listeners);
         if let Some(file) = self.take("configfile") {
-            migration.note(Loss::Guard, &file.name, format!("the settings are in {}; add that file", file.value));
+            migration.note(
+                Loss::Guard,
+                &file.name,
+                format!("the settings are in {}; add that file", file.value),
+            );
         }
         let section = |name: &str| {
-            let has_parts =
-                ["providers", "entrypoints", "ports"].iter().any(|each| is_under(&name.to_lowercase(), each));
-            name.split('.').take(1 + usize::from(has_parts)).collect::<Vec<_>>().join(".")
+            let has_parts = ["providers", "entrypoints", "ports"]
+                .iter()
+                .any(|each| is_under(&name.to_lowercase(), each));
+            name.split('.')
+                .take(1 + usize::from(has_parts))
+                .collect::<Vec<_>>()
+                .join(".")
         };
         let rest: BTreeSet<_> = self.0.values().map(|setting| section(&setting.name)).collect();
         if !rest.is_empty() {
@@ -85,24 +96,35 @@ impl Settings {
     }
 
     fn insert(&mut self, name: &str, value: String) {
-        self.0.insert(name.to_lowercase(), Setting { name: name.into(), value });
+        self.0.insert(
+            name.to_lowercase(),
+            Setting {
+                name: name.into(),
+                value,
+            },
+        );
     }
 
-    /// An empty value is the default, so it counts as none.
+    /// Takes a setting out. An empty value is the default, so it counts as none.
     fn take(&mut self, key: &str) -> Option<Setting> {
         self.0.remove(key).filter(|setting| !setting.value.is_empty())
     }
 
     /// The settings of a section that have a value, by the rest of their keys.
     fn take_under(&mut self, section: &str) -> BTreeMap<String, Setting> {
-        let taken =
-            self.0.extract_if(.., |key, _| is_under(key, section)).filter(|(_, setting)| !setting.value.is_empty());
-        taken.map(|(key, setting)| (key[section.len()..].trim_start_matches('.').into(), setting)).collect()
+        let taken = self
+            .0
+            .extract_if(.., |key, _| is_under(key, section))
+            .filter(|(_, setting)| !setting.value.is_empty());
+        taken
+            .map(|(key, setting)| (key[section.len()..].trim_start_matches('.').into(), setting))
+            .collect()
     }
 }
 
 fn is_under(key: &str, section: &str) -> bool {
-    key.strip_prefix(section).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    key.strip_prefix(section)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 fn list(text: &str) -> impl Iterator<Item = &str> {

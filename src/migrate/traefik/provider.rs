@@ -35,7 +35,11 @@ pub fn carry(migration: &mut Migration, settings: &mut Settings) {
             ("token", _) => migration.leave(name, "it is a secret; give it to --token, or in TIDEGATE_TOKEN"),
             ("publishservice", _) if !options.contains_key("publishstatusaddress") => {
                 migration.flag("publish-service", value);
-                migration.note(Loss::Nuance, name, "if this is Traefik's Service, name tidegate's instead");
+                migration.note(
+                    Loss::Nuance,
+                    name,
+                    "if this is Traefik's Service, name tidegate's instead",
+                );
             }
             ("publishservice", _) => migration.leave(name, "publishStatusAddress is used instead, as in Traefik"),
             ("publishservice.enabled" | "publishservice.pathoverride", _) => {
@@ -55,11 +59,15 @@ pub fn carry(migration: &mut Migration, settings: &mut Settings) {
     }
 }
 
-/// An option is spelled as the key of its setting, without the hyphens.
+/// Carries an option over to the field of its setting, whose key it spells without the hyphens.
 fn carry_field(migration: &mut Migration, name: &str, option: &str, value: &str) {
     let mut rows = table::rows().filter(|row| row.declaration().in_config_map || row.declaration().field.is_some());
     match rows.find(|row| row.declaration().key.replace('-', "") == option) {
-        Some(row) => migration.carry(name, row, &value.parse::<bool>().map_or_else(|_| value.into(), Json::from)),
+        Some(row) => migration.carry(
+            name,
+            row,
+            &value.parse::<bool>().map_or_else(|_| value.into(), Json::from),
+        ),
         None => {
             let near = table::nearest(option, table::settings().filter_map(|entry| entry.declaration().field));
             let hint = near.map(|near| format!("; did you mean {near}?")).unwrap_or_default();
@@ -72,26 +80,38 @@ fn carry_namespaces(migration: &mut Migration, namespaces: &str) {
     match list(namespaces).collect::<Vec<_>>()[..] {
         [] => {}
         [only] => migration.flag("watch-namespace", only),
-        ref all => {
-            migration.flag("watch-namespace-selector", &format!("kubernetes.io/metadata.name in ({})", all.join(",")))
-        }
+        ref all => migration.flag(
+            "watch-namespace-selector",
+            &format!("kubernetes.io/metadata.name in ({})", all.join(",")),
+        ),
     }
 }
 
 /// Traefik applies two limits, one after the other. The longer stands for both.
 fn carry_throttle(migration: &mut Migration, settings: &mut Settings) {
     let mut longest = Duration::ZERO;
-    for key in
-        [&format!("{PROVIDER}.throttleduration"), "providers.throttleduration", "providers.providersthrottleduration"]
-    {
-        let Some(Setting { name, value }) = settings.take(key) else { continue };
-        match value.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&value)) {
+    for key in [
+        &format!("{PROVIDER}.throttleduration"),
+        "providers.throttleduration",
+        "providers.providersthrottleduration",
+    ] {
+        let Some(Setting { name, value }) = settings.take(key) else {
+            continue;
+        };
+        match value
+            .parse()
+            .map(Duration::from_secs)
+            .or_else(|_| humantime::parse_duration(&value))
+        {
             Ok(duration) => longest = longest.max(duration),
             Err(_) => migration.leave(&name, format!("{value:?} is not a duration")),
         }
     }
     if !longest.is_zero() {
-        migration.flag("throttle-duration", &humantime::format_duration(longest).to_string().replace(' ', ""));
+        migration.flag(
+            "throttle-duration",
+            &humantime::format_duration(longest).to_string().replace(' ', ""),
+        );
     }
 }
 
@@ -107,6 +127,10 @@ fn carry_strategy(migration: &mut Migration, settings: &mut Settings) {
         };
     }
     if !strategy.is_empty() {
-        migration.set("ipAllowListStrategy", &clients::IP_ALLOW_LIST_STRATEGY, Ok(strategy.into()));
+        migration.set(
+            "ipAllowListStrategy",
+            &clients::IP_ALLOW_LIST_STRATEGY,
+            Ok(strategy.into()),
+        );
     }
 }

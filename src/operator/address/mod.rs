@@ -30,7 +30,13 @@ pub(super) async fn watch(context: Arc<Context>, found: impl Fn(Vec<Address>)) {
 /// An IP address or a name, spelled as the API server requires.
 fn parse(text: &str) -> Address {
     match text.parse::<IpAddr>() {
-        Ok(ip) => Address { ip: Some(ip.to_canonical().to_string()), ..Default::default() },
-        Err(_) => Address { hostname: Some(text.trim_end_matches('.').to_lowercase()), ..Default::default() },
+        Ok(ip) => Address {
+            ip: Some(ip.to_canonical().to_string()),
+            ..Default::default()
+        },
+        Err(_) => Address {
+            hostname: Some(text.trim_end_matches('.').to_lowercase()),
+            ..Default::default()
+        },
     }
 }

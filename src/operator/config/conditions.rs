@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use crate::compile::{Compiler, ConfigReport, Verdict};
+use crate::base::diagnostic::Verdict;
+use crate::compile::{Compiler, ConfigReport};
 use crate::operator::leases::Roster;
 use crate::operator::text;
 use crate::settings::status::{IngressCounts, LastAccepted, Problem, ProxyConfigStatus};
@@ -14,6 +15,7 @@ const LISTED: usize = 10;
 /// Whether a condition holds, its reason and its message.
 type Finding = (bool, &'static str, String);
 
+/// The status of a ProxyConfig that this install reads.
 pub fn in_use(
     stored: &ProxyConfigStatus,
     report: &ConfigReport,
@@ -33,12 +35,19 @@ pub fn in_use(
     ];
     ProxyConfigStatus {
         observed_generation: Some(report.generation),
-        conditions: findings.map(|(type_, finding)| condition(stored, report.generation, type_, finding)).into(),
+        conditions: findings
+            .map(|(type_, finding)| condition(stored, report.generation, type_, finding))
+            .into(),
         controller: None,
         last_accepted,
         replicas: Some(roster.len() as i64),
         updated_replicas: Some((roster.len() - behind.len()) as i64),
-        ingresses: Some(IngressCounts { served, warned, closed, refused }),
+        ingresses: Some(IngressCounts {
+            served,
+            warned,
+            closed,
+            refused,
+        }),
         problems,
         warnings: report.warnings.iter().take(LISTED).map(text::message).collect(),
     }
@@ -46,7 +55,11 @@ pub fn in_use(
 
 /// The status that an install leaves on an object that it no longer reads, so that another may take it over.
 pub fn unused(stored: &ProxyConfigStatus, generation: i64) -> ProxyConfigStatus {
-    let finding = (false, "Unused", "No install names this ProxyConfig in --config or in an IngressClass.".into());
+    let finding = (
+        false,
+        "Unused",
+        "No install names this ProxyConfig in --config or in an IngressClass.".into(),
+    );
     ProxyConfigStatus {
         observed_generation: Some(generation),
         conditions: vec![condition(stored, generation, "Ready", finding)],
@@ -64,15 +77,26 @@ fn last_accepted(stored: &ProxyConfigStatus, report: &ConfigReport) -> Option<La
         return serving;
     }
     // This replica may have missed a generation that an earlier leader accepted.
-    serving.into_iter().chain(stored.last_accepted.clone()).max_by_key(|accepted| accepted.generation)
+    serving
+        .into_iter()
+        .chain(stored.last_accepted.clone())
+        .max_by_key(|accepted| accepted.generation)
 }
 
 fn problems(compiler: &Compiler) -> Vec<Problem> {
     let describe = |key| {
         let report = compiler.ingress(key)?;
         let (_, message) = text::findings(&report).next()?;
-        let verdict = if report.verdict == Verdict::Closed { "Closed" } else { "Refused" };
-        Some(Problem { ingress: key.to_string(), verdict: verdict.into(), message })
+        let verdict = if report.verdict == Verdict::Closed {
+            "Closed"
+        } else {
+            "Refused"
+        };
+        Some(Problem {
+            ingress: key.to_string(),
+            verdict: verdict.into(),
+            message,
+        })
     };
     compiler.problems().take(LISTED).filter_map(describe).collect()
 }
@@ -87,22 +111,44 @@ fn accepted(report: &ConfigReport) -> Finding {
 
 fn resolved_refs(report: &ConfigReport) -> Finding {
     match &*report.unresolved {
-        [] => (true, "ResolvedRefs", "Everything that the spec in use names exists and is usable.".into()),
+        [] => (
+            true,
+            "ResolvedRefs",
+            "Everything that the spec in use names exists and is usable.".into(),
+        ),
         unresolved => (false, "UnresolvedRefs", text::summary(unresolved)),
     }
 }
 
 fn ready(report: &ConfigReport, last_accepted: Option<&LastAccepted>, behind: &[&str], roster: &Roster) -> Finding {
-    let failures = roster.iter().filter(|_| report.is_own).flat_map(|(name, replica)| {
-        replica.unbound.iter().map(move |failure| format!("{name} cannot listen on {failure}"))
-    });
-    let unbound = failures.collect::<Vec<_>>().join(" | ");
+    let mut failures = Vec::new();
+    // Only the install's own ProxyConfig declares ports.
+    if report.is_own {
+        for (name, replica) in roster {
+            for failure in &replica.unbound {
+                failures.push(format!("{name} cannot listen on {failure}"));
+            }
+        }
+    }
+    let unbound = failures.join(" | ");
     match (report.problems.is_empty(), last_accepted) {
         (true, _) if behind.is_empty() && !unbound.is_empty() => (false, "PortsUnavailable", text::message(unbound)),
         (true, _) if behind.is_empty() => (true, "Ready", "Every live replica serves this generation.".into()),
-        (true, _) => (false, "ReplicasBehind", text::message(format_args!("Waiting for {}.", behind.join(", ")))),
-        (false, Some(last)) => (false, "NotAccepted", format!("Generation {} is still served.", last.generation)),
-        (false, None) => (false, "NotAccepted", "No spec of this ProxyConfig has been accepted.".into()),
+        (true, _) => (
+            false,
+            "ReplicasBehind",
+            text::message(format_args!("Waiting for {}.", behind.join(", "))),
+        ),
+        (false, Some(last)) => (
+            false,
+            "NotAccepted",
+            format!("Generation {} is still served.", last.generation),
+        ),
+        (false, None) => (
+            false,
+            "NotAccepted",
+            "No spec of this ProxyConfig has been accepted.".into(),
+        ),
     }
 }
 
@@ -110,13 +156,20 @@ fn degraded(closed: i64, refused: i64, problems: &[Problem]) -> Finding {
     let Some(Problem { ingress, message, .. }) = problems.first() else {
         return (false, "AllServed", "No Ingress is closed or refused.".into());
     };
-    (true, "IngressProblems", format!("{closed} closed and {refused} refused. The first is {ingress}: {message}"))
+    (
+        true,
+        "IngressProblems",
+        format!("{closed} closed and {refused} refused. The first is {ingress}: {message}"),
+    )
 }
 
 fn condition(stored: &ProxyConfigStatus, generation: i64, type_: &str, finding: Finding) -> Condition {
     let (holds, reason, message) = finding;
     let status = if holds { "True" } else { "False" };
-    let unchanged = stored.conditions.iter().find(|old| old.type_ == type_ && old.status == status);
+    let unchanged = stored
+        .conditions
+        .iter()
+        .find(|old| old.type_ == type_ && old.status == status);
     Condition {
         type_: type_.into(),
         status: status.into(),

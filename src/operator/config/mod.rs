@@ -2,6 +2,7 @@
 
 mod conditions;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,23 +10,24 @@ use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PostParams};
 use kube::{Api, ResourceExt};
-use kube_runtime::controller::{self, Action, Controller};
-use kube_runtime::watcher;
+use kube_runtime::controller::{Action, Controller};
+use kube_runtime::{controller, watcher};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use super::api::{self, Error};
-use super::leases::{self, Roster};
-use super::pace::Pace;
-use super::{Context, metrics};
+use super::api::Error;
+use super::leases::{LeaseObservation, Roster};
+use super::rate_limiter::RateLimiter;
+use super::{Context, api, leases, metrics};
+use crate::compile::Compiler;
 use crate::settings::status::ProxyConfigStatus;
 
 const RETRY: Duration = Duration::from_secs(2);
 /// A burst of changes costs one reconcile in this time.
 const COALESCE: Duration = Duration::from_millis(200);
-/// The same for Ingresses, which change far more often, while no rollout waits for their counts.
+/// The time for changes of Ingresses, which come far more often, while no rollout waits for their counts.
 const COALESCE_INGRESSES: Duration = Duration::from_secs(1);
 
 /// Asks for every ProxyConfig to be reconciled.
@@ -57,7 +59,9 @@ struct Reconciler {
     /// This install's name in `status.controller`.
     install: String,
     roster: Mutex<Roster>,
-    pace: Pace,
+    /// The election Leases of other installs that have written a status.
+    others: Mutex<HashMap<String, LeaseObservation>>,
+    rate_limiter: RateLimiter,
 }
 
 pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Triggers {
@@ -67,7 +71,8 @@ pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Triggers
         configs: Api::all_with(context.client.clone(), &resource),
         install: format!("{}/{}", context.namespace, context.options.election.id),
         roster: Mutex::default(),
-        pace: Pace::new(1, 10),
+        others: Mutex::default(),
+        rate_limiter: RateLimiter::new(1, 10),
     });
     let (for_config, for_ingress) = (Trigger::default(), Trigger::default());
     tasks.spawn(leases::watch_roster(context.clone(), {
@@ -92,13 +97,17 @@ pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Triggers
             Err(error) => tracing::warn!(%error, "cannot reconcile ProxyConfigs; retrying"),
         }
     }));
-    Triggers { for_config, for_ingress }
+    Triggers {
+        for_config,
+        for_ingress,
+    }
 }
 
 impl Reconciler {
     async fn reconcile(&self, object: &DynamicObject) -> Result<Action, Error> {
         let stored = ProxyConfigStatus::deserialize(&object.data["status"]).unwrap_or_default();
-        let Some(status) = self.status_for(object, &stored).filter(|status| *status != stored) else {
+        let status = self.status_for(object, &stored, &*self.context.compiler.read().await);
+        let Some(status) = status.filter(|status| *status != stored) else {
             return Ok(Action::await_change());
         };
         if let Some(other) = stored.controller.as_ref().filter(|install| **install != self.install)
@@ -110,10 +119,13 @@ impl Reconciler {
 
         let mut updated = object.clone();
         updated.data["status"] = serde_json::to_value(status)?;
-        let written =
-            api::call(self.configs.replace_status(&object.name_any(), &PostParams::default(), &updated)).await;
+        let written = api::call(
+            self.configs
+                .replace_status(&object.name_any(), &PostParams::default(), &updated),
+        )
+        .await;
         // Waiting after the write, not before it, keeps what is written fresh.
-        self.pace.turn().await;
+        self.rate_limiter.turn().await;
         match written {
             Err(error) if !matches!(error.code(), Some(404 | 409)) => Err(error),
             // After a conflict the watch brings the newer version.
@@ -121,12 +133,22 @@ impl Reconciler {
         }
     }
 
-    /// `None` when there is nothing to say yet. Whatever changes that also triggers a reconcile.
-    fn status_for(&self, object: &DynamicObject, stored: &ProxyConfigStatus) -> Option<ProxyConfigStatus> {
+    /// The status that the object should have. `None` when there is nothing to say yet; whatever changes that also
+    /// triggers a reconcile.
+    fn status_for(
+        &self,
+        object: &DynamicObject,
+        stored: &ProxyConfigStatus,
+        compiler: &Compiler,
+    ) -> Option<ProxyConfigStatus> {
         let generation = object.metadata.generation?;
-        let compiler = self.context.compiler.read();
         let Some(report) = compiler.config(&object.name_any()) else {
-            return (stored.controller.as_ref() == Some(&self.install)).then(|| conditions::unused(stored, generation));
+            let was_ours = stored.controller.as_ref() == Some(&self.install);
+            return if was_ours {
+                Some(conditions::unused(stored, generation))
+            } else {
+                None
+            };
         };
         // A new spec is compiled before its references are fetched, and until then none looks unresolved.
         let is_published = self.context.serving.borrow().get(&report.uid) == Some(&generation);
@@ -136,16 +158,28 @@ impl Reconciler {
         let roster = self.roster.lock();
         let is_current = object.metadata.uid.as_ref() == Some(&report.uid) && generation == report.generation;
         // A roster without the leader itself is incomplete.
-        (is_current && roster.contains_key(&self.context.options.election.identity)).then(|| ProxyConfigStatus {
+        if !is_current || !roster.contains_key(&self.context.options.election.identity) {
+            return None;
+        }
+        Some(ProxyConfigStatus {
             controller: Some(self.install.clone()),
-            ..conditions::in_use(stored, &report, &roster, &compiler)
+            ..conditions::in_use(stored, &report, &roster, compiler)
         })
     }
 
+    /// Whether another install's election Lease is still being renewed.
     async fn is_alive(&self, install: &str) -> Result<bool, Error> {
-        let Some((namespace, election)) = install.split_once('/') else { return Ok(false) };
+        let Some((namespace, election)) = install.split_once('/') else {
+            return Ok(false);
+        };
         let lease =
             api::call(Api::<Lease>::namespaced(self.context.client.clone(), namespace).get_opt(election)).await?;
-        Ok(lease.is_some_and(|lease| !leases::remaining(&lease).is_zero()))
+        let mut others = self.others.lock();
+        let previous = others.remove(install);
+        let Some(lease) = lease else { return Ok(false) };
+        let observed = LeaseObservation::new(&lease, previous.as_ref());
+        let is_alive = observed.holds();
+        others.insert(install.to_owned(), observed);
+        Ok(is_alive)
     }
 }

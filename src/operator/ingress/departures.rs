@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::networking::v1::Ingress;
 use parking_lot::Mutex;
 
-use crate::compile::{Key, key_of};
+use crate::base::key::Key;
+use crate::references::key_of;
 
 #[derive(Default)]
 pub struct Departures(Mutex<HashMap<Key, (Instant, Arc<Ingress>)>>);

@@ -17,61 +17,90 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::notices::{Notice, notices};
-use super::queue::Reconciler;
-use crate::compile::Key;
-use crate::operator::api::{self, Error};
-use crate::operator::pace::Pace;
-use crate::operator::{Context, text};
+use crate::base::key::Key;
+use crate::compile::Compiler;
+use crate::operator::api::Error;
+use crate::operator::queue::Reconciler;
+use crate::operator::rate_limiter::RateLimiter;
+use crate::operator::{Context, api, text};
 
-const LONGEST_INSTANCE: usize = 128;
+const MAX_INSTANCE_LENGTH: usize = 128;
 
 pub struct Events {
     context: Arc<Context>,
-    told: Mutex<HashMap<Key, Told>>,
-    pace: Pace,
+    published: Mutex<HashMap<Key, Published>>,
+    rate_limiter: RateLimiter,
     /// Routine Sync Events past this rate are dropped, so that a mass edit cannot bury a warning.
-    routine: Pace,
+    routine: RateLimiter,
 }
 
+/// What has been published about one Ingress.
 #[derive(Default)]
-struct Told {
+struct Published {
     ids: Vec<u64>,
     /// The last leader may have published what is still to be told.
     inherited: bool,
+    /// Its last notices had a warning.
     troubled: bool,
 }
 
 impl Events {
     pub(in crate::operator) fn new(context: Arc<Context>) -> Self {
-        Self { context, told: Mutex::default(), pace: Pace::new(20, 100), routine: Pace::new(2, 50) }
+        Self {
+            context,
+            published: Mutex::default(),
+            rate_limiter: RateLimiter::new(20, 100),
+            routine: RateLimiter::new(2, 50),
+        }
     }
 
     /// Takes over an Ingress at the start of a term. It gets a Sync Event only if it may be new since the last.
-    pub fn inherit(&self, key: &Key) {
-        let Some((ingress, notices)) = self.notices(key) else { return };
+    pub fn inherit(&self, key: &Key, compiler: &Compiler) {
+        let Some((ingress, notices)) = self.notices(key, compiler) else {
+            return;
+        };
         let handover = self.context.options.election.ttl.as_secs() as i64 * 2;
         let new_since = Timestamp::now().as_second() - handover;
-        let is_old = ingress.creation_timestamp().is_some_and(|created| created.0.as_second() < new_since);
-        let ids = notices.iter().filter(|notice| is_old && notice.is_sync()).map(|notice| notice.id).collect();
-        self.told.lock().insert(key.clone(), Told { ids, inherited: true, troubled: false });
+        let is_old = ingress
+            .creation_timestamp()
+            .is_some_and(|created| created.0.as_second() < new_since);
+        let ids = notices
+            .iter()
+            .filter(|notice| is_old && notice.is_sync())
+            .map(|notice| notice.id)
+            .collect();
+        self.published.lock().insert(
+            key.clone(),
+            Published {
+                ids,
+                inherited: true,
+                troubled: false,
+            },
+        );
     }
 
-    fn notices(&self, key: &Key) -> Option<(Arc<Ingress>, Vec<Notice>)> {
-        let report = self.context.compiler.read().ingress(key)?;
+    fn notices(&self, key: &Key, compiler: &Compiler) -> Option<(Arc<Ingress>, Vec<Notice>)> {
+        let report = compiler.ingress(key)?;
         let notices = notices(&report, self.context.options.sync_events);
         Some((report.object, notices))
     }
 
     async fn publish(&self, key: &Key, ingress: &Ingress, notice: &Notice, inherited: bool) -> Result<(), Error> {
         let events = Api::<Event>::namespaced(self.context.client.clone(), &key.namespace);
-        let name = text::derived_name(&key.name, &[&ingress.uid().unwrap_or_default(), notice.reason, &notice.note]);
-        self.pace.turn().await;
+        let name = text::derived_name(
+            &key.name,
+            &[&ingress.uid().unwrap_or_default(), notice.reason, &notice.note],
+        );
+        self.rate_limiter.turn().await;
         if inherited && api::call(events.get_opt(&name)).await?.is_some() {
             return Ok(());
         }
         let now = MicroTime(Timestamp::now());
         let event = Event {
-            metadata: ObjectMeta { name: Some(name.clone()), ..Default::default() },
+            metadata: ObjectMeta {
+                name: Some(name.clone()),
+                ..Default::default()
+            },
             regarding: Some(ingress.object_ref(&())),
             type_: Some(if notice.is_sync() { "Normal" } else { "Warning" }.into()),
             reason: Some(notice.reason.into()),
@@ -87,62 +116,83 @@ impl Events {
                 let first = api::call(events.get(&name)).await?;
                 let count = first.series.map_or(1, |series| series.count).saturating_add(1);
                 let patch = Patch::Merge(json!({"series": EventSeries { count, last_observed_time: now }}));
-                api::call(events.patch(&name, &PatchParams::default(), &patch)).await.map(drop)
+                api::call(events.patch(&name, &PatchParams::default(), &patch))
+                    .await
+                    .map(drop)
             }
+            // No Event can be made there any more, and the Ingress is about to go.
+            Err(Error::NamespaceTerminating) => Ok(()),
             created => created.map(drop),
         }
     }
 
+    /// Marks a notice as published. `None` if it already was; otherwise whether the last leader may have published it.
+    fn mark(&self, key: &Key, id: u64) -> Option<bool> {
+        let mut all_published = self.published.lock();
+        let published = all_published.get_mut(key)?;
+        if published.ids.contains(&id) {
+            return None;
+        }
+        published.ids.push(id);
+        Some(published.inherited)
+    }
+
     fn instance(&self) -> String {
-        self.context.options.election.identity.chars().take(LONGEST_INSTANCE).collect()
+        let identity = &self.context.options.election.identity;
+        identity.chars().take(MAX_INSTANCE_LENGTH).collect()
     }
 }
 
 impl Reconciler for Events {
+    type Object = Ingress;
     const NAME: &str = "ingress_events";
 
-    fn is_due(&self, key: &Key) -> bool {
-        let notices = self.notices(key);
-        let mut all_told = self.told.lock();
+    fn is_due(&self, key: &Key, compiler: &Compiler) -> bool {
+        let notices = self.notices(key, compiler);
+        let mut all_published = self.published.lock();
         let Some((_, notices)) = notices else {
-            all_told.remove(key);
+            all_published.remove(key);
             return false;
         };
-        let told = all_told.entry(key.clone()).or_default();
+        let published = all_published.entry(key.clone()).or_default();
         // A problem that went away is news again when it returns.
-        told.ids.retain(|id| notices.iter().any(|notice| notice.id == *id));
-        let was_troubled = std::mem::replace(&mut told.troubled, notices.iter().any(|notice| !notice.is_sync()));
+        published.ids.retain(|id| notices.iter().any(|notice| notice.id == *id));
+        let was_troubled = published.troubled;
+        published.troubled = notices.iter().any(|notice| !notice.is_sync());
+        let is_routine = !was_troubled && !published.troubled;
         if let [sync] = &*notices
-            && !(was_troubled || told.troubled || told.ids.contains(&sync.id) || self.routine.try_turn())
+            && is_routine
+            && !published.ids.contains(&sync.id)
+            && !self.routine.try_turn()
         {
-            told.ids.push(sync.id);
+            // It is dropped, by counting as published.
+            published.ids.push(sync.id);
         }
-        let is_due = notices.iter().any(|notice| !told.ids.contains(&notice.id));
-        told.inherited &= is_due;
+        let is_due = notices.iter().any(|notice| !published.ids.contains(&notice.id));
+        published.inherited &= is_due;
         is_due
     }
 
     async fn reconcile(&self, key: &Key) -> Result<Action, Error> {
-        let Some((ingress, notices)) = self.notices(key) else { return Ok(Action::await_change()) };
+        let notices = self.notices(key, &*self.context.compiler.read().await);
+        let Some((ingress, notices)) = notices else {
+            return Ok(Action::await_change());
+        };
         for notice in notices {
             // Marked before the call, so that a change during it can unmark it.
-            let Some(inherited) = self.told.lock().get_mut(key).and_then(|told| told.mark(notice.id)) else { continue };
+            let Some(inherited) = self.mark(key, notice.id) else {
+                continue;
+            };
             if let Err(error) = self.publish(key, &ingress, &notice, inherited).await {
-                self.told.lock().entry(key.clone()).and_modify(|told| told.ids.retain(|id| *id != notice.id));
+                if let Some(published) = self.published.lock().get_mut(key) {
+                    published.ids.retain(|id| *id != notice.id);
+                }
                 return Err(error);
             }
         }
-        self.told.lock().entry(key.clone()).and_modify(|told| told.inherited = false);
+        if let Some(published) = self.published.lock().get_mut(key) {
+            published.inherited = false;
+        }
         Ok(Action::await_change())
-    }
-}
-
-impl Told {
-    /// `None` if it has been told; otherwise whether it is inherited.
-    fn mark(&mut self, id: u64) -> Option<bool> {
-        (!self.ids.contains(&id)).then(|| {
-            self.ids.push(id);
-            self.inherited
-        })
     }
 }

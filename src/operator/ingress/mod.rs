@@ -3,20 +3,20 @@
 mod departures;
 mod events;
 mod notices;
-mod queue;
 mod status;
 
 use std::sync::Arc;
 
-use tokio::task::JoinSet;
-
 pub use departures::Departures;
 use events::Events;
-use queue::Queue;
 use status::Status;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
 
+use super::queue::Queue;
 use super::{Context, address};
-use crate::compile::Key;
+use crate::base::key::Key;
+use crate::compile::Compiler;
 
 pub struct Reconcilers {
     status: Arc<Queue<Status>>,
@@ -24,31 +24,44 @@ pub struct Reconcilers {
 }
 
 impl Reconcilers {
-    pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Self {
+    pub(super) fn start(context: &Arc<Context>, compiler: &Compiler, tasks: &mut JoinSet<()>) -> Self {
         let events = Queue::start(Events::new(context.clone()), tasks);
-        for key in all_keys(context) {
-            events.reconciler.inherit(&key);
-            events.consider(&key);
+        for key in compiler.ingresses() {
+            events.reconciler.inherit(key, compiler);
+            events.consider(key, compiler);
         }
 
         let status = Queue::start(Status::new(context.clone()), tasks);
+        let addresses_changed = Arc::new(Notify::new());
+        tasks.spawn(reconsider_all(
+            context.clone(),
+            status.clone(),
+            addresses_changed.clone(),
+        ));
         tasks.spawn(address::watch(context.clone(), {
-            let (context, status) = (context.clone(), status.clone());
+            let status = status.clone();
             move |addresses| {
                 if status.reconciler.publish(addresses) {
-                    all_keys(&context).iter().chain(&context.departures.keys()).for_each(|key| status.consider(key));
+                    addresses_changed.notify_one();
                 }
             }
         }));
         Self { status, events }
     }
 
-    pub fn changed(&self, key: &Key) {
-        self.status.consider(key);
-        self.events.consider(key);
+    pub fn changed(&self, key: &Key, compiler: &Compiler) {
+        self.status.consider(key, compiler);
+        self.events.consider(key, compiler);
     }
 }
 
-fn all_keys(context: &Context) -> Vec<Key> {
-    context.compiler.read().ingresses().cloned().collect()
+/// Looks at the status of every Ingress each time that the addresses change.
+async fn reconsider_all(context: Arc<Context>, status: Arc<Queue<Status>>, addresses_changed: Arc<Notify>) {
+    loop {
+        addresses_changed.notified().await;
+        let compiler = context.compiler.read().await;
+        for key in compiler.ingresses().chain(&context.departures.keys()) {
+            status.consider(key, &compiler);
+        }
+    }
 }

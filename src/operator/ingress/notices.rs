@@ -2,7 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::compile::{IngressReport, Severity, Verdict};
+use crate::base::diagnostic::{Severity, Verdict};
+use crate::compile::IngressReport;
 use crate::operator::text;
 
 /// How many of an Ingress's diagnostics become Events.
@@ -24,22 +25,41 @@ impl Notice {
 
 pub fn notices(report: &IngressReport, sync_events: bool) -> Vec<Notice> {
     let metadata = &report.object.metadata;
-    let warning = |reason, note: String| Notice { id: hash((&metadata.uid, reason, &note)), reason, note };
+    let warning = |reason, note: String| Notice {
+        id: hash((&metadata.uid, reason, &note)),
+        reason,
+        note,
+    };
     let mut notices = Vec::new();
     if sync_events && matches!(report.verdict, Verdict::Served | Verdict::Warned) {
-        let note = if report.verdict == Verdict::Served { "Served." } else { "Served, with warnings." };
+        let note = if report.verdict == Verdict::Served {
+            "Served."
+        } else {
+            "Served, with warnings."
+        };
         // An edit of the annotations alone does not move the generation.
         let id = hash((&metadata.uid, metadata.generation, &metadata.annotations, note));
-        notices.push(Notice { reason: SYNC, note: note.into(), id });
+        notices.push(Notice {
+            reason: SYNC,
+            note: note.into(),
+            id,
+        });
     }
-    notices.extend(text::findings(report).take(LISTED).map(|(diagnostic, note)| match diagnostic.severity {
-        Severity::Refuses => warning("Refused", note),
-        Severity::Closes => warning("Closed", note),
-        Severity::Warning if diagnostic.missing_reference => warning("MissingReference", note),
-        Severity::Warning => warning("NotApplied", note),
-    }));
+    notices.extend(
+        text::findings(report)
+            .take(LISTED)
+            .map(|(diagnostic, note)| match diagnostic.severity {
+                Severity::Refuses => warning("Refused", note),
+                Severity::Closes => warning("Closed", note),
+                Severity::Warning if diagnostic.code.is_about_reference() => warning("MissingReference", note),
+                Severity::Warning => warning("NotApplied", note),
+            }),
+    );
     if let Some(more @ 1..) = report.diagnostics.len().checked_sub(LISTED) {
-        notices.push(warning("MoreProblems", format!("{more} more are not shown; `tidegate check` lists them all.")));
+        notices.push(warning(
+            "MoreProblems",
+            format!("{more} more are not shown; `tidegate check` lists them all."),
+        ));
     }
     notices
 }

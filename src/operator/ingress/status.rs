@@ -11,11 +11,13 @@ use kube_runtime::controller::Action;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::queue::Reconciler;
-use crate::compile::{Key, Verdict};
-use crate::operator::Context;
-use crate::operator::api::{self, Error, FIELD_MANAGER};
-use crate::operator::pace::Pace;
+use crate::base::diagnostic::Verdict;
+use crate::base::key::Key;
+use crate::compile::Compiler;
+use crate::operator::api::{Error, FIELD_MANAGER};
+use crate::operator::queue::Reconciler;
+use crate::operator::rate_limiter::RateLimiter;
+use crate::operator::{Context, api};
 
 const WRITES_PER_SECOND: u32 = 100;
 const CONFLICT_RETRY: Duration = Duration::from_secs(1);
@@ -25,7 +27,7 @@ pub struct Status {
     /// Empty until an address is known.
     addresses: Mutex<Arc<[Address]>>,
     written: Mutex<HashMap<Key, Written>>,
-    pace: Pace,
+    rate_limiter: RateLimiter,
 }
 
 /// The last write of the present addresses to an Ingress.
@@ -44,11 +46,17 @@ enum Work {
 
 impl Status {
     pub(in crate::operator) fn new(context: Arc<Context>) -> Self {
-        let pace = Pace::new(WRITES_PER_SECOND, WRITES_PER_SECOND);
-        Self { context, addresses: Mutex::default(), written: Mutex::default(), pace }
+        let rate_limiter = RateLimiter::new(WRITES_PER_SECOND, WRITES_PER_SECOND);
+        Self {
+            context,
+            addresses: Mutex::default(),
+            written: Mutex::default(),
+            rate_limiter,
+        }
     }
 
-    /// Says whether the addresses changed. None at all is no change: a blank status would take DNS records with it.
+    /// Sets the addresses, and returns whether they changed. None at all is no change: a blank status would take DNS
+    /// records with it.
     pub fn publish(&self, addresses: Vec<Address>) -> bool {
         let mut published = self.addresses.lock();
         let changed = !addresses.is_empty() && **published != *addresses;
@@ -60,9 +68,10 @@ impl Status {
         changed
     }
 
-    fn work(&self, key: &Key, addresses: &[Address]) -> Option<Work> {
+    /// What there is to write to an Ingress, if anything.
+    fn work(&self, key: &Key, compiler: &Compiler, addresses: &[Address]) -> Option<Work> {
         let departures = &self.context.departures;
-        let Some(report) = self.context.compiler.read().ingress(key) else {
+        let Some(report) = compiler.ingress(key) else {
             self.written.lock().remove(key);
             let departed = departures.get(key)?;
             if shown(&departed).iter().any(|address| addresses.contains(address)) {
@@ -81,17 +90,31 @@ impl Status {
         // As in ingress-nginx, an Ingress that was never loaded gets no address, and so no DNS record.
         let never_served = report.verdict == Verdict::Refused && !report.serving_previous && shown.is_empty();
         let version = &report.object.metadata.resource_version;
-        let just_written = self.written.lock().get(key).is_some_and(|written| written.replaced == *version);
-        (!(addresses.is_empty() || is_current || never_served || just_written)).then_some(Work::Publish(report.object))
+        let just_written = self
+            .written
+            .lock()
+            .get(key)
+            .is_some_and(|written| written.replaced == *version);
+        if addresses.is_empty() || is_current || never_served || just_written {
+            return None;
+        }
+        Some(Work::Publish(report.object))
     }
 
     async fn write(&self, key: &Key, ingress: &Ingress, addresses: &Arc<[Address]>) -> Result<Action, Error> {
         let uid = &ingress.metadata.uid;
-        let earlier =
-            self.written.lock().get(key).filter(|written| written.uid == *uid).map(|written| written.repaired);
+        let earlier = self
+            .written
+            .lock()
+            .get(key)
+            .filter(|written| written.uid == *uid)
+            .map(|written| written.repaired);
         // Two controllers that both claim an Ingress would otherwise overwrite each other without pause.
         let interval = self.context.options.status_interval;
-        if let Some(wait) = earlier.flatten().and_then(|repaired| interval.checked_sub(repaired.elapsed())) {
+        if let Some(wait) = earlier
+            .flatten()
+            .and_then(|repaired| interval.checked_sub(repaired.elapsed()))
+        {
             tracing::warn!(ingress = %key, "another controller keeps changing this Ingress's address");
             return Ok(Action::requeue(wait));
         }
@@ -105,7 +128,11 @@ impl Status {
             Err(error) if error.code() == Some(409) => return Ok(Action::requeue(CONFLICT_RETRY)),
             Err(error) if error.code() != Some(404) => return Err(error),
             Ok(()) if *self.addresses.lock() == *addresses => {
-                let written = Written { uid: uid.clone(), replaced, repaired: earlier.map(|_| Instant::now()) };
+                let written = Written {
+                    uid: uid.clone(),
+                    replaced,
+                    repaired: earlier.map(|_| Instant::now()),
+                };
                 self.written.lock().insert(key.clone(), written);
             }
             _ => {}
@@ -113,9 +140,12 @@ impl Status {
         Ok(Action::await_change())
     }
 
-    /// The tests in the patch fail once the Ingress's new controller has written its own address.
+    /// Takes our addresses out of an Ingress. The tests in the patch fail once its new controller has written its own.
     async fn withdraw(&self, key: &Key, ingress: &Ingress, addresses: &[Address]) -> Result<Action, Error> {
-        let kept: Vec<_> = shown(ingress).iter().filter(|address| !addresses.contains(address)).collect();
+        let kept: Vec<_> = shown(ingress)
+            .iter()
+            .filter(|address| !addresses.contains(address))
+            .collect();
         let patch = json!([
             {"op": "test", "path": "/metadata/uid", "value": ingress.metadata.uid},
             {"op": "test", "path": "/status/loadBalancer/ingress", "value": shown(ingress)},
@@ -130,23 +160,32 @@ impl Status {
 
     async fn patch(&self, key: &Key, patch: Patch<Value>) -> Result<(), Error> {
         let ingresses = Api::<Ingress>::namespaced(self.context.client.clone(), &key.namespace);
-        let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
-        api::call(ingresses.patch_status(&key.name, &parameters, &patch)).await.map(drop)
+        let parameters = PatchParams {
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..Default::default()
+        };
+        api::call(ingresses.patch_status(&key.name, &parameters, &patch))
+            .await
+            .map(drop)
     }
 }
 
 impl Reconciler for Status {
+    type Object = Ingress;
     const NAME: &str = "ingress_status";
 
-    fn is_due(&self, key: &Key) -> bool {
+    fn is_due(&self, key: &Key, compiler: &Compiler) -> bool {
         let addresses = self.addresses.lock().clone();
-        self.work(key, &addresses).is_some()
+        self.work(key, compiler, &addresses).is_some()
     }
 
     async fn reconcile(&self, key: &Key) -> Result<Action, Error> {
-        self.pace.turn().await;
+        self.rate_limiter.turn().await;
+        let compiler = self.context.compiler.read().await;
         let addresses = self.addresses.lock().clone();
-        match self.work(key, &addresses) {
+        let work = self.work(key, &compiler, &addresses);
+        drop(compiler);
+        match work {
             Some(Work::Publish(ingress)) => self.write(key, &ingress, &addresses).await,
             Some(Work::Withdraw(ingress)) => self.withdraw(key, &ingress, &addresses).await,
             None => Ok(Action::await_change()),
@@ -156,5 +195,7 @@ impl Reconciler for Status {
 
 fn shown(ingress: &Ingress) -> &[Address] {
     let balancer = ingress.status.as_ref().and_then(|status| status.load_balancer.as_ref());
-    balancer.and_then(|balancer| balancer.ingress.as_deref()).unwrap_or_default()
+    balancer
+        .and_then(|balancer| balancer.ingress.as_deref())
+        .unwrap_or_default()
 }

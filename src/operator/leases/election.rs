@@ -13,14 +13,19 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{RELEASE_DEADLINE, RETRY, Sighting, note_failure};
+use super::{LeaseObservation, RELEASE_DEADLINE, RETRY, note_failure};
 use crate::operator::api::{self, Error};
 use crate::operator::{Context, Election, metrics};
 
 /// Competes for the Lease until `stop`, then hands it on.
 pub async fn campaign(context: Arc<Context>, elected: watch::Sender<bool>, stop: CancellationToken) {
     let leases = Api::namespaced(context.client.clone(), &context.namespace);
-    let mut candidate = Candidate { leases, election: &context.options.election, elected, rival: None };
+    let mut candidate = Candidate {
+        leases,
+        election: &context.options.election,
+        elected,
+        rival: None,
+    };
     stop.run_until_cancelled(candidate.compete()).await;
     candidate.announce(false);
     if let Ok(Err(error)) = timeout(RELEASE_DEADLINE, candidate.release()).await {
@@ -32,7 +37,7 @@ struct Candidate<'a> {
     leases: Api<Lease>,
     election: &'a Election,
     elected: watch::Sender<bool>,
-    rival: Option<Sighting>,
+    rival: Option<LeaseObservation>,
 }
 
 impl Candidate<'_> {
@@ -41,18 +46,23 @@ impl Candidate<'_> {
         let period = election.ttl / 3;
         // The watch makes a handover immediate. Without it, polling still finds out.
         let held_by_us = |lease: &Option<Lease>| lease.as_ref().and_then(holder) == Some(&election.identity);
-        let mut news = api::watch_named(&self.leases, &election.id).filter(|lease| ready(!held_by_us(lease)));
+        let mut news = api::watch_named("the election Lease", &self.leases, &election.id)
+            .filter(|lease| ready(!held_by_us(lease)));
         let mut leading_until = None;
         let mut failing = false;
         loop {
             let began = Instant::now();
-            let attempt = timeout(period, self.attempt()).await.unwrap_or_else(|late| Err(late.into()));
+            let attempt = timeout(period, self.attempt())
+                .await
+                .unwrap_or_else(|late| Err(late.into()));
             note_failure(&mut failing, &election.id, &attempt);
             // An attempt takes a period at most, so a leader that cannot renew steps down before a rival may start.
             let next = match attempt {
                 Ok(won) => {
-                    leading_until = won.then_some(began + period * 2);
-                    self.rival.as_ref().map_or(began + period, |rival| rival.expires.min(began + period))
+                    leading_until = if won { Some(began + period * 2) } else { None };
+                    self.rival
+                        .as_ref()
+                        .map_or(began + period, |rival| rival.expires.min(began + period))
                 }
                 Err(_) => Instant::now() + RETRY.min(period / 2),
             };
@@ -64,13 +74,16 @@ impl Candidate<'_> {
         }
     }
 
-    /// Takes or renews the Lease if it may.
+    /// Takes or renews the Lease if it may. Returns whether this replica holds it.
     async fn attempt(&mut self) -> Result<bool, Error> {
         let Election { id, identity, ttl, .. } = self.election;
         let mut lease = self.leases.get_opt(id).await?.unwrap_or_default();
         let ours = holder(&lease) == Some(identity);
-        self.rival = (holder(&lease).is_some() && !ours).then(|| Sighting::new(&lease, self.rival.as_ref()));
-        if self.rival.as_ref().is_some_and(|rival| Instant::now() < rival.expires) {
+        let previous = self.rival.take();
+        if holder(&lease).is_some() && !ours {
+            self.rival = Some(LeaseObservation::new(&lease, previous.as_ref()));
+        }
+        if self.rival.as_ref().is_some_and(LeaseObservation::holds) {
             return Ok(false);
         }
 
@@ -89,31 +102,47 @@ impl Candidate<'_> {
         };
         match written.map_err(Error::from) {
             Err(error) if error.code() == Some(409) && !ours => Ok(false),
-            written => written.map(|_| {
+            Err(error) => Err(error),
+            Ok(_) => {
                 self.rival = None;
-                true
-            }),
+                Ok(true)
+            }
         }
     }
 
-    /// The times stay, so that a second install sees this one as alive during the handover.
+    /// Gives the Lease up. Its duration stays, so that a second install sees this one as alive during the handover.
     async fn release(&self) -> kube::Result<()> {
-        let Some(mut lease) = self.leases.get_opt(&self.election.id).await? else { return Ok(()) };
+        let Some(mut lease) = self.leases.get_opt(&self.election.id).await? else {
+            return Ok(());
+        };
         if holder(&lease) == Some(&self.election.identity) {
             lease.spec.get_or_insert_default().holder_identity = None;
-            self.leases.replace(&self.election.id, &PostParams::default(), &lease).await?;
+            self.leases
+                .replace(&self.election.id, &PostParams::default(), &lease)
+                .await?;
         }
         Ok(())
     }
 
     fn announce(&self, leading: bool) {
-        if self.elected.send_if_modified(|was| std::mem::replace(was, leading) != leading) {
-            tracing::info!(lease = self.election.id, "{} leading", if leading { "started" } else { "stopped" });
-            metrics::leading(&self.election.id, leading);
+        if *self.elected.borrow() == leading {
+            return;
         }
+        self.elected.send_replace(leading);
+        tracing::info!(
+            lease = self.election.id,
+            "{} leading",
+            if leading { "started" } else { "stopped" }
+        );
+        metrics::leading(&self.election.id, leading);
     }
 }
 
 fn holder(lease: &Lease) -> Option<&String> {
-    lease.spec.as_ref()?.holder_identity.as_ref().filter(|holder| !holder.is_empty())
+    lease
+        .spec
+        .as_ref()?
+        .holder_identity
+        .as_ref()
+        .filter(|holder| !holder.is_empty())
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::FutureExt;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -23,7 +22,7 @@ pub const ELECTION_LABEL: &str = "tidegate.dev/election";
 pub const SERVING_ANNOTATION: &str = "tidegate.dev/serving";
 pub const UNBOUND_ANNOTATION: &str = "tidegate.dev/unbound";
 /// A Lease names no more ports than a condition has room for.
-const MOST_UNBOUND: usize = 10;
+const MAX_UNBOUND: usize = 10;
 
 /// The generation of each ProxyConfig, by uid, that a replica serves.
 pub type Serving = BTreeMap<String, i64>;
@@ -38,10 +37,13 @@ pub async fn heartbeat(context: Arc<Context>, stop: CancellationToken) {
     let (mut serving, mut unbound) = (context.serving.subscribe(), context.unbound.clone());
     while !stop.is_cancelled() {
         let reported = serving.borrow_and_update().clone();
-        let ports: Vec<_> = unbound.borrow_and_update().iter().take(MOST_UNBOUND).cloned().collect();
+        let ports: Vec<_> = unbound.borrow_and_update().iter().take(MAX_UNBOUND).cloned().collect();
         let renewal = timeout(period, renew(&leases, &name, election, &reported, &ports));
         // A renewal in flight is given time to land, or it could bring the Lease back after the deletion.
-        let abandon = async { tokio::time::sleep(stop.cancelled().map(|()| RELEASE_DEADLINE).await).await };
+        let abandon = async {
+            stop.cancelled().await;
+            tokio::time::sleep(RELEASE_DEADLINE).await;
+        };
         tokio::select! {
             result = renewal => note_failure(&mut failing, &name, &result.unwrap_or_else(|late| Err(late.into()))),
             () = abandon => return,
@@ -52,7 +54,8 @@ pub async fn heartbeat(context: Arc<Context>, stop: CancellationToken) {
                 Ok(()) = unbound.changed() => {}
             }
         };
-        stop.run_until_cancelled(timeout(if failing { RETRY.min(period) } else { period }, news)).await;
+        stop.run_until_cancelled(timeout(if failing { RETRY.min(period) } else { period }, news))
+            .await;
     }
     if let Ok(Err(error)) = timeout(RELEASE_DEADLINE, leases.delete(&name, &DeleteParams::default())).await {
         tracing::warn!(%error, "cannot delete this replica's Lease; it will expire");
@@ -60,9 +63,13 @@ pub async fn heartbeat(context: Arc<Context>, stop: CancellationToken) {
 }
 
 /// Makes the Lease say at once what the replica now serves.
-pub fn note_serving(context: &Context) {
-    let now = serving(&context.compiler.read());
-    context.serving.send_if_modified(|before| std::mem::replace(before, now) != *before);
+pub fn note_serving(context: &Context, compiler: &Compiler) {
+    let now = serving(compiler);
+    context.serving.send_if_modified(|before| {
+        let has_changed = *before != now;
+        *before = now;
+        has_changed
+    });
 }
 
 fn serving(compiler: &Compiler) -> Serving {
@@ -70,7 +77,10 @@ fn serving(compiler: &Compiler) -> Serving {
         return Serving::new();
     }
     let reports = compiler.configs().into_iter().filter_map(|name| compiler.config(&name));
-    reports.filter(|report| report.problems.is_empty()).map(|report| (report.uid, report.generation)).collect()
+    reports
+        .filter(|report| report.problems.is_empty())
+        .map(|report| (report.uid, report.generation))
+        .collect()
 }
 
 async fn renew(
@@ -94,6 +104,8 @@ async fn renew(
             "renewTime": MicroTime(Timestamp::now()),
         },
     });
-    leases.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(lease)).await?;
+    leases
+        .patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(lease))
+        .await?;
     Ok(())
 }

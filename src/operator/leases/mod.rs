@@ -6,7 +6,6 @@ mod roster;
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use tokio::time::Instant;
 
@@ -24,28 +23,23 @@ fn duration(lease: &Lease) -> Duration {
     Duration::from_secs(seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or(0))
 }
 
-/// How long a Lease still holds, going by its writer's clock.
-pub fn remaining(lease: &Lease) -> Duration {
-    let Some(renewed) = lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref()) else { return Duration::ZERO };
-    duration(lease).saturating_sub(Timestamp::now().duration_since(renewed.0).try_into().unwrap_or_default())
-}
-
-/// When a Lease runs out by this replica's clock, since the nodes' clocks need not agree.
-struct Sighting {
+/// When a Lease runs out by this replica's clock: its whole duration after this version was first seen.
+/// The nodes' clocks need not agree, so `renewTime` is never read.
+pub(super) struct LeaseObservation {
     version: Option<String>,
     expires: Instant,
 }
 
-impl Sighting {
-    fn new(lease: &Lease, previous: Option<&Self>) -> Self {
+impl LeaseObservation {
+    pub fn new(lease: &Lease, previous: Option<&Self>) -> Self {
         let version = lease.metadata.resource_version.clone();
-        let expires = match previous {
-            Some(previous) if previous.version == version => previous.expires,
-            Some(_) => Instant::now() + duration(lease),
-            // After an outage every Lease is old, so its holder gets the time for a retry.
-            None => Instant::now() + remaining(lease).max(RETRY * 2),
-        };
+        let unchanged = previous.filter(|previous| previous.version == version);
+        let expires = unchanged.map_or_else(|| Instant::now() + duration(lease), |previous| previous.expires);
         Self { version, expires }
+    }
+
+    pub fn holds(&self) -> bool {
+        Instant::now() < self.expires
     }
 }
 
@@ -72,12 +66,22 @@ mod tests {
     }
 
     #[test]
-    fn a_renewal_counts_whatever_the_writers_clock_says() {
-        let soon = Instant::now() + Duration::from_secs(1800);
-        let first = Sighting::new(&lease("1", "2001"), None);
-        assert!(first.expires < soon);
-        assert_eq!(Sighting::new(&lease("1", "2001"), Some(&first)).expires, first.expires);
-        assert!(Sighting::new(&lease("2", "2001"), Some(&first)).expires > soon);
-        assert_eq!(remaining(&lease("3", "2999")), Duration::from_secs(3600));
+    fn a_lease_holds_for_its_duration_whatever_the_writers_clock_says() {
+        let hour = Duration::from_secs(3600);
+        for year in ["2001", "2999"] {
+            let before = Instant::now();
+            let first = LeaseObservation::new(&lease("1", year), None);
+            assert!(
+                (before + hour..=Instant::now() + hour).contains(&first.expires),
+                "{year}"
+            );
+
+            let expired = LeaseObservation {
+                expires: before,
+                ..first
+            };
+            assert!(!LeaseObservation::new(&lease("1", year), Some(&expired)).holds());
+            assert!(LeaseObservation::new(&lease("2", year), Some(&expired)).holds());
+        }
     }
 }

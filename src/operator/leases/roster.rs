@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use futures::StreamExt;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DeleteParams, Preconditions};
 use kube::{Api, ResourceExt};
-use kube_runtime::watcher::{self, Event};
+use kube_runtime::watcher;
 use tokio::time::{Instant, sleep_until};
 
-use super::Sighting;
+use super::LeaseObservation;
 use super::heartbeat::{ELECTION_LABEL, SERVING_ANNOTATION, Serving, UNBOUND_ANNOTATION};
 use crate::operator::{Context, api, text};
+use crate::sources::cluster::{Step, Watch};
 
 /// The live replicas, by name.
 pub type Roster = BTreeMap<String, Replica>;
@@ -25,7 +25,7 @@ pub struct Replica {
 }
 
 struct Member {
-    sighting: Sighting,
+    observed: LeaseObservation,
     identity: String,
     replica: Replica,
 }
@@ -35,31 +35,35 @@ pub async fn watch_roster(context: Arc<Context>, changed: impl Fn(Roster)) {
     let election = &context.options.election;
     let leases = Api::<Lease>::namespaced(context.client.clone(), &context.namespace);
     let ours = watcher::Config::default().labels(&format!("{ELECTION_LABEL}={}", text::digest(&[&election.id])));
-    let mut events = api::persist::<Lease, _>(watcher::watcher(leases.clone(), ours));
+    let mut watch = Watch::new("the replicas' Leases", leases.clone(), ours);
     let mut members = HashMap::<String, Member>::new();
     let mut published = Roster::new();
     let mut listed = false;
     loop {
-        let first_expiry = members.values().map(|member| member.sighting.expires).min();
+        let first_expiry = members.values().map(|member| member.observed.expires).min();
         // A deletion that a relist hides needs no care: that Lease runs out like any other.
         tokio::select! {
             biased;
-            Some(event) = events.next() => match event {
-                Event::Init => listed = false,
-                Event::InitDone => listed = true,
-                Event::Delete(lease) => _ = members.remove(&lease.name_any()),
-                Event::InitApply(lease) | Event::Apply(lease) => {
+            step = watch.next() => match step {
+                Step::Listing => listed = false,
+                Step::Listed => listed = true,
+                Step::Deleted(lease) => _ = members.remove(&lease.name_any()),
+                Step::Seen(lease) => {
                     let member = member(&lease, members.get(&lease.name_any()));
                     members.insert(lease.name_any(), member);
                 }
+                Step::Failed(_) | Step::Unavailable => {}
             },
             () = sleep_until(first_expiry.unwrap_or_else(|| Instant::now() + election.ttl)) => {
-                for (name, dead) in members.extract_if(|_, member| member.sighting.expires <= Instant::now()) {
-                    tokio::spawn(delete(leases.clone(), name, dead.sighting));
+                for (name, dead) in members.extract_if(|_, member| !member.observed.holds()) {
+                    tokio::spawn(delete(leases.clone(), name, dead.observed));
                 }
             }
         }
-        let roster: Roster = members.values().map(|member| (member.identity.clone(), member.replica.clone())).collect();
+        let roster: Roster = members
+            .values()
+            .map(|member| (member.identity.clone(), member.replica.clone()))
+            .collect();
         if listed && roster != published {
             published = roster.clone();
             changed(roster);
@@ -68,17 +72,33 @@ pub async fn watch_roster(context: Arc<Context>, changed: impl Fn(Roster)) {
 }
 
 fn member(lease: &Lease, previous: Option<&Member>) -> Member {
-    let serving = lease.annotations().get(SERVING_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
-    let unbound = lease.annotations().get(UNBOUND_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
+    let serving = lease
+        .annotations()
+        .get(SERVING_ANNOTATION)
+        .and_then(|text| serde_json::from_str(text).ok());
+    let unbound = lease
+        .annotations()
+        .get(UNBOUND_ANNOTATION)
+        .and_then(|text| serde_json::from_str(text).ok());
     Member {
-        sighting: Sighting::new(lease, previous.map(|member| &member.sighting)),
-        identity: lease.spec.as_ref().and_then(|spec| spec.holder_identity.clone()).unwrap_or_default(),
-        replica: Replica { serving: serving.unwrap_or_default(), unbound: unbound.unwrap_or_default() },
+        observed: LeaseObservation::new(lease, previous.map(|member| &member.observed)),
+        identity: lease
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.holder_identity.clone())
+            .unwrap_or_default(),
+        replica: Replica {
+            serving: serving.unwrap_or_default(),
+            unbound: unbound.unwrap_or_default(),
+        },
     }
 }
 
-async fn delete(leases: Api<Lease>, name: String, last: Sighting) {
-    let unless_renewed = Preconditions { resource_version: last.version, uid: None };
+async fn delete(leases: Api<Lease>, name: String, last: LeaseObservation) {
+    let unless_renewed = Preconditions {
+        resource_version: last.version,
+        uid: None,
+    };
     if let Err(error) = api::call(leases.delete(&name, &DeleteParams::default().preconditions(unless_renewed))).await {
         tracing::debug!(lease = name, %error, "an expired Lease was not deleted");
     }

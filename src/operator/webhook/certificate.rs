@@ -32,7 +32,10 @@ impl Current {
         loop {
             tokio::time::sleep(RELOAD_INTERVAL).await;
             if let Err(error) = self.load(&certificate, &key) {
-                tracing::warn!(error = format!("{error:#}"), "the webhook keeps the certificate that it has");
+                tracing::warn!(
+                    error = format!("{error:#}"),
+                    "the webhook keeps the certificate that it has"
+                );
             }
         }
     }

@@ -22,10 +22,11 @@ use crate::operator::Context;
 use crate::operator::api::{self, Error, FIELD_MANAGER};
 
 const RETRY: Duration = Duration::from_secs(5);
-/// Two installs that were given the same configuration would otherwise fight over it without pause.
-const LEAST_INTERVAL: Duration = Duration::from_millis(500);
+/// The pause between two passes. Two installs that were given the same configuration would otherwise fight over it
+/// without one.
+const MIN_INTERVAL: Duration = Duration::from_millis(500);
 
-struct Keeper {
+struct CertificateManager {
     secrets: Api<Secret>,
     secret: String,
     configurations: Api<ValidatingWebhookConfiguration>,
@@ -36,29 +37,41 @@ pub(super) async fn maintain(context: Arc<Context>, secret: String, configuratio
     let secrets = Api::namespaced(context.client.clone(), &context.namespace);
     let configurations = Api::all(context.client.clone());
     let changes = stream::select(
-        api::watch_named(&secrets, &secret).map(drop),
-        api::watch_named(&configurations, &configuration).map(drop),
+        api::watch_named("the webhook's Secret", &secrets, &secret).map(drop),
+        api::watch_named("the webhook's configuration", &configurations, &configuration).map(drop),
     );
     let mut changes = changes.ready_chunks(64);
-    let keeper = Keeper { secrets, secret, configurations, configuration };
+    let manager = CertificateManager {
+        secrets,
+        secret,
+        configurations,
+        configuration,
+    };
     loop {
-        match keeper.repair(&current).await {
+        match manager.repair(&current).await {
             Ok(()) => _ = changes.next().await,
             // Another replica was quicker.
             Err(error) if error.downcast_ref().and_then(Error::code) == Some(409) => {}
             Err(error) => {
-                tracing::warn!(error = format!("{error:#}"), "cannot set up the webhook's certificate; retrying");
+                tracing::warn!(
+                    error = format!("{error:#}"),
+                    "cannot set up the webhook's certificate; retrying"
+                );
                 let _ = tokio::time::timeout(RETRY, changes.next()).await;
             }
         }
-        tokio::time::sleep(LEAST_INTERVAL).await;
+        tokio::time::sleep(MIN_INTERVAL).await;
     }
 }
 
-impl Keeper {
+impl CertificateManager {
+    /// Makes one pass: it issues a certificate if the Secret has no usable one, and sets each `caBundle`.
     async fn repair(&self, current: &Current) -> anyhow::Result<()> {
         let Some(configuration) = api::call(self.configurations.get_opt(&self.configuration)).await? else {
-            tracing::warn!(name = self.configuration, "the ValidatingWebhookConfiguration does not exist");
+            tracing::warn!(
+                name = self.configuration,
+                "the ValidatingWebhookConfiguration does not exist"
+            );
             return Ok(());
         };
         let webhooks = configuration.webhooks.as_deref().unwrap_or_default();
@@ -70,19 +83,27 @@ impl Keeper {
         let (certified, bundle) = usable(&secret, &hosts).context("the Secret did not keep the new certificate")?;
         current.set(certified);
 
-        let outdated = webhooks.iter().filter(|webhook| webhook.client_config.ca_bundle.as_ref() != Some(bundle));
-        let repairs: Vec<_> =
-            outdated.map(|webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": bundle}})).collect();
+        let outdated = webhooks
+            .iter()
+            .filter(|webhook| webhook.client_config.ca_bundle.as_ref() != Some(bundle));
+        let repairs: Vec<_> = outdated
+            .map(|webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": bundle}}))
+            .collect();
         if !repairs.is_empty() {
             let version = &configuration.metadata.resource_version;
             let patch = Patch::Strategic(json!({"metadata": {"resourceVersion": version}, "webhooks": repairs}));
-            api::call(self.configurations.patch(&self.configuration, &PatchParams::default(), &patch)).await?;
+            api::call(
+                self.configurations
+                    .patch(&self.configuration, &PatchParams::default(), &patch),
+            )
+            .await?;
             tracing::info!(name = self.configuration, "set the webhook's caBundle");
         }
         Ok(())
     }
 
-    /// The certificate does not expire: the API server trusts it alone, and deleting the Secret replaces it.
+    /// Makes a certificate and stores it. It does not expire: the API server trusts it alone, and deleting the Secret
+    /// replaces it.
     async fn issue(
         &self,
         old: &Secret,

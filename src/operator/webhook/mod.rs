@@ -14,15 +14,24 @@ use tokio::net::TcpListener;
 use super::{Certificate, Context};
 
 pub(super) fn start(context: &Arc<Context>) -> anyhow::Result<()> {
-    let Some(webhook) = &context.options.webhook else { return Ok(()) };
+    let Some(webhook) = &context.options.webhook else {
+        return Ok(());
+    };
     let current = Arc::new(certificate::Current::default());
     match webhook.certificate.clone() {
         Certificate::Files { certificate, key } => {
-            current.load(&certificate, &key).context("--validating-webhook-certificate and -key")?;
+            current
+                .load(&certificate, &key)
+                .context("--validating-webhook-certificate and -key")?;
             tokio::spawn(current.clone().reload(certificate, key));
         }
         Certificate::Managed { secret, configuration } => {
-            tokio::spawn(managed::maintain(context.clone(), secret, configuration, current.clone()));
+            tokio::spawn(managed::maintain(
+                context.clone(),
+                secret,
+                configuration,
+                current.clone(),
+            ));
         }
     }
     let tls = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))

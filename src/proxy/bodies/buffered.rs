@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http_body::Frame;
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,11 +14,12 @@ use super::BoxError;
 use super::download::Download;
 use super::response::Payload;
 use super::spill::Spill;
-use crate::model::proxying::ResponseBuffering;
+use crate::model::route::proxying::ResponseBuffering;
 
 /// What a piece costs besides its bytes, so that tiny chunks cannot pile up without bound.
 const OVERHEAD: usize = 256;
 
+/// One entry of the queue between the upstream and the client.
 enum Piece {
     Memory(Frame<Bytes>, Option<OwnedSemaphorePermit>),
     Disk(Spill, Range<u64>),
@@ -26,28 +27,48 @@ enum Piece {
     End,
 }
 
-pub fn read_ahead(download: Download, limits: ResponseBuffering, folder: PathBuf) -> Payload {
-    let (sender, receiver) = mpsc::unbounded_channel();
-    let filling = AbortOnDropHandle::new(tokio::task::spawn_local(fill(download, limits, folder, sender)));
-    let frames = futures::stream::try_unfold((receiver, None, filling), async |(mut receiver, rest, filling)| {
-        let piece = match rest {
+/// The client's end of the queue.
+struct Reader {
+    pieces: mpsc::UnboundedReceiver<Piece>,
+    /// What is left of a piece on disk that is larger than one block.
+    rest: Option<Piece>,
+    _filling: AbortOnDropHandle<()>,
+}
+
+impl Reader {
+    async fn next_frame(&mut self) -> Result<Option<Frame<Bytes>>, BoxError> {
+        let piece = match self.rest.take() {
             Some(rest) => rest,
-            None => receiver.recv().await.ok_or("the response was lost")?,
+            None => self.pieces.recv().await.ok_or("the response was lost")?,
         };
-        Ok::<_, BoxError>(match piece {
-            Piece::Memory(frame, _room) => Some((frame, (receiver, None, filling))),
+        match piece {
+            Piece::Memory(frame, _permit) => Ok(Some(frame)),
             Piece::Disk(spill, span) => {
                 let block = spill.read(span.clone()).await?;
                 let rest = span.start + block.len() as u64..span.end;
-                Some((Frame::data(block), (receiver, (!rest.is_empty()).then_some(Piece::Disk(spill, rest)), filling)))
+                if !rest.is_empty() {
+                    self.rest = Some(Piece::Disk(spill, rest));
+                }
+                Ok(Some(Frame::data(block)))
             }
-            Piece::Failed(error) => return Err(error),
-            Piece::End => None,
-        })
-    });
-    Payload::boxed(StreamBody::new(frames))
+            Piece::Failed(error) => Err(error),
+            Piece::End => Ok(None),
+        }
+    }
 }
 
+/// Reads the download in a task of its own, and returns a body that gives what the task has read.
+pub fn read_ahead(download: Download, limits: ResponseBuffering, folder: PathBuf) -> Payload {
+    let (sender, pieces) = mpsc::unbounded_channel();
+    let mut reader = Reader {
+        pieces,
+        rest: None,
+        _filling: AbortOnDropHandle::new(tokio::task::spawn_local(fill(download, limits, folder, sender))),
+    };
+    Payload::from_fn(async move || reader.next_frame().await)
+}
+
+/// Queues the frames of the download. A send fails only when the reader is gone, which also aborts this task.
 async fn fill(
     mut download: Download,
     mut limits: ResponseBuffering,
@@ -73,18 +94,19 @@ async fn fill(
         let on_disk = data.len().max(OVERHEAD * 16) as u64;
         if needs_disk && disk_used + on_disk <= limits.disk {
             disk_used += on_disk;
-            match (Spill::append(&mut spill, &folder, vec![data]).await, &spill) {
-                (Ok(span), Some(spill)) => {
-                    drop(pieces.send(Piece::Disk(spill.clone(), span)));
+            match Spill::append(spill.as_ref(), &folder, vec![data]).await {
+                Ok((grown, span)) => {
+                    spill = Some(grown.clone());
+                    drop(pieces.send(Piece::Disk(grown, span)));
                     continue;
                 }
-                (outcome, _) => {
-                    let error = outcome.err().map(tracing::field::display);
-                    tracing::error!(folder = %folder.display(), error, "cannot write a response body to disk; the rest is streamed");
+                Err(error) => {
+                    tracing::error!(folder = %folder.display(), %error, "cannot write a response body to disk; the rest is streamed");
                     limits.disk = 0;
                 }
             }
         }
-        drop(pieces.send(Piece::Memory(frame, memory.clone().acquire_many_owned(cost).await.ok())));
+        let permit = memory.clone().acquire_many_owned(cost).await.ok();
+        drop(pieces.send(Piece::Memory(frame, permit)));
     }
 }

@@ -8,10 +8,11 @@ use http_body_util::{BodyExt, Limited};
 use super::BoxError;
 
 /// A body that is larger or slower than this is not worth it.
-const MOST_BYTES: usize = 256 << 10;
-const LONGEST: Duration = Duration::from_secs(5);
+const MAX_BYTES: usize = 256 << 10;
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn discard(body: impl Body<Error: Into<BoxError>> + Unpin) {
-    let mut body = Limited::new(body, MOST_BYTES);
-    drop(tokio::time::timeout(LONGEST, async { while let Some(Ok(_)) = body.frame().await {} }).await);
+    let mut body = Limited::new(body, MAX_BYTES);
+    let read_to_end = async { while let Some(Ok(_)) = body.frame().await {} };
+    let _ = tokio::time::timeout(TIMEOUT, read_to_end).await;
 }

@@ -1,6 +1,7 @@
 //! An upstream response body. It gives its connection back to the pool when it ends.
 
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -16,7 +17,7 @@ use crate::proxy::worker::Worker;
 
 /// How much came from upstream and when it ended, which filters and buffers would otherwise hide from the log.
 #[derive(Default)]
-pub struct Receipt {
+pub struct DownloadStats {
     pub bytes: Cell<u64>,
     pub ended: Cell<Option<Instant>>,
 }
@@ -26,25 +27,49 @@ pub struct Download {
     connection: Option<Connection>,
     worker: Rc<Worker>,
     read_timeout: Duration,
+    /// Whether the last poll found nothing, so that the read timeout is running.
     waiting: bool,
-    /// Held back for a moment, in which what came before it is sent.
+    /// An error that is held back for a moment. hyper drops what it has buffered when a body fails, so the bytes before
+    /// the error need a turn to be written.
     failure: Option<LocalBoxFuture<'static, BoxError>>,
-    pub receipt: Rc<Receipt>,
+    pub stats: Rc<DownloadStats>,
 }
 
 impl Download {
     pub fn new(connection: Connection, worker: Rc<Worker>, read_timeout: Duration) -> Self {
-        let (waiting, failure, receipt) = Default::default();
-        let mut download = Self { connection: Some(connection), worker, read_timeout, waiting, failure, receipt };
+        let mut download = Self {
+            connection: Some(connection),
+            worker,
+            read_timeout,
+            waiting: false,
+            failure: None,
+            stats: Rc::default(),
+        };
         download.finish_if_ended();
         download
     }
 
+    /// Lets go of the connection if the body has ended.
     fn finish_if_ended(&mut self) {
-        if let Some(connection) = self.connection.take_if(|connection| connection.client.body_has_ended()) {
-            self.receipt.ended.set(Some(connection.last_active()));
-            self.worker.pool.put(connection, &self.worker.shared.snapshot.load().global.pool);
+        let Some(connection) = self.connection.take_if(|connection| connection.client.body_has_ended()) else {
+            return;
+        };
+        self.stats.ended.set(Some(connection.last_active()));
+        if connection.client.has_epilogue() {
+            self.read_epilogue(connection);
+        } else {
+            let snapshot = self.worker.shared.snapshot.load();
+            self.worker.pool.put(connection, &snapshot.global.pool);
         }
+    }
+
+    /// Reads what the protocol sends after the body. The client does not wait for this, but a drain does.
+    fn read_epilogue(&self, mut connection: Connection) {
+        let (limit, open) = (self.read_timeout, self.worker.shared.open.token());
+        tokio::task::spawn_local(async move {
+            let _ = tokio::time::timeout(limit, poll_fn(|cx| connection.client.poll_epilogue(cx))).await;
+            drop(open);
+        });
     }
 }
 
@@ -59,18 +84,23 @@ impl Body for Download {
             this.failure = None;
             return Poll::Ready(Some(Err(error)));
         }
-        let Some(connection) = &mut this.connection else { return Poll::Ready(None) };
+        let Some(connection) = &mut this.connection else {
+            return Poll::Ready(None);
+        };
         let Poll::Ready(frame) = connection.client.poll_body(cx) else {
             // Time spent waiting for the client is not the backend's silence.
-            ready!(connection.poll_read_timeout(cx, this.read_timeout, !std::mem::replace(&mut this.waiting, true)));
+            let wait_begins = !this.waiting;
+            this.waiting = true;
+            ready!(connection.poll_read_timeout(cx, this.read_timeout, wait_begins));
             tracing::warn!(upstream = %connection.peer.address, "the upstream fell silent within a response body");
             return Poll::Ready(Some(Err("upstream timed out".into())));
         };
         this.waiting = false;
         match frame.transpose() {
             Ok(frame) => {
-                let data = frame.as_ref().and_then(|frame| frame.data_ref());
-                this.receipt.bytes.update(|bytes| bytes + data.map_or(0, |data| data.len() as u64));
+                if let Some(data) = frame.as_ref().and_then(|frame| frame.data_ref()) {
+                    this.stats.bytes.update(|bytes| bytes + data.len() as u64);
+                }
                 this.finish_if_ended();
                 Poll::Ready(frame.map(Ok))
             }
@@ -91,6 +121,8 @@ impl Body for Download {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.connection.as_ref().map_or_else(|| SizeHint::with_exact(0), |connection| connection.client.body_size())
+        self.connection
+            .as_ref()
+            .map_or_else(|| SizeHint::with_exact(0), |connection| connection.client.body_size())
     }
 }

@@ -8,6 +8,7 @@ pub mod request;
 pub mod response;
 mod spill;
 pub mod substitute;
+pub mod throttled;
 
 pub use discard::discard;
 

@@ -16,6 +16,7 @@ use tokio::time::Sleep;
 
 use super::spill::{self, Spill};
 use super::{BoxError, PollFrame, discard};
+use crate::model::reason::Reason;
 use crate::model::route::BodyLimits;
 use crate::proxy::upstream::connection::{Progress, Sending};
 
@@ -23,10 +24,7 @@ use crate::proxy::upstream::connection::{Progress, Sending};
 /// and a small request goes upstream in one write.
 const FIRST_BYTES: Duration = Duration::from_millis(100);
 
-/// The status that a fault of the body is answered with.
-pub type Fault = u16;
-
-/// `None` inside is a request without a body.
+/// A shared handle to the client's body. `None` inside is a request without a body.
 #[derive(Clone, Default)]
 pub struct RequestBody(Option<Rc<RefCell<Source>>>);
 
@@ -41,37 +39,73 @@ struct Source {
     chunks: Vec<Bytes>,
     copy_is_whole: bool,
     trailers: Option<HeaderMap>,
-    fault: Option<Fault>,
+    fault: Option<Reason>,
+    /// The timer for the next bytes, while the client is being waited for.
     silence: Option<Pin<Box<Sleep>>>,
 }
 
 impl Source {
-    /// The next bytes from the client, or `None` at the end.
-    fn poll_client(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Fault>> {
+    /// Polls for the next bytes from the client, or `None` at the end.
+    fn poll_client(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Reason>> {
         if let Some(fault) = self.fault {
             return Poll::Ready(Err(fault));
         }
-        let Some(incoming) = &mut self.incoming else { return Poll::Ready(Ok(None)) };
+        let Some(incoming) = &mut self.incoming else {
+            return Poll::Ready(Ok(None));
+        };
         let Poll::Ready(frame) = Pin::new(&mut *incoming).poll_frame(cx) else {
             let timeout = self.limits.timeout;
-            ready!(self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(timeout))).as_mut().poll(cx));
-            return Poll::Ready(Err(*self.fault.insert(408)));
+            let timer = self
+                .silence
+                .get_or_insert_with(|| Box::pin(tokio::time::sleep(timeout)));
+            ready!(timer.as_mut().poll(cx));
+            return Poll::Ready(Err(self.fail(Reason::BodyTimeout)));
         };
         self.silence = None;
-        let data = match frame.transpose() {
-            Err(_) => return Poll::Ready(Err(*self.fault.insert(400))),
-            Ok(frame) => frame
-                .and_then(|frame| frame.into_data().map_err(|other| self.trailers = other.into_trailers().ok()).ok()),
+        let data = match frame {
+            None => None,
+            Some(Err(_)) => return Poll::Ready(Err(self.fail(Reason::BodyBroken))),
+            Some(Ok(frame)) => match frame.into_data() {
+                Ok(data) => Some(data),
+                Err(other) => {
+                    self.trailers = other.into_trailers().ok();
+                    None
+                }
+            },
         };
         if data.is_none() || incoming.is_end_stream() {
             self.incoming = None;
         }
         self.received += data.as_ref().map_or(0, |data| data.len() as u64);
-        Poll::Ready(if self.limits.exceeded_by(self.received) { Err(*self.fault.insert(413)) } else { Ok(data) })
+        if self.limits.exceeded_by(self.received) {
+            return Poll::Ready(Err(self.fail(Reason::BodyTooLarge)));
+        }
+        Poll::Ready(Ok(data))
+    }
+
+    /// Records why the body cannot be read, and returns that.
+    fn fail(&mut self, reason: Reason) -> Reason {
+        self.fault = Some(reason);
+        reason
+    }
+
+    /// Takes the chunks that should go to disk now, if any. Small chunks are gathered, so that each trip to the disk
+    /// is worth making.
+    fn take_overflow(&mut self) -> Option<Vec<Bytes>> {
+        let is_enough = self.incoming.is_none() || self.in_memory() >= spill::BLOCK || self.chunks.len() >= 1024;
+        if is_enough && self.received > self.limits.buffer_size {
+            Some(std::mem::take(&mut self.chunks))
+        } else {
+            None
+        }
     }
 
     fn length(&self) -> Option<u64> {
-        if self.incoming.is_none() { Some(self.received) } else { self.declared }
+        if self.incoming.is_none() {
+            Some(self.received)
+        } else {
+            self.declared
+        }
     }
 
     fn in_memory(&self) -> u64 {
@@ -81,20 +115,22 @@ impl Source {
 
 impl RequestBody {
     pub fn new(incoming: Incoming) -> Self {
-        Self((!incoming.is_end_stream()).then(|| {
-            Rc::new(RefCell::new(Source {
-                declared: incoming.size_hint().exact(),
-                incoming: Some(incoming),
-                limits: BodyLimits::default(),
-                received: 0,
-                spill: None,
-                chunks: Vec::new(),
-                copy_is_whole: true,
-                trailers: None,
-                fault: None,
-                silence: None,
-            }))
-        }))
+        if incoming.is_end_stream() {
+            return Self(None);
+        }
+        let source = Source {
+            declared: incoming.size_hint().exact(),
+            incoming: Some(incoming),
+            limits: BodyLimits::default(),
+            received: 0,
+            spill: None,
+            chunks: Vec::new(),
+            copy_is_whole: true,
+            trailers: None,
+            fault: None,
+            silence: None,
+        };
+        Self(Some(Rc::new(RefCell::new(source))))
     }
 
     fn with<T>(&self, read: impl FnOnce(&mut Source) -> T) -> Option<T> {
@@ -109,16 +145,21 @@ impl RequestBody {
         self.with(|source| source.limits = limits);
     }
 
+    /// Forgets the trailers. The body must have ended.
+    pub fn drop_trailers(&self) {
+        self.with(|source| source.trailers = None);
+    }
+
     pub fn received(&self) -> u64 {
         self.with(|source| source.received).unwrap_or(0)
     }
 
-    /// `None` while it is not known.
+    /// The body's length, or `None` while that is not known.
     pub fn length(&self) -> Option<u64> {
         self.with(|source| source.length()).unwrap_or(Some(0))
     }
 
-    pub fn fault(&self) -> Option<Fault> {
+    pub fn fault(&self) -> Option<Reason> {
         self.with(|source| source.fault).flatten()
     }
 
@@ -129,40 +170,49 @@ impl RequestBody {
 
     /// Whether it can be sent from its start.
     pub fn is_whole(&self) -> bool {
-        self.with(|source| source.copy_is_whole && source.fault.is_none()).unwrap_or(true)
+        self.with(|source| source.copy_is_whole && source.fault.is_none())
+            .unwrap_or(true)
     }
 
-    /// Returns whether there may be more.
-    async fn keep_next(source: &RefCell<Source>) -> Result<bool, Fault> {
+    /// Reads the next bytes into the copy. Returns whether there may be more.
+    async fn keep_next(source: &RefCell<Source>) -> Result<bool, Reason> {
         let data = poll_fn(|cx| source.borrow_mut().poll_client(cx)).await?;
         let mut source = source.borrow_mut();
-        // A copy, since a small slice would hold on to the whole buffer that it was read into.
-        source.chunks.extend(data.map(|data| if data.len() < 4096 { Bytes::copy_from_slice(&data) } else { data }));
+        match data {
+            // A copy, since a small slice would hold on to the whole buffer that it was read into.
+            Some(data) if data.len() < 4096 => source.chunks.push(Bytes::copy_from_slice(&data)),
+            Some(data) => source.chunks.push(data),
+            None => {}
+        }
         Ok(source.incoming.is_some())
     }
 
-    pub async fn read_first_bytes(&self) -> Result<(), Fault> {
-        let Some(source) = self.0.as_ref().filter(|_| self.received() == 0) else { return Ok(()) };
-        tokio::time::timeout(FIRST_BYTES, Self::keep_next(source)).await.unwrap_or(Ok(true)).map(drop)
+    /// Waits a moment for the start of a body that is to be streamed.
+    pub async fn read_first_bytes(&self) -> Result<(), Reason> {
+        if let Some(source) = &self.0
+            && self.received() == 0
+            && let Ok(read) = tokio::time::timeout(FIRST_BYTES, Self::keep_next(source)).await
+        {
+            read?;
+        }
+        Ok(())
     }
 
     /// Takes the whole body, into memory and then onto disk.
-    pub async fn buffer(&self, folder: &Path) -> Result<(), Fault> {
+    pub async fn buffer(&self, folder: &Path) -> Result<(), Reason> {
         let Some(source) = &self.0 else { return Ok(()) };
         loop {
             let more = Self::keep_next(source).await?;
-            let overflow = self.with(|source| {
-                // Small chunks are gathered, so that each trip to the disk is worth making.
-                let enough = !more || source.in_memory() >= spill::BLOCK || source.chunks.len() >= 1024;
-                let outgrown = source.received > source.limits.buffer_size;
-                (enough && outgrown).then(|| (source.spill.take(), std::mem::take(&mut source.chunks)))
-            });
-            if let Some((mut spill, chunks)) = overflow.flatten() {
-                if let Err(error) = Spill::append(&mut spill, folder, chunks).await {
-                    tracing::error!(folder = %folder.display(), %error, "cannot write a request body to disk");
-                    return Err(*source.borrow_mut().fault.insert(500));
+            let overflow = source.borrow_mut().take_overflow();
+            if let Some(chunks) = overflow {
+                let spill = source.borrow_mut().spill.take();
+                match Spill::append(spill.as_ref(), folder, chunks).await {
+                    Ok((grown, _)) => source.borrow_mut().spill = Some(grown),
+                    Err(error) => {
+                        tracing::error!(folder = %folder.display(), %error, "cannot write a request body to disk");
+                        return Err(source.borrow_mut().fail(Reason::SpillFailed));
+                    }
                 }
-                source.borrow_mut().spill = spill;
             }
             if !more {
                 return Ok(());
@@ -173,9 +223,11 @@ impl RequestBody {
     /// Lets the client finish sending. An HTTP/2 stream that is dropped sooner is reset, and some clients then throw
     /// away the response that they already have.
     pub fn discard_rest(&self) {
-        let Some(rest) = self.with(|source| source.incoming.take()).flatten() else { return };
+        let Some(rest) = self.with(|source| source.incoming.take()).flatten() else {
+            return;
+        };
         // What was read so far must not pass for all of it.
-        self.with(|source| *source.fault.get_or_insert(400));
+        self.with(|source| *source.fault.get_or_insert(Reason::BodyBroken));
         tokio::task::spawn_local(discard(rest));
     }
 
@@ -183,19 +235,28 @@ impl RequestBody {
     pub fn upload(&self, progress: &Rc<Progress>) -> Upload {
         progress.set(if self.exists() { Sending::Writing } else { Sending::Done });
         Upload(self.0.clone().map(|source| {
-            Box::new(Reader { source, progress: progress.clone(), sent: 0, chunk: 0, reading: None, ended: false })
+            Box::new(Reader {
+                source,
+                progress: progress.clone(),
+                sent: 0,
+                chunk: 0,
+                reading: None,
+                ended: false,
+            })
         }))
     }
 }
 
+/// The body of one try: the copy of what the client has sent so far, and then the rest as it comes.
 pub struct Upload(Option<Box<Reader>>);
 
 struct Reader {
     source: Rc<RefCell<Source>>,
     progress: Rc<Progress>,
     sent: u64,
+    /// The index of the next chunk of the copy.
     chunk: usize,
-    reading: Option<spill::Reading>,
+    reading: Option<spill::PendingRead>,
     ended: bool,
 }
 
@@ -203,7 +264,8 @@ impl Reader {
     fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, BoxError>> {
         let source = &mut *self.source.borrow_mut();
         if let Some(spill) = source.spill.as_ref().filter(|spill| self.sent < spill.len) {
-            let block = ready!(self.reading.get_or_insert_with(|| spill.read(self.sent..spill.len)).as_mut().poll(cx));
+            let reading = self.reading.get_or_insert_with(|| spill.read(self.sent..spill.len));
+            let block = ready!(reading.as_mut().poll(cx));
             self.reading = None;
             return Poll::Ready(Ok(Some(block?)));
         }
@@ -211,15 +273,26 @@ impl Reader {
             self.chunk += 1;
             return Poll::Ready(Ok(Some(chunk.clone())));
         }
+        if self.progress.is_cut_short() {
+            return Poll::Pending;
+        }
         self.progress.set(Sending::AwaitingClient);
-        let data = ready!(source.poll_client(cx)).map_err(|_| "the client's body failed")?;
+        let data = match ready!(source.poll_client(cx)) {
+            Ok(data) => data,
+            // A client may stop its upload once it sees an answer. The backend gets no more, and no false end either.
+            Err(_) if self.progress.is_answered.get() => {
+                self.progress.set(Sending::CutShort);
+                return Poll::Pending;
+            }
+            Err(_) => return Poll::Ready(Err("the client's body failed".into())),
+        };
         self.progress.set(Sending::Writing);
         if let Some(data) = &data {
             source.copy_is_whole &= source.received <= source.limits.buffer_size;
             if source.copy_is_whole {
-                source.chunks.push(Bytes::copy_from_slice(data))
+                source.chunks.push(Bytes::copy_from_slice(data));
             } else {
-                source.chunks.clear()
+                source.chunks.clear();
             }
             self.chunk = source.chunks.len();
         }
@@ -234,8 +307,12 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        let whole = self.source.try_borrow().is_ok_and(|source| source.length() == Some(self.sent));
-        self.progress.set(if whole { Sending::Done } else { Sending::Abandoned });
+        let whole = self
+            .source
+            .try_borrow()
+            .is_ok_and(|source| source.length() == Some(self.sent));
+        self.progress
+            .set(if whole { Sending::Done } else { Sending::Abandoned });
     }
 }
 
@@ -244,7 +321,9 @@ impl Body for Upload {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
-        let Some(reader) = self.0.as_mut().filter(|reader| !reader.ended) else { return Poll::Ready(None) };
+        let Some(reader) = self.0.as_mut().filter(|reader| !reader.ended) else {
+            return Poll::Ready(None);
+        };
         Poll::Ready(match ready!(reader.poll_data(cx))? {
             Some(data) => {
                 reader.sent += data.len() as u64;
@@ -252,7 +331,8 @@ impl Body for Upload {
             }
             None => {
                 reader.ended = true;
-                reader.source.borrow().trailers.clone().map(|trailers| Ok(Frame::trailers(trailers)))
+                let trailers = reader.source.borrow().trailers.clone();
+                trailers.map(|trailers| Ok(Frame::trailers(trailers)))
             }
         })
     }
@@ -263,6 +343,10 @@ impl Body for Upload {
 
     fn size_hint(&self) -> SizeHint {
         // The request's own headers say how long it is.
-        if self.0.is_some() { SizeHint::default() } else { SizeHint::with_exact(0) }
+        if self.0.is_some() {
+            SizeHint::default()
+        } else {
+            SizeHint::with_exact(0)
+        }
     }
 }

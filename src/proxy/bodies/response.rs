@@ -7,13 +7,15 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http::Version;
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::StreamBody;
 
-use super::download::{Download, Receipt};
+use super::download::{Download, DownloadStats};
 use super::request::RequestBody;
 use super::{BoxError, PollFrame};
 use crate::panics;
-use crate::proxy::link::Flight;
+use crate::proxy::downstream::request::ActiveRequest;
 
+/// A response's body, before and after the filters.
 pub enum Payload {
     Bytes(Bytes),
     Download(Download),
@@ -27,6 +29,15 @@ impl Payload {
     pub fn boxed(body: impl Body<Data = Bytes, Error = BoxError> + 'static) -> Self {
         Self::Boxed(Box::pin(body))
     }
+
+    /// A body whose frames come from calling `next_frame`, until that gives `None` or an error.
+    pub fn from_fn(next_frame: impl AsyncFnMut() -> Result<Option<Frame<Bytes>>, BoxError> + 'static) -> Self {
+        let frames = futures::stream::try_unfold(next_frame, async |mut next_frame| {
+            let frame = next_frame().await?;
+            Ok::<_, BoxError>(frame.map(|frame| (frame, next_frame)))
+        });
+        Self::boxed(StreamBody::new(frames))
+    }
 }
 
 impl Body for Payload {
@@ -35,7 +46,8 @@ impl Body for Payload {
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
         match self.get_mut() {
-            Self::Bytes(bytes) => Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes))))),
+            Self::Bytes(bytes) if bytes.is_empty() => Poll::Ready(None),
+            Self::Bytes(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
             Self::Download(download) => Pin::new(download).poll_frame(cx),
             Self::Boxed(body) => body.as_mut().poll_frame(cx),
         }
@@ -58,13 +70,13 @@ impl Body for Payload {
     }
 }
 
-/// Keeps its request in flight until the last byte has been handed over.
+/// The body that hyper sends. It keeps its request in flight until the last byte has been handed over.
 pub struct Outgoing {
     payload: Payload,
     /// `None` for a 101 response, whose request goes on in a tunnel, and after a panic.
-    flight: Option<Flight>,
+    active: Option<ActiveRequest>,
     request: RequestBody,
-    receipt: Option<Rc<Receipt>>,
+    stats: Option<Rc<DownloadStats>>,
     /// The length that the header promised.
     length: Option<u64>,
 }
@@ -72,16 +84,28 @@ pub struct Outgoing {
 impl Outgoing {
     pub fn new(
         payload: Payload,
-        flight: Flight,
+        active: ActiveRequest,
         request: RequestBody,
-        receipt: Option<Rc<Receipt>>,
+        stats: Option<Rc<DownloadStats>>,
         length: Option<u64>,
     ) -> Self {
-        Self { payload, flight: Some(flight), request, receipt, length }
+        Self {
+            payload,
+            active: Some(active),
+            request,
+            stats,
+            length,
+        }
     }
 
     pub fn empty() -> Self {
-        Self { payload: Payload::EMPTY, flight: None, request: RequestBody::default(), receipt: None, length: None }
+        Self {
+            payload: Payload::EMPTY,
+            active: None,
+            request: RequestBody::default(),
+            stats: None,
+            length: None,
+        }
     }
 }
 
@@ -92,7 +116,7 @@ impl Body for Outgoing {
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
         let this = self.get_mut();
         let frame = ready!(Pin::new(&mut this.payload).poll_frame(cx));
-        if let Some(Flight { exchange, .. }) = &mut this.flight {
+        if let Some(ActiveRequest { exchange, .. }) = &mut this.active {
             panics::tripwire("responding", &exchange.target);
             match &frame {
                 Some(Ok(frame)) => exchange.body_bytes_sent += frame.data_ref().map_or(0, |data| data.len() as u64),
@@ -114,18 +138,21 @@ impl Body for Outgoing {
 
 impl Drop for Outgoing {
     fn drop(&mut self) {
-        let Some(Flight { exchange, .. }) = &mut self.flight else { return };
+        let Some(ActiveRequest { exchange, .. }) = &mut self.active else {
+            return;
+        };
         exchange.completed |= self.payload.is_end_stream() || self.length == Some(exchange.body_bytes_sent);
         if exchange.completed && exchange.version == Version::HTTP_2 {
             self.request.discard_rest();
         }
         exchange.request_bytes += self.request.received();
-        if let Some((receipt, last)) = self.receipt.as_ref().zip(exchange.tries.last_mut()) {
-            last.body_bytes = receipt.bytes.get();
-            last.finished = receipt
-                .ended
-                .get()
-                .map(|ended| ended.saturating_duration_since(last.started).max(last.head_received.unwrap_or_default()));
+        if let Some((stats, last)) = self.stats.as_ref().zip(exchange.tries.last_mut()) {
+            last.body_bytes = stats.bytes.get();
+            last.finished = stats.ended.get().map(|ended| {
+                ended
+                    .saturating_duration_since(last.started)
+                    .max(last.head_received.unwrap_or_default())
+            });
         }
     }
 }

@@ -15,9 +15,15 @@ pub struct Substitute {
 impl Substitute {
     pub fn new(mut pairs: Vec<(Vec<u8>, Vec<u8>)>, every_time: bool) -> Self {
         pairs.retain(|(find, _)| !find.is_empty());
-        Self { pairs, every_time, held: Vec::new(), output: Vec::new() }
+        Self {
+            pairs,
+            every_time,
+            held: Vec::new(),
+            output: Vec::new(),
+        }
     }
 
+    /// Moves what is held to the output, with its matches replaced. Before the end, a possible start of a match stays.
     fn scan(&mut self, is_end: bool) {
         let mut rest = &self.held[..];
         while !rest.is_empty() {
@@ -28,16 +34,18 @@ impl Substitute {
             let fits = |(find, _): &(Vec<u8>, Vec<u8>)| {
                 (!is_end || find.len() <= rest.len()) && find.iter().zip(rest).all(|(a, b)| a.eq_ignore_ascii_case(b))
             };
-            match self.pairs.iter().position(fits).map(|index| (index, &self.pairs[index])) {
-                Some((_, (find, _))) if find.len() > rest.len() => break,
-                Some((index, (find, replacement))) => {
-                    self.output.extend_from_slice(replacement);
-                    rest = &rest[find.len()..];
-                    if !self.every_time {
-                        self.pairs.remove(index);
-                    }
-                }
-                None => self.output.extend(rest.split_off_first()),
+            let Some(index) = self.pairs.iter().position(fits) else {
+                self.output.extend(rest.split_off_first());
+                continue;
+            };
+            let (find, replacement) = &self.pairs[index];
+            if find.len() > rest.len() {
+                break;
+            }
+            self.output.extend_from_slice(replacement);
+            rest = &rest[find.len()..];
+            if !self.every_time {
+                self.pairs.remove(index);
             }
         }
         self.held = rest.to_vec();

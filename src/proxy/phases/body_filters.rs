@@ -3,35 +3,46 @@
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, Version, header};
 
-use crate::model::body_filters::Compression;
-use crate::model::exchange::Exchange;
-use crate::model::headers::{entries, header_value, number};
+use crate::base::headers::{entries, header_value, number};
+use crate::engine::exchange::Exchange;
+use crate::model::route::body_filters::Compression;
 use crate::proxy::bodies::filtered::{self, Filter};
 use crate::proxy::bodies::response::Payload;
 use crate::proxy::bodies::substitute::Substitute;
 
+/// Applies the route's `sub_filter`, if the response has a body of one of its types.
 pub(super) fn substitute(exchange: &Exchange, head: &mut Parts, payload: Payload) -> Payload {
-    let applies =
-        number(&head.headers, &header::CONTENT_LENGTH) != Some(0) && !matches!(exchange.status, 101 | 204 | 304);
-    let substitution = exchange.route.filters.substitution.as_ref();
-    let Some(substitution) =
-        substitution.filter(|each| applies && !each.pairs.is_empty() && each.types.cover(&head.headers))
-    else {
+    let Some(substitution) = &exchange.route.filters.substitution else {
         return payload;
     };
+    let is_empty =
+        number(&head.headers, &header::CONTENT_LENGTH) == Some(0) || matches!(exchange.status, 101 | 204 | 304);
+    if is_empty || substitution.pairs.is_empty() || !substitution.types.cover(&head.headers) {
+        return payload;
+    }
     if !substitution.keep_last_modified {
         head.headers.remove(header::LAST_MODIFIED);
         head.headers.remove(header::ETAG);
     }
-    let pairs =
-        substitution.pairs.iter().map(|(find, put)| (find.render(exchange).into(), put.render(exchange).into()));
-    changed(&mut head.headers, payload, Box::new(Substitute::new(pairs.collect(), substitution.every_time)))
+    let pairs = substitution
+        .pairs
+        .iter()
+        .map(|(find, put)| (find.render(exchange).into(), put.render(exchange).into()));
+    apply_filter(
+        &mut head.headers,
+        payload,
+        Box::new(Substitute::new(pairs.collect(), substitution.every_time)),
+    )
 }
 
+/// Compresses the body, if the route, the response and the client allow that. Brotli comes before gzip.
 pub(super) fn compress(exchange: &Exchange, head: &mut Parts, payload: Payload) -> Payload {
     let (filters, headers) = (&exchange.route.filters, &mut head.headers);
-    let is_encoded =
-        |headers: &HeaderMap| headers.get(header::CONTENT_ENCODING).is_some_and(|coding| !coding.is_empty());
+    let is_encoded = |headers: &HeaderMap| {
+        headers
+            .get(header::CONTENT_ENCODING)
+            .is_some_and(|coding| !coding.is_empty())
+    };
     if (filters.brotli.is_none() && filters.gzip.is_none())
         || !matches!(exchange.status, 200 | 403 | 404)
         || exchange.method == Method::HEAD
@@ -43,14 +54,23 @@ pub(super) fn compress(exchange: &Exchange, head: &mut Parts, payload: Payload) 
     let suits = |each: &&Compression| {
         each.enabled && length.is_none_or(|length| length >= each.min_length) && each.types.cover(headers)
     };
-    let (brotli, gzip) = (filters.brotli.as_deref().filter(suits), filters.gzip.as_deref().filter(suits));
+    let (brotli, gzip) = (
+        filters.brotli.as_deref().filter(suits),
+        filters.gzip.as_deref().filter(suits),
+    );
     if brotli.iter().chain(&gzip).any(|each| each.vary) {
         headers.append(header::VARY, HeaderValue::from_static("Accept-Encoding"));
     }
-    let agent = exchange.headers.get(header::USER_AGENT).map_or(&[][..], HeaderValue::as_bytes);
+    let agent = exchange
+        .headers
+        .get(header::USER_AGENT)
+        .map_or(&[][..], HeaderValue::as_bytes);
     let is_fit = |gzip: &Compression| {
         exchange.version != Version::HTTP_10
-            && gzip.unfit_agents.as_ref().is_none_or(|unfit| unfit.is_match(agent) == Ok(false))
+            && gzip
+                .unfit_agents
+                .as_ref()
+                .is_none_or(|unfit| unfit.is_match(agent) == Ok(false))
     };
     let (coding, filter) = match (brotli, gzip) {
         (Some(brotli), _) if accepts(exchange, "br") => ("br", filtered::brotli(brotli.level)),
@@ -58,28 +78,30 @@ pub(super) fn compress(exchange: &Exchange, head: &mut Parts, payload: Payload) 
         _ => return payload,
     };
     headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static(coding));
-    changed(headers, payload, filter)
+    apply_filter(headers, payload, filter)
 }
 
 fn accepts(exchange: &Exchange, coding: &str) -> bool {
     entries(&exchange.headers, header::ACCEPT_ENCODING).any(|entry| {
         let (name, weight) = entry.split_once(';').unwrap_or((entry, "q=1"));
-        let weight =
-            weight.trim().strip_prefix(['q', 'Q']).and_then(|rest| rest.strip_prefix('=')?.parse::<f32>().ok());
+        let weight = weight
+            .trim()
+            .strip_prefix(['q', 'Q'])
+            .and_then(|rest| rest.strip_prefix('=')?.parse::<f32>().ok());
         name.trim().eq_ignore_ascii_case(coding) && weight.is_some_and(|weight| weight > 0.0)
     })
 }
 
-/// The headers that describe the exact bytes no longer hold.
-fn changed(headers: &mut HeaderMap, payload: Payload, filter: Box<dyn Filter>) -> Payload {
+/// Passes the body through a filter, and removes or weakens the headers that describe its exact bytes.
+fn apply_filter(headers: &mut HeaderMap, payload: Payload, filter: Box<dyn Filter>) -> Payload {
     headers.remove(header::CONTENT_LENGTH);
     headers.remove(header::ACCEPT_RANGES);
-    match headers.remove(header::ETAG) {
-        Some(tag) if tag.as_bytes().starts_with(b"W/") => headers.insert(header::ETAG, tag),
-        Some(tag) if tag.as_bytes().starts_with(b"\"") => {
-            headers.insert(header::ETAG, header_value([b"W/", tag.as_bytes()].concat()))
+    if let Some(tag) = headers.remove(header::ETAG) {
+        if tag.as_bytes().starts_with(b"W/") {
+            headers.insert(header::ETAG, tag);
+        } else if tag.as_bytes().starts_with(b"\"") {
+            headers.insert(header::ETAG, header_value([b"W/", tag.as_bytes()].concat()));
         }
-        _ => None,
-    };
+    }
     filtered::through(payload, filter)
 }

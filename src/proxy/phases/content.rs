@@ -1,49 +1,84 @@
 //! The content phase: the request goes to its backend.
 
-use http::{HeaderValue, Response, StatusCode, Version, header};
+use http::{Response, StatusCode, Version, header};
 use http_body::Body;
 
-use super::{Job, Reply, reply, subrequest};
-use crate::model::proxying::{Protocol, Proxying};
-use crate::model::request_headers::RequestHeaders;
+use super::{Reply, RequestContext, subrequest};
+use crate::engine::effects::Forwarded;
+use crate::engine::local_reply::LocalReply;
+use crate::model::reason::Reason;
 use crate::model::route::Route;
-use crate::model::script::Halt;
+use crate::model::route::proxying::{Protocol, Proxying};
+use crate::model::route::request_headers::RequestHeaders;
 use crate::proxy::bodies::buffered;
 use crate::proxy::bodies::download::Download;
-use crate::proxy::bodies::request::Fault;
+use crate::proxy::bodies::request::RequestBody;
 use crate::proxy::bodies::response::Payload;
-use crate::proxy::upstream::tries::{self, Answer, Call};
+use crate::proxy::upstream::tries::{self, UpstreamRequest, UpstreamResponse};
 
-pub(super) enum Served {
-    Reply(Reply),
-    /// The backend answered with `X-Accel-Redirect`.
-    Redirected(HeaderValue),
-}
-
-pub(super) async fn proxy(
-    job: &mut Job,
+/// Sends the request to its mirrors and its upstream, and makes a reply of the upstream's response.
+pub(super) async fn forward(
+    context: &mut RequestContext,
     route: &Route,
     proxying: &Proxying,
     headers: &RequestHeaders,
-) -> Result<Served, Halt> {
-    let exchange = &job.flight.exchange;
-    let intercepts = |status| proxying.intercept_errors && route.error_page(status).is_some();
-    if exchange.backend.is_none() && exchange.url.is_none() {
-        // The built-in default backend is an upstream to ingress-nginx, so its 404 can be intercepted.
-        let halt = Halt::Status(404);
-        return if intercepts(404) { Err(halt) } else { Ok(Served::Reply(reply::own(exchange, halt))) };
+) -> Result<Forwarded<Reply>, LocalReply> {
+    if context.body.exists() {
+        Box::pin(prepare_body(context, route, proxying)).await?;
     }
-    if job.body.exists() {
-        Box::pin(prepare_body(job, route, proxying)).await.map_err(Halt::Status)?;
+    subrequest::mirror(context, route);
+    let answer = fetch(context, proxying, headers).await?;
+    take_response(context, route, proxying, answer)
+}
+
+/// Tries endpoints until one has sent the head of a response.
+async fn fetch(
+    context: &mut RequestContext,
+    proxying: &Proxying,
+    headers: &RequestHeaders,
+) -> Result<UpstreamResponse, LocalReply> {
+    let RequestContext {
+        active,
+        body,
+        header_case,
+        ..
+    } = context;
+    let body = if proxying.without_body {
+        &RequestBody::default()
+    } else {
+        &*body
+    };
+    let (worker, exchange) = (&active.downstream.worker, &mut *active.exchange);
+    let needs_every_header = exchange.reads_response() || proxying.intercept_errors;
+    let hidden = if needs_every_header {
+        None
+    } else {
+        Some(&*proxying.hidden_headers)
+    };
+    UpstreamRequest {
+        worker,
+        exchange,
+        proxying,
+        headers,
+        body,
+        header_case,
+        hidden,
     }
-    subrequest::mirror(job, route);
-    let Job { flight, body, spelling, .. } = job;
-    let body = if proxying.without_body { &Default::default() } else { &*body };
-    let (worker, exchange) = (&flight.link.worker, &mut *flight.exchange);
-    let hidden = (!exchange.reads_response() && !proxying.intercept_errors).then_some(&*proxying.hidden_headers);
-    let Answer { mut head, connection } =
-        Call { worker, exchange, proxying, headers, body, spelling, hidden }.run().await?;
-    if exchange.reads_response() || intercepts(head.status.as_u16()) {
+    .run()
+    .await
+}
+
+/// Passes a response on, unless an error page intercepts it or it redirects the request internally.
+fn take_response(
+    context: &mut RequestContext,
+    route: &Route,
+    proxying: &Proxying,
+    answer: UpstreamResponse,
+) -> Result<Forwarded<Reply>, LocalReply> {
+    let UpstreamResponse { mut head, connection } = answer;
+    let (worker, exchange) = (&context.active.downstream.worker, &mut *context.active.exchange);
+    let is_intercepted = route.intercepts(head.status.as_u16());
+    if exchange.reads_response() || is_intercepted {
         exchange.upstream_headers = Some(Box::new(head.headers.clone()));
     }
     let acceleration = tries::strip(&mut head.headers, proxying);
@@ -53,50 +88,67 @@ pub(super) async fn proxy(
     head.version = Version::HTTP_11;
     if head.status == StatusCode::SWITCHING_PROTOCOLS {
         let response = Response::from_parts(head, Payload::EMPTY);
-        return Ok(Served::Reply(Reply { response, receipt: None, switched: Some(connection), is_streamed: true }));
+        return Ok(Forwarded::Response(Reply {
+            response,
+            stats: None,
+            switched: Some(connection),
+            is_streamed: true,
+        }));
     }
+    // Even a response that is dropped gives its connection back, if it has ended.
     let download = Download::new(connection, worker.clone(), proxying.timeouts.read);
-    if intercepts(head.status.as_u16()) {
+    if is_intercepted {
         if head.status == StatusCode::UNAUTHORIZED {
             exchange.keep_headers(&head.headers, &[header::WWW_AUTHENTICATE]);
         }
-        return Err(Halt::Status(head.status.as_u16()));
+        return Err(LocalReply::page(Reason::UpstreamIntercepted, head.status.as_u16()));
     }
     if let Some(target) = acceleration.redirect {
-        let kept = [header::SET_COOKIE, header::CONTENT_DISPOSITION, header::CACHE_CONTROL, header::EXPIRES];
+        let kept = [
+            header::SET_COOKIE,
+            header::CONTENT_DISPOSITION,
+            header::CACHE_CONTROL,
+            header::EXPIRES,
+        ];
         exchange.keep_headers(&head.headers, &kept);
         exchange.end_try();
-        return Ok(Served::Redirected(target));
+        return Ok(Forwarded::Redirected(target));
     }
-    let receipt = Some(download.receipt.clone());
-    let buffering = proxying.response_buffering;
-    let is_buffered = acceleration.buffering.unwrap_or(buffering.enabled) && proxying.protocol != Protocol::Grpc;
-    let payload = match is_buffered && !download.is_end_stream() {
-        true => buffered::read_ahead(download, buffering, worker.shared.spill_dir.clone()),
-        false => Payload::Download(download),
+    let is_buffered =
+        acceleration.buffering.unwrap_or(proxying.response_buffering.enabled) && proxying.protocol != Protocol::Grpc;
+    let stats = Some(download.stats.clone());
+    let payload = if is_buffered && !download.is_end_stream() {
+        buffered::read_ahead(download, proxying.response_buffering, worker.shared.spill_dir.clone())
+    } else {
+        Payload::Download(download)
     };
-    Ok(Served::Reply(Reply {
-        response: Response::from_parts(head, payload),
-        receipt,
+    let response = Response::from_parts(head, payload);
+    Ok(Forwarded::Response(Reply {
+        response,
+        stats,
         switched: None,
         is_streamed: !is_buffered,
     }))
 }
 
-async fn prepare_body(job: &Job, route: &Route, proxying: &Proxying) -> Result<(), Fault> {
-    job.body.set_limits(route.body);
+/// Reads as much of the body as must be at hand before an endpoint is tried.
+async fn prepare_body(context: &RequestContext, route: &Route, proxying: &Proxying) -> Result<(), Reason> {
+    context.body.set_limits(route.body);
     let buffers = match proxying.protocol {
         Protocol::Grpc => false,
         Protocol::FastCgi => true,
         // HTTP/1.0 has no chunks.
-        Protocol::Http10 => proxying.buffer_request || job.body.length().is_none(),
+        Protocol::Http10 => proxying.buffer_request || context.body.length().is_none(),
         Protocol::Http11 => proxying.buffer_request,
     };
     if buffers || subrequest::mirrors_body(route) {
-        job.body.buffer(&job.flight.link.worker.shared.spill_dir).await
-    } else if job.flight.exchange.version == Version::HTTP_2 {
+        context
+            .body
+            .buffer(&context.active.downstream.worker.shared.spill_dir)
+            .await
+    } else if context.active.exchange.version == Version::HTTP_2 {
         Ok(())
     } else {
-        job.body.read_first_bytes().await
+        context.body.read_first_bytes().await
     }
 }

@@ -10,15 +10,15 @@ use md5::{Digest, Md5};
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
-use crate::model::passwords::Users;
+use crate::passwords::Users;
 
 const LIFETIME: Duration = Duration::from_secs(60);
-const MOST_NONCES_IN_USE: usize = 65_536;
+const MAX_NONCES_IN_USE: usize = 65_536;
 
 /// Milliseconds since the start, then a serial number: the order of issue.
 type Nonce = (u64, u64);
 
-/// A nonce is signed, not stored, so only a client that knows a password can make this grow.
+/// Issues and checks nonces. A nonce is signed, not stored, so only a client that knows a password can make this grow.
 pub struct Nonces {
     key: hmac::Key,
     start: Instant,
@@ -30,28 +30,37 @@ pub struct Nonces {
 impl Default for Nonces {
     fn default() -> Self {
         let key = hmac::Key::new(hmac::HMAC_SHA256, &rand::random::<[u8; 32]>());
-        Self { key, start: Instant::now(), issued: AtomicU64::new(0), used: Mutex::default() }
+        Self {
+            key,
+            start: Instant::now(),
+            issued: AtomicU64::new(0),
+            used: Mutex::default(),
+        }
     }
 }
 
 impl Nonces {
-    fn spell(&self, (time, serial): Nonce) -> String {
+    fn encode(&self, (time, serial): Nonce) -> String {
         let text = format!("{time:016x}{serial:016x}");
         let signature = hmac::sign(&self.key, text.as_bytes());
         text + &hex::encode(&signature.as_ref()[..16])
     }
 
     fn issue(&self) -> String {
-        self.spell((self.start.elapsed().as_millis() as u64, self.issued.fetch_add(1, Ordering::Relaxed)))
+        self.encode((
+            self.start.elapsed().as_millis() as u64,
+            self.issued.fetch_add(1, Ordering::Relaxed),
+        ))
     }
 
-    /// `None` for a nonce that is forged, another replica's, old or used up, and for a count that was seen before.
+    /// Uses up one count of a nonce. `None` for a nonce that is forged, another replica's, old or used up, and for a
+    /// count that was seen before.
     fn spend(&self, text: &str, count: &str, now: Instant) -> Option<()> {
         let number = |digits: &str| u64::from_str_radix(digits, 16).ok();
         let nonce = (number(text.get(..16)?)?, number(text.get(16..32)?)?);
         let bit = 1u64.checked_shl(u32::from_str_radix(count, 16).ok()?)?;
         let oldest = now.duration_since(self.start).saturating_sub(LIFETIME).as_millis() as u64;
-        if nonce.0 < oldest || !bool::from(self.spell(nonce).as_bytes().ct_eq(text.as_bytes())) {
+        if nonce.0 < oldest || !bool::from(self.encode(nonce).as_bytes().ct_eq(text.as_bytes())) {
             return None;
         }
         let mut used = self.used.lock();
@@ -59,15 +68,20 @@ impl Nonces {
             used.pop_first();
         }
         // What a full table forgets is older than all that it keeps, so it is refused here until it expires.
-        if used.len() >= MOST_NONCES_IN_USE && !used.contains_key(&nonce) {
+        if used.len() >= MAX_NONCES_IN_USE && !used.contains_key(&nonce) {
             used.first_entry().filter(|first| *first.key() < nonce)?.remove();
         }
         let counts = used.entry(nonce).or_default();
-        (*counts & bit == 0).then(|| *counts |= bit)
+        if *counts & bit != 0 {
+            return None;
+        }
+        *counts |= bit;
+        Some(())
     }
 }
 
-/// The error is the value of `WWW-Authenticate`. `target` is the request's, as the client typed it.
+/// Checks a request's `Authorization`. The error is the value of `WWW-Authenticate`. `target` is as the client typed
+/// it.
 pub fn check(
     nonces: &Nonces,
     users: &Users,
@@ -77,15 +91,20 @@ pub fn check(
     authorization: Option<&[u8]>,
 ) -> Result<(), HeaderValue> {
     let fields = authorization.and_then(|header| fields(str::from_utf8(header).ok()?));
-    let stale = match fields.as_ref().and_then(|fields| prove(fields, users, realm, method, target)) {
+    let stale = match fields
+        .as_ref()
+        .and_then(|fields| prove(fields, users, realm, method, target))
+    {
         Some((nonce, count)) if nonces.spend(nonce, count, Instant::now()).is_some() => return Ok(()),
         // The password is right, so the client may try again without asking its user.
         Some(_) => r#", stale="true""#,
         None => "",
     };
     let realm = realm.replace('\\', r"\\").replace('"', r#"\""#);
-    let challenge =
-        format!(r#"Digest algorithm="MD5", qop="auth", realm="{realm}", nonce="{}"{stale}"#, nonces.issue());
+    let challenge = format!(
+        r#"Digest algorithm="MD5", qop="auth", realm="{realm}", nonce="{}"{stale}"#,
+        nonces.issue()
+    );
     Err(HeaderValue::try_from(challenge).unwrap_or(HeaderValue::from_static("Digest")))
 }
 
@@ -101,7 +120,8 @@ fn prove<'a>(fields: &'a Fields, users: &Users, realm: &str, method: &str, targe
     }
     let secret = users.digest(field("username")?.as_bytes(), realm)?;
     let expected = md5(&[secret, nonce, count, field("cnonce")?, "auth", &md5(&[method, uri])]);
-    bool::from(expected.as_bytes().ct_eq(field("response")?.as_bytes())).then_some((nonce, count))
+    let is_right = bool::from(expected.as_bytes().ct_eq(field("response")?.as_bytes()));
+    if is_right { Some((nonce, count)) } else { None }
 }
 
 fn md5(parts: &[&str]) -> String {
@@ -109,7 +129,9 @@ fn md5(parts: &[&str]) -> String {
 }
 
 fn fields(header: &str) -> Option<Fields> {
-    let (_, mut rest) = header.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("digest"))?;
+    let (_, mut rest) = header
+        .split_once(' ')
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("digest"))?;
     let mut fields = Fields::new();
     while let Some((name, after)) = rest.split_once('=') {
         let value;
@@ -181,9 +203,15 @@ mod tests {
     fn a_wrong_password_or_target_is_not_stale_and_a_foreign_nonce_is() {
         let nonces = Nonces::default();
         assert_eq!(get(&nonces, &answer(&nonces.issue(), 1, "guess", "/a?b=c")), Err(false));
-        assert_eq!(get(&nonces, &answer(&nonces.issue(), 1, "secret", "/other")), Err(false));
+        assert_eq!(
+            get(&nonces, &answer(&nonces.issue(), 1, "secret", "/other")),
+            Err(false)
+        );
         assert_eq!(get(&nonces, r#"Digest username="ann"#), Err(false));
-        assert_eq!(get(&nonces, &answer(&Nonces::default().issue(), 1, "secret", "/a?b=c")), Err(true));
+        assert_eq!(
+            get(&nonces, &answer(&Nonces::default().issue(), 1, "secret", "/a?b=c")),
+            Err(true)
+        );
     }
 
     #[test]
@@ -195,9 +223,12 @@ mod tests {
     #[test]
     fn a_nonce_that_a_full_table_forgot_cannot_be_replayed() {
         let nonces = Nonces::default();
-        nonces.used.lock().extend((0..MOST_NONCES_IN_USE as u64).map(|serial| ((0, serial), 0b10)));
-        assert_eq!(nonces.spend(&nonces.spell((1, 0)), "1", nonces.start), Some(()));
-        assert_eq!(nonces.spend(&nonces.spell((0, 0)), "1", nonces.start), None);
-        assert_eq!(nonces.used.lock().len(), MOST_NONCES_IN_USE);
+        nonces
+            .used
+            .lock()
+            .extend((0..MAX_NONCES_IN_USE as u64).map(|serial| ((0, serial), 0b10)));
+        assert_eq!(nonces.spend(&nonces.encode((1, 0)), "1", nonces.start), Some(()));
+        assert_eq!(nonces.spend(&nonces.encode((0, 0)), "1", nonces.start), None);
+        assert_eq!(nonces.used.lock().len(), MAX_NONCES_IN_USE);
     }
 }

@@ -1,24 +1,26 @@
 //! Shows a request, and then its response, to the route's firewall.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use http::{Version, header};
 use http_body::{Body, Frame};
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::BodyExt;
 
-use super::{Job, Reply, reply};
-use crate::model::exchange::Exchange;
-use crate::model::firewall::Firewall;
-use crate::model::headers::number;
-use crate::model::script::Halt;
-use crate::proxy::bodies::BoxError;
+use super::{Reply, RequestContext, reply};
+use crate::base::headers::number;
+use crate::engine::exchange::Exchange;
+use crate::engine::local_reply::LocalReply;
+use crate::model::reason::Reason;
+use crate::model::route::firewall::Firewall;
 use crate::proxy::bodies::response::Payload;
 use crate::proxy::upstream::connection::Progress;
 use crate::telemetry;
 use crate::waf::{Denial, Inspection, RequestHead, Step};
 
-const LONGEST_ID: usize = 128;
+const MAX_ID_LENGTH: usize = 128;
 
+/// A request's inspection so far, which goes on with its response.
 pub(super) struct Inspected {
     by: Arc<Firewall>,
     inspection: Inspection,
@@ -26,63 +28,106 @@ pub(super) struct Inspected {
     saw_only_head: bool,
 }
 
-impl From<Denial> for Halt {
-    fn from(Denial { status, location }: Denial) -> Self {
-        location.map_or(Self::Status(status), |location| Self::Redirect(status, location.into()))
+impl Inspected {
+    /// Whether this inspection has seen all that `firewall` is to see of the request.
+    pub(super) fn covers(&self, firewall: &Arc<Firewall>, is_answered: bool) -> bool {
+        // An error page may lead a request that a script has answered to a backend after all.
+        Arc::ptr_eq(&self.by, firewall) && (is_answered || self.was_denied || !self.saw_only_head)
     }
 }
 
-/// The route's firewall, unless it has seen the request. What a host answers before it has a route is not inspected.
-pub(super) fn pending(job: &Job, is_answered: bool) -> Option<Arc<Firewall>> {
-    let exchange = &job.flight.exchange;
-    let firewall = exchange.route.firewall.as_ref().filter(|_| !Arc::ptr_eq(&exchange.route, &exchange.host.base))?;
-    // An error page may lead a request that a script has answered to a backend after all.
-    let is_enough = |seen: &Inspected| is_answered || seen.was_denied || !seen.saw_only_head;
-    let is_seen = job.inspected.as_ref().is_some_and(|seen| Arc::ptr_eq(&seen.by, firewall) && is_enough(seen));
-    (!is_seen).then(|| firewall.clone())
+impl From<Denial> for LocalReply {
+    fn from(denial: Denial) -> Self {
+        let Denial {
+            status,
+            location,
+            is_by_rule,
+        } = denial;
+        let reason = if is_by_rule {
+            Reason::FirewallDenied
+        } else {
+            Reason::FirewallUnavailable
+        };
+        match location {
+            Some(location) => Self::redirect(reason, status, location.into()),
+            None => Self::page(reason, status),
+        }
+    }
 }
 
-/// As in nginx, only the head is inspected of a request that a script has already answered.
-pub(super) async fn inspect_request(job: &mut Job, firewall: Arc<Firewall>, is_answered: bool) -> Result<(), Halt> {
-    let (shared, exchange) = (&job.flight.link.worker.shared, &*job.flight.exchange);
-    let rules = firewall.rules.clone().ok_or(Halt::Status(503))?;
-    let queue = firewall.queue.get_or_init(|| shared.inspectors.queue()).ok_or(Halt::Status(500))?;
-    let id = firewall.transaction_id.as_ref().map(|id| plain_id(&id.render(exchange))).filter(|id| !id.is_empty());
-    let (mut inspection, mut steps) = match job.inspected.take().filter(|seen| Arc::ptr_eq(&seen.by, &firewall)) {
+/// Shows the request to the firewall. As in nginx, it sees only the head of one that a script has already answered.
+pub(super) async fn inspect_request(
+    context: &mut RequestContext,
+    firewall: Arc<Firewall>,
+    is_answered: bool,
+) -> Result<(), LocalReply> {
+    let (shared, exchange) = (&context.active.downstream.worker.shared, &*context.active.exchange);
+    let rules = firewall.rules.clone().ok_or(Reason::FirewallUnavailable)?;
+    let queue = firewall
+        .queue
+        .get_or_init(|| shared.inspectors.queue())
+        .ok_or(Reason::InternalError)?;
+    let id = firewall
+        .transaction_id
+        .as_ref()
+        .map(|id| plain_id(&id.render(exchange)))
+        .filter(|id| !id.is_empty());
+    let (mut inspection, mut steps) = match context.inspected.take().filter(|seen| Arc::ptr_eq(&seen.by, &firewall)) {
         Some(seen) => (seen.inspection, Vec::new()),
         None => (
-            shared.inspectors.begin(queue, rules, id, telemetry::firewall::reporter(exchange)),
+            shared
+                .inspectors
+                .begin(queue, rules, id, telemetry::firewall::reporter(exchange)),
             vec![Step::RequestHead(Box::new(head(exchange)))],
         ),
     };
     let outcome = async {
-        if job.body.exists() && !is_answered {
-            shared.inspectors.in_turn(queue, &mut inspection, std::mem::take(&mut steps)).await?;
-            job.body.set_limits(exchange.route.body);
-            job.body.buffer(&shared.spill_dir).await.map_err(Halt::Status)?;
-            let mut upload = job.body.upload(&Progress::unwatched());
+        let inspectors = &shared.inspectors;
+        if context.body.exists() && !is_answered {
+            inspectors.in_turn(queue, &mut inspection, take(&mut steps)).await?;
+            context.body.set_limits(exchange.route.body);
+            context.body.buffer(&shared.spill_dir).await?;
+            // The engine has no place for trailers, and a backend that speaks HTTP/2 would get them.
+            context.body.drop_trailers();
+            let mut upload = context.body.upload(&Progress::unwatched());
             while inspection.wants_more
                 && let Some(frame) = upload.frame().await
             {
-                steps.extend(frame.map_err(|_| Halt::Status(500))?.into_data().map(Step::RequestBody));
+                let frame = frame.map_err(|_| Reason::InternalError)?;
+                if let Ok(data) = frame.into_data() {
+                    steps.push(Step::RequestBody(data));
+                }
                 if !upload.is_end_stream() {
-                    shared.inspectors.in_turn(queue, &mut inspection, std::mem::take(&mut steps)).await?;
+                    inspectors.in_turn(queue, &mut inspection, take(&mut steps)).await?;
                 }
             }
         }
-        steps.extend((!is_answered).then_some(Step::EndOfRequest));
-        Ok(shared.inspectors.in_turn(queue, &mut inspection, steps).await?)
+        if !is_answered {
+            steps.push(Step::EndOfRequest);
+        }
+        Ok::<_, LocalReply>(inspectors.in_turn(queue, &mut inspection, steps).await?)
     };
     let outcome = outcome.await;
     let (was_denied, saw_only_head) = (outcome.is_err(), is_answered);
-    job.inspected = Some(Box::new(Inspected { by: firewall, inspection, was_denied, saw_only_head }));
+    context.inspected = Some(Box::new(Inspected {
+        by: firewall,
+        inspection,
+        was_denied,
+        saw_only_head,
+    }));
     outcome
 }
 
-/// The audit log may make a file's name of it.
+/// Makes a transaction's id safe as a file's name, which the audit log may use it for.
 fn plain_id(id: &[u8]) -> String {
-    let plain = |byte: &u8| if byte.is_ascii_alphanumeric() || b"-.".contains(byte) { char::from(*byte) } else { '_' };
-    id.iter().take(LONGEST_ID).map(plain).collect()
+    let plain = |byte: &u8| {
+        if byte.is_ascii_alphanumeric() || b"-.".contains(byte) {
+            char::from(*byte)
+        } else {
+            '_'
+        }
+    };
+    id.iter().take(MAX_ID_LENGTH).map(plain).collect()
 }
 
 fn head(exchange: &Exchange) -> RequestHead {
@@ -100,19 +145,31 @@ fn head(exchange: &Exchange) -> RequestHead {
     }
 }
 
+/// Shows the response's head to the firewall, and has its body shown as it passes.
 pub(super) async fn inspect_response(exchange: &mut Exchange, inspected: Inspected, mut reply: Reply) -> Reply {
-    let Inspected { mut inspection, was_denied, .. } = inspected;
-    let mut steps = vec![Step::ResponseHead(reply.response.status().as_u16(), reply.response.headers().clone())];
+    let Inspected {
+        mut inspection,
+        was_denied,
+        ..
+    } = inspected;
+    let mut steps = vec![Step::ResponseHead(
+        reply.response.status().as_u16(),
+        reply.response.headers().clone(),
+    )];
     if was_denied {
         // Only so that the audit log has the status.
         inspection.tell(steps);
         return reply;
     }
     let has_body = !reply.response.body().is_end_stream();
-    steps.extend((!has_body).then_some(Step::EndOfResponse));
+    if !has_body {
+        steps.push(Step::EndOfResponse);
+    }
     if let Err(denial) = inspection.show(steps).await {
         exchange.forced_status = None;
-        return reply::own(exchange, denial.into());
+        let local = LocalReply::from(denial);
+        exchange.note_reply(local.reason);
+        return reply::own(exchange, local);
     }
     if has_body {
         let length = number(reply.response.headers(), &header::CONTENT_LENGTH);
@@ -121,24 +178,32 @@ pub(super) async fn inspect_response(exchange: &mut Exchange, inspected: Inspect
     reply
 }
 
-/// The head has gone out by the time of the verdict, so a body that is denied is broken off before its last piece.
-fn watched(payload: Payload, length: Option<u64>, inspection: Inspection) -> Payload {
-    let start = (payload, length, Some(inspection));
-    let frames = futures::stream::try_unfold(start, async |(mut payload, mut left, mut inspection)| {
+/// Shows a body to the firewall as it passes. The head has gone out by the time of the verdict, so a body that is
+/// denied is broken off before its last piece.
+fn watched(mut payload: Payload, length: Option<u64>, inspection: Inspection) -> Payload {
+    let (mut left, mut inspection) = (length, Some(inspection));
+    Payload::from_fn(async move || {
         let frame = payload.frame().await.transpose()?;
         if let Some(open) = &mut inspection {
             let data = frame.as_ref().and_then(Frame::data_ref);
             left = left.map(|left| left.saturating_sub(data.map_or(0, |data| data.len() as u64)));
             let mut has_ended = data.is_none() || left == Some(0) || payload.is_end_stream();
-            let steps = data.cloned().map(Step::ResponseBody).into_iter();
-            let mut verdict = open.show(steps.chain(has_ended.then_some(Step::EndOfResponse)).collect()).await;
+            let mut steps = Vec::new();
+            if let Some(data) = data {
+                steps.push(Step::ResponseBody(data.clone()));
+            }
+            if has_ended {
+                steps.push(Step::EndOfResponse);
+            }
+            let mut verdict = open.show(steps).await;
             if verdict.is_ok() && !has_ended && !open.wants_more {
                 (verdict, has_ended) = (open.show(vec![Step::EndOfResponse]).await, true);
             }
             verdict.map_err(|_| "the firewall denied the response")?;
-            inspection.take_if(|_| has_ended);
+            if has_ended {
+                inspection = None;
+            }
         }
-        Ok::<_, BoxError>(frame.map(|frame| (frame, (payload, left, inspection))))
-    });
-    Payload::boxed(StreamBody::new(frames))
+        Ok(frame)
+    })
 }

@@ -1,32 +1,40 @@
-//! One request through nginx's phases: rewrites, access, content, error pages, filters.
+//! Carries out the engine's phases for a live request, and then filters its response.
 
-mod access;
 mod body_filters;
 mod content;
 mod digest;
-mod external_auth;
 mod filters;
 mod firewall;
+mod limits;
 mod password;
 mod reply;
 mod subrequest;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use http::uri::PathAndQuery;
-use http::{Extensions, Method, Request, Response};
+use http::{Extensions, HeaderValue, Request, Response, header};
 use hyper::body::Incoming;
 
-use self::content::Served;
 pub use self::digest::Nonces;
-pub use self::password::Hashing;
-use super::bodies::download::Receipt;
+pub use self::password::PasswordHasher;
+use super::bodies::download::DownloadStats;
 use super::bodies::request::RequestBody;
 use super::bodies::response::{Outgoing, Payload};
-use super::link::{Flight, Link};
+use super::downstream::connection::ClientConnection;
+use super::downstream::request::ActiveRequest;
 use super::upstream::connection::Connection;
-use crate::model::exchange::Exchange;
-use crate::model::script::Halt;
+use crate::engine::effects::{Effects, Forwarded};
+use crate::engine::exchange::Exchange;
+use crate::engine::local_reply::LocalReply;
+use crate::engine::phases;
+use crate::model::route::Route;
+use crate::model::route::access::{ExternalAuth, Limits, Password};
+use crate::model::route::firewall::Firewall;
+use crate::model::route::proxying::Proxying;
+use crate::model::route::request_headers::RequestHeaders;
+use crate::passwords::Hash;
 
 /// nginx's code for closing the connection without an answer.
 const NO_RESPONSE: u16 = 444;
@@ -34,7 +42,7 @@ const NO_RESPONSE: u16 = 444;
 /// A response before the filters.
 struct Reply {
     response: Response<Payload>,
-    receipt: Option<Rc<Receipt>>,
+    stats: Option<Rc<DownloadStats>>,
     /// The upstream connection of a 101 response.
     switched: Option<Connection>,
     /// It is passed on as it comes, so no rate is enforced.
@@ -42,14 +50,13 @@ struct Reply {
 }
 
 /// What the phases of one request share.
-struct Job {
-    flight: Flight,
+struct RequestContext {
+    active: ActiveRequest,
     client_body: RequestBody,
-    /// The same, or none once it cannot be sent on.
+    /// The body that goes upstream: the client's, or none after an internal redirect has dropped that.
     body: RequestBody,
     /// hyper's note of the letter case of the client's header names.
-    spelling: Extensions,
-    was_counted: bool,
+    header_case: Extensions,
     inspected: Option<Box<firewall::Inspected>>,
 }
 
@@ -57,11 +64,19 @@ struct Job {
 #[error("closed without a response")]
 pub struct Closed;
 
-pub fn handle(link: Rc<Link>, request: Request<Incoming>) -> impl Future<Output = Result<Response<Outgoing>, Closed>> {
+/// Routes a request at once, and returns the future that runs its other phases.
+pub fn handle(
+    downstream: Rc<ClientConnection>,
+    request: Request<Incoming>,
+) -> impl Future<Output = Result<Response<Outgoing>, Closed>> {
     let (mut head, body) = request.into_parts();
     head.extensions.remove::<hyper::upgrade::OnUpgrade>();
-    let snapshot = link.worker.shared.snapshot.load_full();
-    let http::uri::Parts { authority, path_and_query, .. } = head.uri.into_parts();
+    let snapshot = downstream.worker.shared.snapshot.load_full();
+    let http::uri::Parts {
+        authority,
+        path_and_query,
+        ..
+    } = head.uri.into_parts();
     // An absolute target may have no path.
     let target = match path_and_query {
         Some(target) if target.as_str().starts_with('?') => {
@@ -70,76 +85,113 @@ pub fn handle(link: Rc<Link>, request: Request<Incoming>) -> impl Future<Output 
         Some(target) => target,
         None => PathAndQuery::from_static("/"),
     };
-    let exchange = Exchange::new(snapshot, link.facts.clone(), head.method, head.version, target, head.headers);
+    let exchange = Exchange::new(
+        snapshot,
+        downstream.info.clone(),
+        head.method,
+        head.version,
+        target,
+        head.headers,
+    );
     let body = RequestBody::new(body);
-    let mut job = Job {
-        flight: Flight::new(exchange, link),
+    let mut context = RequestContext {
+        active: ActiveRequest::new(exchange, downstream),
         client_body: body.clone(),
         body,
-        spelling: head.extensions,
-        was_counted: false,
+        header_case: head.extensions,
         inspected: None,
     };
-    let exchange = &mut job.flight.exchange;
-    let routed = exchange.admit(authority.as_ref()).and_then(|()| exchange.route_from_host());
-    job.flight.link.worker.recorder.routed(exchange);
+    let exchange = &mut context.active.exchange;
+    let routed = exchange.route_request(authority.as_ref());
+    context.active.downstream.worker.recorder.routed(exchange);
     async move {
-        let mut reply = job.answer(routed).await;
-        if let Some(inspected) = job.inspected.take() {
-            let inspecting = Box::pin(firewall::inspect_response(&mut job.flight.exchange, *inspected, reply));
+        let mut reply = match phases::run(&mut context, routed).await {
+            Ok(reply) => reply,
+            Err(local) => reply::own(&context.active.exchange, local),
+        };
+        if let Some(inspected) = context.inspected.take() {
+            let inspecting = Box::pin(firewall::inspect_response(
+                &mut context.active.exchange,
+                *inspected,
+                reply,
+            ));
             reply = inspecting.await;
         }
-        if reply.response.status() == NO_RESPONSE && reply.receipt.is_none() {
-            job.flight.exchange.status = NO_RESPONSE;
+        if reply.response.status() == NO_RESPONSE && reply.stats.is_none() {
+            context.active.exchange.status = NO_RESPONSE;
             return Err(Closed);
         }
-        Ok(filters::finish(job, reply))
+        Ok(filters::finish(context, reply))
     }
 }
 
-impl Job {
-    /// `routed` is how the rewrite phases ended.
-    async fn answer(&mut self, mut routed: Result<(), Halt>) -> Reply {
-        loop {
-            if let Some(firewall) = firewall::pending(self, routed.is_err()) {
-                routed = Box::pin(firewall::inspect_request(self, firewall, routed.is_err())).await.and(routed);
-            }
-            let served = match routed {
-                Ok(()) => self.serve().await,
-                Err(halt) => Err(halt),
-            };
-            routed = match served {
-                Ok(Served::Reply(reply)) => return reply,
-                Ok(Served::Redirected(target)) => self.flight.exchange.get_instead(target.as_bytes()),
-                Err(halt) => {
-                    let Some(routed) = self.flight.exchange.enter_error_page(&halt) else {
-                        return reply::own(&self.flight.exchange, halt);
-                    };
-                    self.flight.exchange.drops_body |=
-                        !self.body.is_whole() || matches!(halt.status(), 400 | 408 | 413);
-                    routed
-                }
-            };
-            if self.flight.exchange.drops_body {
-                self.body = RequestBody::default();
-            }
-        }
+impl Effects for RequestContext {
+    type Response = Reply;
+
+    fn exchange(&mut self) -> &mut Exchange {
+        &mut self.active.exchange
     }
 
-    async fn serve(&mut self) -> Result<Served, Halt> {
-        let route = self.flight.exchange.route.clone();
-        // ingress-nginx answers 503 for a Service without endpoints before it checks access.
-        let headers =
-            route.proxying.as_ref().map(|proxying| self.flight.exchange.choose_backend(proxying)).transpose()?;
-        match access::check_quickly(&self.flight.exchange, &route.limits, &route.access) {
-            Some(outcome) => outcome?,
-            None => Box::pin(access::check(self, &route.limits, &route.access)).await?,
-        }
-        let Some((proxying, headers)) = route.proxying.as_ref().zip(headers) else {
-            // nginx would look for a file, which only these methods can ask for.
-            let is_read = matches!(self.flight.exchange.method, Method::GET | Method::HEAD | Method::POST);
-            return Err(Halt::Status(if is_read { 404 } else { 405 }));
-        };
-        content::proxy(self, &route, proxying, headers).await
+    fn draw(total: u64) -> u64 {
+        fastrand::u64(..total)
+    }
+
+    fn is_inspected(&self, firewall: &Arc<Firewall>, is_answered: bool) -> bool {
+        self.inspected
+            .as_ref()
+            .is_some_and(|seen| seen.covers(firewall, is_answered))
+    }
+
+    async fn inspect(&mut self, firewall: Arc<Firewall>, is_answered: bool) -> Result<(), LocalReply> {
+        firewall::inspect_request(self, firewall, is_answered).await
+    }
+
+    async fn count(&mut self, limits: &Limits) -> Result<(), LocalReply> {
+        limits::count(self, limits).await
+    }
+
+    async fn verify_basic(
+        &mut self,
+        guard: &Password,
+        hash: &Hash,
+        user: &[u8],
+        password: Vec<u8>,
+    ) -> Result<bool, LocalReply> {
+        let hasher = &self.active.downstream.worker.shared.hashing;
+        hasher.verify(guard, hash, user, password).await
+    }
+
+    fn verify_digest(&mut self, guard: &Password) -> Result<(), HeaderValue> {
+        let (nonces, exchange) = (&self.active.downstream.worker.shared.nonces, &self.active.exchange);
+        let given = exchange.headers.get(header::AUTHORIZATION).map(HeaderValue::as_bytes);
+        digest::check(
+            nonces,
+            &guard.users,
+            &guard.realm,
+            exchange.method.as_str(),
+            exchange.target.as_str(),
+            given,
+        )
+    }
+
+    async fn ask_auth_server(&mut self, auth: &ExternalAuth, request: &mut Exchange) {
+        subrequest::ask_auth_server(self, auth, request).await;
+    }
+
+    async fn forward(
+        &mut self,
+        route: &Route,
+        proxying: &Proxying,
+        headers: &RequestHeaders,
+    ) -> Result<Forwarded<Reply>, LocalReply> {
+        content::forward(self, route, proxying, headers).await
+    }
+
+    fn has_whole_body(&self) -> bool {
+        self.body.is_whole()
+    }
+
+    fn drop_body(&mut self) {
+        self.body = RequestBody::default();
     }
 }

@@ -1,40 +1,48 @@
 //! The responses that the proxy makes itself.
 
 use bytes::Bytes;
-use http::{HeaderValue, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
 
 use super::Reply;
-use crate::model::error_page::on_the_wire;
-use crate::model::exchange::Exchange;
-use crate::model::headers::header_value;
-use crate::model::script::Halt;
+use crate::base::headers::header_value;
+use crate::engine::exchange::Exchange;
+use crate::engine::local_reply::{Content, LocalReply};
 use crate::proxy::bodies::response::Payload;
 
-pub(super) fn own(exchange: &Exchange, halt: Halt) -> Reply {
-    let html = || Some(HeaderValue::from_static("text/html"));
-    let (status, location, content_type, body) = match halt {
-        Halt::Status(status) => (status, None, html(), page(status)),
-        Halt::Redirect(status, location) => (status, Some(location), html(), page(status)),
-        Halt::Text(status, text) => (
-            status,
-            None,
-            type_by_extension(exchange.path()).or_else(|| exchange.route.replies.default_type.clone()),
-            text.into(),
-        ),
+/// Makes the response for a local reply.
+pub(super) fn own(exchange: &Exchange, reply: LocalReply) -> Reply {
+    let status = StatusCode::from_u16(reply.wire_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let html = Some(HeaderValue::from_static("text/html"));
+    let (location, content_type, body) = match reply.content {
+        Content::Page => (None, html, page(reply.status)),
+        Content::Redirect(location) => (Some(location), html, page(reply.status)),
+        Content::Text(text) => {
+            let content_type =
+                type_by_extension(exchange.path()).or_else(|| exchange.route.replies.default_type.clone());
+            (None, content_type, text.into())
+        }
     };
-    let status = StatusCode::from_u16(on_the_wire(status));
-    let status = status.ok().filter(|status| !status.is_informational()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let has_body = status != StatusCode::NO_CONTENT && status != StatusCode::NOT_MODIFIED;
-    let length = has_body.then(|| body.len().into());
-    let mut response = Response::new(if has_body { Payload::Bytes(body) } else { Payload::EMPTY });
+    let mut headers = HeaderMap::new();
+    let mut payload = Payload::EMPTY;
+    if status != StatusCode::NO_CONTENT && status != StatusCode::NOT_MODIFIED {
+        if let Some(content_type) = content_type {
+            headers.insert(header::CONTENT_TYPE, content_type);
+        }
+        headers.insert(header::CONTENT_LENGTH, body.len().into());
+        payload = Payload::Bytes(body);
+    }
+    if let Some(location) = location {
+        headers.insert(header::LOCATION, header_value(exchange.absolute_location(location)));
+    }
+    let mut response = Response::new(payload);
     *response.status_mut() = status;
-    let headers = [
-        (header::CONTENT_TYPE, content_type.filter(|_| has_body)),
-        (header::CONTENT_LENGTH, length),
-        (header::LOCATION, location.map(|location| header_value(exchange.absolute_location(location)))),
-    ];
-    response.headers_mut().extend(headers.into_iter().filter_map(|(name, value)| Some((name, value?))));
-    Reply { response, receipt: None, switched: None, is_streamed: false }
+    *response.headers_mut() = headers;
+    Reply {
+        response,
+        stats: None,
+        switched: None,
+        is_streamed: false,
+    }
 }
 
 /// nginx's `mime.types`, for the kinds of text that `return` is used for. The path's extension beats `default_type`.
@@ -77,13 +85,19 @@ fn page(status: u16) -> Bytes {
         401 => (401, "Authorization Required", ""),
         503 => (503, "Service Temporarily Unavailable", ""),
         504 => (504, "Gateway Time-out", ""),
-        _ => match StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason()) {
+        _ => match StatusCode::from_u16(status)
+            .ok()
+            .and_then(|status| status.canonical_reason())
+        {
             Some(reason) => (status, reason, ""),
             None => return Bytes::new(),
         },
     };
-    let (title, detail) =
-        if detail.is_empty() { (reason, String::new()) } else { (detail, format!("<center>{detail}</center>\r\n")) };
+    let (title, detail) = if detail.is_empty() {
+        (reason, String::new())
+    } else {
+        (detail, format!("<center>{detail}</center>\r\n"))
+    };
     format!(
         "<html>\r\n<head><title>{status} {title}</title></head>\r\n<body>\r\n<center><h1>{status} {reason}</h1></center>\r\n\
          {detail}<hr><center>tidegate</center>\r\n</body>\r\n</html>\r\n"

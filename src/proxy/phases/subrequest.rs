@@ -3,76 +3,115 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use http::Extensions;
+use http::{Extensions, HeaderMap};
 
-use super::Job;
-use crate::model::exchange::Exchange;
-use crate::model::key::Key;
-use crate::model::proxying::Protocol;
+use super::RequestContext;
+use crate::engine::effects::Effects;
+use crate::engine::exchange::Exchange;
+use crate::engine::local_reply::LocalReply;
+use crate::model::reason::Reason;
 use crate::model::route::Route;
-use crate::model::script::Halt;
+use crate::model::route::access::ExternalAuth;
+use crate::model::route::proxying::Protocol;
 use crate::proxy::bodies::discard;
 use crate::proxy::bodies::download::Download;
 use crate::proxy::bodies::request::RequestBody;
-use crate::proxy::state::auth_cache::AuthAnswer;
-use crate::proxy::upstream::tries::{Answer, Call};
+use crate::proxy::state::auth_cache::{self, AuthResponse};
+use crate::proxy::upstream::tries::{UpstreamRequest, UpstreamResponse};
 use crate::proxy::worker::Worker;
 
-/// `routed` is how the subrequest's script ended.
-pub(super) async fn run(
-    worker: &Rc<Worker>,
-    exchange: &mut Exchange,
-    routed: Result<(), Halt>,
-    body: &RequestBody,
-    spelling: &Extensions,
-) -> Result<AuthAnswer, Halt> {
-    routed?;
-    let (answer, download) = call(worker, exchange, body, spelling).await?;
-    tokio::task::spawn_local(discard(download));
-    Ok(answer)
+/// Gets the auth server's response to `request`, from the cache if that has one.
+pub(super) async fn ask_auth_server(context: &mut RequestContext, auth: &ExternalAuth, request: &mut Exchange) {
+    let (worker, exchange) = (&context.active.downstream.worker, &mut *context.active.exchange);
+    let cache = auth
+        .cache
+        .as_ref()
+        .map(|cache| (cache, auth_cache::key(cache, exchange)));
+    worker.recorder.subrequest_started(exchange, request);
+    let answer = async {
+        request.route_auth_request(auth)?;
+        let answers = &worker.shared.auth_cache;
+        if let Some(known) = cache.and_then(|(_, key)| answers.get(&key)) {
+            return Ok(known);
+        }
+        let (answer, download) = call(worker, request, &RequestBody::default(), &context.header_case).await?;
+        tokio::task::spawn_local(discard(download));
+        if let Some((cache, key)) = cache {
+            answers.put(key, cache, &answer);
+        }
+        Ok(answer)
+    };
+    let answer = answer.await.unwrap_or_else(|reply: LocalReply| AuthResponse {
+        status: reply.status,
+        headers: HeaderMap::new(),
+    });
+    request.status = answer.status;
+    request.upstream_headers = Some(Box::new(answer.headers));
+    worker.recorder.subrequest_finished(request);
 }
 
+/// Sends a subrequest upstream, and returns the head of its response and the body.
 async fn call(
     worker: &Rc<Worker>,
     exchange: &mut Exchange,
     body: &RequestBody,
-    spelling: &Extensions,
-) -> Result<(AuthAnswer, Download), Halt> {
+    header_case: &Extensions,
+) -> Result<(AuthResponse, Download), LocalReply> {
     let route = exchange.route.clone();
-    let proxying = route.proxying.as_ref().ok_or(Halt::Status(404))?;
-    let headers = exchange.choose_backend(proxying)?;
-    let Answer { head, connection } =
-        Call { worker, exchange, proxying, headers, body, spelling, hidden: None }.run().await?;
+    let proxying = route.proxying.as_ref().ok_or(Reason::NoProxyPass)?;
+    let headers = exchange.choose_backend(proxying, RequestContext::draw)?;
+    let UpstreamResponse { head, connection } = UpstreamRequest {
+        worker,
+        exchange,
+        proxying,
+        headers,
+        body,
+        header_case,
+        hidden: None,
+    }
+    .run()
+    .await?;
     exchange.end_try();
     let download = Download::new(connection, worker.clone(), proxying.timeouts.read);
-    Ok((AuthAnswer { status: head.status.as_u16(), headers: head.headers }, download))
+    Ok((
+        AuthResponse {
+            status: head.status.as_u16(),
+            headers: head.headers,
+        },
+        download,
+    ))
 }
 
 /// Whether the request's body has to be taken whole for a mirror. A gRPC stream may never end.
 pub(super) fn mirrors_body(route: &Route) -> bool {
     let wants_body = |mirror: &Arc<Route>| mirror.proxying.as_ref().is_some_and(|proxying| !proxying.without_body);
     route.mirrors.iter().any(wants_body)
-        && route.proxying.as_ref().is_some_and(|proxying| proxying.protocol != Protocol::Grpc)
+        && route
+            .proxying
+            .as_ref()
+            .is_some_and(|proxying| proxying.protocol != Protocol::Grpc)
 }
 
-/// Each copy goes its own way, so it can neither slow nor fail the request. Past its Ingress's share none is sent.
-pub(super) fn mirror(job: &Job, route: &Route) {
-    let worker = &job.flight.link.worker;
+/// Sends a copy of the request to each mirror, in a task of its own, so that it can neither slow nor fail the request.
+/// Past its Ingress's share of places none is sent.
+pub(super) fn mirror(context: &RequestContext, route: &Route) {
+    let worker = &context.active.downstream.worker;
     for mirror in &route.mirrors {
-        let origin = job.flight.exchange.origin.as_ref();
-        let ingress = origin.map_or_else(|| Key::new("", ""), |origin| Key::new(&*origin.namespace, &*origin.ingress));
-        let Some(place) = worker.mirrors.admit(ingress) else {
+        let Some(place) = worker.mirrors.admit(context.active.exchange.owner().cloned()) else {
             return tracing::warn!(
-                host = job.flight.exchange.hostname,
+                host = context.active.exchange.hostname,
                 "too many mirrored requests are in flight; one is left out"
             );
         };
-        let mut copy = Box::new(job.flight.exchange.subrequest(mirror));
-        copy.set_path(b"/_mirror".into());
-        let body = if mirrors_body(route) { job.body.clone() } else { RequestBody::default() };
-        let (worker, spelling) = (worker.clone(), job.spelling.clone());
+        let mut copy = Box::new(context.active.exchange.mirror_request(mirror));
+        let body = if mirrors_body(route) {
+            context.body.clone()
+        } else {
+            RequestBody::default()
+        };
+        let (worker, header_case) = (worker.clone(), context.header_case.clone());
         tokio::task::spawn_local(async move {
-            if let Ok((_, download)) = call(&worker, &mut copy, &body, &spelling).await {
+            if let Ok((_, download)) = call(&worker, &mut copy, &body, &header_case).await {
                 discard(download).await;
             }
             drop(place);

@@ -11,13 +11,13 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 /// About what ingress-nginx's 5 MB zones hold. Each zone has its own room, so one cannot push out another's clients.
-const MOST_KEYS_PER_ZONE: NonZeroUsize = NonZeroUsize::new(65_536).unwrap();
+const MAX_KEYS_PER_ZONE: NonZeroUsize = NonZeroUsize::new(65_536).unwrap();
 const SWEEP_EVERY_MILLISECONDS: u64 = 60_000;
 /// nginx counts in thousandths of a request.
 const REQUEST: u64 = 1000;
 
 /// One `limit_req` that a request must pass. An empty key is exempt.
-pub struct Ask<'a> {
+pub struct RateCheck<'a> {
     pub zone: &'a Arc<str>,
     pub key: &'a [u8],
     pub rate_per_1000s: u64,
@@ -40,7 +40,7 @@ struct Rates {
     swept: u64,
 }
 
-/// Times are milliseconds since the start.
+/// One client's leaky bucket. Times are milliseconds since the start.
 #[derive(Clone, Copy)]
 struct Bucket {
     excess: u64,
@@ -50,59 +50,73 @@ struct Bucket {
 }
 
 impl Bucket {
+    /// The bucket with one more request in it.
     fn charged(before: Option<&Self>, rate: u64, now: u64) -> Self {
         let excess = before.map_or(0, |before| {
             (before.excess + REQUEST).saturating_sub(rate.saturating_mul(now.saturating_sub(before.last)) / 1000)
         });
         // Workers read the clock before they take the lock, so `now` may be a little behind.
         let last = before.map_or(now, |before| before.last.max(now));
-        Self { excess, last, drained: last + ((excess + REQUEST) * 1000).div_ceil(rate.max(1)) }
+        Self {
+            excess,
+            last,
+            drained: last + ((excess + REQUEST) * 1000).div_ceil(rate.max(1)),
+        }
     }
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { start: Instant::now(), hasher: RandomState::new(), rates: Mutex::default(), held: Mutex::default() }
+        Self {
+            start: Instant::now(),
+            hasher: RandomState::new(),
+            rates: Mutex::default(),
+            held: Mutex::default(),
+        }
     }
 }
 
 impl Limits {
-    /// How long the request must wait. `None` refuses it, and then no zone is charged.
-    pub fn admit(&self, now: Instant, asks: &[Ask<'_>]) -> Option<Duration> {
+    /// Charges a request to each zone, and returns how long it must wait. `None` refuses it, and charges no zone.
+    pub fn admit(&self, now: Instant, checks: &[RateCheck<'_>]) -> Option<Duration> {
         let now = now.duration_since(self.start).as_millis() as u64;
-        let asks = asks.iter().filter(|ask| !ask.key.is_empty());
-        let asks: smallvec::SmallVec<[_; 2]> = asks.map(|ask| (ask, self.hasher.hash_one(ask.key))).collect();
+        let checks = checks.iter().filter(|check| !check.key.is_empty());
+        let checks: smallvec::SmallVec<[_; 2]> = checks.map(|check| (check, self.hasher.hash_one(check.key))).collect();
         let mut rates = self.rates.lock();
         rates.sweep(now);
-        for (ask, key) in &asks {
-            let before = rates.zones.get_mut(ask.zone).and_then(|zone| zone.get(key));
-            if Bucket::charged(before, ask.rate_per_1000s, now).excess > ask.burst.saturating_mul(REQUEST) {
+        for (check, key) in &checks {
+            let before = rates.zones.get_mut(check.zone).and_then(|zone| zone.get(key));
+            if Bucket::charged(before, check.rate_per_1000s, now).excess > check.burst.saturating_mul(REQUEST) {
                 return None;
             }
         }
         let mut delay = 0;
-        for (ask, key) in asks {
-            let zone = rates.zones.entry(ask.zone.clone()).or_insert_with(|| LruCache::sparse(MOST_KEYS_PER_ZONE));
-            let bucket = Bucket::charged(zone.peek(&key), ask.rate_per_1000s, now);
+        for (check, key) in checks {
+            let zone = rates
+                .zones
+                .entry(check.zone.clone())
+                .or_insert_with(|| LruCache::sparse(MAX_KEYS_PER_ZONE));
+            let bucket = Bucket::charged(zone.peek(&key), check.rate_per_1000s, now);
             zone.put(key, bucket);
-            let waiting = bucket.excess.saturating_sub(ask.delay_after.saturating_mul(REQUEST));
-            delay = delay.max(waiting * 1000 / ask.rate_per_1000s.max(1));
+            let waiting = bucket.excess.saturating_sub(check.delay_after.saturating_mul(REQUEST));
+            delay = delay.max(waiting * 1000 / check.rate_per_1000s.max(1));
         }
         Some(Duration::from_millis(delay))
     }
 
     /// Takes one of the key's `most` places in the zone, if one is free. An empty key is exempt.
-    pub fn hold(self: &Arc<Self>, zone: &Arc<str>, key: &[u8], most: u64) -> Option<Held> {
+    pub fn hold(self: &Arc<Self>, zone: &Arc<str>, key: &[u8], most: u64) -> Option<ConnectionPermit> {
         if key.is_empty() {
-            return Some(Held(None));
+            return Some(ConnectionPermit(None));
         }
         let key = self.hasher.hash_one((zone, key));
         let mut held = self.held.lock();
         let count = held.get(&key).copied().unwrap_or_default();
-        (count < most).then(|| {
-            held.insert(key, count + 1);
-            Held(Some((self.clone(), key)))
-        })
+        if count >= most {
+            return None;
+        }
+        held.insert(key, count + 1);
+        Some(ConnectionPermit(Some((self.clone(), key))))
     }
 }
 
@@ -122,9 +136,9 @@ impl Rates {
 }
 
 /// A place under a `limit_conn`, given back on drop.
-pub struct Held(Option<(Arc<Limits>, u64)>);
+pub struct ConnectionPermit(Option<(Arc<Limits>, u64)>);
 
-impl Drop for Held {
+impl Drop for ConnectionPermit {
     fn drop(&mut self) {
         if let Some((limits, key)) = &self.0
             && let Entry::Occupied(mut count) = limits.held.lock().entry(*key)
@@ -141,47 +155,61 @@ impl Drop for Held {
 mod tests {
     use super::*;
 
-    fn ask<'a>(zone: &'a Arc<str>, key: &'a [u8], per_second: u64, burst: u64) -> Ask<'a> {
-        Ask { zone, key, rate_per_1000s: per_second * 1000, burst, delay_after: u64::MAX }
+    fn check<'a>(zone: &'a Arc<str>, key: &'a [u8], per_second: u64, burst: u64) -> RateCheck<'a> {
+        RateCheck {
+            zone,
+            key,
+            rate_per_1000s: per_second * 1000,
+            burst,
+            delay_after: u64::MAX,
+        }
     }
 
-    fn admitted(limits: &Limits, milliseconds: u64, asks: &[Ask<'_>]) -> usize {
-        (0..100).filter_map(|_| limits.admit(limits.start + Duration::from_millis(milliseconds), asks)).count()
+    fn admitted(limits: &Limits, milliseconds: u64, checks: &[RateCheck<'_>]) -> usize {
+        (0..100)
+            .filter_map(|_| limits.admit(limits.start + Duration::from_millis(milliseconds), checks))
+            .count()
     }
 
     #[test]
     fn one_more_than_the_burst_passes_at_once_and_then_the_rate() {
         let (limits, zone) = (Limits::default(), "a".into());
-        let counts = [0, 499, 500, 1500, 3_600_000].map(|time| admitted(&limits, time, &[ask(&zone, b"k", 2, 10)]));
+        let counts = [0, 499, 500, 1500, 3_600_000].map(|time| admitted(&limits, time, &[check(&zone, b"k", 2, 10)]));
         assert_eq!(counts, [11, 0, 1, 2, 11]);
-        assert_eq!(admitted(&limits, 3_600_000, &[ask(&zone, b"other", 2, 10)]), 11);
-        assert_eq!(admitted(&limits, 3_600_000, &[ask(&zone, b"", 2, 10)]), 100);
+        assert_eq!(admitted(&limits, 3_600_000, &[check(&zone, b"other", 2, 10)]), 11);
+        assert_eq!(admitted(&limits, 3_600_000, &[check(&zone, b"", 2, 10)]), 100);
     }
 
     #[test]
     fn a_refusal_charges_no_zone() {
         let (limits, wide, narrow) = (Limits::default(), "wide".into(), "narrow".into());
-        assert_eq!(admitted(&limits, 0, &[ask(&wide, b"k", 1, 9), ask(&narrow, b"k", 1, 2)]), 3);
-        assert_eq!(admitted(&limits, 0, &[ask(&wide, b"k", 1, 9)]), 7);
+        assert_eq!(
+            admitted(&limits, 0, &[check(&wide, b"k", 1, 9), check(&narrow, b"k", 1, 2)]),
+            3
+        );
+        assert_eq!(admitted(&limits, 0, &[check(&wide, b"k", 1, 9)]), 7);
     }
 
     #[test]
     fn requests_past_the_undelayed_part_wait_their_turn() {
         let (limits, zone) = (Limits::default(), "a".into());
-        let asks = [Ask { delay_after: 1, ..ask(&zone, b"k", 10, 3) }];
-        let delays = [(); 5].map(|()| limits.admit(limits.start, &asks).map(|delay| delay.as_millis()));
+        let checks = [RateCheck {
+            delay_after: 1,
+            ..check(&zone, b"k", 10, 3)
+        }];
+        let delays = [(); 5].map(|()| limits.admit(limits.start, &checks).map(|delay| delay.as_millis()));
         assert_eq!(delays, [Some(0), Some(0), Some(100), Some(200), None]);
     }
 
     #[test]
     fn a_flood_of_keys_stays_in_its_zone_and_is_forgotten() {
         let (limits, flooded, quiet) = (Limits::default(), "flooded".into(), "quiet".into());
-        assert_eq!(admitted(&limits, 0, &[ask(&quiet, b"k", 1, 0)]), 1);
-        for key in 0..MOST_KEYS_PER_ZONE.get() + 10 {
-            limits.admit(limits.start, &[ask(&flooded, &key.to_be_bytes(), 1, 0)]);
+        assert_eq!(admitted(&limits, 0, &[check(&quiet, b"k", 1, 0)]), 1);
+        for key in 0..MAX_KEYS_PER_ZONE.get() + 10 {
+            limits.admit(limits.start, &[check(&flooded, &key.to_be_bytes(), 1, 0)]);
         }
-        assert_eq!(limits.rates.lock().zones[&flooded].len(), MOST_KEYS_PER_ZONE.get());
-        assert_eq!(admitted(&limits, 0, &[ask(&quiet, b"k", 1, 0)]), 0);
+        assert_eq!(limits.rates.lock().zones[&flooded].len(), MAX_KEYS_PER_ZONE.get());
+        assert_eq!(admitted(&limits, 0, &[check(&quiet, b"k", 1, 0)]), 0);
         admitted(&limits, SWEEP_EVERY_MILLISECONDS, &[]);
         assert!(limits.rates.lock().zones.is_empty());
     }
@@ -189,12 +217,12 @@ mod tests {
     #[test]
     fn a_place_is_free_again_once_dropped() {
         let (limits, zone) = (Arc::new(Limits::default()), "a".into());
-        let mut places: Vec<_> = (0..3).filter_map(|_| limits.hold(&zone, b"k", 2)).collect();
-        assert_eq!(places.len(), 2);
+        let mut permits: Vec<_> = (0..3).filter_map(|_| limits.hold(&zone, b"k", 2)).collect();
+        assert_eq!(permits.len(), 2);
         assert!(limits.hold(&"b".into(), b"k", 2).is_some());
-        places.pop();
+        permits.pop();
         assert!(limits.hold(&zone, b"k", 2).is_some());
-        places.clear();
+        permits.clear();
         assert!(limits.held.lock().is_empty());
     }
 }

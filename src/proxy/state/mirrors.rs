@@ -5,44 +5,50 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use crate::model::key::Key;
+use crate::base::object::ObjectRef;
 
 const SHARED_PLACES: usize = 512;
 /// An Ingress has these whatever the others hold.
 const OWN_PLACES: usize = 16;
 
+/// The object that has the mirror, or `None` for a route of the proxy's own.
+type Owner = Option<ObjectRef>;
+
 #[derive(Default)]
 pub struct Mirrors {
-    by_ingress: RefCell<HashMap<Key, usize>>,
+    by_owner: RefCell<HashMap<Owner, usize>>,
     total: Cell<usize>,
 }
 
-pub struct Place {
+pub struct MirrorPermit {
     mirrors: Rc<Mirrors>,
-    ingress: Key,
+    owner: Owner,
 }
 
 impl Mirrors {
-    /// Past its own places, an Ingress may hold only as many as it leaves free.
-    pub fn admit(self: &Rc<Self>, ingress: Key) -> Option<Place> {
-        let mut by_ingress = self.by_ingress.borrow_mut();
-        let held = by_ingress.entry(ingress.clone()).or_default();
+    /// Takes a place for one mirrored request. Past its own places, an Ingress may hold only as many as it leaves free.
+    pub fn admit(self: &Rc<Self>, owner: Owner) -> Option<MirrorPermit> {
+        let mut by_owner = self.by_owner.borrow_mut();
+        let held = by_owner.entry(owner.clone()).or_default();
         if *held >= OWN_PLACES.max(SHARED_PLACES.saturating_sub(self.total.get())) {
             return None;
         }
         *held += 1;
         self.total.update(|total| total + 1);
-        Some(Place { mirrors: self.clone(), ingress })
+        Some(MirrorPermit {
+            mirrors: self.clone(),
+            owner,
+        })
     }
 }
 
-impl Drop for Place {
+impl Drop for MirrorPermit {
     fn drop(&mut self) {
         self.mirrors.total.update(|total| total - 1);
-        let mut by_ingress = self.mirrors.by_ingress.borrow_mut();
-        match by_ingress.get_mut(&self.ingress) {
+        let mut by_owner = self.mirrors.by_owner.borrow_mut();
+        match by_owner.get_mut(&self.owner) {
             Some(held @ 2..) => *held -= 1,
-            _ => drop(by_ingress.remove(&self.ingress)),
+            _ => drop(by_owner.remove(&self.owner)),
         }
     }
 }

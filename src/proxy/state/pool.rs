@@ -35,7 +35,12 @@ impl Pool {
         }
         let mut idle = self.idle.borrow_mut();
         let others = idle.entry(connection.peer.clone()).or_default();
-        if connection.peer.limits.as_ref().is_some_and(|own| others.len() >= own.idle_connections) {
+        if connection
+            .peer
+            .limits
+            .as_ref()
+            .is_some_and(|own| others.len() >= own.idle_connections)
+        {
             return;
         }
         others.push_back(connection);
@@ -44,12 +49,17 @@ impl Pool {
         self.trim(limits);
     }
 
+    /// Closes the connections that have idled longest, until the pool is within its limit.
     fn trim(&self, limits: &PoolLimits) {
         while self.count.get() > limits.idle_connections {
             let mut idle = self.idle.borrow_mut();
             idle.retain(|_, connections| !connections.is_empty());
-            let oldest = idle.values_mut().min_by_key(|connections| connections.front().map(Connection::last_active));
-            oldest.and_then(VecDeque::pop_front);
+            let oldest = idle
+                .values_mut()
+                .min_by_key(|connections| connections.front().map(Connection::last_active));
+            if let Some(connections) = oldest {
+                connections.pop_front();
+            }
             self.count.update(|count| count - 1);
         }
     }

@@ -11,9 +11,9 @@ use rustls::server::{ProducesTickets, StoresServerSessions};
 use crate::model::tls::{Sessions, TlsPolicy};
 
 /// A session holds the client's chain, so one that is larger than this is not kept.
-const LARGEST_SESSION: usize = 8 << 10;
+const MAX_SESSION_SIZE: usize = 8 << 10;
 
-/// One for all workers and hosts, so that it survives changes.
+/// The session cache and the ticket keys. There is one for all workers and hosts, so that it survives changes.
 #[derive(Debug)]
 pub struct SessionStore {
     cache: Mutex<LruCache<Vec<u8>, Vec<u8>>>,
@@ -41,29 +41,40 @@ impl SessionStore {
     }
 
     pub fn under(self: &Arc<Self>, policy: &TlsPolicy) -> Arc<PolicySessions> {
-        let fingerprint = policy.client_auth.as_ref().map(|auth| auth.trust.fingerprint).unwrap_or_default();
-        Arc::new(PolicySessions { store: self.clone(), limits: policy.sessions, policy: fingerprint })
+        let fingerprint = policy
+            .client_auth
+            .as_ref()
+            .map(|auth| auth.trust.fingerprint)
+            .unwrap_or_default();
+        Arc::new(PolicySessions {
+            store: self.clone(),
+            limits: policy.sessions,
+            policy: fingerprint,
+        })
     }
 }
 
 impl PolicySessions {
-    fn wrap(&self, session: &[u8]) -> Vec<u8> {
+    /// Puts the policy and the time before a session.
+    fn seal(&self, session: &[u8]) -> Vec<u8> {
         [&self.policy[..], &(now().as_millis() as u64).to_be_bytes(), session].concat()
     }
 
-    fn unwrap(&self, wrapped: &[u8]) -> Option<Vec<u8>> {
-        let (made, session) = wrapped.strip_prefix(&self.policy)?.split_first_chunk()?;
-        (now() < Duration::from_millis(u64::from_be_bytes(*made)) + self.limits.lifetime).then(|| session.to_vec())
+    /// Takes the session out again, if it is of this policy and has not expired.
+    fn unseal(&self, sealed: &[u8]) -> Option<Vec<u8>> {
+        let (made, session) = sealed.strip_prefix(&self.policy)?.split_first_chunk()?;
+        let expires = Duration::from_millis(u64::from_be_bytes(*made)) + self.limits.lifetime;
+        if now() < expires { Some(session.to_vec()) } else { None }
     }
 }
 
 impl StoresServerSessions for PolicySessions {
     fn put(&self, key: Vec<u8>, value: Vec<u8>) -> bool {
-        if !self.can_cache() || value.len() > LARGEST_SESSION {
+        if !self.can_cache() || value.len() > MAX_SESSION_SIZE {
             return false;
         }
-        let (wrapped, mut cache) = (self.wrap(&value), self.store.cache.lock());
-        cache.put(key, wrapped);
+        let (sealed, mut cache) = (self.seal(&value), self.store.cache.lock());
+        cache.put(key, sealed);
         while cache.len() > self.limits.cache {
             cache.pop_lru();
         }
@@ -71,11 +82,15 @@ impl StoresServerSessions for PolicySessions {
     }
 
     fn get(&self, key: &[u8]) -> Option<Vec<u8>> {
-        self.unwrap(self.store.cache.lock().get(key).filter(|_| self.can_cache())?)
+        if !self.can_cache() {
+            return None;
+        }
+        self.unseal(self.store.cache.lock().get(key)?)
     }
 
     fn take(&self, key: &[u8]) -> Option<Vec<u8>> {
-        self.unwrap(&self.store.cache.lock().pop(key).filter(|_| self.can_cache())?)
+        let sealed = self.store.cache.lock().pop(key)?;
+        if self.can_cache() { self.unseal(&sealed) } else { None }
     }
 
     fn can_cache(&self) -> bool {
@@ -89,14 +104,17 @@ impl ProducesTickets for PolicySessions {
     }
 
     fn lifetime(&self) -> u32 {
-        self.store.tickets.lifetime().min(self.limits.lifetime.as_secs().try_into().unwrap_or(u32::MAX))
+        self.store
+            .tickets
+            .lifetime()
+            .min(self.limits.lifetime.as_secs().try_into().unwrap_or(u32::MAX))
     }
 
     fn encrypt(&self, plain: &[u8]) -> Option<Vec<u8>> {
-        self.store.tickets.encrypt(&self.wrap(plain))
+        self.store.tickets.encrypt(&self.seal(plain))
     }
 
     fn decrypt(&self, ticket: &[u8]) -> Option<Vec<u8>> {
-        self.unwrap(&self.store.tickets.decrypt(ticket)?)
+        self.unseal(&self.store.tickets.decrypt(ticket)?)
     }
 }

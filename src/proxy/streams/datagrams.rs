@@ -42,7 +42,10 @@ pub struct Datagrams {
 
 impl Datagrams {
     pub fn new(socket: PktInfoUdpSocket) -> io::Result<Self> {
-        Ok(Self { watched: UdpSocket::from_std(socket.try_clone_std()?)?, reader: socket })
+        Ok(Self {
+            watched: UdpSocket::from_std(socket.try_clone_std()?)?,
+            reader: socket,
+        })
     }
 
     /// Waits until `receive`, which calls [`Self::try_receive`], finds a datagram.
@@ -52,13 +55,22 @@ impl Datagrams {
 
     pub fn try_receive(&self, buffer: &mut [u8]) -> io::Result<(usize, Flow)> {
         let (length, about) = self.reader.recv(buffer)?;
-        Ok((length, Flow { peer: about.addr_src, local: about.addr_dst }))
+        Ok((
+            length,
+            Flow {
+                peer: about.addr_src,
+                local: about.addr_dst,
+            },
+        ))
     }
 
-    /// It never waits: what the kernel has no room for is lost, as on any link.
+    /// Sends a datagram to the flow's client. It never waits: what the kernel has no room for is lost, as on any link.
     pub fn reply(&self, flow: Flow, datagram: &[u8]) -> io::Result<usize> {
         let (peer, buffers, source) = (flow.peer.into(), [IoSlice::new(datagram)], source_message(flow.local));
-        let message = MsgHdr::new().with_addr(&peer).with_buffers(&buffers).with_control(&source);
+        let message = MsgHdr::new()
+            .with_addr(&peer)
+            .with_buffers(&buffers)
+            .with_control(&source);
         SockRef::from(&self.watched).sendmsg(&message, 0)
     }
 }
@@ -70,5 +82,11 @@ fn source_message(address: IpAddr) -> Vec<u8> {
         IpAddr::V6(address) => (IPV6_PKTINFO, [&address.octets()[..], &[0; 4]].concat()),
     };
     let length = size_of::<usize>() + size_of_val(&[level, kind]) + info.len();
-    [&length.to_ne_bytes()[..], &level.to_ne_bytes(), &kind.to_ne_bytes(), &info].concat()
+    [
+        &length.to_ne_bytes()[..],
+        &level.to_ne_bytes(),
+        &kind.to_ne_bytes(),
+        &info,
+    ]
+    .concat()
 }

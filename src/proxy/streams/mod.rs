@@ -1,5 +1,6 @@
 //! Traffic that is relayed unread: TCP and UDP services, and TLS that is passed through.
 
+mod connect;
 mod datagrams;
 mod hello;
 pub mod passthrough;
@@ -14,30 +15,39 @@ use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
 use super::worker::Worker;
-use crate::model::stream_log::Session;
+use crate::engine::session::Session;
 
 /// A session that is open. Dropping it logs and counts it, however it ended.
-struct Open {
+struct OpenSession {
     session: Session,
     worker: Rc<Worker>,
     logged: bool,
 }
 
-impl Open {
+impl OpenSession {
     fn new(session: Session, worker: Rc<Worker>) -> Self {
         worker.recorder.stream_opened(&session);
-        Self { session, worker, logged: true }
+        Self {
+            session,
+            worker,
+            logged: true,
+        }
     }
 }
 
-impl Drop for Open {
+impl Drop for OpenSession {
     fn drop(&mut self) {
         let snapshot = self.worker.shared.snapshot.load();
-        self.worker.recorder.stream_closed(&self.session, snapshot.global.streams.log.as_ref().filter(|_| self.logged));
+        let log = if self.logged {
+            snapshot.global.streams.log.as_ref()
+        } else {
+            None
+        };
+        self.worker.recorder.stream_closed(&self.session, log);
     }
 }
 
-impl Deref for Open {
+impl Deref for OpenSession {
     type Target = Session;
 
     fn deref(&self) -> &Session {
@@ -45,7 +55,7 @@ impl Deref for Open {
     }
 }
 
-impl DerefMut for Open {
+impl DerefMut for OpenSession {
     fn deref_mut(&mut self) -> &mut Session {
         &mut self.session
     }

@@ -1,4 +1,5 @@
-//! The ports of TCP and UDP services. They follow the snapshot, and one that cannot be bound is tried again.
+//! The listening ports that follow the snapshot, such as those of TCP and UDP services. One that cannot be bound is
+//! tried again.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -10,15 +11,16 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{datagrams, udp};
+use crate::model::listener::ListenerId;
 use crate::model::streams::{Port, Transport};
 use crate::proxy::Shared;
-use crate::proxy::listener::{Listener, or_ipv4};
+use crate::proxy::downstream::listener::{ListenSocket, or_ipv4};
 
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 
 /// A socket on its way to a worker.
 pub enum Bound {
-    Tcp(Arc<Listener>, CancellationToken),
+    Tcp(Arc<ListenSocket>, CancellationToken),
     Udp(udp::Bound),
 }
 
@@ -40,19 +42,30 @@ impl Ports {
         // A port cannot be bound both on every address and on one of them.
         let covers =
             |wide: &IpAddr, one: &IpAddr| wide != one && wide.is_unspecified() && (wide.is_ipv6() || one.is_ipv4());
-        let widest = addresses.iter().filter(|one| !addresses.iter().any(|wide| covers(wide, one)));
-        let (open, unbound) = Default::default();
-        Self { addresses: widest.copied().collect(), reserved, open, bound, unbound }
+        let widest = addresses
+            .iter()
+            .filter(|one| !addresses.iter().any(|wide| covers(wide, one)));
+
+        Self {
+            addresses: widest.copied().collect(),
+            reserved,
+            open: Mutex::default(),
+            bound,
+            unbound: watch::Sender::default(),
+        }
     }
 
-    /// The ports are bound by the time it returns.
+    /// Opens and closes ports to match the snapshot. They are bound by the time it returns.
     pub fn follow(&self, shared: &Shared) {
         let mut open = self.open.lock();
-        let services = &shared.snapshot.load().global.streams.services;
-        open.retain(|port, _| services.contains_key(port));
+        let snapshot = shared.snapshot.load();
+        open.retain(|port, _| snapshot.listeners.contains_key(&ListenerId::Port(*port)));
         let mut unbound = Vec::new();
-        for port in services.keys().filter(|_| !shared.draining.is_cancelled()) {
-            if !open.contains_key(port) {
+        for listener in snapshot.listeners.keys() {
+            if let ListenerId::Port(port) = listener
+                && !open.contains_key(port)
+                && !shared.draining.is_cancelled()
+            {
                 match self.bind(*port, shared) {
                     Ok(guard) => _ = open.insert(*port, guard),
                     Err(cause) => unbound.push(format!("{port}: {cause}")),
@@ -80,7 +93,7 @@ impl Ports {
         }
     }
 
-    /// On all of the addresses, or on none.
+    /// Binds the port on all of the addresses, or on none.
     fn bind(&self, port: Port, shared: &Shared) -> Result<DropGuard, String> {
         // A drain stops a TCP listener at once, while a UDP socket still has its sessions to serve.
         let removed = match port.transport {
@@ -93,15 +106,22 @@ impl Ports {
         let bind = |ip: &IpAddr| {
             let (address, removed) = (SocketAddr::new(*ip, port.number), removed.clone());
             match port.transport {
-                Transport::Tcp => Listener::of_service(address, port).map(|it| Bound::Tcp(Arc::new(it), removed)),
+                Transport::Tcp => ListenSocket::of_service(address, port).map(|it| Bound::Tcp(Arc::new(it), removed)),
                 Transport::Udp => {
                     or_ipv4(address, datagrams::bind).map(|socket| Bound::Udp(udp::Bound { socket, port, removed }))
                 }
             }
         };
-        let sockets =
-            self.addresses.iter().map(bind).collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
-        sockets.into_iter().for_each(|socket| drop(self.bound.send(socket)));
+        let sockets = self
+            .addresses
+            .iter()
+            .map(bind)
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|error| error.to_string())?;
+        for socket in sockets {
+            // This fails only during a drain, when nothing accepts any more.
+            let _ = self.bound.send(socket);
+        }
         tracing::info!("serving {port}");
         Ok(removed.drop_guard())
     }

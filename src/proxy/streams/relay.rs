@@ -1,44 +1,25 @@
-//! Connecting to an endpoint, and moving bytes both ways.
+//! Moving a stream's bytes both ways.
 
 use std::cell::Cell;
-use std::io;
-use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::pin::pin;
+use std::time::Instant;
 
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, copy_buf};
+use futures::future::{Either, select};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
-use tokio::time::{sleep_until, timeout};
+use tokio::time::sleep_until;
 use tokio_util::io::InspectWriter;
 
-use super::Open;
-use crate::model::stream_log::Status;
-use crate::proxy::stream::Stream;
+use super::OpenSession;
+use crate::engine::session::Status;
+use crate::proxy::net::closing::{Closing, discarding};
+use crate::proxy::net::pump::{Broken, pump};
+use crate::proxy::net::socket::Activity;
+use crate::proxy::net::stream::Stream;
 
-/// For each direction, as nginx's `proxy_buffer_size`. No more is read until it has been written.
+/// The size of the buffer of each direction, as nginx's `proxy_buffer_size`.
 const BUFFER: usize = 16 << 10;
-
-pub async fn connect(open: &mut Open, endpoints: Vec<SocketAddr>, patience: Duration) -> Option<TcpStream> {
-    let last_start = Instant::now() + open.worker.shared.snapshot.load().global.streams.retry_timeout;
-    for endpoint in endpoints {
-        open.dial(endpoint);
-        let attempt = async {
-            let upstream = timeout(patience, TcpStream::connect(endpoint)).await??;
-            upstream.set_nodelay(true).map(|()| upstream)
-        };
-        match attempt.await {
-            Ok(upstream) => {
-                open.connected = Some(open.dialled.elapsed());
-                return Some(upstream);
-            }
-            Err(error) => tracing::warn!(upstream = open.upstream_name, %endpoint, %error, "cannot connect a stream"),
-        }
-        if Instant::now() >= last_start {
-            break;
-        }
-    }
-    None
-}
 
 /// When silence ends a connection.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,9 +29,25 @@ pub enum Idle {
     OnceHalfClosed,
 }
 
-/// Runs until both sides have closed, either fails, or both are silent for too long.
-pub async fn run(open: &mut Open, downstream: Stream, mut upstream: TcpStream, idle: Idle) {
-    let Open { session, worker, .. } = open;
+/// Runs until both sides have closed, either fails, or both are silent for too long. `activity` is that of `downstream`.
+pub async fn run(open: &mut OpenSession, mut downstream: Stream, activity: &Activity, upstream: TcpStream, idle: Idle) {
+    let timed_out = !relay(open, &mut downstream, activity, upstream, idle).await;
+    let is_stalled = timed_out && activity.blocked.get().is_some();
+    if !is_stalled {
+        let send_timeout = open.worker.shared.snapshot.load().global.streams.idle_timeout;
+        Box::pin(Closing { activity, send_timeout }.break_off(downstream)).await;
+    }
+}
+
+/// Moves bytes both ways until the stream ends. `false` if it ended by silence.
+async fn relay(
+    open: &mut OpenSession,
+    downstream: &mut Stream,
+    activity: &Activity,
+    mut upstream: TcpStream,
+    idle: Idle,
+) -> bool {
+    let OpenSession { session, worker, .. } = open;
     session.status = Status::Finished;
     let (last_moved, half_closed) = (Cell::new(Instant::now()), Notify::new());
     let (from_client, to_client) = tokio::io::split(downstream);
@@ -74,24 +71,35 @@ pub async fn run(open: &mut Open, downstream: Stream, mut upstream: TcpStream, i
             sleep_until(deadline().into()).await;
         }
     };
-    let upward = async {
-        // A backend that answers and leaves makes a write fail, and its answer must still arrive.
-        match pump(from_client, to_backend, &half_closed).await {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            ended => ended,
+    let both = async {
+        let upward = pin!(pass_on(from_client, to_backend, &half_closed));
+        let downward = pin!(pass_on(from_backend, to_client, &half_closed));
+        match select(upward, downward).await {
+            Either::Left((Ok(()), downward)) => downward.await,
+            // A backend that answers and leaves makes a write fail, and its answer must still arrive.
+            Either::Left((Err(Broken::Sink(_)), downward)) if let Some(client) = activity.socket() => {
+                discarding(&client, downward).await
+            }
+            Either::Right((Ok(()), upward)) => upward.await,
+            Either::Left((broken, _)) | Either::Right((broken, _)) => broken,
         }
     };
-    let both = futures::future::try_join(upward, pump(from_backend, to_client, &half_closed));
     tokio::select! {
         biased;
-        ended = both => drop(ended.inspect_err(|error| tracing::debug!(%error, "a stream broke"))),
-        () = silence => {}
+        ended = both => {
+            if let Err(error) = ended {
+                tracing::debug!(%error, "a stream broke");
+            }
+            true
+        }
+        () = silence => false,
     }
 }
 
-async fn pump(from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin, ended: &Notify) -> io::Result<()> {
-    let copied = copy_buf(&mut BufReader::with_capacity(BUFFER, from), &mut to).await;
+/// Passes on the bytes of one direction, and then their end.
+async fn pass_on(from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin, ended: &Notify) -> Result<(), Broken> {
+    let copied = pump(from, &mut to, BUFFER).await;
     ended.notify_one();
     copied?;
-    to.shutdown().await
+    to.shutdown().await.map_err(Broken::Sink)
 }

@@ -17,16 +17,16 @@ use super::datagrams::{Datagrams, Flow};
 use super::udp_session;
 use crate::model::streams::Port;
 use crate::panics::Vital;
-use crate::proxy::listener::PAUSE_AFTER_ERROR;
+use crate::proxy::downstream::listener::PAUSE_AFTER_ERROR;
 use crate::proxy::worker::Worker;
 
 /// Each session takes a descriptor and an ephemeral port. Past this many in all, a socket with more than its share
 /// ends its least recently used session for each new one.
-const MOST_SESSIONS: usize = 8192;
+const MAX_SESSIONS: usize = 8192;
 /// What may wait for the sessions of one socket, and what a datagram counts for besides its bytes.
-const MOST_QUEUED_BYTES: usize = 4 << 20;
+const MAX_QUEUED_BYTES: usize = 4 << 20;
 const DATAGRAM_OVERHEAD: usize = 64;
-const LONGEST_DATAGRAM: usize = 65_535;
+const MAX_DATAGRAM_LENGTH: usize = 65_535;
 
 static SOCKETS: AtomicUsize = AtomicUsize::new(0);
 static SESSIONS: AtomicUsize = AtomicUsize::new(0);
@@ -50,7 +50,7 @@ impl Datagram {
 }
 
 /// What a socket shares with its sessions.
-pub struct Front {
+pub struct UdpListener {
     pub port: Port,
     pub socket: Datagrams,
     pub worker: Rc<Worker>,
@@ -62,6 +62,7 @@ pub struct Front {
     running: TaskTracker,
 }
 
+/// Counts its owner in a total, until it is dropped.
 struct Counted(&'static AtomicUsize);
 
 impl Counted {
@@ -84,45 +85,53 @@ pub async fn serve(worker: Rc<Worker>, Bound { socket, port, removed }: Bound) {
         Err(error) => return tracing::error!(%port, %error, "the listener failed"),
     };
     let (_counted, _vital) = (Counted::among(&SOCKETS), Vital);
-    let front = Rc::new(Front {
+    let listener = Rc::new(UdpListener {
         port,
         socket,
         worker,
-        scratch: RefCell::new(vec![0; LONGEST_DATAGRAM]),
+        scratch: RefCell::new(vec![0; MAX_DATAGRAM_LENGTH]),
         sessions: RefCell::new(LruCache::unbounded()),
-        room: Semaphore::new(MOST_QUEUED_BYTES).into(),
+        room: Semaphore::new(MAX_QUEUED_BYTES).into(),
         running: TaskTracker::new(),
     });
     let receiving = async {
         loop {
-            if let Err(error) = front.socket.when_readable(|| front.receive()).await {
+            if let Err(error) = listener.socket.when_readable(|| listener.receive()).await {
                 tracing::error!(%port, %error, "cannot receive a datagram");
                 tokio::time::sleep(PAUSE_AFTER_ERROR).await;
             }
         }
     };
     let drained = async {
-        front.worker.draining.cancelled().await;
-        front.running.close();
-        front.running.wait().await;
+        listener.worker.draining.cancelled().await;
+        listener.running.close();
+        listener.running.wait().await;
     };
     tokio::select! {
         () = receiving => {}
         () = drained => {}
         () = removed.cancelled() => {}
     }
-    front.sessions.borrow_mut().clear();
+    listener.sessions.borrow_mut().clear();
 }
 
-impl Front {
+impl UdpListener {
+    /// Reads one datagram, and queues it for its flow's session, which it starts if there is none.
     fn receive(self: &Rc<Self>) -> io::Result<()> {
         let mut scratch = self.scratch.borrow_mut();
         let (length, flow) = self.socket.try_receive(&mut scratch)?;
-        let Ok(room) = self.room.clone().try_acquire_many_owned((length + DATAGRAM_OVERHEAD) as u32) else {
+        let Ok(room) = self
+            .room
+            .clone()
+            .try_acquire_many_owned((length + DATAGRAM_OVERHEAD) as u32)
+        else {
             self.worker.recorder.datagram_dropped(self.port);
             return Ok(());
         };
-        let mut datagram = Datagram { bytes: scratch[..length].to_vec(), _room: room };
+        let mut datagram = Datagram {
+            bytes: scratch[..length].to_vec(),
+            _room: room,
+        };
         let mut sessions = self.sessions.borrow_mut();
         if let Some((session, _)) = sessions.get(&flow) {
             match session.send(datagram) {
@@ -134,23 +143,23 @@ impl Front {
             self.worker.recorder.datagram_dropped(self.port);
             return Ok(());
         }
-        let share = MOST_SESSIONS / SOCKETS.load(Ordering::Relaxed).max(1);
-        if SESSIONS.load(Ordering::Relaxed) >= MOST_SESSIONS && sessions.len() >= share {
+        let share = MAX_SESSIONS / SOCKETS.load(Ordering::Relaxed).max(1);
+        if SESSIONS.load(Ordering::Relaxed) >= MAX_SESSIONS && sessions.len() >= share {
             sessions.pop_lru();
         }
         let (sender, mut inbox) = mpsc::unbounded_channel();
         sessions.put(flow, (sender, Counted::among(&SESSIONS)));
-        let front = self.clone();
+        let listener = self.clone();
         spawn_local(self.running.track_future(async move {
             let mut next = Some(datagram);
             // What came while a session was ending starts the next.
             while let Some(first) = next {
-                udp_session::run(&front, flow, first, &mut inbox).await;
+                udp_session::run(&listener, flow, first, &mut inbox).await;
                 next = inbox.try_recv().ok();
             }
             // After an eviction the entry, if any, is a later session's.
             if !inbox.is_closed() {
-                front.sessions.borrow_mut().pop(&flow);
+                listener.sessions.borrow_mut().pop(&flow);
             }
         }));
         Ok(())

@@ -11,27 +11,28 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::sleep_until;
 
 use super::datagrams::Flow;
-use super::udp::{Datagram, Front};
-use super::{Open, rotation};
+use super::udp::{Datagram, UdpListener};
+use super::{OpenSession, rotation};
+use crate::engine::session::{Session, Status};
 use crate::model::backend::{BackendKey, Endpoints};
-use crate::model::stream_log::{Session, Status};
-use crate::proxy::listener::new_connection;
+use crate::model::listener::ListenerId;
+use crate::proxy::downstream::listener::new_connection;
 
 /// A refusal that comes this soon, and before any reply, means that nothing was delivered.
 const EARLY_REFUSAL: Duration = Duration::from_secs(5);
 /// What is kept to be sent to another endpoint, besides the first datagram.
-const MOST_KEPT_BYTES: usize = 2048;
-const MOST_KEPT: usize = 8;
+const MAX_KEPT_BYTES: usize = 2048;
+const MAX_KEPT: usize = 8;
 /// During a drain, the silence that ends a session.
-const LAST_CALL: Duration = Duration::from_secs(5);
+const DRAIN_IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 struct Relay<'a> {
-    front: &'a Front,
+    listener: &'a UdpListener,
     flow: Flow,
     backend: &'a BackendKey,
     inbox: &'a mut UnboundedReceiver<Datagram>,
-    open: Open,
-    /// Emptied by the first reply.
+    open: OpenSession,
+    /// The datagrams to send again if the endpoint refuses them. The first reply empties this.
     kept: Vec<Vec<u8>>,
     requests: u64,
     replies: u64,
@@ -39,32 +40,52 @@ struct Relay<'a> {
     unsent: Option<Datagram>,
 }
 
-pub async fn run(front: &Front, flow: Flow, first: Datagram, inbox: &mut UnboundedReceiver<Datagram>) {
+pub async fn run(listener: &UdpListener, flow: Flow, first: Datagram, inbox: &mut UnboundedReceiver<Datagram>) {
     let mut next = Some(first);
     while let Some(first) = next {
-        next = run_once(front, flow, first, inbox).await;
+        next = run_once(listener, flow, first, inbox).await;
     }
 }
 
-/// Returns a datagram that needs a session with another endpoint.
+/// Runs one session. Returns a datagram that needs another, since the endpoint has gone.
 async fn run_once(
-    front: &Front,
+    listener: &UdpListener,
     flow: Flow,
     first: Datagram,
     inbox: &mut UnboundedReceiver<Datagram>,
 ) -> Option<Datagram> {
     let (service, last_start) = {
-        let streams = &front.worker.shared.snapshot.load().global.streams;
-        (streams.services.get(&front.port)?.clone(), Instant::now() + streams.retry_timeout)
+        let snapshot = listener.worker.shared.snapshot.load();
+        (
+            snapshot.stream_service(listener.port)?.clone(),
+            Instant::now() + snapshot.global.streams.retry_timeout,
+        )
     };
-    let connection = new_connection(flow.peer, SocketAddr::new(flow.local, front.port.number));
-    let mut open = Open::new(Session::new(front.port.transport, connection), front.worker.clone());
+    let connection = new_connection(
+        ListenerId::Port(listener.port),
+        flow.peer,
+        SocketAddr::new(flow.local, listener.port.number),
+    );
+    let mut open = OpenSession::new(
+        Session::new(listener.port.transport, connection),
+        listener.worker.clone(),
+    );
     open.bytes_received = first.bytes.len() as u64;
     let endpoints = rotation::endpoints(&mut open, &service.backend, &service.rotation).await;
     let (backend, kept) = (&service.backend, vec![first.into_bytes()]);
-    let mut relay = Relay { front, flow, backend, inbox, open, kept, requests: 0, replies: 0, unsent: None };
+    let mut relay = Relay {
+        listener,
+        flow,
+        backend,
+        inbox,
+        open,
+        kept,
+        requests: 0,
+        replies: 0,
+        unsent: None,
+    };
     for endpoint in endpoints {
-        match relay.with(endpoint).await {
+        match relay.run(endpoint).await {
             Ok(status) => {
                 relay.open.status = status;
                 break;
@@ -81,13 +102,18 @@ async fn run_once(
 }
 
 async fn dial(endpoint: SocketAddr) -> io::Result<UdpSocket> {
-    let any = if endpoint.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let any = if endpoint.is_ipv4() {
+        Ipv4Addr::UNSPECIFIED.into()
+    } else {
+        Ipv6Addr::UNSPECIFIED.into()
+    };
     let socket = UdpSocket::bind(SocketAddr::new(any, 0)).await?;
     socket.connect(endpoint).await.map(|()| socket)
 }
 
 impl Relay<'_> {
-    async fn with(&mut self, endpoint: SocketAddr) -> io::Result<Status> {
+    /// Relays datagrams to and from one endpoint, until all are answered or both sides are silent.
+    async fn run(&mut self, endpoint: SocketAddr) -> io::Result<Status> {
         self.open.dial(endpoint);
         let upstream = dial(endpoint).await?;
         self.open.connected = Some(self.open.dialled.elapsed());
@@ -95,10 +121,10 @@ impl Relay<'_> {
             upstream.send(datagram).await?;
         }
         self.requests = self.kept.len() as u64;
-        if self.kept.iter().map(Vec::len).sum::<usize>() > MOST_KEPT_BYTES {
+        if self.kept.iter().map(Vec::len).sum::<usize>() > MAX_KEPT_BYTES {
             self.kept.clear();
         }
-        let (front, worker) = (self.front, &self.front.worker);
+        let (listener, worker) = (self.listener, &self.listener.worker);
         loop {
             let (responses, idle_timeout) = {
                 let streams = &worker.shared.snapshot.load().global.streams;
@@ -110,18 +136,24 @@ impl Relay<'_> {
             }
             let last_moved = Instant::now();
             let silence = async {
-                if worker.draining.run_until_cancelled(sleep_until((last_moved + idle_timeout).into())).await.is_none()
-                {
-                    sleep_until((last_moved + idle_timeout.min(LAST_CALL)).into()).await;
+                let idle = sleep_until((last_moved + idle_timeout).into());
+                let is_draining = worker.draining.run_until_cancelled(idle).await.is_none();
+                if is_draining {
+                    sleep_until((last_moved + idle_timeout.min(DRAIN_IDLE_TIMEOUT)).into()).await;
                 }
             };
             let flow = self.flow;
             // A refusal is an error on the socket, and does not make it readable.
             let reply = upstream.async_io(Interest::READABLE | Interest::ERROR, || {
-                let mut scratch = front.scratch.borrow_mut();
+                let mut scratch = listener.scratch.borrow_mut();
                 let length = (&*SockRef::from(&upstream)).read(&mut scratch)?;
-                let sent = front.socket.reply(flow, &scratch[..length]);
-                Ok(sent.inspect_err(|_| worker.recorder.datagram_dropped(front.port)).unwrap_or(0))
+                match listener.socket.reply(flow, &scratch[..length]) {
+                    Ok(sent) => Ok(sent),
+                    Err(_) => {
+                        worker.recorder.datagram_dropped(listener.port);
+                        Ok(0)
+                    }
+                }
             });
             tokio::select! {
                 sent = reply => self.note_reply(sent?),
@@ -150,17 +182,18 @@ impl Relay<'_> {
         self.open.bytes_received += datagram.bytes.len() as u64;
         let sent = upstream.send(&datagram.bytes).await;
         let size = self.kept.iter().chain([&datagram.bytes]).map(Vec::len).sum::<usize>();
-        if (1..MOST_KEPT).contains(&self.kept.len()) && size <= MOST_KEPT_BYTES {
+        if (1..MAX_KEPT).contains(&self.kept.len()) && size <= MAX_KEPT_BYTES {
             self.kept.push(datagram.into_bytes());
         }
         sent.map(drop)
     }
 
-    /// Nothing tells a client that its pod has gone, and one that keeps sending would never time out.
+    /// Whether the port still leads to the endpoint. Nothing tells a client that its pod has gone, and one that keeps
+    /// sending would never time out.
     fn still_leads_to(&self, endpoint: SocketAddr) -> bool {
-        let snapshot = self.front.worker.shared.snapshot.load();
-        let service = snapshot.global.streams.services.get(&self.front.port);
-        let backend = snapshot.backends.get(self.backend.id());
+        let snapshot = self.listener.worker.shared.snapshot.load();
+        let service = snapshot.stream_service(self.listener.port);
+        let backend = snapshot.backends.get(self.backend);
         service.is_some_and(|service| service.backend == *self.backend)
             && backend.is_some_and(|backend| match &backend.endpoints {
                 Endpoints::Pods { ready, draining } => {

@@ -8,29 +8,32 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use http::{HeaderName, response};
+use http::{HeaderName, StatusCode, response};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
 use super::client::{Client, Failure};
+use super::dial::HANGS_AFTER;
 use super::fastcgi::FastCgi;
 use super::http1::Http1;
 use super::through_hyper::ThroughHyper;
-use super::tls::Secure;
+use super::tls::TlsClient;
 use crate::model::global::PoolLimits;
-use crate::model::proxying::{Protocol, Timeouts};
-use crate::proxy::socket::Activity;
-use crate::proxy::stream::Stream;
+use crate::model::route::proxying::{Protocol, Timeouts};
+use crate::proxy::net::socket::Activity;
+use crate::proxy::net::stream::Stream;
 
-const SHORTEST_WAIT: Duration = Duration::from_millis(1);
+const MIN_WAIT: Duration = Duration::from_millis(1);
+/// A backend that is silent for this long after an upload was cut short is taken to be waiting for the rest.
+const SILENCE_AFTER_CUT: Duration = Duration::from_secs(5);
 
-/// Connections are shared only by requests that agree in all of this.
+/// Where a connection leads, and how. Only requests that agree in all of this share one.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Peer {
     pub address: SocketAddr,
     pub protocol: Protocol,
     pub preserve_header_case: bool,
-    pub secure: Option<Secure>,
+    pub secure: Option<TlsClient>,
     /// In place of the global limits.
     pub limits: Option<Box<PoolLimits>>,
 }
@@ -42,17 +45,34 @@ pub enum Sending {
     AwaitingClient,
     Done,
     Abandoned,
+    /// The client's body failed after the response had begun.
+    CutShort,
 }
 
+/// The state of a request's body, which the body and its connection share.
 pub struct Progress {
     sending: Cell<Sending>,
+    /// The response has begun, and is passed on even if the client's body fails.
+    pub is_answered: Cell<bool>,
     activity: Rc<Activity>,
 }
 
 impl Progress {
     /// For a body that is read without being sent.
     pub fn unwatched() -> Rc<Self> {
-        Rc::new(Self { sending: Cell::new(Sending::Done), activity: Activity::new() })
+        Self::new(Activity::new())
+    }
+
+    fn new(activity: Rc<Activity>) -> Rc<Self> {
+        Rc::new(Self {
+            sending: Cell::new(Sending::Done),
+            is_answered: Cell::new(false),
+            activity,
+        })
+    }
+
+    pub fn is_cut_short(&self) -> bool {
+        self.sending.get() == Sending::CutShort
     }
 
     pub fn set(&self, sending: Sending) {
@@ -112,27 +132,23 @@ impl Connection {
         Ok(Self(Box::new(Parts {
             timer: Box::pin(tokio::time::sleep(Duration::from_secs(3600))),
             opened: activity.touch(),
-            progress: Rc::new(Progress { sending: Cell::new(Sending::Done), activity }),
+            progress: Progress::new(activity),
             requests: 0,
             peer,
             client,
         })))
     }
 
-    /// Asked once a response has ended.
+    /// Whether another request may follow the response that has ended.
     pub fn is_reusable(&self) -> bool {
         self.progress.sending.get() == Sending::Done && self.client.is_reusable()
-    }
-
-    /// A write that is put off cannot tell that it was never sent, so this is for requests that can be sent twice.
-    pub fn put_off_writes(&self, puts_off: bool) {
-        self.progress.activity.puts_off_writes.set(puts_off);
     }
 
     pub fn last_active(&self) -> Instant {
         self.progress.activity.last.get()
     }
 
+    /// Whether the connection is within the pool's limits on requests, age and idle time.
     pub fn is_within(&self, limits: &PoolLimits, now: Instant) -> bool {
         let limits = self.peer.limits.as_deref().unwrap_or(limits);
         self.peer.protocol != Protocol::Http10
@@ -141,18 +157,30 @@ impl Connection {
             && now < self.last_active() + limits.idle_timeout
     }
 
-    /// Sends the request that its client has begun, and waits for the head of the response.
+    /// Sends the request that its client has begun, and waits for the head of the response. While the backend has not
+    /// acknowledged the request, `may_give_up` is asked now and then.
     pub async fn response(
         &mut self,
         timeouts: &Timeouts,
         hidden: Option<&[HeaderName]>,
         now: Instant,
+        may_give_up: impl Fn() -> bool,
     ) -> Result<response::Parts, Failure> {
         self.requests += 1;
-        let shortest = timeouts.read.min(timeouts.send);
+        self.progress.is_answered.set(false);
+        let shortest = timeouts.read.min(timeouts.send).min(HANGS_AFTER);
         self.begin_wait(now, shortest);
+        // The silence after which the kernel is next asked whether the request has arrived.
+        let mut next_check = Some(HANGS_AFTER);
         poll_fn(|cx| {
             if let Poll::Ready(outcome) = self.client.poll_head(cx, hidden) {
+                // A gRPC stream is a conversation, and so is what follows a 101.
+                let is_answer = outcome
+                    .as_ref()
+                    .is_ok_and(|head| head.status != StatusCode::SWITCHING_PROTOCOLS);
+                self.progress
+                    .is_answered
+                    .set(is_answer && self.peer.protocol != Protocol::Grpc);
                 return Poll::Ready(outcome);
             }
             let progress = &self.progress;
@@ -160,21 +188,45 @@ impl Connection {
                 Sending::AwaitingClient => None,
                 Sending::Writing => Some(timeouts.send),
                 _ if progress.activity.blocked.get().is_some() => Some(timeouts.send),
-                Sending::Done | Sending::Abandoned => Some(timeouts.read),
+                Sending::Done | Sending::Abandoned | Sending::CutShort => Some(timeouts.read),
             };
-            self.poll_silence(cx, limit, shortest).map(|()| Err(Failure::Timeout))
+            while let Some(check) = next_check.filter(|check| limit.is_some_and(|limit| *check < limit)) {
+                ready!(self.poll_silence(cx, Some(check), shortest));
+                let is_unacknowledged = self.progress.activity.backlog() > 0;
+                if is_unacknowledged && may_give_up() {
+                    return Poll::Ready(Err(Failure::Left));
+                }
+                next_check = if is_unacknowledged {
+                    Some(check + HANGS_AFTER)
+                } else {
+                    None
+                };
+            }
+            let recheck = if next_check.is_some() {
+                shortest
+            } else {
+                timeouts.read.min(timeouts.send)
+            };
+            self.poll_silence(cx, limit, recheck).map(|()| Err(Failure::Timeout))
         })
         .await
     }
 
+    /// Ready once the backend has been silent for `limit` within a body. `begins` starts the count.
     pub fn poll_read_timeout(&mut self, cx: &mut Context<'_>, limit: Duration, begins: bool) -> Poll<()> {
-        if begins {
+        let limit = if self.progress.is_cut_short() {
+            limit.min(SILENCE_AFTER_CUT)
+        } else {
+            limit
+        };
+        if begins || (self.progress.is_cut_short() && self.timer.deadline() > (Instant::now() + limit).into()) {
             self.begin_wait(Instant::now(), limit);
         }
         self.poll_silence(cx, Some(limit), limit)
     }
 
-    /// A timer that is due early enough is left alone, so a busy connection hardly ever resets it.
+    /// Starts to count silence. A timer that is due early enough is left alone, so a busy connection hardly ever resets
+    /// it.
     fn begin_wait(&mut self, now: Instant, limit: Duration) {
         self.progress.activity.last.set(now);
         let due = now + limit;
@@ -183,12 +235,13 @@ impl Connection {
         }
     }
 
-    /// `limit` may be another by the time the timer fires, so it fires at least every `recheck`.
+    /// Ready once nothing has moved for `limit`. The limit may change while the timer runs, so that fires at least
+    /// every `recheck`.
     fn poll_silence(&mut self, cx: &mut Context<'_>, limit: Option<Duration>, recheck: Duration) -> Poll<()> {
         loop {
             ready!(self.timer.as_mut().poll(cx));
             let now = Instant::now();
-            let next = now + recheck.max(SHORTEST_WAIT);
+            let next = now + recheck.max(MIN_WAIT);
             let due = limit.map_or(next, |limit| self.last_active() + limit);
             if due <= now {
                 return Poll::Ready(());
@@ -199,7 +252,6 @@ impl Connection {
 
     /// The bare stream, after a 101 response.
     pub async fn into_stream(self) -> Option<Stream> {
-        self.put_off_writes(false);
         self.0.client.into_stream().await
     }
 }

@@ -4,9 +4,10 @@ use http::uri::PathAndQuery;
 use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Version, header};
 
 use super::connection::Peer;
-use crate::model::exchange::Exchange;
-use crate::model::proxying::{Protocol, Proxying};
-use crate::model::request_headers::{RequestHeaders, says_close, write_header, write_headers};
+use crate::base::headers::{says_close, write_header, write_headers};
+use crate::engine::exchange::Exchange;
+use crate::model::route::proxying::{Protocol, Proxying};
+use crate::model::route::request_headers::RequestHeaders;
 use crate::proxy::bodies::request::RequestBody;
 
 /// The request of one try, for a client to put in its protocol's form.
@@ -20,7 +21,7 @@ pub struct Outbound<'a> {
     pub trace: Option<&'a HeaderMap>,
     pub body: &'a RequestBody,
     /// hyper's note of the letter case of the client's header names.
-    pub spelling: &'a Extensions,
+    pub header_case: &'a Extensions,
 }
 
 impl Outbound<'_> {
@@ -29,10 +30,14 @@ impl Outbound<'_> {
     }
 
     pub fn version(&self) -> Version {
-        if self.peer.protocol == Protocol::Http10 { Version::HTTP_10 } else { Version::HTTP_11 }
+        if self.peer.protocol == Protocol::Http10 {
+            Version::HTTP_10
+        } else {
+            Version::HTTP_11
+        }
     }
 
-    /// The proxy frames the body itself, whatever the client or a snippet said.
+    /// The header that frames the body. The proxy chooses it, whatever the client or a snippet said.
     fn framing(&self) -> Option<(HeaderName, HeaderValue)> {
         let declares_length = self.body.exists()
             || (!self.proxying.without_body && self.exchange.headers.contains_key(header::CONTENT_LENGTH));
@@ -55,12 +60,16 @@ impl Outbound<'_> {
         headers
     }
 
-    /// The same as HTTP/1 lines. Most requests need no map for that. Returns whether they say `Connection: close`.
+    /// Writes the headers as HTTP/1 lines, which most requests need no map for. Returns whether they say `Connection:
+    /// close`.
     pub fn write_headers(&self, out: &mut Vec<u8>) -> bool {
         if self.trace.is_some() {
             let headers = self.header_map();
             write_headers(&headers, out);
-            return headers.get_all(header::CONNECTION).iter().any(|value| says_close(value.as_bytes()));
+            return headers
+                .get_all(header::CONNECTION)
+                .iter()
+                .any(|value| says_close(value.as_bytes()));
         }
         let closes = self.headers.write(self.exchange, out);
         if let Some((name, value)) = self.framing() {

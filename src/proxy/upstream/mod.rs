@@ -1,14 +1,16 @@
 //! Sending a request to an endpoint, and to another when that fails.
 
-mod balance;
-mod client;
+pub mod balance;
+pub mod client;
 pub mod connection;
+pub mod dial;
+pub mod dns;
 mod fastcgi;
-mod http1;
+pub mod http1;
 mod message;
 pub mod resolve;
 mod through_hyper;
 mod tls;
 pub mod tries;
 
-pub use http1::MOST_HEADERS;
+pub use http1::MAX_HEADERS;

@@ -15,11 +15,11 @@ use tokio::task::spawn_local;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::client::{Client, Failure};
-use super::http1::{LARGEST_HEAD, MOST_HEADERS};
+use super::http1::{MAX_HEAD_SIZE, MAX_HEADERS};
 use super::message::Outbound;
 use crate::proxy::bodies::PollFrame;
 use crate::proxy::bodies::request::Upload;
-use crate::proxy::stream::Stream;
+use crate::proxy::net::stream::Stream;
 use crate::proxy::worker::LocalExecutor;
 
 const HTTP2_WINDOW: u32 = 256 << 10;
@@ -50,23 +50,33 @@ impl ThroughHyper {
         builder
             .preserve_header_case(true)
             .title_case_headers(true)
-            .max_headers(MOST_HEADERS)
-            .max_buf_size(LARGEST_HEAD);
+            .max_headers(MAX_HEADERS)
+            .max_buf_size(MAX_HEAD_SIZE);
         let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(failure)?;
         let task = AbortOnDropHandle::new(spawn_local(async { connection.without_shutdown().await.ok() }));
-        Ok(Self { sender: Sender::Http1(sender), task, awaited: None, body: None })
+        Ok(Self {
+            sender: Sender::Http1(sender),
+            task,
+            awaited: None,
+            body: None,
+        })
     }
 
     pub async fn http2(stream: Stream) -> Result<Self, Failure> {
         let mut builder = http2::Builder::new(LocalExecutor);
         builder
-            .max_header_list_size(LARGEST_HEAD as u32)
+            .max_header_list_size(MAX_HEAD_SIZE as u32)
             .initial_stream_window_size(HTTP2_WINDOW)
             .initial_connection_window_size(HTTP2_CONNECTION_WINDOW)
             .max_send_buf_size(HTTP2_WINDOW as usize);
         let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(failure)?;
         let task = AbortOnDropHandle::new(spawn_local(async { connection.await.ok().and(None) }));
-        Ok(Self { sender: Sender::Http2(sender), task, awaited: None, body: None })
+        Ok(Self {
+            sender: Sender::Http2(sender),
+            task,
+            awaited: None,
+            body: None,
+        })
     }
 }
 
@@ -81,20 +91,32 @@ fn failure(error: hyper::Error) -> Failure {
 /// An HTTP/2 server promises that it has not begun on a stream that it refuses, or that is past its GOAWAY.
 fn was_turned_away(error: &hyper::Error) -> bool {
     let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<h2::Error>());
-    cause.filter(|cause| cause.is_remote()).is_some_and(|cause| match cause.reason() {
-        Some(h2::Reason::REFUSED_STREAM) => cause.is_reset(),
-        Some(h2::Reason::NO_ERROR) => cause.is_go_away(),
-        _ => false,
-    })
+    cause
+        .filter(|cause| cause.is_remote())
+        .is_some_and(|cause| match cause.reason() {
+            Some(h2::Reason::REFUSED_STREAM) => cause.is_reset(),
+            Some(h2::Reason::NO_ERROR) => cause.is_go_away(),
+            _ => false,
+        })
 }
 
 /// HTTP/2 has the host in its target, and gRPC needs `TE`.
 fn address_for_http2(request: &mut Request<Upload>, outbound: &Outbound<'_>) -> Result<(), http::Error> {
     let host = request.headers_mut().remove(header::HOST);
-    let authority = host.map_or_else(|| outbound.peer.address.to_string().into(), |host| host.as_bytes().to_vec());
-    let scheme = if outbound.peer.secure.is_some() { "https" } else { "http" };
-    *request.uri_mut() =
-        Uri::builder().scheme(scheme).authority(authority).path_and_query(outbound.target.clone()).build()?;
+    let authority = host.map_or_else(
+        || outbound.peer.address.to_string().into(),
+        |host| host.as_bytes().to_vec(),
+    );
+    let scheme = if outbound.peer.secure.is_some() {
+        "https"
+    } else {
+        "http"
+    };
+    *request.uri_mut() = Uri::builder()
+        .scheme(scheme)
+        .authority(authority)
+        .path_and_query(outbound.target.clone())
+        .build()?;
     let te = outbound.exchange.headers.get(header::TE).filter(|te| *te == "trailers");
     request.headers_mut().extend(te.map(|te| (header::TE, te.clone())));
     Ok(())
@@ -109,7 +131,7 @@ impl Client for ThroughHyper {
             Sender::Http1(sender) => {
                 *request.uri_mut() = Uri::from(outbound.target.clone());
                 *request.version_mut() = outbound.version();
-                *request.extensions_mut() = outbound.spelling.clone();
+                *request.extensions_mut() = outbound.header_case.clone();
                 sender.try_send_request(request).boxed_local()
             }
             Sender::Http2(sender) => {
@@ -133,7 +155,9 @@ impl Client for ThroughHyper {
     }
 
     fn poll_body(&mut self, cx: &mut Context<'_>) -> PollFrame {
-        let Some(body) = &mut self.body else { return Poll::Ready(None) };
+        let Some(body) = &mut self.body else {
+            return Poll::Ready(None);
+        };
         let frame = ready!(Pin::new(&mut *body).poll_frame(cx)).transpose()?;
         if body.is_end_stream() || frame.as_ref().is_none_or(|frame| frame.is_trailers()) {
             self.body = None;
@@ -146,7 +170,9 @@ impl Client for ThroughHyper {
     }
 
     fn body_size(&self) -> SizeHint {
-        self.body.as_ref().map_or_else(|| SizeHint::with_exact(0), Incoming::size_hint)
+        self.body
+            .as_ref()
+            .map_or_else(|| SizeHint::with_exact(0), Incoming::size_hint)
     }
 
     /// hyper's task has yet to see the end of the response, so only the later questions can tell.

@@ -4,27 +4,26 @@ use std::hash::{Hash, Hasher};
 use std::io;
 use std::sync::Arc;
 
-use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::digest::{Context, SHA256};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio_rustls::TlsConnector;
 
-use crate::model::admission::without_port;
-use crate::model::certificate::{names_cover, names_of};
-use crate::model::exchange::Exchange;
+use crate::base::headers::without_port;
+use crate::engine::exchange::Exchange;
 use crate::model::tls::UpstreamTls;
-use crate::model::trust_store::{TrustStore, Usage, signature_schemes, verify_handshake_signature};
-use crate::proxy::stream::Stream;
-use crate::proxy::tls::provider;
+use crate::pki::ciphers::provider;
+use crate::pki::trust_store::{TrustStore, Usage, is_for_host, signature_schemes, verify_handshake_signature};
+use crate::proxy::net::stream::Stream;
 
 /// The name of ingress-nginx's one upstream, which is what nginx verifies unless told another.
 const UNNAMED: &str = "upstream_balancer";
 
 /// A policy and a name. Two that are equal may share a connection, whichever routes they come from.
 #[derive(Clone)]
-pub struct Secure {
+pub struct TlsClient {
     client: Arc<Client>,
     name: ServerName<'static>,
 }
@@ -32,19 +31,19 @@ pub struct Secure {
 struct Client {
     /// Covers the trust, the identity and every option.
     id: Vec<u8>,
-    /// For HTTP/1 and for HTTP/2.
+    /// For HTTP/1 and for HTTP/2. They hold the sessions, so none is resumed under another policy.
     configs: [Arc<ClientConfig>; 2],
 }
 
-impl PartialEq for Secure {
+impl PartialEq for TlsClient {
     fn eq(&self, other: &Self) -> bool {
         (&self.client.id, &self.name) == (&other.client.id, &other.name)
     }
 }
 
-impl Eq for Secure {}
+impl Eq for TlsClient {}
 
-impl Hash for Secure {
+impl Hash for TlsClient {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (&self.client.id, &self.name).hash(state);
     }
@@ -52,7 +51,10 @@ impl Hash for Secure {
 
 impl Client {
     fn new(policy: &UpstreamTls) -> Result<Arc<Self>, rustls::Error> {
-        let verifier = Verifier { trust: policy.trust.clone().filter(|_| policy.verify), depth: policy.depth };
+        let verifier = Verifier {
+            trust: if policy.verify { policy.trust.clone() } else { None },
+            depth: policy.depth,
+        };
         if policy.verify && verifier.trust.is_none() {
             return Err(rustls::Error::General("there is no CA to verify with".into()));
         }
@@ -67,36 +69,83 @@ impl Client {
         config.enable_sni = policy.send_name;
         let mut http2 = config.clone();
         http2.alpn_protocols = vec![b"h2".to_vec()];
-        let (trust, identity) =
-            (policy.trust.as_ref().map(|each| each.fingerprint), policy.identity.as_ref().map(|each| &each.key.cert));
-        let all = format!(
-            "{:?}",
-            (trust, identity, policy.verify, policy.depth, policy.send_name, policy.versions, &policy.ciphers)
-        );
         Ok(Arc::new(Self {
-            id: digest(&SHA256, all.as_bytes()).as_ref().into(),
+            id: id_of(policy),
             configs: [Arc::new(config), Arc::new(http2)],
         }))
     }
 }
 
-impl Secure {
+/// A digest of all in the policy that a handshake depends on, but for the name.
+fn id_of(policy: &UpstreamTls) -> Vec<u8> {
+    let UpstreamTls {
+        trust,
+        verify,
+        depth,
+        identity,
+        send_name,
+        versions,
+        ciphers,
+        name: _,
+        client_config: _,
+    } = policy;
+    let suites = ciphers
+        .iter()
+        .flatten()
+        .flat_map(|each| u16::from(each.suite()).to_be_bytes());
+    let mut parts = vec![
+        [*verify, *send_name, versions.tls12, versions.tls13, ciphers.is_some()]
+            .map(u8::from)
+            .into(),
+        depth.to_be_bytes().into(),
+        suites.collect(),
+        trust.as_ref().map_or(Vec::new(), |trust| trust.fingerprint.into()),
+    ];
+    parts.extend(
+        identity
+            .iter()
+            .flat_map(|identity| &identity.key.cert)
+            .map(|der| der.to_vec()),
+    );
+    let mut digest = Context::new(&SHA256);
+    for part in parts {
+        digest.update(&part.len().to_be_bytes());
+        digest.update(&part);
+    }
+    digest.finish().as_ref().into()
+}
+
+impl TlsClient {
     pub fn new(policy: &UpstreamTls, exchange: &Exchange) -> Result<Self, String> {
-        let client = policy.client_config.get_or_init(|| Client::new(policy)).ok_or("no TLS client")?.clone();
+        let client = policy
+            .client_config
+            .get_or_init(|| Client::new(policy))
+            .ok_or("no TLS client")?
+            .clone();
         let name = match &policy.name {
             Some(name) => String::from_utf8_lossy(without_port(&name.render(exchange))).into_owned(),
-            None => exchange.url.as_ref().map_or(UNNAMED, |url| url.authority.host()).to_owned(),
+            None => exchange
+                .url
+                .as_ref()
+                .map_or(UNNAMED, |url| url.authority.host())
+                .to_owned(),
         };
-        // A name that TLS cannot carry is not sent, and no certificate is good for it.
         let name = ServerName::try_from(name.trim_matches(['[', ']']).to_ascii_lowercase());
-        let name = name.unwrap_or(ServerName::IpAddress(std::net::Ipv4Addr::UNSPECIFIED.into()));
-        Ok(Self { client: client.map_err(|error| error.to_string())?, name })
+        Ok(Self {
+            client: client.map_err(|error| error.to_string())?,
+            name: name.unwrap_or_else(|_| no_name()),
+        })
     }
 
     pub async fn connect(&self, stream: Stream, http2: bool) -> io::Result<Stream> {
         let connector = TlsConnector::from(self.client.configs[usize::from(http2)].clone());
         Ok(Stream::new(connector.connect(self.name.clone(), stream).await?))
     }
+}
+
+/// Stands for a name that TLS cannot carry. It is not sent, and no certificate is good for it.
+fn no_name() -> ServerName<'static> {
+    ServerName::IpAddress(std::net::Ipv4Addr::UNSPECIFIED.into())
 }
 
 /// Without a trust store any certificate passes, as in nginx. The backend must still hold its key.
@@ -115,14 +164,18 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let Some(trust) = &self.trust else { return Ok(ServerCertVerified::assertion()) };
+        let Some(trust) = &self.trust else {
+            return Ok(ServerCertVerified::assertion());
+        };
         let chain: Vec<_> = [leaf].into_iter().chain(intermediates).cloned().collect();
         let refusal = |cause: String| rustls::Error::General(format!("the backend's certificate is refused: {cause}"));
-        trust.verify(&chain, self.depth, Usage::Server, now).map_err(|rejection| refusal(rejection.to_string()))?;
-        let names = x509_parser::parse_x509_certificate(leaf).map(|(_, leaf)| names_of(&leaf)).unwrap_or_default();
-        match names_cover(&names, name.to_str().trim_end_matches('.')) {
-            true => Ok(ServerCertVerified::assertion()),
-            false => Err(refusal(format!("it is not for {}", name.to_str()))),
+        trust
+            .verify(&chain, self.depth, Usage::Server, now)
+            .map_err(|rejection| refusal(rejection.to_string()))?;
+        if *name != no_name() && is_for_host(leaf, name.to_str().trim_end_matches('.')) {
+            Ok(ServerCertVerified::assertion())
+        } else {
+            Err(refusal(format!("it is not for {}", name.to_str())))
         }
     }
 

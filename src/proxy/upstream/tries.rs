@@ -8,121 +8,194 @@ use std::time::{Duration, Instant};
 use http::uri::PathAndQuery;
 use http::{Extensions, HeaderMap, HeaderName, Method, StatusCode, header, response};
 
-use super::balance::{self, Picker};
+use super::balance::{self, Choice, Picker};
 use super::client::Failure;
 use super::connection::{Connection, Parts, Peer};
+use super::dial::{self, Dial, Dialled};
+use super::dns::Order;
 use super::message::Outbound;
 pub use super::message::strip;
-use super::tls::Secure;
-use crate::model::backend::Endpoints;
+use super::tls::TlsClient;
+use crate::base::headers::header_value;
+use crate::engine::exchange::{Exchange, Try};
+use crate::engine::local_reply::LocalReply;
+use crate::model::backend::{Backend, Endpoints};
 use crate::model::balancing::Balancing;
-use crate::model::exchange::{Exchange, Try};
-use crate::model::headers::header_value;
-use crate::model::proxying::{Proxying, Security};
-use crate::model::request_headers::RequestHeaders;
-use crate::model::script::Halt;
+use crate::model::reason::Reason;
+use crate::model::route::proxying::{Destination, Proxying};
+use crate::model::route::request_headers::RequestHeaders;
 use crate::proxy::bodies::request::RequestBody;
 use crate::proxy::state::latency::FAILURE_PENALTY;
 use crate::proxy::worker::Worker;
 
-pub struct Answer {
+pub struct UpstreamResponse {
     pub head: response::Parts,
     /// It has the body.
     pub connection: Connection,
 }
 
 /// One request on its way upstream.
-pub struct Call<'a> {
+pub struct UpstreamRequest<'a> {
     pub worker: &'a Rc<Worker>,
     pub exchange: &'a mut Exchange,
     pub proxying: &'a Proxying,
     pub headers: &'a RequestHeaders,
     pub body: &'a RequestBody,
     /// hyper's note of the letter case of the client's header names.
-    pub spelling: &'a Extensions,
+    pub header_case: &'a Extensions,
     /// Set when nothing will read these response headers, or the ones that are for this hop.
     pub hidden: Option<&'a [HeaderName]>,
 }
 
-impl Call<'_> {
-    pub async fn run(mut self) -> Result<Answer, Halt> {
-        let resolved = self.resolve().await?;
-        let mut tried = Vec::new();
-        let mut address = self.pick(&resolved, &tried).ok_or(Halt::Status(503))?;
-        let first = self.exchange.tries.len();
+/// The state of one upstream request's tries. An error page makes another, with a state of its own.
+#[derive(Default)]
+struct RetryState {
+    /// The addresses of a name.
+    resolved: Vec<SocketAddr>,
+    tried: Vec<SocketAddr>,
+    /// The index of the call's first try among the request's.
+    first: usize,
+    /// The tries at endpoints that left before they were reached, which do not count.
+    uncounted: usize,
+    /// A connection for the next try, which was made while the connect of this one hung.
+    scouted: Option<Box<(Choice, Connection)>>,
+}
+
+impl UpstreamRequest<'_> {
+    /// Tries endpoints until one gives a response that is not retried, or no try is left.
+    pub async fn run(mut self) -> Result<UpstreamResponse, LocalReply> {
+        let mut state = RetryState {
+            resolved: self.resolve().await?,
+            first: self.exchange.tries.len(),
+            ..RetryState::default()
+        };
+        let mut choice = self.choose(&state.resolved, &[]).ok_or(Reason::NoEndpoints)?;
+        let mut connection = None;
         loop {
-            let outcome = self.try_at(address).await?;
-            if let Some(fault) = self.body.fault().filter(|_| outcome.is_err()) {
-                return Err(Halt::Status(fault));
-            }
+            let address = self.accept(choice);
+            let (peer, target) = (self.peer(address)?, self.exchange.target_to_send()?);
+            let outcome = self.try_at(&peer, &target, connection.take(), &mut state).await;
             if let Err(failure) = &outcome {
+                if let Some(fault) = self.body.fault() {
+                    return Err(fault.into());
+                }
                 let (host, path) = (&self.exchange.hostname, self.exchange.target.path());
                 tracing::warn!(upstream = %address, host, path, error = %failure, "an upstream request failed");
             }
-            let next = self.may_retry(&outcome, first).then(|| {
-                tried.push(address);
-                self.pick(&resolved, &tried)
-            });
-            match next.flatten() {
-                Some(next) => address = next,
-                None => return outcome.map_err(|failure| Halt::Status(status_for(&failure))),
+            if let Some(scouted) = state.scouted.take() {
+                state.tried.push(address);
+                (choice, connection) = (scouted.0, Some(scouted.1));
+            } else if let Some(next) = self.choose_retry(address, &outcome, &mut state) {
+                choice = next;
+            } else {
+                return outcome.map_err(|failure| failure.reason().into());
             }
             self.exchange.end_try();
         }
     }
 
+    /// Chooses the endpoint to try after `address`, if the outcome there is to be retried.
+    fn choose_retry(
+        &self,
+        address: SocketAddr,
+        outcome: &Result<UpstreamResponse, Failure>,
+        state: &mut RetryState,
+    ) -> Option<Choice> {
+        if matches!(outcome, Err(Failure::Left)) {
+            state.uncounted += 1;
+        }
+        if !self.may_retry(outcome, state) {
+            return None;
+        }
+        state.tried.push(address);
+        self.choose(&state.resolved, &state.tried)
+    }
+
     /// The addresses of a destination that a tenant names.
-    async fn resolve(&self) -> Result<Vec<SocketAddr>, Halt> {
-        let (host, port, status) =
-            match (&self.exchange.url, self.exchange.target_backend().map(|backend| &backend.endpoints)) {
-                (Some(url), _) => (url.authority.host(), url.port(), 502),
-                (None, Some(Endpoints::External { host, port })) => (host.as_str(), *port, 503),
-                _ => return Ok(Vec::new()),
-            };
-        Box::pin(self.worker.resolver.resolve(host, port, &self.exchange.snapshot.global)).await.map_err(|error| {
+    async fn resolve(&self) -> Result<Vec<SocketAddr>, LocalReply> {
+        let (host, port, status) = match (
+            &self.exchange.url,
+            self.exchange.target_backend().map(|backend| &backend.endpoints),
+        ) {
+            (Some(url), _) => (url.authority.host(), url.port(), 502),
+            (None, Some(Endpoints::External { host, port })) => (host.as_str(), *port, 503),
+            _ => return Ok(Vec::new()),
+        };
+        let order = match &self.proxying.destination {
+            Destination::Url(url) if !url.is_fixed() => Order::AsWrittenFirst,
+            _ => Order::ResolvConf,
+        };
+        let resolving = self
+            .worker
+            .resolver
+            .resolve(host, port, order, &self.exchange.snapshot.global);
+        Box::pin(resolving).await.map_err(|error| {
             tracing::warn!(name = host, %error, "an upstream name cannot be reached");
-            Halt::Status(status)
+            LocalReply::page(Reason::UpstreamUnresolved, status)
         })
     }
 
-    /// Also sets the affinity cookie for the endpoint, in place of that for an earlier one.
-    fn pick(&mut self, resolved: &[SocketAddr], tried: &[SocketAddr]) -> Option<SocketAddr> {
+    /// Chooses an endpoint that has not been tried.
+    fn choose(&self, resolved: &[SocketAddr], tried: &[SocketAddr]) -> Option<Choice> {
         let exchange = &*self.exchange;
-        let Some(backend) = exchange.target_backend() else {
-            return balance::in_turn(resolved, fastrand::usize(..), tried);
+        let Some(mut backend) = exchange.target_backend() else {
+            return balance::in_turn(resolved, fastrand::usize(..), tried)
+                .map(|address| Choice { address, cookie: None });
         };
         // The request may have waited long for its body or an earlier try, and the pods may be others by now.
         let current = self.worker.shared.snapshot.load();
-        let newer = (!Arc::ptr_eq(&current, &exchange.snapshot)).then(|| current.backends.get(backend.key.id()));
-        let backend =
-            newer.flatten().filter(|newer| !newer.endpoints.is_empty() && resolved.is_empty()).unwrap_or(backend);
-        let affinity = exchange.affinity();
-        let choice =
-            Picker { backend, affinity, exchange, resolved, tried, latencies: &self.worker.latencies }.pick()?;
-        if let Some((affinity, cookie)) = affinity.zip(choice.cookie).filter(|_| self.proxying.sets_affinity) {
-            let (line, start) =
-                (header_value(affinity.set_cookie(&cookie, backend, exchange)), format!("{}=", affinity.name));
+        if !Arc::ptr_eq(&current, &exchange.snapshot)
+            && resolved.is_empty()
+            && let Some(newer) = current.backends.get(&backend.key)
+            && !newer.endpoints.is_empty()
+        {
+            backend = newer;
+        }
+        let (affinity, latencies, is_retry) = (exchange.affinity(), &self.worker.latencies, !tried.is_empty());
+        self.worker.shared.hanging.pass_over(&backend.key, tried, |avoided| {
+            Picker {
+                backend,
+                affinity,
+                exchange,
+                resolved,
+                avoided,
+                is_retry,
+                latencies,
+            }
+            .pick()
+        })
+    }
+
+    /// Sets the affinity cookie for the endpoint, in place of that for an earlier one.
+    fn accept(&mut self, choice: Choice) -> SocketAddr {
+        let exchange = &*self.exchange;
+        if self.proxying.sets_affinity
+            && let Some(cookie) = choice.cookie
+            && let Some(affinity) = exchange.affinity()
+            && let Some(backend) = exchange.target_backend()
+        {
+            let line = header_value(affinity.set_cookie(&cookie, backend, exchange));
+            let start = format!("{}=", affinity.name);
             let headers = &mut self.exchange.extra_headers;
             headers
                 .retain(|(name, value)| name != header::SET_COOKIE || !value.as_bytes().starts_with(start.as_bytes()));
             headers.push((header::SET_COOKIE, line));
         }
-        Some(choice.address)
+        choice.address
     }
 
-    fn peer(&self, address: SocketAddr) -> Result<Peer, Halt> {
-        let is_secure = self.exchange.url.as_ref().map_or_else(
-            || match self.proxying.security {
-                Security::AsTheClient => self.exchange.connection.tls.is_some(),
-                fixed => fixed == Security::Tls,
-            },
-            |url| url.secure,
-        );
-        let secure =
-            is_secure.then(|| Secure::new(&self.proxying.tls, self.exchange)).transpose().map_err(|error| {
-                tracing::warn!(host = self.exchange.hostname, error, "the TLS settings for an upstream cannot be used");
-                Halt::Status(502)
-            })?;
+    fn peer(&self, address: SocketAddr) -> Result<Peer, LocalReply> {
+        let mut secure = None;
+        if self.exchange.upstream_is_tls(self.proxying) {
+            secure = Some(TlsClient::new(&self.proxying.tls, self.exchange).map_err(|error| {
+                tracing::warn!(
+                    host = self.exchange.hostname,
+                    error,
+                    "the TLS settings for an upstream cannot be used"
+                );
+                Reason::UpstreamTlsUnusable
+            })?);
+        }
         let preserve_header_case = self.exchange.snapshot.global.downstream.preserve_header_case;
         Ok(Peer {
             address,
@@ -133,70 +206,163 @@ impl Call<'_> {
         })
     }
 
-    async fn try_at(&mut self, address: SocketAddr) -> Result<Result<Answer, Failure>, Halt> {
-        let (peer, started) = (self.peer(address)?, Instant::now());
+    /// Makes one try. `fresh` is a new connection to the peer, if there is one.
+    async fn try_at(
+        &mut self,
+        peer: &Peer,
+        target: &PathAndQuery,
+        mut fresh: Option<Connection>,
+        state: &mut RetryState,
+    ) -> Result<UpstreamResponse, Failure> {
+        let (address, started) = (peer.address, Instant::now());
         let exchange = &mut *self.exchange;
-        let target = exchange.url.as_ref().map_or_else(|| exchange.upstream_target(), |url| Some(url.target.clone()));
-        let target = target.ok_or(Halt::Status(500))?;
         exchange.tries.push(Try::new(address, started));
         let trace = self.worker.recorder.sending(exchange);
-        let mut pooled = self.worker.pool.take(&peer, &exchange.snapshot.global.pool, started);
+        let limits = &exchange.snapshot.global.pool;
+        let mut pooled = if fresh.is_some() {
+            None
+        } else {
+            self.worker.pool.take(peer, limits, started)
+        };
         let outcome = loop {
             let was_pooled = pooled.is_some();
-            let (connection, now) = match pooled.take() {
-                Some(pooled) => (pooled, started),
-                None => match Box::pin(Connection::open(peer.clone(), self.proxying.timeouts.connect)).await {
+            let (connection, now) = match pooled.take().or(fresh.take()) {
+                Some(ready) => (ready, started),
+                None => match Box::pin(self.connect(peer, state)).await {
                     Ok(connection) => (connection, Instant::now()),
                     Err(failure) => break Err(failure),
                 },
             };
-            let outcome = self.send(connection, &target, trace.as_deref(), now).await;
-            // The backend may have closed it just then. That is no try, but only a safe request can be sent again.
+            let outcome = self.send(connection, target, trace.as_deref(), now).await;
+            // The backend may have closed a pooled connection just then. That does not count as a try, but only a
+            // repeatable request can be sent again.
             let is_stale = matches!(outcome, Err(Failure::Unsent))
                 || (matches!(outcome, Err(Failure::Broken(_))) && self.is_repeatable());
             if !(was_pooled && is_stale && self.body.is_whole()) {
                 break outcome;
             }
         };
-        if let Some(record) = self.exchange.tries.last_mut() {
-            record.status = outcome.as_ref().map_or_else(status_for, |answer| answer.head.status.as_u16());
-            record.head_received =
-                outcome.as_ref().ok().map(|answer| answer.connection.last_active().saturating_duration_since(started));
-            record.finished = outcome.is_err().then(|| started.elapsed());
-        }
-        if self.exchange.target_backend().is_some_and(|backend| matches!(backend.balancing, Balancing::Ewma)) {
-            self.worker
-                .latencies
-                .note(address, started.elapsed() + outcome.as_ref().map_or(FAILURE_PENALTY, |_| Duration::ZERO));
-        }
-        Ok(outcome)
+        self.record_try(address, started, &outcome);
+        outcome
     }
 
+    /// Records the outcome of a try, for the logs and for balancing by latency.
+    fn record_try(&mut self, address: SocketAddr, started: Instant, outcome: &Result<UpstreamResponse, Failure>) {
+        if let Some(record) = self.exchange.tries.last_mut() {
+            match outcome {
+                Ok(answer) => {
+                    record.status = answer.head.status.as_u16();
+                    record.head_received = Some(answer.connection.last_active().saturating_duration_since(started));
+                }
+                Err(failure) => {
+                    record.status = failure.reason().usual_status();
+                    record.finished = Some(started.elapsed());
+                }
+            }
+        }
+        if let Some(backend) = self.exchange.target_backend()
+            && matches!(backend.balancing, Balancing::Ewma)
+        {
+            let penalty = if outcome.is_ok() {
+                Duration::ZERO
+            } else {
+                FAILURE_PENALTY
+            };
+            self.worker.latencies.note(address, started.elapsed() + penalty);
+        }
+    }
+
+    /// Opens a connection to the peer. If another endpoint overtakes it, that connection is left in `state`.
+    async fn connect(&self, peer: &Peer, state: &mut RetryState) -> Result<Connection, Failure> {
+        let (like, timeout) = (peer.clone(), self.proxying.timeouts.connect);
+        let open = move |address| {
+            Connection::open(
+                Peer {
+                    address,
+                    ..like.clone()
+                },
+                timeout,
+            )
+        };
+        let backend = self.exchange.target_backend().map(|backend| &backend.key);
+        let mut cookie = None;
+        let next = |seen: &[SocketAddr]| {
+            let choice = self.choose(&state.resolved, &[&state.tried, seen].concat())?;
+            cookie = choice.cookie;
+            Some(choice.address)
+        };
+        let may_move = || self.may_retry(&Err(Failure::Overtaken), state);
+        let dial = Dial {
+            worker: self.worker,
+            backend,
+            open,
+        };
+        match dial.run(peer.address, next, may_move).await {
+            Dialled::Ended(ended) => ended,
+            Dialled::Overtaken(address, connection) => {
+                state.scouted = Some(Box::new((Choice { address, cookie }, connection)));
+                Err(Failure::Overtaken)
+            }
+        }
+    }
+
+    /// Sends the request on a connection, and waits for the head of the response.
     async fn send(
         &mut self,
         mut connection: Connection,
         target: &PathAndQuery,
         trace: Option<&HeaderMap>,
         now: Instant,
-    ) -> Result<Answer, Failure> {
-        // As in nginx, a request's headers know nothing of the try that sends them.
+    ) -> Result<UpstreamResponse, Failure> {
+        // In nginx, `$upstream_addr` and its kin list only the earlier tries while the headers are made. So this try's
+        // record is set aside until then.
         let record = self.exchange.tries.pop();
-        connection.put_off_writes(!self.body.exists() && self.is_repeatable());
+
         let upload = self.body.upload(&connection.progress);
         let Parts { client, peer, .. } = &mut *connection;
-        let Self { exchange, proxying, headers, body, spelling, .. } = self;
-        let begun =
-            client.begin(&Outbound { exchange, proxying, peer, target, headers, trace, body, spelling }, upload);
+        let Self {
+            exchange,
+            proxying,
+            headers,
+            body,
+            header_case,
+            ..
+        } = self;
+        let begun = client.begin(
+            &Outbound {
+                exchange,
+                proxying,
+                peer,
+                target,
+                headers,
+                trace,
+                body,
+                header_case,
+            },
+            upload,
+        );
         if let Some(record) = record {
-            exchange.tries.push(Try { connected: Some(now - record.started), ..record });
+            exchange.tries.push(Try {
+                connected: Some(now - record.started),
+                ..record
+            });
         }
         begun?;
-        let head = connection.response(&self.proxying.timeouts, self.hidden, now).await?;
+        let address = connection.peer.address;
+        let head = connection
+            .response(&self.proxying.timeouts, self.hidden, now, || self.may_abandon(address))
+            .await?;
         let asked_upgrade = || self.headers.build(self.exchange).contains_key(header::UPGRADE);
         if head.status == StatusCode::SWITCHING_PROTOCOLS && !asked_upgrade() {
             return Err(Failure::Invalid("101 to a request that asked for no upgrade".into()));
         }
-        Ok(Answer { head, connection })
+        Ok(UpstreamResponse { head, connection })
+    }
+
+    /// Whether a request that its endpoint has not acknowledged should go elsewhere. It may have arrived all the same.
+    fn may_abandon(&self, endpoint: SocketAddr) -> bool {
+        let is_avoided = |backend: &Arc<Backend>| dial::is_avoided(self.worker, &backend.key, endpoint);
+        !self.body.exists() && self.is_repeatable() && self.exchange.target_backend().is_some_and(is_avoided)
     }
 
     fn is_repeatable(&self) -> bool {
@@ -205,27 +371,36 @@ impl Call<'_> {
             || !(method == Method::POST || method == Method::PATCH || method == "LOCK")
     }
 
-    /// `first` is the index of this call's first try.
-    fn may_retry(&self, outcome: &Result<Answer, Failure>, first: usize) -> bool {
+    fn may_retry(&self, outcome: &Result<UpstreamResponse, Failure>, state: &RetryState) -> bool {
         let retries = &self.proxying.retries;
         let (asked_for, was_sent) = match outcome {
             Ok(answer) => (retries.on.statuses.contains(&answer.head.status.as_u16()), true),
             Err(Failure::Connect(_) | Failure::Unsent) => (retries.on.error, false),
-            Err(Failure::ConnectTimeout) => (retries.on.timeout, false),
+            Err(Failure::ConnectTimeout | Failure::Overtaken) => (retries.on.timeout, false),
+            // The request would have gone elsewhere a moment later, so this is no retry.
+            Err(Failure::Left) => return self.body.is_whole() && self.has_endpoints(),
             Err(Failure::Broken(_)) => (retries.on.error, true),
             Err(Failure::Invalid(_)) => (retries.on.invalid_header, true),
             Err(Failure::Timeout) => (retries.on.timeout, true),
         };
-        let tries = &self.exchange.tries[first..];
+        let tries = &self.exchange.tries[state.first..];
         asked_for
             && (!was_sent || self.is_repeatable())
             && self.body.is_whole()
-            && (retries.tries == 0 || (tries.len() as u64) < retries.tries)
+            && (retries.tries == 0 || ((tries.len() - state.uncounted) as u64) < retries.tries)
             && (retries.deadline.is_zero()
-                || tries.first().is_some_and(|first| first.started.elapsed() < retries.deadline))
+                || tries
+                    .first()
+                    .is_some_and(|first| first.started.elapsed() < retries.deadline))
     }
-}
 
-fn status_for(failure: &Failure) -> u16 {
-    if matches!(failure, Failure::ConnectTimeout | Failure::Timeout) { 504 } else { 502 }
+    /// Whether the backend has any endpoint in the current snapshot.
+    fn has_endpoints(&self) -> bool {
+        let current = self.worker.shared.snapshot.load();
+        let now = self
+            .exchange
+            .target_backend()
+            .and_then(|backend| current.backends.get(&backend.key));
+        now.is_some_and(|backend| !backend.endpoints.is_empty())
+    }
 }

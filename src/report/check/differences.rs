@@ -1,13 +1,15 @@
 //! The places where tidegate differs from ingress-nginx on purpose.
 
 use super::findings::{Finding, Level};
-use crate::compile::{Diagnostic, Key, Kind, Severity};
+use crate::base::diagnostic::{Code, Diagnostic, Severity};
+use crate::base::key::Key;
+use crate::base::object::Kind;
+use crate::base::ranges::parse_range;
 use crate::model::global::DENIED_UPSTREAMS;
-use crate::model::ranges::parse_range;
 use crate::model::streams::Transport;
 use crate::report::world::{World, paths};
-use crate::settings::Entry;
-use crate::settings::table::{self, clients};
+use crate::settings::table::clients;
+use crate::settings::{Entry, table};
 use crate::sources::manifest::Document;
 
 /// A setting, as an annotation or as a field, whose mere value shows that a difference applies.
@@ -48,8 +50,16 @@ const RULES: &[Rule] = &[
         applies: |value| value.contains("\"acceptProxyProtocol\":true"),
         difference: "a PROXY header from a peer in proxyRealIPCIDR is believed, where ingress-nginx also needed enable-real-ip",
     },
-    Rule { keys: &["custom-http-errors", "mirror-target"], applies: ALWAYS, difference: HTTP_1_1 },
-    Rule { keys: SNIPPETS, applies: |value| value.contains("proxy_pass"), difference: HTTP_1_1 },
+    Rule {
+        keys: &["custom-http-errors", "mirror-target"],
+        applies: ALWAYS,
+        difference: HTTP_1_1,
+    },
+    Rule {
+        keys: SNIPPETS,
+        applies: |value| value.contains("proxy_pass"),
+        difference: HTTP_1_1,
+    },
     Rule {
         keys: SNIPPETS,
         applies: |value| value.contains("$uri") || value.contains("$document_uri"),
@@ -62,7 +72,11 @@ const RULES: &[Rule] = &[
     },
     Rule {
         keys: &["ssl-protocols", "proxy-ssl-protocols"],
-        applies: |value| value.split_whitespace().any(|version| !matches!(version, "TLSv1.2" | "TLSv1.3")),
+        applies: |value| {
+            value
+                .split_whitespace()
+                .any(|version| !matches!(version, "TLSv1.2" | "TLSv1.3"))
+        },
         difference: "only TLS 1.2 and 1.3 are spoken",
     },
     Rule {
@@ -77,21 +91,32 @@ const RULES: &[Rule] = &[
     },
 ];
 
-/// With a bad value of one of these, ingress-nginx served the route without its guard.
-const FAILED_OPEN: [&str; 13] = [
-    "auth-type",
-    "auth-secret",
-    "auth-url",
-    "auth-request-redirect",
-    "auth-always-set-cookie",
-    "auth-cache-duration",
-    "auth-tls-secret",
-    "proxy-ssl-verify",
-    "enable-modsecurity",
-    "allowlist-source-range",
-    "whitelist-source-range",
-    "denylist-source-range",
-    "cors-allow-origin",
+/// Annotations, and the faults with which ingress-nginx served the route without their guard.
+const FAILED_OPEN: [(&[&str], &[Code]); 4] = [
+    (
+        &[
+            "auth-type",
+            "auth-url",
+            "allowlist-source-range",
+            "whitelist-source-range",
+            "denylist-source-range",
+        ],
+        &[Code::EmptyValue],
+    ),
+    (
+        &[
+            "auth-request-redirect",
+            "auth-always-set-cookie",
+            "auth-cache-duration",
+            "enable-modsecurity",
+        ],
+        &[Code::EmptyValue, Code::InvalidValue],
+    ),
+    (
+        &["proxy-ssl-verify"],
+        &[Code::EmptyValue, Code::InvalidValue, Code::Incomplete],
+    ),
+    (&["auth-tls-secret"], &[Code::RefLacksKey]),
 ];
 
 fn differs(subject: impl Into<String>, difference: impl Into<String>) -> Finding {
@@ -99,16 +124,24 @@ fn differs(subject: impl Into<String>, difference: impl Into<String>) -> Finding
 }
 
 pub fn of_ingress(world: &World, ingress: &Document, diagnostics: &[Diagnostic]) -> Vec<Finding> {
-    let mut findings: Vec<_> =
-        diagnostics.iter().filter_map(|diagnostic| of_diagnostic(world, ingress, diagnostic)).collect();
-    if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Refuses) {
+    let mut findings: Vec<_> = diagnostics
+        .iter()
+        .filter_map(|diagnostic| of_diagnostic(world, ingress, diagnostic))
+        .collect();
+    if diagnostics
+        .iter()
+        .any(|diagnostic| diagnostic.severity == Severity::Refuses)
+    {
         return findings;
     }
     for rule in RULES {
-        let annotations =
-            rule.keys.iter().filter(|key| matches!(table::annotation(key), Some(table::Row::Honoured(_))));
-        let found =
-            annotations.filter_map(|key| world.annotation(ingress, key)).find(|(_, value)| (rule.applies)(value));
+        let annotations = rule
+            .keys
+            .iter()
+            .filter(|key| matches!(table::annotation(key), Some(table::Row::Honoured(_))));
+        let found = annotations
+            .filter_map(|key| world.annotation(ingress, key))
+            .find(|(_, value)| (rule.applies)(value));
         findings.extend(found.map(|(subject, _)| differs(subject, rule.difference)));
     }
     for each in paths(ingress) {
@@ -118,17 +151,26 @@ pub fn of_ingress(world: &World, ingress: &Document, diagnostics: &[Diagnostic])
                 "the path without its final slash does not match, where ingress-nginx redirected it",
             ));
         }
-        let service =
-            Key::new(ingress.key().namespace, each.json["backend"]["service"]["name"].as_str().unwrap_or_default());
-        let external =
-            world.document(Kind::Service, &service).and_then(|service| service.json["spec"]["externalName"].as_str());
+        let service = Key::new(
+            ingress.key().namespace,
+            each.json["backend"]["service"]["name"].as_str().unwrap_or_default(),
+        );
+        let external = world
+            .document(Kind::Service, &service)
+            .and_then(|service| service.json["spec"]["externalName"].as_str());
         if let Some(name) = external.filter(|name| is_denied_by_default(name)) {
             let difference = format!("Service {service} leads to {name}, which deniedUpstreamCIDRs refuses by default");
             findings.push(differs(each.subject() + ".backend", difference));
         }
     }
-    for (subject, url) in ["auth-url", "mirror-target"].iter().filter_map(|key| world.annotation(ingress, key)) {
-        let host = url.split(['/', '$']).nth(2).and_then(|authority| authority.parse::<http::uri::Authority>().ok());
+    for (subject, url) in ["auth-url", "mirror-target"]
+        .iter()
+        .filter_map(|key| world.annotation(ingress, key))
+    {
+        let host = url
+            .split(['/', '$'])
+            .nth(2)
+            .and_then(|authority| authority.parse::<http::uri::Authority>().ok());
         if host.is_some_and(|authority| is_denied_by_default(authority.host())) {
             findings.push(differs(subject, "deniedUpstreamCIDRs refuses this address by default"));
         }
@@ -138,53 +180,72 @@ pub fn of_ingress(world: &World, ingress: &Document, diagnostics: &[Diagnostic])
 }
 
 fn of_diagnostic(world: &World, ingress: &Document, diagnostic: &Diagnostic) -> Option<Finding> {
-    let key = diagnostic.subject.rsplit('/').next().unwrap_or_default();
-    let is_honoured = matches!(table::annotation(key), Some(table::Row::Honoured(_)));
-    let is_empty = world.annotation(ingress, key).is_some_and(|(_, value)| value.is_empty());
-    let difference = match (diagnostic.severity, key) {
-        (Severity::Refuses, _) if diagnostic.fix.contains("strictValidatePathType") => {
+    let name = diagnostic.field.annotation_name().unwrap_or_default();
+    let is_listed = FAILED_OPEN
+        .iter()
+        .any(|(names, codes)| names.contains(&name) && codes.contains(&diagnostic.code));
+    // Without `auth-type`, ingress-nginx does not look at `auth-secret` at all.
+    let failed_open = is_listed || (name == "auth-secret" && world.annotation(ingress, "auth-type").is_none());
+    let difference = match (diagnostic.code, name) {
+        (Code::PathNotAllowed, _) => {
             "ingress-nginx refused this only in its webhook, and served an Ingress that got in another way"
         }
-        (Severity::Closes, "custom-headers") if diagnostic.fix.contains("allowCrossNamespaceResources") => {
-            "ingress-nginx read this ConfigMap from any namespace"
+        (Code::RefNotPermitted, "custom-headers") => "ingress-nginx read this ConfigMap from any namespace",
+        (Code::InvalidValue, "cors-allow-origin") => "with this value, ingress-nginx allowed every origin",
+        _ if failed_open && diagnostic.severity == Severity::Closes => {
+            "ingress-nginx dropped this guard without a word, and served the route unguarded"
         }
-        _ if !is_honoured || !FAILED_OPEN.contains(&key) || world.unseen(diagnostic).is_some() => return None,
-        (_, "cors-allow-origin") if diagnostic.cause.contains("no origin is allowed") => {
-            "with this value, ingress-nginx allowed every origin"
-        }
-        (Severity::Closes, "auth-type") if !is_empty => return None,
-        (Severity::Closes, "auth-tls-secret") if !diagnostic.cause.contains("ca.crt") => return None,
-        (Severity::Closes, "auth-secret") if world.annotation(ingress, "auth-type").is_some() => return None,
-        (Severity::Closes, _) if (key.ends_with("-range") || key == "auth-url") && !is_empty => return None,
-        (Severity::Closes, _) => "ingress-nginx dropped this guard without a word, and served the route unguarded",
         _ => return None,
     };
-    Some(differs(&diagnostic.subject, difference))
+    Some(differs(diagnostic.field.to_string(), difference))
 }
 
 fn blocks_beside_lists(world: &World, ingress: &Document) -> Option<Finding> {
-    let given = |entry: &dyn Entry| world.effective(entry, Some(ingress)).filter(|setting| ALWAYS(&setting.value));
+    let given = |entry: &dyn Entry| {
+        world
+            .effective(entry, Some(ingress))
+            .filter(|setting| ALWAYS(&setting.value))
+    };
     given(&clients::BLOCK_CIDRS)?;
-    let lists = [&clients::ALLOWLIST_SOURCE_RANGE, &clients::WHITELIST_SOURCE_RANGE, &clients::DENYLIST_SOURCE_RANGE];
+    let lists = [
+        &clients::ALLOWLIST_SOURCE_RANGE,
+        &clients::WHITELIST_SOURCE_RANGE,
+        &clients::DENYLIST_SOURCE_RANGE,
+    ];
     let list = lists.into_iter().find_map(|list| given(list))?;
-    let subject = world.annotation(ingress, list.name).map_or(list.name, |(subject, _)| subject);
-    Some(differs(subject, "blockCIDRs holds beside this list, where ingress-nginx dropped it"))
+    let subject = world
+        .annotation(ingress, list.name)
+        .map_or(list.name, |(subject, _)| subject);
+    Some(differs(
+        subject,
+        "blockCIDRs holds beside this list, where ingress-nginx dropped it",
+    ))
 }
 
 fn is_denied_by_default(host: &str) -> bool {
-    let mut denied = DENIED_UPSTREAMS.split(',').filter_map(|range| parse_range(range.trim()).ok());
+    let mut denied = DENIED_UPSTREAMS
+        .split(',')
+        .filter_map(|range| parse_range(range.trim()).ok());
     let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
     host.trim_end_matches('.') == "localhost"
         || address.is_ok_and(|address| denied.any(|range| range.contains(&address)))
 }
 
-/// `check` is not told where the replicas listen.
+/// Notes the TCP services that take a port of tidegate's own in the manifests. `check` is not told where the replicas
+/// listen.
 fn on_own_ports(world: &World) -> impl Iterator<Item = Finding> {
-    let services = world.snapshot.iter().flat_map(|snapshot| snapshot.global.streams.services.values());
-    services.filter(|each| each.port.transport == Transport::Tcp && OWN_PORTS.contains(&each.port.number)).map(|each| {
-        let cause = format!("the manifests give {} to one of tidegate's own listeners", each.port);
-        Finding::new(Level::Note, &each.subject, cause, "use another port, or move that listener")
-    })
+    let services = world.snapshot.iter().flat_map(|snapshot| snapshot.stream_services());
+    services
+        .filter(|each| each.port.transport == Transport::Tcp && OWN_PORTS.contains(&each.port.number))
+        .map(|each| {
+            let cause = format!("the manifests give {} to one of tidegate's own listeners", each.port);
+            Finding::new(
+                Level::Note,
+                &each.subject,
+                cause,
+                "use another port, or move that listener",
+            )
+        })
 }
 
 pub fn of_config(world: &World, config: Option<&Document>) -> Vec<Finding> {
@@ -194,8 +255,9 @@ pub fn of_config(world: &World, config: Option<&Document>) -> Vec<Finding> {
         let declaration = entry.declaration();
         match (world.effective(entry, None), declaration.nginx_default) {
             (Some(setting), _) if setting.is_set() => {
-                let rules =
-                    RULES.iter().filter(|rule| rule.keys.contains(&declaration.key) && (rule.applies)(&setting.value));
+                let rules = RULES
+                    .iter()
+                    .filter(|rule| rule.keys.contains(&declaration.key) && (rule.applies)(&setting.value));
                 findings.extend(rules.map(|rule| differs(format!("spec.{}", setting.name), rule.difference)));
             }
             (Some(setting), Some(theirs)) => {
@@ -206,13 +268,24 @@ pub fn of_config(world: &World, config: Option<&Document>) -> Vec<Finding> {
     }
     findings.extend(on_own_ports(world));
     if config.is_none() {
-        let cause = if world.unknown.kinds.contains(&Kind::Config) { "it may not be read" } else { "there is none" };
+        let cause = if world.unknown.kinds.contains(&Kind::ProxyConfig) {
+            "it may not be read"
+        } else {
+            "there is none"
+        };
         let fix = "add the one that `tidegate migrate` prints to the input";
-        findings.push(Finding::new(Level::Note, "spec", format!("{cause}, so the defaults are used"), fix));
+        findings.push(Finding::new(
+            Level::Note,
+            "spec",
+            format!("{cause}, so the defaults are used"),
+            fix,
+        ));
     }
     if !other_defaults.is_empty() {
-        findings
-            .push(differs("spec", format!("these defaults are not ingress-nginx's: {}", other_defaults.join("; "))));
+        findings.push(differs(
+            "spec",
+            format!("these defaults are not ingress-nginx's: {}", other_defaults.join("; ")),
+        ));
     }
     findings
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::model::diagnostic::{Diagnostic, Severity};
+use crate::base::diagnostic::{Code, Diagnostic, Severity};
+use crate::settings::table::owners::HostOwnersEntry;
 use crate::sources::manifest::Document;
 
 #[derive(Serialize)]
@@ -16,7 +17,14 @@ pub struct Report {
     pub configs: Vec<Checked>,
     /// Files and documents that could not be used.
     pub problems: Vec<Finding>,
+    /// The value of that field with which every namespace keeps its hosts, where the present one does not do.
+    #[serde(rename = "hostOwners", skip_serializing_if = "Vec::is_empty")]
+    pub host_owners: Vec<HostOwnersEntry>,
 }
+
+/// What the text and the page say before `hostOwners`.
+pub const SHARED_HOSTS: &str = "Some hosts are used by several namespaces. To keep all their traffic, put this in the \
+                                ProxyConfig's spec. Each namespace that it lists can take any path of those hosts.";
 
 #[derive(Serialize)]
 pub struct Totals {
@@ -45,6 +53,11 @@ pub struct Finding {
     pub subject: String,
     pub cause: String,
     pub fix: String,
+    /// These two are set for what the compiler found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Code>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub about: Option<String>,
     #[serde(flatten)]
     pub place: Place,
 }
@@ -89,11 +102,21 @@ impl Report {
         let count = |verdict| (verdict, ingresses.iter().filter(|each| each.verdict == verdict).count());
         let by_verdict = Outcome::ALL.map(count).into();
         Self {
-            totals: Totals { ingresses: ingresses.len(), by_verdict, problems: problems.len() },
+            totals: Totals {
+                ingresses: ingresses.len(),
+                by_verdict,
+                problems: problems.len(),
+            },
             ingresses,
             configs,
             problems,
+            host_owners: Vec::new(),
         }
+    }
+
+    pub fn host_owners_as_yaml(&self) -> String {
+        let entries = self.host_owners.iter().map(|entry| format!("  - {entry}\n"));
+        std::iter::once("hostOwners:\n".to_owned()).chain(entries).collect()
     }
 
     /// Whether anything is as bad as `verdict`. What cannot be read counts as refused.
@@ -105,8 +128,18 @@ impl Report {
 
 impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counts: Vec<_> = self.by_verdict.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
-        write!(f, "{} Ingress{}: {}", self.ingresses, if self.ingresses == 1 { "" } else { "es" }, counts.join(", "))?;
+        let counts: Vec<_> = self
+            .by_verdict
+            .iter()
+            .map(|(verdict, count)| format!("{count} {verdict}"))
+            .collect();
+        write!(
+            f,
+            "{} Ingress{}: {}",
+            self.ingresses,
+            if self.ingresses == 1 { "" } else { "es" },
+            counts.join(", ")
+        )?;
         match self.problems {
             0 => Ok(()),
             1 => f.write_str("; 1 problem in the input"),
@@ -127,7 +160,15 @@ impl Checked {
 
 impl Finding {
     pub fn new(level: Level, subject: impl Into<String>, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { level, subject: subject.into(), cause: cause.into(), fix: fix.into(), place: Place::default() }
+        Self {
+            level,
+            subject: subject.into(),
+            cause: cause.into(),
+            fix: fix.into(),
+            reason: None,
+            about: None,
+            place: Place::default(),
+        }
     }
 }
 
@@ -138,13 +179,20 @@ impl From<&Diagnostic> for Finding {
             Severity::Closes => Level::Closes,
             Severity::Warning => Level::Warning,
         };
-        Self::new(level, &diagnostic.subject, &diagnostic.cause, &diagnostic.fix)
+        Self {
+            reason: Some(diagnostic.code),
+            about: diagnostic.about.as_ref().map(ToString::to_string),
+            ..Self::new(level, diagnostic.field.to_string(), &diagnostic.cause, &diagnostic.fix)
+        }
     }
 }
 
 impl Place {
     pub fn of(document: &Document, subject: &str) -> Self {
-        Self { file: Some(document.file.clone()).filter(|file| !file.is_empty()), line: document.line(subject) }
+        Self {
+            file: Some(document.file.clone()).filter(|file| !file.is_empty()),
+            line: document.line(subject),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
 
-use super::findings::{Checked, Finding, Outcome, Report};
+use super::findings::{Checked, Finding, Outcome, Report, SHARED_HOSTS};
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -20,19 +20,29 @@ struct Text<T>(T);
 
 impl<T: Display> Display for Text<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        crate::report::printable(&self.0.to_string()).chars().try_for_each(|c| match c {
-            '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", u32::from(c)),
-            _ => f.write_char(c),
-        })
+        crate::report::printable(&self.0.to_string())
+            .chars()
+            .try_for_each(|c| match c {
+                '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", u32::from(c)),
+                _ => f.write_char(c),
+            })
     }
 }
 
 impl Display for Html<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Report { totals, ingresses, configs, problems } = self.0;
+        let Report {
+            totals,
+            ingresses,
+            configs,
+            problems,
+            host_owners,
+        } = self.0;
         // Rules know a namespace by its number, so no name gets into the style sheet.
         let mut namespaces: BTreeMap<&str, usize> = ingresses.iter().map(|each| (&*each.namespace, 0)).collect();
-        namespaces.values_mut().zip(0..).for_each(|(number, index)| *number = index);
+        for (index, number) in namespaces.values_mut().enumerate() {
+            *number = index;
+        }
 
         write!(f, "{HEAD}<style>\n{}", include_str!("page.css"))?;
         for verdict in Outcome::ALL {
@@ -40,7 +50,10 @@ impl Display for Html<'_> {
             writeln!(f, "main > .{verdict} > div {{ display: var(--{verdict}, block) }}")?;
         }
         for number in namespaces.values() {
-            writeln!(f, "form:has(#n{number}:checked) ~ main > :not(.n{number}) {{ display: none }}")?;
+            writeln!(
+                f,
+                "form:has(#n{number}:checked) ~ main > :not(.n{number}) {{ display: none }}"
+            )?;
         }
         writeln!(f, "</style>\n<h1>tidegate check</h1>\n<p>{totals}</p>")?;
         if !problems.is_empty() {
@@ -50,31 +63,64 @@ impl Display for Html<'_> {
             }
             writeln!(f, "</ul>")?;
         }
+        if !host_owners.is_empty() {
+            write!(f, "<h2>Shared hosts</h2>\n<p>{SHARED_HOSTS}\n<pre>")?;
+            self.0
+                .host_owners_as_yaml()
+                .lines()
+                .try_for_each(|line| writeln!(f, "{}", Text(line)))?;
+            writeln!(f, "</pre>")?;
+        }
         if !configs.is_empty() {
             writeln!(f, "<h2>Settings</h2>")?;
             configs.iter().try_for_each(|config| article(f, config, ""))?;
         }
-        writeln!(f, "<h2>Ingresses</h2>\n<form>\n<label>Namespace <select><option>all namespaces")?;
+        writeln!(
+            f,
+            "<h2>Ingresses</h2>\n<form>\n<label>Namespace <select><option>all namespaces"
+        )?;
         for (name, number) in &namespaces {
             writeln!(f, r#"<option id="n{number}">{}"#, Text(name))?;
         }
         writeln!(f, "</select></label>")?;
         for (verdict, count) in &totals.by_verdict {
             let input = format_args!(r#"<input type="checkbox" id="{verdict}" checked>"#);
-            writeln!(f, r#"<label class="{verdict}">{input} <b>{verdict}</b> {count}</label>"#)?;
+            writeln!(
+                f,
+                r#"<label class="{verdict}">{input} <b>{verdict}</b> {count}</label>"#
+            )?;
         }
         writeln!(f, "</form>\n<main>")?;
         for ingress in ingresses {
-            article(f, ingress, &format!(" n{}", namespaces.get(&*ingress.namespace).unwrap_or(&0)))?;
+            article(
+                f,
+                ingress,
+                &format!(" n{}", namespaces.get(&*ingress.namespace).unwrap_or(&0)),
+            )?;
         }
         writeln!(f, "</main>\n</html>")
     }
 }
 
 fn article(f: &mut fmt::Formatter<'_>, checked: &Checked, class: &str) -> fmt::Result {
-    let Checked { verdict, hosts, place, findings, .. } = checked;
-    write!(f, r#"<article class="{verdict}{class}"><div><h3><b>{verdict}</b> {}"#, Text(checked.label()))?;
-    writeln!(f, " <small>{}</small> <code>{}</code></h3>", Text(hosts.join(", ")), Text(place))?;
+    let Checked {
+        verdict,
+        hosts,
+        place,
+        findings,
+        ..
+    } = checked;
+    write!(
+        f,
+        r#"<article class="{verdict}{class}"><div><h3><b>{verdict}</b> {}"#,
+        Text(checked.label())
+    )?;
+    writeln!(
+        f,
+        " <small>{}</small> <code>{}</code></h3>",
+        Text(hosts.join(", ")),
+        Text(place)
+    )?;
     if !findings.is_empty() {
         f.write_str("<dl>")?;
         findings.iter().try_for_each(|each| finding(f, each))?;
@@ -83,8 +129,27 @@ fn article(f: &mut fmt::Formatter<'_>, checked: &Checked, class: &str) -> fmt::R
     writeln!(f, "</div></article>")
 }
 
-fn finding(f: &mut fmt::Formatter<'_>, Finding { level, subject, cause, fix, place }: &Finding) -> fmt::Result {
-    write!(f, r#"<dt class="{level}">{level}<dd><samp>{}</samp> <code>{}</code>"#, Text(subject), Text(place))?;
+fn finding(
+    f: &mut fmt::Formatter<'_>,
+    Finding {
+        level,
+        subject,
+        cause,
+        fix,
+        place,
+        ..
+    }: &Finding,
+) -> fmt::Result {
+    write!(
+        f,
+        r#"<dt class="{level}">{level}<dd><samp>{}</samp> <code>{}</code>"#,
+        Text(subject),
+        Text(place)
+    )?;
     write!(f, "<p>{}", Text(cause))?;
-    if fix.is_empty() { writeln!(f) } else { writeln!(f, "<p><i>Fix:</i> {}", Text(fix)) }
+    if fix.is_empty() {
+        writeln!(f)
+    } else {
+        writeln!(f, "<p><i>Fix:</i> {}", Text(fix))
+    }
 }

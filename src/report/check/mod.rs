@@ -12,18 +12,48 @@ pub use findings::{Checked, Finding, Level, Outcome, Place, Report};
 pub use html::Html;
 pub use terminal::Terminal;
 
-use super::world::{LEGACY_CLASS, World, paths};
-use crate::compile::{Diagnostic, Key, Kind};
+use super::world::{CLAIMS_UNKNOWN, LEGACY_CLASS, World, paths};
+use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::key::Key;
+use crate::base::object::Kind;
+use crate::model::hosts::table::CATCH_ALL;
+use crate::settings::table::owners::HostOwnersEntry;
 use crate::sources::manifest::{Document, Fault, items};
 
 pub fn check(world: &World) -> Report {
-    let ingresses = world.documents(Kind::Ingress).map(|ingress| check_ingress(world, ingress));
-    let ingresses = if world.snapshot.is_some() { ingresses.collect() } else { Vec::new() };
+    let ingresses = world
+        .documents(Kind::Ingress)
+        .map(|ingress| check_ingress(world, ingress));
+    let ingresses = if world.snapshot.is_some() {
+        ingresses.collect()
+    } else {
+        Vec::new()
+    };
     let problems = world.problems.iter().map(|problem| Finding {
-        place: Place { file: Some(problem.file.clone()), line: problem.line },
+        place: Place {
+            file: Some(problem.file.clone()),
+            line: problem.line,
+        },
         ..Finding::new(Level::Refuses, "", &problem.cause, "")
     });
-    Report::new(ingresses, check_configs(world), problems.collect())
+    Report {
+        host_owners: host_owners(world),
+        ..Report::new(ingresses, check_configs(world), problems.collect())
+    }
+}
+
+/// The whole field, with the entries that it lacks for every namespace to keep its hosts. Empty if it lacks none.
+fn host_owners(world: &World) -> Vec<HostOwnersEntry> {
+    let missing = world.compiler.missing_host_owners();
+    if missing.is_empty() {
+        return missing;
+    }
+    let spec = world
+        .compiler
+        .config(world.own_config())
+        .and_then(|report| report.serving);
+    let present = spec.and_then(|(_, mut spec)| serde_json::from_value(spec["hostOwners"].take()).ok());
+    [present.unwrap_or_default(), missing].concat()
 }
 
 fn check_ingress(world: &World, ingress: &Document) -> Checked {
@@ -38,20 +68,29 @@ fn check_ingress(world: &World, ingress: &Document) -> Checked {
     if let Some(report) = report {
         findings.extend(diagnosed(world, ingress, &report.diagnostics));
         findings.extend(unknown_age(world, ingress, &report.diagnostics));
+        if paths(ingress).any(|each| world.guesses_owner_of(if each.host.is_empty() { CATCH_ALL } else { each.host })) {
+            findings.push(Finding::new(Level::NotChecked, "spec.rules", CLAIMS_UNKNOWN, ""));
+        }
         findings.extend(differences::of_ingress(world, ingress, &report.diagnostics));
     } else if is_ignored {
         findings.push(why_ignored(world, ingress));
     }
-    let hosts = items(&ingress.json["spec"]["rules"]).iter().filter_map(|rule| Some(rule["host"].as_str()?.to_owned()));
+    let hosts = items(&ingress.json["spec"]["rules"])
+        .iter()
+        .filter_map(|rule| Some(rule["host"].as_str()?.to_owned()));
     let checked = located(key, Some(ingress), findings);
     let verdict = if is_ignored { Outcome::Ignored } else { checked.verdict };
-    Checked { hosts: Vec::from_iter(hosts.collect::<BTreeSet<_>>()), verdict, ..checked }
+    Checked {
+        hosts: Vec::from_iter(hosts.collect::<BTreeSet<_>>()),
+        verdict,
+        ..checked
+    }
 }
 
 fn check_configs(world: &World) -> Vec<Checked> {
     let check = |name: String| {
-        let (key, is_own) = (Key::new("", &name), name == world.own_config());
-        let document = world.document(Kind::Config, &key);
+        let (key, is_own) = (Key::cluster_scoped(&name), name == world.own_config());
+        let document = world.document(Kind::ProxyConfig, &key);
         let mut findings = Vec::new();
         if let Some(report) = world.compiler.config(&name) {
             let diagnostics = report.problems.iter().chain(&report.unresolved).chain(&report.warnings);
@@ -60,92 +99,137 @@ fn check_configs(world: &World) -> Vec<Checked> {
         match world.compiler.readiness() {
             _ if !is_own => drop(document?),
             Ok(()) => findings.extend(differences::of_config(world, document)),
-            Err(reason) => {
-                findings.push(Finding::new(Level::Refuses, "spec", format!("no Ingress is checked: {reason}"), ""))
-            }
+            Err(reason) => findings.push(Finding::new(
+                Level::Refuses,
+                "spec",
+                format!("no Ingress is checked: {reason}"),
+                "",
+            )),
         }
         Some(located(key, document, findings))
     };
     world.compiler.configs().into_iter().filter_map(check).collect()
 }
 
-/// The compiler's diagnostics, with the more exact subjects that the document allows.
+/// The compiler's diagnostics, each with its place in the document.
 pub(super) fn diagnosed(world: &World, ingress: &Document, diagnostics: &[Diagnostic]) -> Vec<Finding> {
-    let narrow = |diagnostic: &Diagnostic| {
-        let (namespace, cause) = (ingress.key().namespace, &diagnostic.cause);
-        let subject = match diagnostic.subject.as_str() {
-            "backend" => paths(ingress).find_map(|each| {
-                let named = format!("Service {namespace}/{} ", each.json["backend"]["service"]["name"].as_str()?);
-                cause.starts_with(&named).then(|| each.subject() + ".backend")
-            }),
-            "spec.rules" => paths(ingress).find_map(|each| {
-                let is_on_host = each.host.is_empty() || cause.contains(&format!("{:?}", each.host));
-                (is_on_host && cause.contains(&format!("{:?}", each.path))).then(|| each.subject())
-            }),
-            _ => None,
-        };
-        let subject = subject.unwrap_or_else(|| diagnostic.subject.clone());
-        Finding { place: Place::of(ingress, &subject), subject, ..finding(world, diagnostic) }
-    };
-    diagnostics.iter().map(narrow).collect()
+    let findings = diagnostics.iter().map(|diagnostic| finding(world, diagnostic));
+    findings
+        .map(|finding| Finding {
+            place: Place::of(ingress, &finding.subject),
+            ..finding
+        })
+        .collect()
 }
 
 fn finding(world: &World, diagnostic: &Diagnostic) -> Finding {
-    let Some((kind, key)) = world.unseen(diagnostic) else { return diagnostic.into() };
-    let why = if world.options.from_files { "is not in the input" } else { "may not be read with these credentials" };
-    Finding::new(Level::NotChecked, &diagnostic.subject, format!("{kind:?} {key} {why}"), "")
+    let finding = Finding::from(diagnostic);
+    let Some(object) = world.unseen(diagnostic) else {
+        return finding;
+    };
+    let why = if world.options.from_files {
+        "is not in the input"
+    } else {
+        "may not be read with these credentials"
+    };
+    Finding {
+        level: Level::NotChecked,
+        cause: format!("{object} {why}"),
+        fix: String::new(),
+        ..finding
+    }
 }
 
 fn unknown_age(world: &World, ingress: &Document, diagnostics: &[Diagnostic]) -> Option<Finding> {
-    let has_lost = |each: &Diagnostic| {
-        ["already belong", "older Ingress", "oldest Ingress"].iter().any(|words| each.cause.contains(words))
-    };
+    let has_lost = |each: &Diagnostic| matches!(each.code, Code::LostToOlder | Code::HostClaimed);
     let is_unknown = world.options.from_files && ingress.json["metadata"]["creationTimestamp"].is_null();
     let cause = "the older Ingress wins, and the files do not say which that is";
-    (is_unknown && diagnostics.iter().any(has_lost))
-        .then(|| Finding::new(Level::NotChecked, "metadata.creationTimestamp", cause, "check with --cluster"))
+    if !is_unknown || !diagnostics.iter().any(has_lost) {
+        return None;
+    }
+    Some(Finding::new(
+        Level::NotChecked,
+        "metadata.creationTimestamp",
+        cause,
+        "check with --cluster",
+    ))
 }
 
 fn located(key: Key, document: Option<&Document>, mut findings: Vec<Finding>) -> Checked {
-    let place = |subject: &str| document.map(|document| Place::of(document, subject)).unwrap_or_default();
-    findings.iter_mut().for_each(|finding| finding.place = place(&finding.subject));
+    let place = |subject: &str| {
+        document
+            .map(|document| Place::of(document, subject))
+            .unwrap_or_default()
+    };
+    for finding in &mut findings {
+        finding.place = place(&finding.subject);
+    }
     findings.sort_by_key(|finding| finding.level);
     let Key { namespace, name } = key;
-    Checked { namespace, name, verdict: Outcome::of(&findings), hosts: Vec::new(), place: place(""), findings }
+    Checked {
+        namespace,
+        name,
+        verdict: Outcome::of(&findings),
+        hosts: Vec::new(),
+        place: place(""),
+        findings,
+    }
 }
 
 fn why_ignored(world: &World, ingress: &Document) -> Finding {
     let (options, spec) = (&world.options, &ingress.json["spec"]);
     let note = |subject: &str, cause: String, fix: &str| Finding::new(Level::Note, subject, cause, fix);
-    if options.disable_catch_all && !spec["defaultBackend"].is_null() {
+    if options.selection.disable_catch_all && !spec["defaultBackend"].is_null() {
         return note("spec.defaultBackend", "--disable-catch-all leaves it out".into(), "");
     }
     if !world.is_watched(&ingress.key().namespace) {
         return note("metadata.namespace", "its namespace is not watched".into(), "");
     }
-    match (spec["ingressClassName"].as_str(), ingress.json["metadata"]["annotations"][LEGACY_CLASS].as_str()) {
-        (Some(name), _) => match world.document(Kind::Class, &Key::new("", name)) {
+    match (
+        spec["ingressClassName"].as_str(),
+        ingress.json["metadata"]["annotations"][LEGACY_CLASS].as_str(),
+    ) {
+        (Some(name), _) => match world.document(Kind::IngressClass, &Key::cluster_scoped(name)) {
             Some(class) => {
-                let cause = format!("the class {name} is for the controller {}", class.json["spec"]["controller"]);
-                note("spec.ingressClassName", cause, "to serve it, give that to --controller-class")
+                let cause = format!(
+                    "the class {name} is for the controller {}",
+                    class.json["spec"]["controller"]
+                );
+                note(
+                    "spec.ingressClassName",
+                    cause,
+                    "to serve it, give that to --controller-class",
+                )
             }
             None if options.from_files => {
-                let cause = format!("the class {name} is not {}, and is not in the input", options.ingress_class);
+                let cause = format!(
+                    "the class {name} is not {}, and is not in the input",
+                    options.selection.ingress_class
+                );
                 note(
                     "spec.ingressClassName",
                     cause,
                     "to check it, add the IngressClass or give its name to --ingress-class",
                 )
             }
-            None => note("spec.ingressClassName", format!("the class {name} does not exist"), "create it"),
+            None => note(
+                "spec.ingressClassName",
+                format!("the class {name} does not exist"),
+                "create it",
+            ),
         },
         (None, Some(name)) => {
-            let cause = format!("its class is {name:?}, not {}", options.ingress_class);
+            let cause = format!("its class is {name:?}, not {}", options.selection.ingress_class);
             note(LEGACY_CLASS, cause, "to serve it, give that to --ingress-class")
         }
         (None, None) => {
             let fix = "set spec.ingressClassName, or run with --watch-ingress-without-class";
-            Finding::new(Level::Warning, "spec.ingressClassName", "it has no class, so it is not served", fix)
+            Finding::new(
+                Level::Warning,
+                "spec.ingressClassName",
+                "it has no class, so it is not served",
+                fix,
+            )
         }
     }
 }

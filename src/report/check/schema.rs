@@ -11,18 +11,27 @@ use crate::sources::manifest::{Document, Fault, entries, is_dns_name, items};
 
 pub fn faults(ingress: &Document) -> Vec<Fault> {
     let spec = &ingress.json["spec"];
-    let typed =
-        Option::<IngressSpec>::deserialize(spec).ok().filter(|_| ingress.json["apiVersion"] == "networking.k8s.io/v1");
+    if ingress.json["apiVersion"] != "networking.k8s.io/v1" {
+        return Vec::new();
+    }
+    let typed = Option::<IngressSpec>::deserialize(spec).ok();
     // What cannot be read at all has been reported already.
-    let Some(known) = typed.and_then(|typed| serde_json::to_value(typed).ok()) else { return Vec::new() };
+    let Some(known) = typed.and_then(|typed| serde_json::to_value(typed).ok()) else {
+        return Vec::new();
+    };
     let mut faults = Vec::new();
     unknown_fields(spec, &known, &mut "spec".to_owned(), &mut faults);
     let key = ingress.key();
-    for (field, name) in
-        [("namespace", &key.namespace), ("name", &key.name)].into_iter().filter(|(_, name)| !is_dns_name(name))
+    for (field, name) in [("namespace", &key.namespace), ("name", &key.name)]
+        .into_iter()
+        .filter(|(_, name)| !is_dns_name(name))
     {
         let fix = "write lower-case letters, digits and hyphens";
-        faults.push(Fault::new(format!("metadata.{field}"), format!("Kubernetes refuses the name {name:?}"), fix));
+        faults.push(Fault::new(
+            format!("metadata.{field}"),
+            format!("Kubernetes refuses the name {name:?}"),
+            fix,
+        ));
     }
     if items(&spec["rules"]).is_empty() && spec["defaultBackend"].is_null() {
         faults.push(Fault::new(
@@ -42,7 +51,10 @@ pub fn faults(ingress: &Document) -> Vec<Fault> {
         }
     }
     for each in paths(ingress) {
-        if !matches!(each.json["pathType"].as_str(), Some("Prefix" | "Exact" | "ImplementationSpecific")) {
+        if !matches!(
+            each.json["pathType"].as_str(),
+            Some("Prefix" | "Exact" | "ImplementationSpecific")
+        ) {
             let fix = "write Prefix, Exact or ImplementationSpecific";
             faults.push(Fault::new(
                 each.subject() + ".pathType",
@@ -72,7 +84,11 @@ fn unknown_fields(given: &Json, known: &Json, subject: &mut String, faults: &mut
                 } else {
                     "correct or remove it"
                 };
-                faults.push(Fault::new(&*subject, "an Ingress has no such field, so kubectl refuses it", fix));
+                faults.push(Fault::new(
+                    &*subject,
+                    "an Ingress has no such field, so kubectl refuses it",
+                    fix,
+                ));
             }
         }
         subject.truncate(length);

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use clap::builder::styling::{AnsiColor, Style};
 
-use super::findings::{Checked, Finding, Level, Outcome, Report};
+use super::findings::{Checked, Finding, Level, Outcome, Report, SHARED_HOSTS};
 use crate::report::printable;
 
 const INDENT: &str = "               ";
@@ -26,6 +26,9 @@ impl fmt::Display for Terminal<'_> {
             self.checked(f, checked)?;
         }
         f.write_char('\n')?;
+        if !self.report.host_owners.is_empty() {
+            writeln!(f, "{SHARED_HOSTS}\n\n{}", self.report.host_owners_as_yaml())?;
+        }
         for problem in &self.report.problems {
             let style = self.style(AnsiColor::Red.on_default().bold());
             writeln!(
@@ -49,7 +52,12 @@ impl Terminal<'_> {
             Outcome::Ignored => Style::new().dimmed(),
         });
         let line = format!("{}  {}", checked.label(), checked.place);
-        writeln!(f, "{style}{:8}{style:#} {}", checked.verdict, printable(line.trim_end()))?;
+        writeln!(
+            f,
+            "{style}{:8}{style:#} {}",
+            checked.verdict,
+            printable(line.trim_end())
+        )?;
         checked.findings.iter().try_for_each(|finding| self.finding(f, finding))
     }
 
@@ -62,12 +70,25 @@ impl Terminal<'_> {
         });
         // Nearly every Ingress of a file has one of these, so it gets one line.
         let is_brief = finding.level == Level::NotChecked && finding.fix.is_empty();
-        let line = format!("{}  {}", if is_brief { &finding.cause } else { &finding.subject }, finding.place);
-        writeln!(f, "  {style}{:12}{style:#} {}", finding.level, printable(line.trim_end()))?;
+        let line = format!(
+            "{}  {}",
+            if is_brief { &finding.cause } else { &finding.subject },
+            finding.place
+        );
+        writeln!(
+            f,
+            "  {style}{:12}{style:#} {}",
+            finding.level,
+            printable(line.trim_end())
+        )?;
         if !is_brief {
             writeln!(f, "{INDENT}{}", printable(&finding.cause))?;
         }
-        if finding.fix.is_empty() { Ok(()) } else { writeln!(f, "{INDENT}fix: {}", printable(&finding.fix)) }
+        if finding.fix.is_empty() {
+            Ok(())
+        } else {
+            writeln!(f, "{INDENT}fix: {}", printable(&finding.fix))
+        }
     }
 
     fn style(&self, style: Style) -> Style {

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
-use crate::compile::{Key, Kind};
+use crate::base::key::Key;
+use crate::base::object::Kind;
+use crate::model::backend::PortRef;
 use crate::model::snapshot::Snapshot;
 use crate::model::streams::Transport;
 use crate::report::world::World;
@@ -20,24 +22,34 @@ const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 pub fn with_pods(world: &mut World) -> Option<Arc<Snapshot>> {
     let snapshot = world.snapshot.clone()?;
     let mut ports = BTreeMap::<Key, Vec<Json>>::new();
-    for (_, backend) in snapshot.backends.iter().filter(|(_, backend)| backend.endpoints.is_empty()) {
-        let (port, number) = backend.key.port().map_or(("", Some(80)), |port| (port, port.parse::<u16>().ok()));
-        let name = if number.is_some() { format!("port-{port}") } else { port.to_owned() };
+    for (_, backend) in snapshot
+        .backends
+        .iter()
+        .filter(|(_, backend)| backend.endpoints.is_empty())
+    {
+        let (name, number) = match &backend.key.port {
+            None => ("port-".into(), 80),
+            Some(PortRef::Number(number)) => (format!("port-{number}"), *number),
+            Some(PortRef::Name(name)) => (name.clone(), 80),
+        };
         let protocol = backend.key.transport().unwrap_or(Transport::Tcp).as_str();
         ports
-            .entry(backend.key.service())
+            .entry(backend.key.service.clone())
             .or_default()
-            .push(json!({"name": name, "port": number.unwrap_or(80), "protocol": protocol}));
+            .push(json!({"name": name, "port": number, "protocol": protocol}));
     }
     let owner = |slice: &Document| {
-        Some(Key::new(slice.key().namespace, slice.json["metadata"]["labels"][SERVICE_LABEL].as_str()?))
+        Some(Key::new(
+            slice.key().namespace,
+            slice.json["metadata"]["labels"][SERVICE_LABEL].as_str()?,
+        ))
     };
-    let with_slices: BTreeSet<_> = world.documents(Kind::Slice).filter_map(owner).collect();
+    let with_slices: BTreeSet<_> = world.documents(Kind::EndpointSlice).filter_map(owner).collect();
 
     for (key, mut ports) in ports.into_iter().filter(|(key, _)| !with_slices.contains(key)) {
         let metadata = json!({"namespace": key.namespace, "name": key.name, "labels": {SERVICE_LABEL: key.name}});
         match world.document(Kind::Service, &key) {
-            Some(service) if world.unknown.kinds.contains(&Kind::Slice) || !service.file.is_empty() => {
+            Some(service) if world.unknown.kinds.contains(&Kind::EndpointSlice) || !service.file.is_empty() => {
                 let port =
                     |each: &Json| json!({"name": each["name"], "port": each["port"], "protocol": each["protocol"]});
                 ports = items(&service.json["spec"]["ports"]).iter().map(port).collect();

@@ -1,22 +1,21 @@
-//! What the proxy would do with one request, found by its own router.
+//! What the proxy would do with one request, found by running its own phases.
 
 mod assume;
-mod choice;
+mod dry_run;
 mod explanation;
-mod guards;
 mod streams;
+mod trail;
 mod upstream;
-mod walk;
 
 use std::net::IpAddr;
 
-use http::{HeaderMap, Method, Uri};
-
 pub use explanation::Explanation;
+use http::{HeaderMap, Method, Uri};
 
 use super::check::diagnosed;
 use super::world::World;
-use crate::compile::{Key, Kind};
+use crate::base::key::Key;
+use crate::base::object::Kind;
 use crate::settings::table;
 
 pub struct Request {
@@ -31,21 +30,29 @@ pub fn explain(world: &mut World, request: Request) -> Result<Explanation, Strin
     let is_of_service = matches!(request.url.scheme_str(), Some("tcp" | "udp"));
     let (mut explanation, winner): (_, Option<Key>) = match streams::explain(&snapshot, &request) {
         Some(relayed) => relayed,
-        None => walk::walk(world, snapshot, request)?,
+        None => dry_run::explain(world, snapshot, request)?,
     };
-    let ingress = winner.as_ref().and_then(|key| world.document(Kind::Ingress, key));
+    let ingress = winner.as_ref().and_then(|key| world.served_ingress(key));
     for entry in table::settings() {
         let declaration = entry.declaration();
-        let bears_on_it = match is_of_service {
-            true => declaration.key.starts_with("proxy-stream-"),
-            false => declaration.per_route || declaration.annotation.is_some(),
+        let bears_on_it = if is_of_service {
+            declaration.key.starts_with("proxy-stream-")
+        } else {
+            declaration.per_route || declaration.annotation.is_some()
         };
         let setting = world.effective(entry, ingress);
-        explanation.settings.extend(setting.filter(|setting| bears_on_it || setting.is_set()));
+        explanation
+            .settings
+            .extend(setting.filter(|setting| bears_on_it || setting.is_set()));
     }
-    explanation.settings.sort_by_key(|setting| (setting.source, setting.name.to_lowercase()));
-    if let Some((ingress, report)) = ingress.zip(winner.and_then(|key| world.compiler.ingress(&key))) {
-        explanation.findings = diagnosed(world, ingress, &report.diagnostics);
+    explanation
+        .settings
+        .sort_by_key(|setting| (setting.source, setting.name.to_lowercase()));
+    if let Some(key) = &winner
+        && let Some(latest) = world.document(Kind::Ingress, key)
+        && let Some(report) = world.compiler.ingress(key)
+    {
+        explanation.findings = diagnosed(world, latest, &report.diagnostics);
     }
     Ok(explanation)
 }

@@ -6,8 +6,8 @@ use http::HeaderName;
 use ipnet::IpNet;
 
 use super::{BASIC_CHARS, URL_CHARS, VARIABLE_CHARS};
-use crate::model::template::Template;
-use crate::model::url::UrlTemplate;
+use crate::model::route::url::UrlTemplate;
+use crate::script::template::Template;
 use crate::settings::declaration::OnInvalid::{Close, Ignore, Refuse};
 use crate::settings::declaration::Risk::{High, Low, Medium};
 use crate::settings::declaration::{key, settings};
@@ -17,9 +17,12 @@ use crate::settings::kinds::{
 use crate::settings::units::parse_time;
 
 const URL_WITH_VARIABLES: &str = r"[\w.~/:,?&=$-]*";
-const METHODS: Choice =
-    Choice::exactly(&["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE"]);
-const URL: Text<String> = Text::new("an http or https URL", |text| UrlTemplate::check(text).map(|()| text.into()));
+const METHODS: Choice = Choice::exactly(&[
+    "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE",
+]);
+const URL: Text<String> = Text::new("an http or https URL", |text| {
+    UrlTemplate::check(text).map(|()| text.into())
+});
 const CACHE_RULE: Text<CacheRule> = Text::new("statuses and then a time, such as 200 401 5m", parse_cache_rule);
 const REFUSAL: Status = Status {
     expects: "a status from 400 to 599",
@@ -42,9 +45,15 @@ fn parse_cache_rule(text: &str) -> Result<CacheRule, String> {
         .pop()
         .filter(|time| time.ends_with(char::is_alphabetic))
         .ok_or(format!("{text:?} does not end in a time"))?;
-    let status = |word: &&str| word.parse().ok().filter(|_| word.len() == 3).ok_or(format!("{word:?} is not a status"));
-    let statuses =
-        if words.is_empty() { vec![200, 301, 302] } else { words.iter().map(status).collect::<Result<_, _>>()? };
+    let status = |word: &&str| match word.parse() {
+        Ok(status) if word.len() == 3 => Ok(status),
+        _ => Err(format!("{word:?} is not a status")),
+    };
+    let statuses = if words.is_empty() {
+        vec![200, 301, 302]
+    } else {
+        words.iter().map(status).collect::<Result<_, _>>()?
+    };
     Ok((statuses, parse_time(time)?))
 }
 

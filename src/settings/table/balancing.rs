@@ -1,14 +1,20 @@
 //! Which backend and endpoint take a request, and in which protocol.
 
 use super::{BASIC_CHARS, REGEX_CHARS, URL_CHARS, VARIABLE_CHARS};
-use crate::model::pattern::Pattern;
+use crate::base::pattern::Pattern;
 use crate::settings::declaration::OnInvalid::{Ignore, Refuse};
 use crate::settings::declaration::Risk::{High, Low, Medium};
 use crate::settings::declaration::{key, settings};
 use crate::settings::kinds::{ANY_COUNT, Bool, Choice, Count, INTEGER, Switch, TEXT, Text};
 
-const ALGORITHMS: Choice =
-    Choice::exactly(&["round_robin", "ewma", "chash", "chashsubset", "sticky_balanced", "sticky_persistent"]);
+const ALGORITHMS: Choice = Choice::exactly(&[
+    "round_robin",
+    "ewma",
+    "chash",
+    "chashsubset",
+    "sticky_balanced",
+    "sticky_persistent",
+]);
 const PATTERN: Text<Pattern> = Text::new("a regex", |text| Pattern::new(text, false));
 
 settings! {

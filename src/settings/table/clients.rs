@@ -5,22 +5,24 @@ use ipnet::IpNet;
 use schemars::{Schema, json_schema};
 use serde_json::Value as Json;
 
-use crate::model::client::AllowListStrategy;
+use crate::base::pattern::TextMatcher;
 use crate::model::global::HeaderLimits;
-use crate::model::pattern::TextMatcher;
 use crate::model::tls::TlsVersions;
+use crate::model::trust::AllowListStrategy;
 use crate::settings::declaration::OnInvalid::Close;
 use crate::settings::declaration::Risk::Medium;
 use crate::settings::declaration::{Kind, key, settings};
 use crate::settings::kinds::{ANY_COUNT, Bool, Count, HEADER_NAME, List, RANGE, Text};
 use crate::settings::units::{Seconds, Time, parse_size};
 
-const LARGEST_HEAD: u64 = 16 << 20;
+const MAX_HEAD_SIZE: u64 = 16 << 20;
 const MATCHER: Text<TextMatcher> = Text::new("text, ~regex or ~*regex", TextMatcher::parse);
 const HEADER_BUFFERS: Text<HeaderLimits> =
     Text::new("a count and a size, such as 4 8k", parse_header_buffers).matching("^[0-9]+ +[0-9]+[kKmM]?$");
 pub const TLS_VERSIONS: Text<TlsVersions> =
     Text::new("TLSv1.2, TLSv1.3 or both, with a space between", parse_tls_versions);
+
+const PRIVATE_RANGES: &str = "10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,100.64.0.0/10,127.0.0.0/8,fc00::/7,::1/128";
 
 settings! {
     /// Longest time for a whole request header, and for a TLS handshake.
@@ -63,10 +65,10 @@ settings! {
     /// Longest wait for the PROXY protocol header.
     PROXY_PROTOCOL_HEADER_TIMEOUT: Time = Time,
         key("proxy-protocol-header-timeout").default("5s").field("proxyProtocolHeaderTimeout");
-    /// The trusted peers. The default is all of IPv4 and none of IPv6; ipAllowListStrategy takes that default only
-    /// with useForwardedHeaders.
+    /// The trusted peers. The default is the private, shared and loopback ranges, which include pods and clients behind
+    /// source NAT; ipAllowListStrategy takes that default only with useForwardedHeaders.
     PROXY_REAL_IP_CIDR: List<Text<IpNet>> = List(RANGE),
-        key("proxy-real-ip-cidr").default("0.0.0.0/0").field("proxyRealIPCIDR").guard();
+        key("proxy-real-ip-cidr").default(PRIVATE_RANGES).field("proxyRealIPCIDR").guard();
     /// The header in which a trusted peer gives the client's address.
     FORWARDED_FOR_HEADER: Text<HeaderName> = HEADER_NAME,
         key("forwarded-for-header").default("X-Forwarded-For").field("forwardedForHeader");
@@ -97,17 +99,27 @@ settings! {
     BLOCK_REFERERS: List<Text<TextMatcher>> = List(MATCHER), key("block-referers").field("blockReferers").guard();
 }
 
+/// Parses the count and size of `large_client_header_buffers`, such as `4 8k`.
 pub fn parse_header_buffers(text: &str) -> Result<HeaderLimits, String> {
-    let (count, size) = text.split_once(' ').ok_or_else(|| format!("{text:?} is not a count and a size"))?;
+    let (count, size) = text
+        .split_once(' ')
+        .ok_or_else(|| format!("{text:?} is not a count and a size"))?;
     let (count, line) = (Count(1, 1024).parse(count)?, parse_size(size.trim())?);
-    if line < 256 || line.saturating_mul(count) > LARGEST_HEAD {
+    if line < 256 || line.saturating_mul(count) > MAX_HEAD_SIZE {
         return Err(format!("{text:?} is under 256 bytes a line or over 16m in all"));
     }
-    Ok(HeaderLimits { line: line as usize, total: (line * count) as usize })
+    Ok(HeaderLimits {
+        line: line as usize,
+        total: (line * count) as usize,
+    })
 }
 
+/// Parses a list of TLS versions. Those before 1.2 are accepted and ignored.
 fn parse_tls_versions(text: &str) -> Result<TlsVersions, String> {
-    let mut versions = TlsVersions { tls12: false, tls13: false };
+    let mut versions = TlsVersions {
+        tls12: false,
+        tls13: false,
+    };
     for word in text.split_whitespace() {
         match word {
             "TLSv1.2" => versions.tls12 = true,
@@ -123,6 +135,7 @@ fn parse_tls_versions(text: &str) -> Result<TlsVersions, String> {
     }
 }
 
+/// The kind of the field that says which address an allow list tests.
 pub struct Strategy;
 
 const DEPTH: Count = Count(0, 1000);
@@ -154,14 +167,16 @@ impl Kind for Strategy {
     fn parse_field(&self, json: &Json) -> Result<Self::Value, String> {
         let mut strategy = AllowListStrategy::default();
         for (name, value) in json.as_object().ok_or_else(|| format!("{json} is not a map"))? {
-            match name.as_str() {
-                _ if value.is_null() => Ok(()),
-                "depth" => DEPTH.parse_field(value).map(|depth| strategy.depth = depth as usize),
-                "excludedIPs" => List(RANGE).parse_field(value).map(|ranges| strategy.excluded = ranges.into()),
-                "ipv6Subnet" => SUBNET.parse_field(value).map(|bits| strategy.ipv6_subnet = bits as u8),
-                _ => Err("there is no such field".into()),
+            if value.is_null() {
+                continue;
             }
-            .map_err(|cause| format!("{name}: {cause}"))?;
+            let about = |cause: String| format!("{name}: {cause}");
+            match name.as_str() {
+                "depth" => strategy.depth = DEPTH.parse_field(value).map_err(about)? as usize,
+                "excludedIPs" => strategy.excluded = List(RANGE).parse_field(value).map_err(about)?.into(),
+                "ipv6Subnet" => strategy.ipv6_subnet = SUBNET.parse_field(value).map_err(about)? as u8,
+                _ => return Err(about("there is no such field".into())),
+            }
         }
         Ok(strategy)
     }

@@ -1,6 +1,6 @@
 //! What Ingresses may ask for, and settings of the controller as a whole.
 
-use crate::model::key::Key;
+use crate::base::key::Key;
 use crate::settings::declaration::{Risk, key, settings};
 use crate::settings::kinds::{Bool, List, OBJECT, TEXT, Text};
 use crate::settings::units::Time;

@@ -5,6 +5,7 @@ pub mod balancing;
 pub mod clients;
 pub mod controller;
 pub mod extensions;
+pub mod owners;
 pub mod responses;
 pub mod routing;
 pub mod snippets;
@@ -27,6 +28,7 @@ static FAMILIES: &[&[&dyn Entry]] = &[
     tls::SETTINGS,
     snippets::SETTINGS,
     controller::SETTINGS,
+    owners::SETTINGS,
     responses::SETTINGS,
     telemetry::SETTINGS,
     upstream::SETTINGS,
@@ -34,15 +36,17 @@ static FAMILIES: &[&[&dyn Entry]] = &[
     extensions::SETTINGS,
 ];
 
+/// Lists every setting that tidegate honours.
 pub fn settings() -> impl Iterator<Item = &'static dyn Entry> {
     FAMILIES.iter().copied().flatten().copied()
 }
 
-/// The keys of ingress-nginx that have no effect here.
+/// Lists the keys of ingress-nginx that have no effect here.
 pub fn unsupported() -> impl Iterator<Item = &'static Declaration> {
     unsupported::KEYS.iter().chain(telemetry::UNSUPPORTED)
 }
 
+/// A key that tidegate knows, whether or not it honours it.
 #[derive(Clone, Copy)]
 pub enum Row {
     Honoured(&'static dyn Entry),
@@ -62,10 +66,13 @@ pub fn rows() -> impl Iterator<Item = Row> {
     settings().map(Row::Honoured).chain(unsupported().map(Row::Unsupported))
 }
 
-/// By name without the prefix.
+/// Finds an annotation by its name without the prefix.
 pub fn annotation(name: &str) -> Option<Row> {
     static BY_NAME: LazyLock<HashMap<&str, Row>> = LazyLock::new(|| {
-        rows().filter(|row| row.declaration().annotation.is_some()).map(|row| (row.declaration().key, row)).collect()
+        rows()
+            .filter(|row| row.declaration().annotation.is_some())
+            .map(|row| (row.declaration().key, row))
+            .collect()
     });
     BY_NAME.get(name).copied()
 }
@@ -78,11 +85,14 @@ pub fn field(name: &str) -> Option<&'static dyn Entry> {
     settings().find(|entry| entry.declaration().field == Some(name))
 }
 
-/// The known name that `name` is most likely a slip for.
+/// Finds the known name that `name` is most likely a misspelling of.
 pub fn nearest(name: &str, known: impl Iterator<Item = &'static str>) -> Option<&'static str> {
     let name = name.get(..name.floor_char_boundary(80))?.to_lowercase();
     let distances = known.map(|each| (strsim::damerau_levenshtein(&name, &each.to_lowercase()), each));
-    distances.min().filter(|(distance, _)| *distance <= name.len().div_ceil(2)).map(|(_, each)| each)
+    distances
+        .min()
+        .filter(|(distance, _)| *distance <= name.len().div_ceil(2))
+        .map(|(_, each)| each)
 }
 
 /// The characters that ingress-nginx's validation allows (`parser/validators.go`).

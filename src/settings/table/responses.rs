@@ -2,13 +2,12 @@
 
 use http::{HeaderName, HeaderValue};
 
-use crate::model::key::Key;
+use super::BASIC_CHARS;
+use crate::base::key::Key;
 use crate::settings::declaration::OnInvalid::{Ignore, Refuse};
 use crate::settings::declaration::Risk::{Low, Medium};
 use crate::settings::declaration::{key, settings};
 use crate::settings::kinds::{Bool, HEADER_NAME, HeaderMap, List, OBJECT, Status, TEXT, Text};
-
-use super::BASIC_CHARS;
 use crate::settings::units::Seconds;
 
 const REDIRECT_STATUS: Status = Status {
@@ -21,8 +20,9 @@ const ERROR_STATUS: Status = Status {
     pattern: "^[345][0-9][0-9]$",
     allows: |status| (300..600).contains(&status),
 };
-const MEDIA_TYPE: Text<HeaderValue> =
-    Text::new("a media type", |text| HeaderValue::from_str(text).map_err(|_| format!("{text:?} is not a media type")));
+const MEDIA_TYPE: Text<HeaderValue> = Text::new("a media type", |text| {
+    HeaderValue::from_str(text).map_err(|_| format!("{text:?} is not a media type"))
+});
 
 settings! {
     /// Redirects HTTP to HTTPS on a host that has a certificate.
@@ -39,7 +39,7 @@ settings! {
     /// Leaves the scheme and host out of the proxy's redirects to a path. The annotation cannot turn it off.
     RELATIVE_REDIRECTS: Bool = Bool,
         key("relative-redirects").default("false").annotation(Low, Refuse).route_field("relativeRedirects");
-    /// Ingress paths that start with one of these are never redirected to HTTPS.
+    /// Ingress paths that start with one of these are never redirected to HTTPS, and need no client certificate over plain HTTP.
     NO_TLS_REDIRECT_LOCATIONS: List<Text<String>> = List(TEXT),
         key("no-tls-redirect-locations").default("/.well-known/acme-challenge").route_field("noTLSRedirectLocations");
     /// Status of the redirects to HTTPS and to or from www.

@@ -1,7 +1,7 @@
 //! Rewrites, redirects, aliases, CORS and what is changed in responses.
 
 use super::{BASIC_CHARS, CAPTURE_CHARS, REGEX_CHARS, URL_CHARS};
-use crate::model::pattern::Pattern;
+use crate::base::pattern::Pattern;
 use crate::settings::declaration::OnInvalid::{Ignore, Refuse};
 use crate::settings::declaration::Risk::{High, Low, Medium};
 use crate::settings::declaration::{key, settings};
@@ -19,8 +19,16 @@ const FROM_AND_TO: Text<Option<(String, String)>> =
         }
     })
     .or_off();
-const USER_AGENTS: Text<Pattern> =
-    Text::new("a regex", |text| Pattern::new(if text == "msie6" { r"MSIE [4-6]\.(?!.*SV1)" } else { text }, true));
+const USER_AGENTS: Text<Pattern> = Text::new("a regex", |text| {
+    Pattern::new(
+        if text == "msie6" {
+            r"MSIE [4-6]\.(?!.*SV1)"
+        } else {
+            text
+        },
+        true,
+    )
+});
 
 settings! {
     /// Makes every path of the host, other Ingresses' too, a case-insensitive regex.

@@ -6,9 +6,9 @@ use schemars::{Schema, json_schema};
 use serde_json::Value as Json;
 use tracing::Level;
 
+use crate::base::pattern::TextMatcher;
 use crate::model::observe::LogDestination;
-use crate::model::pattern::TextMatcher;
-use crate::model::template::Template;
+use crate::script::template::Template;
 use crate::settings::declaration::OnInvalid::Ignore;
 use crate::settings::declaration::Risk::{Low, Medium};
 use crate::settings::declaration::{Declaration, Kind, key, settings};
@@ -115,13 +115,17 @@ const SPAN_NAME: &str = "Traces go out by OTLP only: use opentelemetryOperationN
 const PROPAGATION: &str = "Traces go out by OTLP only, to otlpCollectorHost, and are passed on in W3C's traceparent";
 
 pub static UNSUPPORTED: &[Declaration] = &[
-    key("access-log-params").config_map().unsupported("Lines are always buffered, and never compressed"),
+    key("access-log-params")
+        .config_map()
+        .unsupported("Lines are always buffered, and never compressed"),
     key("opentracing-trust-incoming-span")
         .annotation(Low, Ignore)
         .config_map()
         .unsupported("Use opentelemetry-trust-incoming-span, or the field opentelemetryTrustIncomingSpan"),
     key("opentracing-operation-name").config_map().unsupported(SPAN_NAME),
-    key("opentracing-location-operation-name").config_map().unsupported(SPAN_NAME),
+    key("opentracing-location-operation-name")
+        .config_map()
+        .unsupported(SPAN_NAME),
     key("zipkin-collector-host").config_map().unsupported(COLLECTOR),
     key("zipkin-collector-port").config_map().unsupported(COLLECTOR),
     key("zipkin-service-name").config_map().unsupported(SERVICE),
@@ -135,17 +139,23 @@ pub static UNSUPPORTED: &[Declaration] = &[
     key("jaeger-sampler-host").config_map().unsupported(SAMPLING),
     key("jaeger-sampler-port").config_map().unsupported(SAMPLING),
     key("jaeger-propagation-format").config_map().unsupported(PROPAGATION),
-    key("jaeger-trace-context-header-name").config_map().unsupported(PROPAGATION),
+    key("jaeger-trace-context-header-name")
+        .config_map()
+        .unsupported(PROPAGATION),
     key("jaeger-debug-header").config_map().unsupported(PROPAGATION),
     key("jaeger-baggage-header").config_map().unsupported(PROPAGATION),
-    key("jaeger-trace-baggage-header-prefix").config_map().unsupported(PROPAGATION),
+    key("jaeger-trace-baggage-header-prefix")
+        .config_map()
+        .unsupported(PROPAGATION),
     key("datadog-collector-host").config_map().unsupported(COLLECTOR),
     key("datadog-collector-port").config_map().unsupported(COLLECTOR),
     key("datadog-service-name").config_map().unsupported(SERVICE),
     key("datadog-environment")
         .config_map()
         .unsupported("Traces go out by OTLP only: put deployment.environment.name in OTEL_RESOURCE_ATTRIBUTES"),
-    key("datadog-operation-name-override").config_map().unsupported(SPAN_NAME),
+    key("datadog-operation-name-override")
+        .config_map()
+        .unsupported(SPAN_NAME),
     key("datadog-priority-sampling").config_map().unsupported(SAMPLING),
     key("datadog-sample-rate").config_map().unsupported(SAMPLING),
 ];
@@ -153,32 +163,44 @@ pub static UNSUPPORTED: &[Declaration] = &[
 /// ingress-nginx puts the format between single quotes in nginx's configuration, so nginx's escapes work in it.
 pub(super) fn unescape_format(text: &str) -> String {
     let unescape = |piece: &str| {
-        let escapes = [("\\\"", "\""), ("\\'", "'"), ("\\t", "\t"), ("\\r", "\r"), ("\\n", "\n")];
-        escapes.iter().fold(piece.to_owned(), |piece, (escape, meaning)| piece.replace(escape, meaning))
+        let escapes = [
+            ("\\\"", "\""),
+            ("\\'", "'"),
+            ("\\t", "\t"),
+            ("\\r", "\r"),
+            ("\\n", "\n"),
+        ];
+        escapes.iter().fold(piece.to_owned(), |piece, (escape, meaning)| {
+            piece.replace(escape, meaning)
+        })
     };
     text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\")
 }
 
-/// It may use the variables of the global snippets, which is checked once the whole spec is read.
+/// Parses a log format. It may use the variables of the global snippets, which is checked once the whole spec is read.
 fn parse_format(text: &str) -> Result<Template, String> {
     Template::parse_with(&unescape_format(text), &|_| true)
 }
 
-/// An IPv6 address gains brackets, so that a port can follow.
+/// Parses a host name or address. An IPv6 address gains brackets, so that a port can follow.
 fn parse_host(text: &str) -> Result<String, String> {
     if let Ok(address) = text.trim_matches(['[', ']']).parse::<Ipv6Addr>() {
         return Ok(format!("[{address}]"));
     }
     let is_name = text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b));
-    if is_name { Ok(text.into()) } else { Err(format!("{text:?} is not a host without a scheme or a port")) }
+    if is_name {
+        Ok(text.into())
+    } else {
+        Err(format!("{text:?} is not a host without a scheme or a port"))
+    }
 }
 
-/// Empty text leaves the default.
+/// Parses where a log goes. Empty text leaves the default.
 fn parse_destination(text: &str) -> Result<Option<LogDestination>, String> {
     if let Some(server) = text.strip_prefix("syslog:server=") {
-        let (host, port) = match server.rsplit_once(':').filter(|_| !server.ends_with(']')) {
-            Some((host, port)) => (host, PORT.parse(port)?),
-            None => (server, SYSLOG_DEFAULT_PORT),
+        let (host, port) = match server.rsplit_once(':') {
+            Some((host, port)) if !server.ends_with(']') => (host, PORT.parse(port)?),
+            _ => (server, SYSLOG_DEFAULT_PORT),
         };
         return Ok(Some(LogDestination::Syslog(format!("{}:{port}", parse_host(host)?))));
     }
@@ -258,7 +280,10 @@ mod tests {
         assert_eq!(parse_destination("syslog:server=logs"), syslog("logs:514"));
         assert_eq!(parse_destination("syslog:server=[::1]"), syslog("[::1]:514"));
         assert_eq!(parse_destination("syslog:server=[::1]:5140"), syslog("[::1]:5140"));
-        assert_eq!(parse_destination("/var/log/nginx/access.log"), Ok(Some(LogDestination::Stdout)));
+        assert_eq!(
+            parse_destination("/var/log/nginx/access.log"),
+            Ok(Some(LogDestination::Stdout))
+        );
         assert!(parse_destination("access.log").is_err());
         assert!(parse_destination("syslog:server=logs,tag=web").is_err());
     }

@@ -5,9 +5,9 @@ use rustls::crypto::SupportedKxGroup;
 
 use super::clients::TLS_VERSIONS;
 use super::{BASIC_CHARS, REGEX_CHARS};
-use crate::model::ciphers;
-use crate::model::pattern::Pattern;
+use crate::base::pattern::Pattern;
 use crate::model::tls::TlsVersions;
+use crate::pki::ciphers;
 use crate::settings::declaration::OnInvalid::{Close, Ignore, Refuse};
 use crate::settings::declaration::Risk::{High, Low, Medium};
 use crate::settings::declaration::{key, settings};
@@ -15,13 +15,23 @@ use crate::settings::kinds::{Bool, Choice, Count, Switch, TEXT, Text};
 use crate::settings::units::{Size, Time};
 
 const CIPHERS: Text<Vec<SupportedCipherSuite>> = Text::new("an OpenSSL cipher list", |text| {
-    let is_list = text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_+:!@=,. -".contains(&b));
-    if is_list { Ok(ciphers::tls12_suites(text)) } else { Err(format!("{text:?} is not a cipher list")) }
+    let is_list = text
+        .bytes()
+        .all(|b| b.is_ascii_alphanumeric() || b"_+:!@=,. -".contains(&b));
+    if is_list {
+        Ok(ciphers::tls12_suites(text))
+    } else {
+        Err(format!("{text:?} is not a cipher list"))
+    }
 });
 const CURVES: Text<Vec<&'static dyn SupportedKxGroup>> =
     Text::new("auto, or curves with colons between", ciphers::key_exchange_groups);
 const SUBJECT: Text<Pattern> = Text::new("CN= and then a regex", |text| {
-    if text.starts_with("CN=") { Pattern::new(text, false) } else { Err(format!("{text:?} does not start with CN=")) }
+    if text.starts_with("CN=") {
+        Pattern::new(text, false)
+    } else {
+        Err(format!("{text:?} does not start with CN="))
+    }
 });
 const DEPTH: Count = Count(0, 100);
 const DEFAULT_CIPHERS: &str = "ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256:ECDHE-ECDSA-AES256-GCM-SHA384:\

@@ -20,7 +20,9 @@ pub static KEYS: &[Declaration] = &[
     key("auth-keepalive-share-vars")
         .annotation(Low, Ignore)
         .unsupported("An auth request always shares its variables with the request"),
-    key("stream-snippet").annotation(Critical, Ignore).unsupported("nginx stream directives are not run"),
+    key("stream-snippet")
+        .annotation(Critical, Ignore)
+        .unsupported("nginx stream directives are not run"),
     key("bind-address").config_map().unsupported(LISTEN),
     key("bind-address-ipv4").config_map().unsupported(LISTEN),
     key("bind-address-ipv6").config_map().unsupported(LISTEN),
@@ -32,20 +34,30 @@ pub static KEYS: &[Declaration] = &[
         .config_map()
         .unsupported("Buffers are freed as the client takes them, so none is set aside"),
     key("app-root").config_map().unsupported(NEVER_USED),
-    key("grpc-buffer-size-kb").config_map().unsupported("A large response header is no error here"),
+    key("grpc-buffer-size-kb")
+        .config_map()
+        .unsupported("A large response header is no error here"),
     key("upstream-hash-by").config_map().unsupported(NEVER_USED),
     key("upstream-hash-by-subset").config_map().unsupported(NEVER_USED),
     key("upstream-hash-by-subset-size").config_map().unsupported(NEVER_USED),
     key("forwarded-for-proxy-protocol-header")
         .config_map()
         .unsupported("The client address is worked out without a scratch header"),
-    key("ssl-dh-param").config_map().unsupported("It is for DHE cipher suites, which are not offered"),
-    key("ssl-early-data").config_map().unsupported("TLS early data is not accepted, since it can be replayed"),
+    key("ssl-dh-param")
+        .config_map()
+        .unsupported("It is for DHE cipher suites, which are not offered"),
+    key("ssl-early-data")
+        .config_map()
+        .unsupported("TLS early data is not accepted, since it can be replayed"),
     key("ssl-session-ticket-key")
         .config_map()
         .unsupported("A ProxyConfig holds no secret value, so each replica makes its own ticket keys"),
-    key("geoip2-autoreload-in-minutes").config_map().unsupported("A database is read again whenever its file changes"),
-    key("stream-snippet").config_map().unsupported("nginx stream directives are not run"),
+    key("geoip2-autoreload-in-minutes")
+        .config_map()
+        .unsupported("A database is read again whenever its file changes"),
+    key("stream-snippet")
+        .config_map()
+        .unsupported("nginx stream directives are not run"),
     key("Resolver").config_map().unsupported(TUNING),
     key("debug-connections").config_map().unsupported(TUNING),
     key("enable-aio-write").config_map().unsupported(TUNING),
@@ -54,9 +66,13 @@ pub static KEYS: &[Declaration] = &[
     key("global-external-auth").config_map().unsupported(TUNING),
     key("http2-max-field-size").config_map().unsupported(HEADERS),
     key("http2-max-header-size").config_map().unsupported(HEADERS),
-    key("http2-max-requests").config_map().unsupported("Use keepAliveRequests"),
+    key("http2-max-requests")
+        .config_map()
+        .unsupported("Use keepAliveRequests"),
     key("lua-shared-dicts").config_map().unsupported(TUNING),
-    key("main-snippet").config_map().unsupported("There is no nginx main context"),
+    key("main-snippet")
+        .config_map()
+        .unsupported("There is no nginx main context"),
     key("map-hash-bucket-size").config_map().unsupported(TUNING),
     key("max-worker-connections").config_map().unsupported(TUNING),
     key("max-worker-open-files").config_map().unsupported(TUNING),
@@ -72,5 +88,7 @@ pub static KEYS: &[Declaration] = &[
     key("variables-hash-bucket-size").config_map().unsupported(TUNING),
     key("variables-hash-max-size").config_map().unsupported(TUNING),
     key("worker-cpu-affinity").config_map().unsupported(TUNING),
-    key("worker-processes").config_map().unsupported("Workers follow the CPU quota, or --workers"),
+    key("worker-processes")
+        .config_map()
+        .unsupported("Workers follow the CPU quota, or --workers"),
 ];

@@ -1,7 +1,7 @@
 //! Timeouts, buffers, retries and pools on the way to a backend.
 
 use crate::model::global::DENIED_UPSTREAMS;
-use crate::model::proxying::RetryConditions;
+use crate::model::route::proxying::RetryConditions;
 use crate::settings::declaration::OnInvalid::{Ignore, Refuse};
 use crate::settings::declaration::Risk::{Low, Medium};
 use crate::settings::declaration::{key, settings};

@@ -4,12 +4,12 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use http::Uri;
-use kube::config::Kubeconfig;
+use kube::config::{Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
-use crate::model::certificate;
+use super::{egress, kubeconfig, retry_after};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -28,29 +28,33 @@ pub struct Connection {
 impl Connection {
     pub fn client(&self) -> anyhow::Result<Client> {
         let mut config = self.config()?;
+        // A proxy that a pod is given is for the way out of its cluster.
+        let is_own_cluster = self.kubeconfig.is_none() && self.host.is_none() && is_in_pod();
+        if config.proxy_url.is_none() && !is_own_cluster {
+            config.proxy_url = egress::from_environment(&config.cluster_url, |name| env::var(name).ok())?;
+        }
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // kube's own retries back off for minutes, which would delay catching up after an outage.
         config.default_retry = false;
-        Client::try_from(config).context("cannot make a client for the API server")
+        Client::try_from(config)
+            .map(retry_after::obeying)
+            .context("cannot make a client for the API server")
     }
 
     fn config(&self) -> anyhow::Result<Config> {
-        let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
         let host = self.host.as_deref().map(parse_host).transpose()?;
-        let in_context = |file: Kubeconfig| {
-            Config::try_from(Kubeconfig { current_context: self.context.clone().or(file.current_context), ..file })
-        };
+        let in_context = |file: Result<_, KubeconfigError>| kubeconfig::config(file?, self.context.as_deref());
         let mut config = if let Some(path) = &self.kubeconfig {
-            let config = Kubeconfig::read_from(path).and_then(in_context);
+            let config = in_context(Kubeconfig::read_from(path));
             config.with_context(|| format!("cannot use the kubeconfig {}", path.display()))?
-        } else if is_set("KUBERNETES_SERVICE_HOST") && is_set("KUBERNETES_SERVICE_PORT") {
+        } else if is_in_pod() {
             Config::incluster_env().context("cannot use the pod's service account")?
         } else if is_set("KUBECONFIG") {
-            return Kubeconfig::read().and_then(in_context).context("cannot use the file that KUBECONFIG names");
+            return in_context(Kubeconfig::read()).context("cannot use the file that KUBECONFIG names");
         } else if let Some(host) = host {
             return self.direct(host);
         } else if self.is_for_user {
-            let config = Kubeconfig::read().and_then(in_context);
+            let config = in_context(Kubeconfig::read());
             return config.context("no files are given, and there is no way to a cluster: give --kubeconfig");
         } else {
             bail!("there is no way to a cluster: give --kubeconfig, set KUBECONFIG or give --apiserver-host");
@@ -68,7 +72,9 @@ impl Connection {
             token => config.auth_info.token = token.clone().map(Into::into),
         }
         if let Some(path) = &self.authority {
-            let certificates = read_certificates(path);
+            let certificates = std::fs::read(path)
+                .map_err(Into::into)
+                .and_then(|pem| kubeconfig::authorities(&pem));
             config.root_cert =
                 Some(certificates.with_context(|| format!("--certificate-authority={}", path.display()))?);
         }
@@ -76,12 +82,19 @@ impl Connection {
     }
 }
 
-fn parse_host(text: &str) -> anyhow::Result<Uri> {
-    let url = if text.contains("://") { text.parse() } else { format!("https://{text}").parse::<Uri>() };
-    url.with_context(|| format!("--apiserver-host: {text:?} is not a URL"))
+fn is_set(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| !value.is_empty())
 }
 
-fn read_certificates(path: &Path) -> anyhow::Result<Vec<Vec<u8>>> {
-    let certificates = certificate::read_certificates(&std::fs::read(path)?).map_err(|it| anyhow!("the file {it}"))?;
-    Ok(certificates.iter().map(|certificate| certificate.to_vec()).collect())
+fn is_in_pod() -> bool {
+    is_set("KUBERNETES_SERVICE_HOST") && is_set("KUBERNETES_SERVICE_PORT")
+}
+
+fn parse_host(text: &str) -> anyhow::Result<Uri> {
+    let url = if text.contains("://") {
+        text.parse()
+    } else {
+        format!("https://{text}").parse::<Uri>()
+    };
+    url.with_context(|| format!("--apiserver-host: {text:?} is not a URL"))
 }

@@ -1,33 +1,36 @@
 //! Objects from an API server.
 
 mod connection;
-mod mirror;
+mod egress;
+mod failure_clock;
+mod kubeconfig;
 mod once;
 mod references;
+mod reflector;
+mod request;
+mod retry_after;
 mod watch;
 mod zone;
 
-use k8s_openapi::NamespaceResourceScope;
+pub use connection::Connection;
+use failure_clock::Probe;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Client, Resource};
 use kube_runtime::watcher::Config;
+pub use once::Reader;
+use reflector::Reflector;
+pub use request::Failure;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::sync::watch::{Receiver, Sender, channel};
-
-pub use connection::Connection;
-use mirror::Mirror;
-pub use once::Reader;
-pub use watch::Failure;
-use watch::{Step, Watch};
-pub use zone::own_zone;
+pub use watch::{Step, Watch, Watchable};
+pub use zone::own_locality;
 
 use super::Feed;
 use super::manifest::is_dns_name;
-use crate::compile::{Kind, Object, Wants, key_of};
-use crate::model::key::Key;
-use crate::settings::crd::{GROUP, KIND};
+use crate::base::key::Key;
+use crate::compile::{Event, FetchPlan, Registry, Scoped, Visitor, Watched, Watching, visit_kinds};
+use crate::references::key_of;
 
 /// The namespaces to watch.
 #[derive(Clone, Default)]
@@ -37,41 +40,67 @@ pub struct Scope {
 }
 
 impl Scope {
-    fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self, client: &Client) -> Api<K> {
-        match &self.namespace {
-            Some(namespace) => Api::namespaced(client.clone(), namespace),
-            None => Api::all(client.clone()),
-        }
+    fn api<K: Resource<Scope: Scoped<K>>>(&self, client: &Client) -> Api<K> {
+        K::Scope::api(client.clone(), self.namespace.as_deref())
     }
 }
 
 /// Starts the watches, and returns once each has listed its objects.
-pub async fn watch(client: &Client, scope: &Scope) -> anyhow::Result<Feed> {
+pub async fn watch(client: &Client, scope: &Scope, registry: &Registry) -> anyhow::Result<Feed> {
     let (events, objects) = unbounded_channel();
     let (listing, mut failures) = unbounded_channel();
-    let mirror = |kind| Mirror::new(kind, events.clone(), listing.clone());
+    let reflector = || Reflector::new(events.clone(), listing.clone());
+    let probe = Probe::new(client, scope);
 
+    visit_kinds(&mut PlainWatches {
+        client,
+        scope,
+        probe: &probe,
+        reflector: &reflector,
+    });
     let (class_access, classes_hidden) = channel(None);
-    tokio::spawn(follow_classes(client.clone(), mirror(Kind::Class), class_access));
-    tokio::spawn(follow_ingresses(client.clone(), scope.clone(), mirror(Kind::Ingress), classes_hidden));
-    tokio::spawn(follow_configs(client.clone(), mirror(Kind::Config)));
-    let services = Watch::new("Services", scope.api(client), Config::default());
-    tokio::spawn(mirror(Kind::Service).follow(services, |service| Object::Service(Box::new(service))));
-    let slices = Watch::new("EndpointSlices", scope.api(client), Config::default());
-    tokio::spawn(mirror(Kind::Slice).follow(slices, |slice| Object::Slice(Box::new(slice))));
+    tokio::spawn(follow_classes(client.clone(), probe.clone(), reflector(), class_access));
+    tokio::spawn(follow_ingresses(
+        client.clone(),
+        scope.clone(),
+        reflector(),
+        classes_hidden,
+    ));
     if let Some(selector) = &scope.selector {
         let selected = Config::default().labels(selector);
-        let namespaces = Watch::new("the Namespaces of --watch-namespace-selector", Api::all(client.clone()), selected);
-        let name = |namespace: Namespace| Object::Namespace(namespace.name_any());
-        tokio::spawn(mirror(Kind::Namespace).follow(namespaces, name));
+        let namespaces = Watch::new(
+            "the Namespaces of --watch-namespace-selector",
+            Api::all(client.clone()),
+            selected,
+        );
+        let to_event = |key: Key, namespace: Option<Namespace>| Event::NamespaceSelected(key.name, namespace.is_some());
+        tokio::spawn(reflector().follow(namespaces, to_event));
     }
+    // A lone namespace has nobody to yield its hosts to.
+    if scope.namespace.is_none() {
+        let namespaces = Watch::new(Namespace::PLURAL, Api::all(client.clone()), Config::default());
+        let namespaces = namespaces.optional(&probe, "a namespace that is being deleted keeps its hosts and paths");
+        tokio::spawn(reflector().follow(namespaces, object_event::<Namespace>));
+    }
+    let own = Config::default().labels(&registry.selector());
+    let records = Watch::new(
+        "the install's own ConfigMaps",
+        Api::namespaced(client.clone(), &registry.namespace),
+        own,
+    );
+    let records = records.optional(
+        &probe,
+        "age decides who owns a host, and no version before a refused edit is known",
+    );
+    let to_event = |key: Key, record: Option<ConfigMap>| Event::Record(key.name, record.map(Box::new));
+    tokio::spawn(reflector().follow(records, to_event));
 
     let (answer, answers) = unbounded_channel();
     let secrets = references::start::<Secret>(client, scope, answer.clone());
     let config_maps = references::start::<ConfigMap>(client, scope, answer);
-    let ask = Box::new(move |wants: Wants| {
-        secrets.ask(&wants);
-        config_maps.ask(&wants);
+    let ask = Box::new(move |plan: FetchPlan| {
+        secrets.ask(&plan);
+        config_maps.ask(&plan);
     });
 
     drop(listing);
@@ -81,19 +110,43 @@ pub async fn watch(client: &Client, scope: &Scope) -> anyhow::Result<Feed> {
     }
 }
 
-async fn follow_classes(client: Client, mut mirror: Mirror, hidden: Sender<Option<bool>>) {
-    let mut watch = Watch::new("IngressClasses", Api::all(client), Config::default());
+/// Starts a watch for each kind that needs no code of its own.
+struct PlainWatches<'a> {
+    client: &'a Client,
+    scope: &'a Scope,
+    probe: &'a Probe,
+    reflector: &'a dyn Fn() -> Reflector,
+}
+
+impl Visitor for PlainWatches<'_> {
+    fn visit<K: Watched>(&mut self) {
+        let watch = || Watch::new(K::PLURAL, self.scope.api(self.client), Config::default());
+        let watch = match K::WATCHING {
+            Watching::Always => watch(),
+            Watching::IfInstalled => watch().if_installed(self.probe),
+            Watching::Custom => return,
+        };
+        tokio::spawn((self.reflector)().follow(watch, object_event::<K>));
+    }
+}
+
+fn object_event<K: Watched>(key: Key, object: Option<K>) -> Event {
+    match object {
+        Some(object) => Event::Applied(object.into()),
+        None => Event::Deleted(K::KIND, key),
+    }
+}
+
+async fn follow_classes(client: Client, probe: Probe, mut reflector: Reflector, hidden: Sender<Option<bool>>) {
+    let watch = Watch::new(IngressClass::PLURAL, Api::all(client), Config::default());
+    let mut watch = watch.optional(&probe, "spec.ingressClassName is ignored");
     loop {
         let step = watch.next().await;
-        let is_forbidden = step.status() == Some(403);
-        if is_forbidden && hidden.borrow().is_none() {
-            tracing::warn!("IngressClasses may not be listed, so spec.ingressClassName is ignored until they may");
-            hidden.send_replace(Some(true));
-            mirror.assume_empty();
-        } else if matches!(step, Step::Listed) {
-            hidden.send_if_modified(|hidden| hidden.replace(false) != Some(false));
+        if matches!(step, Step::Listed | Step::Unavailable) {
+            let is_hidden = matches!(step, Step::Unavailable);
+            hidden.send_if_modified(|hidden| hidden.replace(is_hidden) != Some(is_hidden));
         }
-        mirror.take(step, |class: IngressClass| Object::Class(Box::new(class)));
+        reflector.take(step, object_event::<IngressClass>);
     }
 }
 
@@ -101,43 +154,27 @@ async fn follow_classes(client: Client, mut mirror: Mirror, hidden: Sender<Optio
 async fn follow_ingresses(
     client: Client,
     scope: Scope,
-    mut mirror: Mirror,
+    mut reflector: Reflector,
     mut classes_hidden: Receiver<Option<bool>>,
 ) {
     while classes_hidden.changed().await.is_ok() {
         let hidden = *classes_hidden.borrow_and_update() == Some(true);
-        let convert = |mut ingress: Ingress| {
-            if hidden && let Some(spec) = &mut ingress.spec {
+        let to_event = |key, mut ingress: Option<Ingress>| {
+            if hidden && let Some(Ingress { spec: Some(spec), .. }) = &mut ingress {
                 spec.ingress_class_name = None;
             }
-            Object::Ingress(Box::new(ingress))
+            object_event(key, ingress)
         };
-        mirror.forget_versions();
-        let mut watch = Watch::new("Ingresses", scope.api(&client), Config::default());
+        reflector.forget_versions();
+        let mut watch = Watch::new(Ingress::PLURAL, scope.api(&client), Config::default());
         let mut outdated = classes_hidden.clone();
         loop {
             tokio::select! {
-                step = watch.next() => mirror.take(step, convert),
+                step = watch.next() => reflector.take(step, to_event),
                 _ = outdated.changed() => break,
             }
         }
     }
-}
-
-async fn follow_configs(client: Client, mut mirror: Mirror) {
-    let mut watch = Watch::new("ProxyConfigs", Api::all_with(client, &proxy_configs()), Config::default());
-    loop {
-        let step = watch.next().await;
-        // The CRD is not installed.
-        if step.status() == Some(404) {
-            mirror.assume_empty();
-        }
-        mirror.take(step, |config: DynamicObject| Object::Config(serde_json::to_value(config).unwrap_or_default()));
-    }
-}
-
-pub fn proxy_configs() -> ApiResource {
-    ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v1", KIND))
 }
 
 /// An annotation can name anything, and only a real name may become part of a URL.

@@ -3,6 +3,8 @@
 //! A watch on metadata only says when to fetch. Each object has one fetch at a time, and another follows whenever an
 //! event came meanwhile, so an old answer never has the last word.
 
+use std::collections::{HashMap, HashSet, VecDeque};
+
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -11,23 +13,23 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{ListParams, PartialObjectMeta};
 use kube::{Api, Client, Resource, ResourceExt};
 use kube_runtime::watcher::Config;
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::sync::Arc;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::sleep;
 
-use super::watch::{Failure, LONGEST_REQUEST, Step, Watch, Watched, request, retry_delay};
+use super::failure_clock::{FailureClock, Probe};
+use super::request::{Failure, REQUEST_TIMEOUT, request};
+use super::watch::{Step, Watch, Watchable};
 use super::{Scope, is_name, key_of};
-use crate::compile::{Census, Event, Kind, Object, Reference, Wants};
-use crate::model::key::Key;
+use crate::base::key::Key;
+use crate::base::object::Kind;
+use crate::compile::{Event, FetchPlan, Object};
+use crate::references::Reference;
 
 const FETCHES_AT_ONCE: usize = 8;
 /// Each of these objects may have a megabyte.
 const PAGE: u32 = 100;
-/// Errors from the API server after which an object that was never read counts as unreadable.
-const PATIENCE: u32 = 3;
 
-pub trait Referenced: Watched + Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Sync {
+pub trait Referenced: Watchable + Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Sync {
     const KIND: Kind;
     const PLURAL: &str;
     const FIELDS: &str;
@@ -44,7 +46,10 @@ impl Referenced for Secret {
     const REFERENCE: fn(Key) -> Reference = Reference::Secret;
 
     fn into_object(self) -> Option<Object> {
-        (self.type_.as_deref() != Some("helm.sh/release.v1")).then(|| Object::Secret(Box::new(self)))
+        if self.type_.as_deref() == Some("helm.sh/release.v1") {
+            return None;
+        }
+        Some(Object::Secret(Box::new(self)))
     }
 }
 
@@ -70,24 +75,22 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub fn ask(&self, wants: &Wants) {
+    pub fn ask(&self, plan: &FetchPlan) {
         let own = |reference: &Reference| match (reference, self.kind) {
             (Reference::Secret(key), Kind::Secret) | (Reference::ConfigMap(key), Kind::ConfigMap) => Some(key.clone()),
             _ => None,
         };
-        let [fetch, forget] = [&wants.fetch, &wants.forget].map(|all| all.iter().filter_map(own).collect());
+        let [fetch, forget] = [&plan.fetch, &plan.forget].map(|all| all.iter().filter_map(own).collect());
         let _ = self.requests.send(Request { fetch, forget });
     }
 }
 
 pub fn start<K: Referenced>(client: &Client, scope: &Scope, answers: UnboundedSender<Event>) -> Handle {
     let (requests, receiver) = unbounded_channel();
-    let census = Arc::<Census>::default();
-    let _ = answers.send(Event::Counted(K::KIND, census.clone()));
     let holder = Holder::<K> {
-        census,
         client: client.clone(),
         scope: scope.clone(),
+        probe: Probe::new(client, scope),
         answers,
         wanted: HashMap::new(),
         unseen: HashSet::new(),
@@ -97,9 +100,13 @@ pub fn start<K: Referenced>(client: &Client, scope: &Scope, answers: UnboundedSe
         retries: FuturesUnordered::new(),
     };
     tokio::spawn(holder.run(receiver));
-    Handle { kind: K::KIND, requests }
+    Handle {
+        kind: K::KIND,
+        requests,
+    }
 }
 
+/// What the compiler was last told of an object.
 #[derive(Default, PartialEq)]
 enum Answer {
     #[default]
@@ -109,6 +116,7 @@ enum Answer {
     Version(Option<String>),
 }
 
+/// The state of one object that the compiler has asked for.
 #[derive(Default)]
 struct Wanted {
     answer: Answer,
@@ -116,15 +124,17 @@ struct Wanted {
     stale: bool,
     /// The last event was a deletion, which holds even if the fetch fails.
     deleted: bool,
-    failures: u32,
+    failure_clock: FailureClock,
+    is_retry_due: bool,
 }
 
-type Fetched<K> = (Key, Result<Option<K>, Failure>);
+type Fetched<K> = (Key, FailureClock, Result<Option<K>, Failure>);
 
+/// The task that fetches the wanted objects of one kind, and keeps them current.
 struct Holder<K> {
-    census: Arc<Census>,
     client: Client,
     scope: Scope,
+    probe: Probe,
     answers: UnboundedSender<Event>,
     wanted: HashMap<Key, Wanted>,
     /// During a list, the wanted objects that it has not shown yet.
@@ -140,10 +150,7 @@ impl<K: Referenced> Holder<K> {
         let api: Api<PartialObjectMeta<K>> = self.scope.api(&self.client);
         let mut watch = Watch::new(K::PLURAL, api, Config::default().fields(K::FIELDS));
         // Whatever is read after the watch's first list cannot change unnoticed.
-        while !matches!(
-            counted(&self.census, watch.next().await),
-            Step::Listed | Step::Failed(Failure { status: Some(_), .. })
-        ) {}
+        while !matches!(watch.next().await, Step::Listed | Step::Failed(_)) {}
         let mut is_first = true;
         loop {
             tokio::select! {
@@ -154,9 +161,9 @@ impl<K: Referenced> Holder<K> {
                         self.page_through().await;
                     }
                 }
-                step = watch.next() => self.notice(counted(&self.census, step)),
+                step = watch.next() => self.notice(step),
                 Some(fetched) = self.fetches.next() => self.finish(fetched),
-                Some(key) = self.retries.next() => self.refresh(key),
+                Some(key) = self.retries.next() => self.retry(key),
             }
             self.begin_fetches();
         }
@@ -167,7 +174,12 @@ impl<K: Referenced> Holder<K> {
             self.wanted.remove(key);
         }
         for key in request.fetch {
-            if self.scope.namespace.as_ref().is_some_and(|watched| *watched != key.namespace) {
+            if self
+                .scope
+                .namespace
+                .as_ref()
+                .is_some_and(|watched| *watched != key.namespace)
+            {
                 let _ = self.answers.send(Event::Deleted(K::KIND, key));
             } else {
                 self.wanted.insert(key.clone(), Wanted::default());
@@ -176,11 +188,12 @@ impl<K: Referenced> Holder<K> {
         }
     }
 
-    /// What the list does not show, because it failed or the object is missing, stays queued for a fetch.
+    /// Reads the wanted objects by one list. What that does not show, because it failed or the object is missing, stays
+    /// queued for a fetch.
     async fn page_through(&mut self) {
         let api: Api<K> = self.scope.api(&self.client);
         let mut params = ListParams::default().fields(K::FIELDS).limit(PAGE);
-        while let Ok(page) = request(api.list(&params), LONGEST_REQUEST).await {
+        while let Ok(page) = request(api.list(&params), REQUEST_TIMEOUT).await {
             for object in page.items {
                 let key = key_of(&object);
                 if let Some(wanted) = self.wanted.get_mut(&key) {
@@ -199,9 +212,17 @@ impl<K: Referenced> Holder<K> {
         let (object, deleted) = match step {
             Step::Seen(object) => (object, false),
             Step::Deleted(object) => (object, true),
-            Step::Listing => return self.unseen = self.wanted.keys().cloned().collect(),
-            Step::Listed => return std::mem::take(&mut self.unseen).into_iter().for_each(|key| self.refresh(key)),
-            Step::Failed(_) => return,
+            Step::Listing => {
+                self.unseen = self.wanted.keys().cloned().collect();
+                return;
+            }
+            Step::Listed => {
+                for key in std::mem::take(&mut self.unseen) {
+                    self.refresh(key);
+                }
+                return;
+            }
+            Step::Failed(_) | Step::Unavailable => return,
         };
         let key = key_of(&object);
         self.unseen.remove(&key);
@@ -213,10 +234,18 @@ impl<K: Referenced> Holder<K> {
         }
     }
 
+    fn retry(&mut self, key: Key) {
+        if let Some(wanted) = self.wanted.get_mut(&key) {
+            wanted.is_retry_due = false;
+            self.refresh(key);
+        }
+    }
+
     fn refresh(&mut self, key: Key) {
         if let Some(wanted) = self.wanted.get_mut(&key)
-            && !std::mem::replace(&mut wanted.stale, true)
+            && !wanted.stale
         {
+            wanted.stale = true;
             self.queue.push_back(key);
         }
     }
@@ -229,65 +258,84 @@ impl<K: Referenced> Holder<K> {
                 && self.fetching.insert(key.clone())
             {
                 wanted.stale = false;
-                self.fetches.push(fetch(self.client.clone(), key).boxed());
+                let (client, probe, mut failure_clock) =
+                    (self.client.clone(), self.probe.clone(), wanted.failure_clock);
+                self.fetches.push(Box::pin(async move {
+                    failure_clock.before_try(&probe).await;
+                    let result = fetch(client, &key).await;
+                    (key, failure_clock, result)
+                }));
             }
         }
     }
 
-    fn finish(&mut self, (key, result): Fetched<K>) {
+    fn finish(&mut self, (key, failure_clock, result): Fetched<K>) {
         self.fetching.remove(&key);
-        let Some(wanted) = self.wanted.get_mut(&key) else { return };
+        let Some(wanted) = self.wanted.get_mut(&key) else {
+            return;
+        };
         if wanted.stale {
             self.queue.push_back(key.clone());
         }
         let failure = match result {
             Ok(object) => {
-                wanted.failures = 0;
+                wanted.failure_clock = FailureClock::default();
                 return self.answer(key, object);
             }
             Err(failure) => failure,
         };
-        if wanted.failures == 0 {
-            tracing::warn!(kind = ?K::KIND, object = %key, "cannot be read: {}; trying again", failure.message);
+        wanted.failure_clock = failure_clock;
+        wanted.failure_clock.note(&failure);
+        if wanted.failure_clock.is_first_failure() {
+            tracing::warn!(kind = %K::KIND, object = %key, "cannot be read: {failure}; trying again");
         }
-        let retried = key.clone();
-        self.retries.push(sleep(retry_delay(wanted.failures)).map(|()| retried).boxed());
-        wanted.failures = wanted.failures.saturating_add(1);
-        let is_lasting = failure.status.is_some_and(|status| status == 403 || wanted.failures >= PATIENCE);
+        if !wanted.is_retry_due {
+            wanted.is_retry_due = true;
+            let retried = key.clone();
+            self.retries
+                .push(sleep(wanted.failure_clock.pause()).map(|()| retried).boxed());
+        }
         if wanted.deleted {
             self.answer(key, None);
-        } else if is_lasting && wanted.answer == Answer::None {
+        } else if wanted.failure_clock.is_lasting() && wanted.answer == Answer::None {
             wanted.answer = Answer::Unreadable;
             let _ = self.answers.send(Event::Unreadable(K::REFERENCE(key), failure.message));
         }
     }
 
+    /// Tells the compiler of an object, unless it already has this version.
     fn answer(&mut self, key: Key, object: Option<K>) {
-        let answer = object.as_ref().map_or(Answer::Missing, |object| Answer::Version(object.resource_version()));
-        let Some(wanted) = self.wanted.get_mut(&key).filter(|wanted| wanted.answer != answer) else { return };
+        let answer = object
+            .as_ref()
+            .map_or(Answer::Missing, |object| Answer::Version(object.resource_version()));
+        let Some(wanted) = self.wanted.get_mut(&key).filter(|wanted| wanted.answer != answer) else {
+            return;
+        };
         wanted.answer = answer;
         let object = object.and_then(|mut object| {
             // kubectl keeps a second copy of the data in an annotation.
             (object.meta_mut().annotations, object.meta_mut().managed_fields) = (None, None);
             object.into_object()
         });
-        let _ = self.answers.send(object.map_or(Event::Deleted(K::KIND, key), Event::Applied));
+        let _ = self
+            .answers
+            .send(object.map_or(Event::Deleted(K::KIND, key), Event::Applied));
     }
 }
 
-fn counted<K: Referenced>(census: &Census, step: Step<PartialObjectMeta<K>>) -> Step<PartialObjectMeta<K>> {
-    match &step {
-        Step::Listing => census.begin_list(),
-        Step::Listed => census.end_list(),
-        Step::Seen(object) => census.set(&K::REFERENCE(key_of(object)), true),
-        Step::Deleted(object) => census.set(&K::REFERENCE(key_of(object)), false),
-        Step::Failed(_) => {}
+async fn fetch<K: Referenced>(client: Client, key: &Key) -> Result<Option<K>, Failure> {
+    if !is_name(key) {
+        return Ok(None);
     }
-    step
-}
-
-async fn fetch<K: Referenced>(client: Client, key: Key) -> Fetched<K> {
     let api = Api::<K>::namespaced(client, &key.namespace);
-    let result = if is_name(&key) { request(api.get_opt(&key.name), LONGEST_REQUEST).await } else { Ok(None) };
-    (key, result)
+    match request(api.get_opt(&key.name), REQUEST_TIMEOUT).await {
+        // ingress-nginx's ClusterRole grants `list` and `watch`, but not `get`.
+        Err(refusal) if refusal.status == Some(403) => {
+            let named = ListParams::default().fields(&format!("metadata.name={}", key.name));
+            let list = request(api.list(&named), REQUEST_TIMEOUT).await;
+            let list = list.map_err(|failure| if failure.is_overload() { failure } else { refusal })?;
+            Ok(list.items.into_iter().find(|object| key_of(object) == *key))
+        }
+        result => result,
+    }
 }

@@ -1,6 +1,6 @@
 //! A watch that outlasts outages.
 
-use std::fmt::{Debug, Display};
+use std::fmt::Debug;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -10,16 +10,17 @@ use kube_runtime::watcher::{self, Config, Error, Event};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep_until, timeout};
 
-const FIRST_DELAY: Duration = Duration::from_millis(100);
-const LONGEST_DELAY: Duration = Duration::from_secs(5);
+use super::failure_clock::{FailureClock, Probe};
+use super::request::{Failure, retry_delay};
+
 /// A connection that died in silence is noticed when its watch should have ended.
 const WATCH_SECONDS: u32 = 60;
-pub const LONGEST_REQUEST: Duration = Duration::from_secs(15);
-const LONGEST_PAGE: Duration = Duration::from_secs(90);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
 
-pub trait Watched: Resource + Clone + DeserializeOwned + Debug + Send + 'static {}
-impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watched for K {}
+pub trait Watchable: Resource + Clone + DeserializeOwned + Debug + Send + 'static {}
+impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watchable for K {}
 
+/// What a watch has found.
 pub enum Step<K> {
     Listing,
     Seen(K),
@@ -27,26 +28,8 @@ pub enum Step<K> {
     Listed,
     Deleted(K),
     Failed(Failure),
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Failure {
-    /// `None` when the API server gave no answer.
-    pub status: Option<u16>,
-    pub message: String,
-}
-
-impl Failure {
-    pub fn within(self, context: impl Display) -> Self {
-        Self { message: format!("{context}: {}", self.message), ..self }
-    }
-}
-
-impl<K> Step<K> {
-    pub fn status(&self) -> Option<u16> {
-        if let Self::Failed(failure) = self { failure.status } else { None }
-    }
+    /// An optional watch counts as having no objects. It goes on trying, and `Listed` says that it has succeeded.
+    Unavailable,
 }
 
 pub struct Watch<K> {
@@ -58,23 +41,75 @@ pub struct Watch<K> {
     failures: u32,
     last_status: Option<u16>,
     resume: Instant,
+    optional: Option<Optional>,
 }
 
-impl<K: Watched> Watch<K> {
+/// What decides that a replica goes on without a watch.
+struct Optional {
+    probe: Probe,
+    /// What follows from a lasting 403. `None` where that is waited out like any other failure.
+    if_forbidden: Option<&'static str>,
+    failure_clock: FailureClock,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Starting,
+    Listed,
+    Unknown,
+    Forbidden,
+}
+
+impl<K: Watchable> Watch<K> {
     pub fn new(name: &'static str, api: Api<K>, config: Config) -> Self {
         let config = config.timeout(WATCH_SECONDS);
         let stream = watcher::watcher(api.clone(), config.clone()).boxed();
-        Self { name, api, config, stream, listing: false, failures: 0, last_status: None, resume: Instant::now() }
+        let resume = Instant::now();
+        Self {
+            name,
+            api,
+            config,
+            stream,
+            listing: false,
+            failures: 0,
+            last_status: None,
+            resume,
+            optional: None,
+        }
     }
 
-    /// Safe to cancel.
+    /// Yields [`Step::Unavailable`] when the cluster does not know the resource, or lastingly forbids its first list.
+    /// The warning ends "may not be listed, so `consequence` until they may". A 403 after a list keeps the objects.
+    pub fn optional(self, probe: &Probe, consequence: &'static str) -> Self {
+        Self {
+            optional: Some(Optional::new(probe, Some(consequence))),
+            ..self
+        }
+    }
+
+    /// Yields [`Step::Unavailable`] when the cluster does not know the resource. Objects that may exist are waited for.
+    pub fn if_installed(self, probe: &Probe) -> Self {
+        Self {
+            optional: Some(Optional::new(probe, None)),
+            ..self
+        }
+    }
+
+    /// Waits for the next step. After a failure it pauses, and then tries again. Safe to cancel.
     pub async fn next(&mut self) -> Step<K> {
         if self.resume > Instant::now() {
             sleep_until(self.resume).await;
         }
         let next = if self.listing {
-            timeout(LONGEST_PAGE, self.stream.next()).await.ok().flatten()
+            timeout(PAGE_TIMEOUT, self.stream.next()).await.ok().flatten()
         } else {
+            if let Some(Optional {
+                failure_clock, probe, ..
+            }) = &mut self.optional
+            {
+                failure_clock.before_try(probe).await;
+            }
             self.stream.next().await
         };
         match next {
@@ -84,77 +119,105 @@ impl<K: Watched> Watch<K> {
             }
             Some(Ok(Event::InitDone)) => {
                 self.listing = false;
+                if let Some(optional) = &mut self.optional {
+                    (optional.state, optional.failure_clock) = (State::Listed, FailureClock::default());
+                }
                 Step::Listed
             }
             Some(Ok(Event::InitApply(object) | Event::Apply(object))) => Step::Seen(object),
             Some(Ok(Event::Delete(object))) => Step::Deleted(object),
             Some(Err(error)) => {
-                let (status, cause) = describe(&error);
+                let failure = describe(error);
                 // Any other refusal may be about the version that the watch resumes from.
-                if !matches!(status, None | Some(429 | 503)) {
+                if !matches!(failure.status, None | Some(429 | 503)) {
                     self.list_again();
                 }
-                self.fail(status, &cause)
+                self.fail(failure)
             }
             None => {
                 self.list_again();
-                self.fail(None, "the list timed out")
+                self.fail(Failure::unanswered("the list timed out"))
             }
         }
     }
 
     fn list_again(&mut self) {
         self.stream = watcher::watcher(self.api.clone(), self.config.clone()).boxed();
+        self.listing = false;
     }
 
-    fn fail(&mut self, status: Option<u16>, cause: &str) -> Step<K> {
+    /// Logs a failure, and sets the time of the next try.
+    fn fail(&mut self, failure: Failure) -> Step<K> {
         // A watch that resumes says nothing, so only a long time without failures shows that it did.
         if self.resume.elapsed() > Duration::from_secs(WATCH_SECONDS.into()) {
             self.failures = 0;
         }
-        let message = format!("cannot watch {}: {cause}", self.name);
-        match status {
-            _ if self.failures > 0 && status == self.last_status => tracing::debug!("{message}"),
-            Some(410) => tracing::debug!("{message}"),
-            Some(404) => tracing::info!("the cluster has no API for {}; waiting for it to be installed", self.name),
-            _ => tracing::warn!("{message}; trying again"),
+        let failure = failure.within(format_args!("cannot watch {}", self.name));
+        match failure.status {
+            status if self.failures > 0 && status == self.last_status => tracing::debug!("{failure}"),
+            Some(410) => tracing::debug!("{failure}"),
+            Some(404) => tracing::info!(
+                "the cluster has no API for {}; waiting for it to be installed",
+                self.name
+            ),
+            _ => tracing::warn!("{failure}; trying again"),
         }
-        self.resume = Instant::now() + retry_delay(self.failures);
-        (self.failures, self.last_status) = (self.failures.saturating_add(1), status);
-        Step::Failed(Failure { status, message })
+        let mut pause = retry_delay(self.failures);
+        let mut is_unavailable = false;
+        if let Some(optional) = &mut self.optional {
+            is_unavailable = optional.gives_up(self.name, &failure);
+            pause = pause.min(optional.failure_clock.time_left());
+        }
+        self.resume = Instant::now() + pause;
+        (self.failures, self.last_status) = (self.failures.saturating_add(1), failure.status);
+        if is_unavailable {
+            Step::Unavailable
+        } else {
+            Step::Failed(failure)
+        }
     }
 }
 
-pub async fn request<T>(call: impl Future<Output = kube::Result<T>>, limit: Duration) -> Result<T, Failure> {
-    let (status, message) = match timeout(limit, call).await {
-        Ok(Ok(answer)) => return Ok(answer),
-        Ok(Err(error)) => describe_request(&error),
-        Err(_) => (None, "the request timed out".into()),
-    };
-    Err(Failure { status, message })
-}
-
-pub fn retry_delay(failures: u32) -> Duration {
-    FIRST_DELAY.saturating_mul(1 << failures.min(16)).min(LONGEST_DELAY).mul_f64(0.5 + fastrand::f64() / 2.0)
-}
-
-fn describe(error: &Error) -> (Option<u16>, String) {
-    match error {
-        Error::InitialListFailed(error) | Error::WatchStartFailed(error) | Error::WatchFailed(error) => {
-            describe_request(error)
+impl Optional {
+    fn new(probe: &Probe, if_forbidden: Option<&'static str>) -> Self {
+        Self {
+            probe: probe.clone(),
+            if_forbidden,
+            failure_clock: FailureClock::default(),
+            state: State::Starting,
         }
-        Error::WatchError(status) => (Some(status.code), status.message.clone()),
-        Error::NoResourceVersion => (None, error.to_string()),
+    }
+
+    /// Records a failure, and returns whether the replica now goes on without the watch.
+    fn gives_up(&mut self, name: &str, failure: &Failure) -> bool {
+        let next = match (failure.status, self.state) {
+            (Some(404), State::Starting | State::Listed) => State::Unknown,
+            (Some(403), State::Starting | State::Unknown) if self.if_forbidden.is_some() => State::Forbidden,
+            _ => {
+                self.failure_clock = FailureClock::default();
+                return false;
+            }
+        };
+        self.failure_clock.note(failure);
+        // A start without a CRD is not delayed. Objects that are being served are not dropped for one 404.
+        let is_not_installed = (self.state, next) == (State::Starting, State::Unknown);
+        if !is_not_installed && !self.failure_clock.is_lasting() {
+            return false;
+        }
+        match (self.if_forbidden, next) {
+            (Some(effect), State::Forbidden) => tracing::warn!("{name} may not be listed, so {effect} until they may"),
+            (Some(effect), _) => tracing::warn!("the cluster has no API for {name}, so {effect} until it has"),
+            (None, _) => {}
+        }
+        (self.state, self.failure_clock) = (next, FailureClock::default());
+        true
     }
 }
 
-/// The status that the API server answered with, if it did, and the cause.
-pub fn describe_request(error: &kube::Error) -> (Option<u16>, String) {
+fn describe(error: Error) -> Failure {
     match error {
-        kube::Error::Api(status) => (Some(status.code), status.message.trim().to_owned()),
-        _ => {
-            let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-            (None, causes.last().map(ToString::to_string).unwrap_or_default())
-        }
+        Error::InitialListFailed(error) | Error::WatchStartFailed(error) | Error::WatchFailed(error) => error.into(),
+        Error::WatchError(status) => kube::Error::Api(status).into(),
+        Error::NoResourceVersion => Failure::unanswered(error),
     }
 }

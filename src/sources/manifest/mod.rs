@@ -12,12 +12,11 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
+use crate::base::key::Key;
 pub use objects::Fault;
 pub use parallel::in_parallel;
 pub use paths::{find, read_file};
 use tree::Lines;
-
-use crate::model::key::Key;
 
 /// A document of a file, or an item of a `List`.
 pub struct Document {
@@ -43,7 +42,11 @@ pub struct Contents {
 impl Document {
     /// The file is empty for an object of a cluster.
     pub fn without_lines(file: &str, json: Json) -> Self {
-        Self { file: file.into(), json, lines: Lines::default() }
+        Self {
+            file: file.into(),
+            json,
+            lines: Lines::default(),
+        }
     }
 
     pub fn kind(&self) -> &str {
@@ -53,7 +56,10 @@ impl Document {
     /// The key that it has if its kind is namespaced.
     pub fn key(&self) -> Key {
         let field = |name| self.json["metadata"][name].as_str().filter(|text| !text.is_empty());
-        Key::new(field("namespace").unwrap_or("default"), field("name").unwrap_or_default())
+        Key::new(
+            field("namespace").unwrap_or("default"),
+            field("name").unwrap_or_default(),
+        )
     }
 
     pub fn annotations(&self) -> impl Iterator<Item = (&String, &Json)> {
@@ -72,7 +78,11 @@ impl Document {
 
 impl Problem {
     pub fn of_file(file: impl fmt::Display, cause: impl fmt::Display) -> Self {
-        Self { file: file.to_string().into(), line: None, cause: cause.to_string() }
+        Self {
+            file: file.to_string().into(),
+            line: None,
+            cause: cause.to_string(),
+        }
     }
 }
 
@@ -98,16 +108,19 @@ impl Contents {
 
 impl From<Problem> for Contents {
     fn from(problem: Problem) -> Self {
-        Self { documents: Vec::new(), problems: vec![problem] }
+        Self {
+            documents: Vec::new(),
+            problems: vec![problem],
+        }
     }
 }
 
-/// Nothing, unless it is a list.
+/// The items of a list. Anything else has none.
 pub fn items(list: &Json) -> &[Json] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Nothing, unless it is a map.
+/// The entries of a map. Anything else has none.
 pub fn entries(map: &Json) -> impl Iterator<Item = (&String, &Json)> {
     map.as_object().into_iter().flatten()
 }
@@ -115,7 +128,9 @@ pub fn entries(map: &Json) -> impl Iterator<Item = (&String, &Json)> {
 /// What Kubernetes takes as the name of most objects, and as a host.
 pub fn is_dns_name(name: &str) -> bool {
     let is_label = |label: &str| {
-        let is_plain = label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        let is_plain = label
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         is_plain && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
     };
     name.len() <= 253 && name.split('.').all(is_label)

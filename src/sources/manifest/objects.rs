@@ -1,11 +1,10 @@
 //! Documents as the compiler's objects.
 
-use kube::Resource;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::{Document, Problem};
-use crate::compile::Object;
+use crate::compile::{Object, Visitor, Watched, visit_kinds};
 
 const INGRESS_API: &str = "networking.k8s.io/v1";
 
@@ -19,39 +18,70 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(subject: impl Into<String>, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { subject: subject.into(), cause: cause.into(), fix: fix.into() }
+        Self {
+            subject: subject.into(),
+            cause: cause.into(),
+            fix: fix.into(),
+        }
+    }
+}
+
+/// Parses a document as the watched kind that it names, if any.
+struct Parser<'a> {
+    document: &'a Document,
+    parsed: Option<Result<Object, Fault>>,
+}
+
+impl Visitor for Parser<'_> {
+    fn visit<K: Watched>(&mut self) {
+        let document = self.document;
+        if document.kind() != K::kind(&()) || document.json["apiVersion"] != *K::api_version(&()) {
+            return;
+        }
+        self.parsed = Some(document.typed::<K>().map(|mut object| {
+            object.meta_mut().namespace = if K::IS_NAMESPACED {
+                Some(document.key().namespace)
+            } else {
+                None
+            };
+            object.into()
+        }));
     }
 }
 
 impl Document {
-    /// `None` for a kind that has no bearing on routes.
+    /// The compiler's object for the document, or `None` for a kind that has no bearing on routes.
     pub fn object(&self) -> Result<Option<Object>, Fault> {
         let api = self.json["apiVersion"].as_str().unwrap_or_default();
-        let wrong_api = |right| Fault::new("apiVersion", format!("{api:?} has no such kind"), format!("write {right}"));
-        Ok(Some(match (api, self.kind()) {
-            (INGRESS_API, "Ingress") => Object::Ingress(self.namespaced()?),
-            (INGRESS_API, "IngressClass") => Object::Class(self.typed()?),
-            ("v1", "Service") => Object::Service(self.namespaced()?),
-            ("v1", "Secret") => Object::Secret(self.namespaced()?),
-            ("v1", "ConfigMap") => Object::ConfigMap(self.namespaced()?),
-            ("discovery.k8s.io/v1", "EndpointSlice") => Object::Slice(self.namespaced()?),
-            ("tidegate.dev/v1", "ProxyConfig") => {
-                self.check_metadata()?;
-                Object::Config(self.json.clone())
-            }
+        let wrong_api = |right| {
+            Fault::new(
+                "apiVersion",
+                format!("{api:?} has no such kind"),
+                format!("write {right}"),
+            )
+        };
+        let mut parser = Parser {
+            document: self,
+            parsed: None,
+        };
+        visit_kinds(&mut parser);
+        if let Some(parsed) = parser.parsed {
+            return parsed.map(Some);
+        }
+        match (api, self.kind()) {
             ("extensions/v1beta1" | "networking.k8s.io/v1beta1", "Ingress" | "IngressClass") => {
                 let cause = format!("{api} was removed in Kubernetes 1.22");
-                return Err(Fault::new("apiVersion", cause, format!("convert it to {INGRESS_API}")));
+                Err(Fault::new("apiVersion", cause, format!("convert it to {INGRESS_API}")))
             }
-            (_, "Ingress") if is_group_among(api, &["networking.k8s.io", "extensions"]) => {
-                return Err(wrong_api(INGRESS_API));
-            }
-            (_, "ProxyConfig") if is_group_among(api, &["tidegate.dev"]) => return Err(wrong_api("tidegate.dev/v1")),
-            (_, kind) if !kind.ends_with("List") && self.is_like_ours(api) => {
-                return Err(Fault::new("kind", format!("{api:?} has no kind {kind:?}"), "correct its spelling"));
-            }
-            _ => return Ok(None),
-        }))
+            (_, "Ingress") if is_group_among(api, &["networking.k8s.io", "extensions"]) => Err(wrong_api(INGRESS_API)),
+            (_, "ProxyConfig") if is_group_among(api, &["tidegate.dev"]) => Err(wrong_api("tidegate.dev/v1")),
+            (_, kind) if !kind.ends_with("List") && self.is_like_ours(api) => Err(Fault::new(
+                "kind",
+                format!("{api:?} has no kind {kind:?}"),
+                "correct its spelling",
+            )),
+            _ => Ok(None),
+        }
     }
 
     /// Makes text of each annotation that is not, and returns what Kubernetes would have said of it.
@@ -66,22 +96,28 @@ impl Document {
 
     pub fn problem(&self, Fault { subject, cause, fix }: Fault) -> Problem {
         let separator = if fix.is_empty() { "" } else { "; " };
-        let cause = format!("{} {}: {subject}: {cause}{separator}{fix}", self.kind(), self.key().name);
-        Problem { file: self.file.clone(), line: self.line(&subject), cause }
+        let cause = format!(
+            "{} {}: {subject}: {cause}{separator}{fix}",
+            self.kind(),
+            self.key().name
+        );
+        Problem {
+            file: self.file.clone(),
+            line: self.line(&subject),
+            cause,
+        }
     }
 
     pub fn replaced_by(&self, later: &Self) -> Problem {
         let place = format!("{}:{}", later.file, later.line("").unwrap_or(1));
-        self.problem(Fault::new("metadata.name", format!("the one at {place} has the same name, and replaces it"), ""))
+        self.problem(Fault::new(
+            "metadata.name",
+            format!("the one at {place} has the same name, and replaces it"),
+            "",
+        ))
     }
 
-    fn namespaced<K: Resource + DeserializeOwned>(&self) -> Result<Box<K>, Fault> {
-        let mut object = self.typed::<K>()?;
-        object.meta_mut().namespace = Some(self.key().namespace);
-        Ok(object)
-    }
-
-    fn typed<K: DeserializeOwned>(&self) -> Result<Box<K>, Fault> {
+    fn typed<K: DeserializeOwned>(&self) -> Result<K, Fault> {
         self.check_metadata()?;
         serde_path_to_error::deserialize(&self.json).map_err(|error| {
             let subject = error.path().to_string();
@@ -109,14 +145,20 @@ impl Document {
     }
 
     fn unquoted_annotations(&self) -> impl Iterator<Item = Fault> {
-        self.annotations().filter(|(_, value)| !value.is_string()).map(|(name, value)| {
-            let what = match value {
-                Json::Number(number) => format!("the number {number}"),
-                Json::Bool(_) => "a boolean".into(),
-                _ => "a list or a map".into(),
-            };
-            Fault::new(name, format!("YAML reads it as {what}, and Kubernetes takes only text"), "put it in quotes")
-        })
+        self.annotations()
+            .filter(|(_, value)| !value.is_string())
+            .map(|(name, value)| {
+                let what = match value {
+                    Json::Number(number) => format!("the number {number}"),
+                    Json::Bool(_) => "a boolean".into(),
+                    _ => "a list or a map".into(),
+                };
+                Fault::new(
+                    name,
+                    format!("YAML reads it as {what}, and Kubernetes takes only text"),
+                    "put it in quotes",
+                )
+            })
     }
 }
 

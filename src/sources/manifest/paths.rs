@@ -8,7 +8,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::Problem;
 
-const LARGEST_FILE: u64 = 128 << 20;
+const MAX_FILE_SIZE: u64 = 128 << 20;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// Each path that is not a folder, and the YAML and JSON files under each that is. Hidden ones are left out.
@@ -21,13 +21,20 @@ pub fn find(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<Problem>) {
         }
         let is_visible =
             |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-        for entry in WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible) {
+        for entry in WalkDir::new(root)
+            .follow_links(true)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_visible)
+        {
             match entry {
                 Ok(entry) if is_wanted(&entry) => files.push(entry.into_path()),
                 Ok(_) => {}
                 // A link back to a folder above hides nothing, since that folder is being read.
                 Err(error) => problems.extend(
-                    error.io_error().map(|cause| Problem::of_file(error.path().unwrap_or(root).display(), cause)),
+                    error
+                        .io_error()
+                        .map(|cause| Problem::of_file(error.path().unwrap_or(root).display(), cause)),
                 ),
             }
         }
@@ -46,19 +53,30 @@ fn is_wanted(entry: &DirEntry) -> bool {
 }
 
 pub fn name(path: &Path) -> String {
-    if path == Path::new("-") { "stdin".into() } else { path.display().to_string() }
+    if path == Path::new("-") {
+        "stdin".into()
+    } else {
+        path.display().to_string()
+    }
 }
 
-/// `-` is standard input.
+/// Reads a file's text. `-` is standard input.
 pub fn read_file(path: &Path) -> Result<String, Problem> {
-    let bytes = if path == Path::new("-") { read_limited(io::stdin(), 0) } else { read_path(path) };
+    let bytes = if path == Path::new("-") {
+        read_limited(io::stdin(), 0)
+    } else {
+        read_path(path)
+    };
     let bytes = bytes.map_err(|cause| Problem::of_file(name(path), cause))?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
         (text, _, true) => {
             let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
             let problem = Problem::of_file(name(path), "this is neither UTF-8 nor UTF-16 with a byte order mark");
-            Err(Problem { line: line.map(|index| index as u64 + 1), ..problem })
+            Err(Problem {
+                line: line.map(|index| index as u64 + 1),
+                ..problem
+            })
         }
     }
 }
@@ -70,8 +88,11 @@ fn read_path(path: &Path) -> io::Result<Vec<u8>> {
 
 fn read_limited(reader: impl Read, known_size: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if known_size > LARGEST_FILE || reader.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
-        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", LARGEST_FILE >> 20)));
+    if known_size > MAX_FILE_SIZE || reader.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_SIZE {
+        return Err(io::Error::other(format!(
+            "it is larger than the limit of {} MiB",
+            MAX_FILE_SIZE >> 20
+        )));
     }
     Ok(bytes)
 }

@@ -15,7 +15,9 @@ pub struct Lines {
 
 impl Lines {
     pub fn find(&self, path: &[&str]) -> u64 {
-        let Some((first, rest)) = path.split_first() else { return self.line };
+        let Some((first, rest)) = path.split_first() else {
+            return self.line;
+        };
         let named = self.children.iter().find(|(name, _)| **name == **first);
         let child = named.or_else(|| self.children.get(first.parse::<usize>().ok()?));
         child.map_or(self.line, |(_, lines)| lines.find(rest))
@@ -23,7 +25,9 @@ impl Lines {
 
     pub fn shift(&mut self, lines: u64) {
         self.line += lines;
-        self.children.iter_mut().for_each(|(_, child)| child.shift(lines));
+        for (_, child) in &mut self.children {
+            child.shift(lines);
+        }
     }
 }
 
@@ -34,7 +38,10 @@ pub struct Tree {
 
 impl<T: Into<Json>> From<T> for Tree {
     fn from(scalar: T) -> Self {
-        Self { json: scalar.into(), children: Box::default() }
+        Self {
+            json: scalar.into(),
+            children: Box::default(),
+        }
     }
 }
 
@@ -75,7 +82,11 @@ impl<'de> Visitor<'de> for TreeVisitor {
 
     /// kubectl sends `80.0` as 80.
     fn visit_f64<E>(self, value: f64) -> Result<Tree, E> {
-        Ok(if (value as i64) as f64 == value { (value as i64).into() } else { value.into() })
+        Ok(if (value as i64) as f64 == value {
+            (value as i64).into()
+        } else {
+            value.into()
+        })
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Tree, E> {
@@ -85,19 +96,37 @@ impl<'de> Visitor<'de> for TreeVisitor {
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Tree, A::Error> {
         let (mut items, mut children) = (Vec::new(), Vec::new());
         while let Some(Spanned { value, defined, .. }) = access.next_element::<Spanned<Tree>>()? {
-            children.push((Box::default(), Lines { line: defined.line(), children: value.children }));
+            children.push((
+                Box::default(),
+                Lines {
+                    line: defined.line(),
+                    children: value.children,
+                },
+            ));
             items.push(value.json);
         }
         items.shrink_to_fit();
-        Ok(Tree { json: Json::Array(items), children: children.into() })
+        Ok(Tree {
+            json: Json::Array(items),
+            children: children.into(),
+        })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Tree, A::Error> {
         let (mut entries, mut children) = (Map::new(), Vec::new());
         while let Some((key, value)) = access.next_entry::<Spanned<String>, Tree>()? {
-            children.push((key.value.as_str().into(), Lines { line: key.defined.line(), children: value.children }));
+            children.push((
+                key.value.as_str().into(),
+                Lines {
+                    line: key.defined.line(),
+                    children: value.children,
+                },
+            ));
             entries.insert(key.value, value.json);
         }
-        Ok(Tree { json: Json::Object(entries), children: children.into() })
+        Ok(Tree {
+            json: Json::Object(entries),
+            children: children.into(),
+        })
     }
 }

@@ -10,9 +10,9 @@ use serde_saphyr::{Error, MessageFormatter, Options, Spanned, UserMessageFormatt
 use super::tree::{Lines, Tree};
 use super::{Contents, Document, Problem, in_parallel};
 
-const MOST_PROBLEMS: usize = 20;
+const MAX_PROBLEMS: usize = 20;
 const PARTS_AT_ONCE: usize = 512;
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 /// Aliases may repeat this many nodes, and sixteen times as much text, for each byte of their document.
 const EXPANSION: usize = 4;
 
@@ -21,9 +21,13 @@ pub fn parse(file: Arc<str>, text: &str) -> Contents {
     let parts = split_json(text).unwrap_or_else(|| split(text));
     let read = |&(lines_before, part): &(u64, &str)| (lines_before, parse_part(&file, lines_before, part));
     for (lines_before, outcome) in parts.chunks(PARTS_AT_ONCE).flat_map(|some| in_parallel(some, read)) {
-        if contents.problems.len() == MOST_PROBLEMS {
-            let cause = format!("the rest is not read, after {MOST_PROBLEMS} faults");
-            contents.problems.push(Problem { file: file.clone(), line: Some(lines_before + 1), cause });
+        if contents.problems.len() == MAX_PROBLEMS {
+            let cause = format!("the rest is not read, after {MAX_PROBLEMS} faults");
+            contents.problems.push(Problem {
+                file: file.clone(),
+                line: Some(lines_before + 1),
+                cause,
+            });
             break;
         }
         match outcome {
@@ -39,23 +43,40 @@ fn parse_part(file: &Arc<str>, lines_before: u64, part: &str) -> Result<Vec<Docu
     let trees = trees.map_err(|error| {
         let line = error.location().map_or(1, |location| location.line().max(1));
         let cause = cause(&error, part.lines().nth(line as usize - 1).unwrap_or_default());
-        Problem { file: file.clone(), line: Some(lines_before + line), cause }
+        Problem {
+            file: file.clone(),
+            line: Some(lines_before + line),
+            cause,
+        }
     })?;
     let mut documents = Vec::new();
     for Spanned { value, defined, .. } in trees {
-        let mut lines = Lines { line: defined.line(), children: value.children };
+        let mut lines = Lines {
+            line: defined.line(),
+            children: value.children,
+        };
         lines.shift(lines_before);
-        unpack(Document { file: file.clone(), json: value.json, lines }, &mut documents);
+        unpack(
+            Document {
+                file: file.clone(),
+                json: value.json,
+                lines,
+            },
+            &mut documents,
+        );
     }
     Ok(documents)
 }
 
 fn cause(error: &Error, line: &str) -> String {
     let message = UserMessageFormatter.format_message(error);
-    let too_deep = || format!("it is nested deeper than the limit of {DEEPEST}");
+    let too_deep = || format!("it is nested deeper than the limit of {MAX_DEPTH}");
     match error {
         Error::AliasError { error, .. } => cause(error, line),
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        Error::Budget {
+            breach: BudgetBreach::Depth { .. },
+            ..
+        } => too_deep(),
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
             "its aliases expand to many times its size, which is past the limit".into()
         }
@@ -72,12 +93,18 @@ fn split(text: &str) -> Vec<(u64, &str)> {
     let mut in_directives = false;
     for (index, line) in (0..).zip(text.split_inclusive('\n')) {
         let is_directive = line.starts_with("%YAML") || line.starts_with("%TAG");
-        let is_start = line.strip_prefix("---").is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace));
-        if (is_start || is_directive) && !std::mem::replace(&mut in_directives, is_directive) {
-            parts.extend(
-                Some((lines_before, &text[start..offset])).filter(|(_, part)| !matches!(part.trim(), "" | "---")),
-            );
-            (start, lines_before) = (offset, index);
+        let is_start = line
+            .strip_prefix("---")
+            .is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace));
+        if is_start || is_directive {
+            if !in_directives {
+                let part = &text[start..offset];
+                if !matches!(part.trim(), "" | "---") {
+                    parts.push((lines_before, part));
+                }
+                (start, lines_before) = (offset, index);
+            }
+            in_directives = is_directive;
         }
         offset += line.len();
     }
@@ -85,7 +112,8 @@ fn split(text: &str) -> Vec<(u64, &str)> {
     parts
 }
 
-/// `jq` and `kubectl --watch` print JSON values one after another, which is not YAML.
+/// Cuts a text of JSON values apart, or `None` if it is not one. `jq` and `kubectl --watch` print values one after
+/// another, which is not YAML.
 fn split_json(text: &str) -> Option<Vec<(u64, &str)>> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     let (mut parts, mut start, mut lines_before) = (Vec::new(), 0, 0);
@@ -103,7 +131,7 @@ fn options(size: usize) -> Options {
         legacy_octal_numbers: true,
         with_snippet: false,
         budget: serde_saphyr::budget! {
-            max_depth: DEEPEST,
+            max_depth: MAX_DEPTH,
             max_events: nodes * 2,
             max_nodes: nodes,
             max_aliases: nodes,
@@ -117,22 +145,47 @@ fn options(size: usize) -> Options {
     options
 }
 
-/// The items of an `IngressList` and its kin leave their kind to the list.
+/// Adds a document, or each item of one that is a list. The items of an `IngressList` and its kin take their kind from
+/// the list.
 fn unpack(mut document: Document, documents: &mut Vec<Document>) {
     // kubectl takes an annotation without a value as an empty one.
     if let Some(Json::Object(annotations)) = document.json.pointer_mut("/metadata/annotations") {
-        annotations.values_mut().filter(|value| value.is_null()).for_each(|value| *value = "".into());
+        for value in annotations.values_mut() {
+            if value.is_null() {
+                *value = "".into();
+            }
+        }
     }
     let item_kind = document.kind().strip_suffix("List").map(str::to_owned);
     let (Some(item_kind), Some(Json::Array(items))) = (item_kind, document.json.get_mut("items")) else {
-        return documents.extend(Some(document).filter(|document| !document.json.is_null()));
-    };
-    let lines = document.lines.children.into_iter().filter(|(name, _)| &**name == "items");
-    for (mut json, (_, lines)) in std::mem::take(items).into_iter().zip(lines.flat_map(|(_, items)| items.children)) {
-        if let Some(item) = json.as_object_mut().filter(|_| !item_kind.is_empty()) {
-            item.entry("kind").or_insert_with(|| item_kind.as_str().into());
-            item.entry("apiVersion").or_insert_with(|| document.json["apiVersion"].clone());
+        if !document.json.is_null() {
+            documents.push(document);
         }
-        unpack(Document { file: document.file.clone(), json, lines }, documents);
+        return;
+    };
+    let lines = document
+        .lines
+        .children
+        .into_iter()
+        .filter(|(name, _)| &**name == "items");
+    for (mut json, (_, lines)) in std::mem::take(items)
+        .into_iter()
+        .zip(lines.flat_map(|(_, items)| items.children))
+    {
+        if !item_kind.is_empty()
+            && let Some(item) = json.as_object_mut()
+        {
+            item.entry("kind").or_insert_with(|| item_kind.as_str().into());
+            item.entry("apiVersion")
+                .or_insert_with(|| document.json["apiVersion"].clone());
+        }
+        unpack(
+            Document {
+                file: document.file.clone(),
+                json,
+                lines,
+            },
+            documents,
+        );
     }
 }

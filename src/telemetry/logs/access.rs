@@ -4,14 +4,15 @@ use std::io::Write;
 
 use tracing::Level;
 
-use crate::model::exchange::Exchange;
+use crate::base::pattern::TextMatcher;
+use crate::engine::exchange::Exchange;
+use crate::engine::session::Session;
 use crate::model::observe::{AccessLog, Escape};
-use crate::model::pattern::TextMatcher;
-use crate::model::stream_log::{Piece, Session, StreamLog};
-use crate::model::template::Part;
-use crate::model::variable::{Builtin, Variable};
+use crate::model::stream_log::StreamLog;
+use crate::script::template::Part;
+use crate::script::variable::{Builtin, Variable};
 
-/// `line` is scratch space.
+/// Writes a request's line, unless its target is skipped. `line` is scratch space.
 pub fn log_request(log: &AccessLog, exchange: &Exchange, line: &mut Vec<u8>) {
     if TextMatcher::any(&log.skipped, exchange.target.as_str().as_bytes()).unwrap_or(false) {
         return;
@@ -30,13 +31,14 @@ pub fn log_request(log: &AccessLog, exchange: &Exchange, line: &mut Vec<u8>) {
     super::ACCESS.send(Level::INFO, line);
 }
 
+/// Writes the line of a relayed connection or a UDP session. `line` is scratch space.
 pub fn log_stream(log: &StreamLog, session: &Session, line: &mut Vec<u8>) {
     line.clear();
-    for piece in &log.format {
-        match piece {
-            Piece::Text(text) => line.extend_from_slice(text.as_bytes()),
-            Piece::Variable(value) => {
-                append_escaped(value(session).as_deref().unwrap_or("-").as_bytes(), Escape::Hex, line)
+    for part in log.format.parts() {
+        match part {
+            Part::Text(text) => line.extend_from_slice(text.as_bytes()),
+            Part::Variable(variable) => {
+                append_escaped(session.value(variable).as_deref().unwrap_or(b"-"), Escape::Hex, line)
             }
         }
     }
@@ -44,7 +46,8 @@ pub fn log_stream(log: &StreamLog, session: &Session, line: &mut Vec<u8>) {
     super::STREAM.send(Level::INFO, line);
 }
 
-/// nginx writes a dash for a variable that is not set, and nothing for one that is empty.
+/// Whether a variable without a value counts as set. nginx writes a dash for one that is not set, and nothing for one
+/// that is empty.
 fn is_set_when_empty(variable: &Variable, exchange: &Exchange) -> bool {
     use Builtin as B;
     match variable {
@@ -83,6 +86,7 @@ fn append_escaped(value: &[u8], escape: Escape, line: &mut Vec<u8>) {
     }
 }
 
+/// Appends `value` to `line`, with `\xHH` for each byte that `needs_escape`.
 pub fn append_hex_escaped(mut value: &[u8], needs_escape: impl Fn(u8) -> bool, line: &mut Vec<u8>) {
     while let Some(at) = value.iter().position(|byte| needs_escape(*byte)) {
         line.extend_from_slice(&value[..at]);
@@ -104,7 +108,11 @@ mod tests {
             append_escaped(&(0..=255).collect::<Vec<u8>>(), escape, &mut line);
             line
         };
-        assert!(escaped(Escape::Hex).iter().all(|byte| (b' '..0x7f).contains(byte) && *byte != b'"'));
+        assert!(
+            escaped(Escape::Hex)
+                .iter()
+                .all(|byte| (b' '..0x7f).contains(byte) && *byte != b'"')
+        );
         assert!(!escaped(Escape::LineBreaks).contains(&b'\n'));
         let read_back: String = serde_json::from_slice(&[b"\"", &escaped(Escape::Json)[..], b"\""].concat()).unwrap();
         assert!(read_back.bytes().take(128).eq(0..128));

@@ -21,8 +21,15 @@ use crate::telemetry::{Options, traces};
 
 const DEBUG_VERBOSITY: u8 = 5;
 /// Clients can cause warnings at will, so each worker repeats a warning only so often.
-const MOST_REPEATS: u32 = 20;
+const MAX_REPEATS: u32 = 20;
 const REPEAT_WINDOW: Duration = Duration::from_secs(1);
+/// kube's targets that are not logged. The first quotes the whole of an answer that does not decode, a Secret's too.
+/// The others repeat every failed connect and every 403. Their callers log those failures.
+const MUTED: [&str; 3] = [
+    "kube_client::client",
+    "kube_client::client::builder",
+    "kube_runtime::watcher",
+];
 
 static WORKER_LEVEL: RwLock<Option<Level>> = RwLock::new(None);
 
@@ -36,23 +43,42 @@ pub struct FlushOnDrop(());
 
 impl Drop for FlushOnDrop {
     fn drop(&mut self) {
-        CONTROLLER.flush(Instant::now() + super::FLUSH_PATIENCE);
+        CONTROLLER.flush(Instant::now() + super::FLUSH_TIMEOUT);
     }
 }
 
 pub fn init_logging(options: &Options, verbosity: u8, json: bool) -> FlushOnDrop {
-    let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_target(false).with_writer(Outlets);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_ansi(false)
+        .with_target(false)
+        .with_writer(Outlets);
     let lines = if json {
-        lines.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
+        lines
+            .json()
+            .flatten_event(true)
+            .with_current_span(false)
+            .with_span_list(false)
+            .boxed()
     } else {
         lines.boxed()
     };
-    let lines = lines.with_filter(Wanted(if verbosity >= DEBUG_VERBOSITY { Level::DEBUG } else { Level::INFO }));
-    let subscriber = tracing_subscriber::registry().with(lines).with(traces::reconcile_layer());
-    if let Err(error) = CONTROLLER.start().and_then(|()| subscriber.try_init().map_err(io::Error::other)) {
+    let lines = lines.with_filter(EventFilter(if verbosity >= DEBUG_VERBOSITY {
+        Level::DEBUG
+    } else {
+        Level::INFO
+    }));
+    let subscriber = tracing_subscriber::registry()
+        .with(lines)
+        .with(traces::reconcile_layer());
+    if let Err(error) = CONTROLLER
+        .start()
+        .and_then(|()| subscriber.try_init().map_err(io::Error::other))
+    {
         eprintln!("cannot start the log: {error}");
     }
-    options.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    for warning in &options.warnings {
+        tracing::warn!("{warning}");
+    }
     FlushOnDrop(())
 }
 
@@ -68,9 +94,9 @@ pub fn set_worker_level(level: Option<Level>) {
 }
 
 /// Holds the controller's level.
-struct Wanted(Level);
+struct EventFilter(Level);
 
-impl Wanted {
+impl EventFilter {
     fn worker_level(&self) -> Level {
         WORKER_LEVEL.read().unwrap_or(self.0)
     }
@@ -83,22 +109,31 @@ impl Wanted {
 /// Libraries are held to one level less, and their debug messages, which can quote Secrets, are never shown.
 fn passes(metadata: &Metadata<'_>, level: Level) -> bool {
     let is_ours = metadata.target().starts_with(env!("CARGO_CRATE_NAME"));
-    let for_libraries = if level == Level::DEBUG { Level::INFO } else { level.min(Level::WARN) };
-    metadata.is_event() && *metadata.level() <= if is_ours { level } else { for_libraries }
+    let for_libraries = if level == Level::DEBUG {
+        Level::INFO
+    } else {
+        level.min(Level::WARN)
+    };
+    let most_verbose = if is_ours { level } else { for_libraries };
+    metadata.is_event() && !MUTED.contains(&metadata.target()) && *metadata.level() <= most_verbose
 }
 
-impl<S> Filter<S> for Wanted {
+impl<S> Filter<S> for EventFilter {
     fn enabled(&self, metadata: &Metadata<'_>, _: &Context<'_, S>) -> bool {
         passes(metadata, if IS_WORKER.get() { self.worker_level() } else { self.0 })
     }
 
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
-        if passes(metadata, self.most_verbose()) { Interest::sometimes() } else { Interest::never() }
+        if passes(metadata, self.most_verbose()) {
+            Interest::sometimes()
+        } else {
+            Interest::never()
+        }
     }
 
     fn event_enabled(&self, event: &Event<'_>, _: &Context<'_, S>) -> bool {
         let metadata = event.metadata();
-        let too_often = IS_WORKER.get() && *metadata.level() <= Level::WARN && count_repeat(metadata) > MOST_REPEATS;
+        let too_often = IS_WORKER.get() && *metadata.level() <= Level::WARN && count_repeat(metadata) > MAX_REPEATS;
         if too_often {
             ERROR.count_dropped(1);
         }
@@ -112,10 +147,12 @@ impl<S> Filter<S> for Wanted {
 
 fn count_repeat(metadata: &Metadata<'_>) -> u32 {
     let count = |repeats: &RefCell<HashMap<_, _>>| {
-        let (now, mut repeats) = (Instant::now(), repeats.borrow_mut());
+        let now = Instant::now();
+        let mut repeats = repeats.borrow_mut();
         let (since, count) = repeats.entry(metadata.callsite()).or_insert((now, 0));
         if now - *since >= REPEAT_WINDOW {
-            (*since, *count) = (now, 0);
+            *since = now;
+            *count = 0;
         }
         *count += 1;
         *count
@@ -126,21 +163,21 @@ fn count_repeat(metadata: &Metadata<'_>) -> u32 {
 struct Outlets;
 
 impl MakeWriter<'_> for Outlets {
-    type Writer = Message;
+    type Writer = EventWriter;
 
-    fn make_writer(&self) -> Message {
-        Message(Level::INFO)
+    fn make_writer(&self) -> EventWriter {
+        EventWriter(Level::INFO)
     }
 
-    fn make_writer_for(&self, metadata: &Metadata<'_>) -> Message {
-        Message(*metadata.level())
+    fn make_writer_for(&self, metadata: &Metadata<'_>) -> EventWriter {
+        EventWriter(*metadata.level())
     }
 }
 
 /// The formatter hands over each event in one write.
-struct Message(Level);
+struct EventWriter(Level);
 
-impl io::Write for Message {
+impl io::Write for EventWriter {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let mut line = Vec::with_capacity(event.len());
         append_hex_escaped(event.trim_ascii_end(), |byte| byte < b' ', &mut line);

@@ -13,7 +13,7 @@ use crate::model::global::Global;
 use crate::model::observe::LogDestination;
 use outlet::Outlet;
 
-const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 static CONTROLLER: Outlet = Outlet::new("controller", LogDestination::Stderr);
 static ERROR: Outlet = Outlet::new("error", LogDestination::Stderr);
@@ -26,7 +26,10 @@ pub fn start_writers() -> std::io::Result<()> {
     OUTLETS.iter().try_for_each(|outlet| outlet.start())
 }
 
-pub fn configure(Global { observation, streams, .. }: &Global) {
+pub fn configure(global: &Global) {
+    let Global {
+        observation, streams, ..
+    } = global;
     if let Some(log) = &streams.log {
         STREAM.redirect(&log.destination);
     }
@@ -39,7 +42,7 @@ pub fn configure(Global { observation, streams, .. }: &Global) {
 
 pub fn flush() {
     for outlet in OUTLETS {
-        outlet.flush(Instant::now() + FLUSH_PATIENCE);
+        outlet.flush(Instant::now() + FLUSH_TIMEOUT);
     }
 }
 

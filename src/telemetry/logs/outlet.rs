@@ -12,11 +12,11 @@ use tracing::Level;
 use crate::model::observe::LogDestination;
 use crate::panics::Vital;
 
-const MOST_QUEUED_BYTES: usize = 4 << 20;
+const MAX_QUEUED_BYTES: usize = 4 << 20;
 /// Lines gather for this long after a write, so that a busy worker does not wake the writer for each.
-const GATHERING: Duration = Duration::from_millis(5);
+const BATCH_DELAY: Duration = Duration::from_millis(5);
 const SYSLOG_LOOKUP_LIFETIME: Duration = Duration::from_secs(30);
-const LONGEST_DATAGRAM: usize = 65_000;
+const MAX_DATAGRAM_LENGTH: usize = 65_000;
 
 pub struct Outlet {
     pub name: &'static str,
@@ -41,7 +41,10 @@ struct Lines {
 
 impl Lines {
     const fn new() -> Self {
-        Self { text: Vec::new(), ends: Vec::new() }
+        Self {
+            text: Vec::new(),
+            ends: Vec::new(),
+        }
     }
 }
 
@@ -50,7 +53,11 @@ impl Outlet {
         Self {
             name,
             started: AtomicBool::new(false),
-            queue: Mutex::new(Queue { destination, lines: Lines::new(), writing: false }),
+            queue: Mutex::new(Queue {
+                destination,
+                lines: Lines::new(),
+                writing: false,
+            }),
             filled: Condvar::new(),
             written: Condvar::new(),
             dropped: AtomicU64::new(0),
@@ -59,7 +66,9 @@ impl Outlet {
 
     pub fn start(&'static self) -> io::Result<()> {
         if !self.started.swap(true, Ordering::Relaxed) {
-            std::thread::Builder::new().name(format!("{}-log", self.name)).spawn(|| self.write_forever())?;
+            std::thread::Builder::new()
+                .name(format!("{}-log", self.name))
+                .spawn(|| self.write_forever())?;
         }
         Ok(())
     }
@@ -72,8 +81,9 @@ impl Outlet {
     pub fn send(&self, level: Level, line: &[u8]) {
         let mut queue = self.queue.lock();
         let lines = &mut queue.lines;
-        if lines.text.len() >= MOST_QUEUED_BYTES {
-            return self.count_dropped(1);
+        if lines.text.len() >= MAX_QUEUED_BYTES {
+            self.count_dropped(1);
+            return;
         }
         lines.text.extend_from_slice(line);
         lines.ends.push((lines.text.len(), level));
@@ -96,7 +106,10 @@ impl Outlet {
 
     fn write_forever(&self) {
         let _vital = Vital;
-        let (mut lines, mut syslog, mut failing) = (Lines::new(), None, None);
+        let mut lines = Lines::new();
+        let mut syslog = None;
+        // The destination of the last write, if that failed. Only the first failure of a run is logged.
+        let mut failing = None;
         loop {
             let destination = {
                 let mut queue = self.queue.lock();
@@ -119,7 +132,7 @@ impl Outlet {
             lines.ends.clear();
             self.queue.lock().writing = false;
             self.written.notify_all();
-            std::thread::sleep(GATHERING);
+            std::thread::sleep(BATCH_DELAY);
         }
     }
 }
@@ -129,10 +142,17 @@ fn write(lines: &Lines, destination: &LogDestination, syslog: &mut Option<Syslog
         LogDestination::Stdout => io::stdout().write_all(&lines.text),
         LogDestination::Stderr => io::stderr().write_all(&lines.text),
         // Opened anew each time, so that the file can be rotated without a signal.
-        LogDestination::File(path) => OpenOptions::new().append(true).create(true).open(path)?.write_all(&lines.text),
+        LogDestination::File(path) => OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(path)?
+            .write_all(&lines.text),
         LogDestination::Syslog(server) => {
-            let known = syslog.take().filter(|known| known.server == *server && Instant::now() < known.expires);
-            syslog.insert(known.map_or_else(|| Syslog::find(server), Ok)?).send(lines)
+            let current = match syslog.take() {
+                Some(known) if known.server == *server && Instant::now() < known.expires => known,
+                _ => Syslog::find(server)?,
+            };
+            syslog.insert(current).send(lines)
         }
     }
 }
@@ -151,7 +171,12 @@ impl Syslog {
             SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)),
             SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)),
         }?;
-        Ok(Self { server: server.into(), address, socket, expires: Instant::now() + SYSLOG_LOOKUP_LIFETIME })
+        Ok(Self {
+            server: server.into(),
+            address,
+            socket,
+            expires: Instant::now() + SYSLOG_LOOKUP_LIFETIME,
+        })
     }
 
     /// RFC 3164, with nginx's facility and tag, which receivers filter by.
@@ -170,7 +195,7 @@ impl Syslog {
             };
             let mut datagram = format!("<{}>{time} {hostname} nginx: ", LOCAL7 + severity).into_bytes();
             datagram.extend_from_slice(lines.text[start..end].trim_ascii_end());
-            datagram.truncate(LONGEST_DATAGRAM);
+            datagram.truncate(MAX_DATAGRAM_LENGTH);
             self.socket.send_to(&datagram, self.address)?;
             start = end;
         }

@@ -10,42 +10,72 @@ use x509_parser::oid_registry::{
 use x509_parser::x509::AttributeTypeAndValue;
 
 use super::exposition::{Exposition, labels, sample};
-use crate::model::certificate::Certificate;
-use crate::model::host::HostCertificate;
-use crate::model::snapshot::{CATCH_ALL, Snapshot};
+use crate::model::hosts::host::HostCertificate;
+use crate::model::hosts::table::CATCH_ALL;
+use crate::model::listener::ListenerId;
+use crate::model::snapshot::Snapshot;
+use crate::pki::certificate::Certificate;
 
-struct Described {
+struct CertificateInfo {
     identity: Vec<LabelPair>,
     details: Vec<LabelPair>,
     expires: i64,
 }
 
 pub fn write(snapshot: &Snapshot, class: &str, page: &mut Exposition) -> io::Result<()> {
-    let default = snapshot.default_certificate.as_ref();
-    let of_hosts = snapshot.hosts.iter().filter_map(|(name, host)| match host.certificate.as_ref()? {
-        HostCertificate::Own(certificate) => Some((&**name, certificate)),
-        HostCertificate::Default => Some((&**name, default?)),
-    });
+    let table = snapshot.hosts(ListenerId::Https);
+    let default = table.default_certificate.as_ref();
+    let of_hosts = table
+        .hosts
+        .iter()
+        .filter_map(|(name, host)| match host.certificate.as_ref()? {
+            HostCertificate::Own(certificate) => Some((&**name, certificate)),
+            HostCertificate::Default => Some((&**name, default?)),
+        });
     let served = of_hosts.chain(default.map(|certificate| (CATCH_ALL, certificate)));
-    let all: Vec<Described> = served.filter_map(|(host, certificate)| describe(host, certificate, class)).collect();
+    let all: Vec<CertificateInfo> = served
+        .filter_map(|(host, certificate)| describe(host, certificate, class))
+        .collect();
 
-    let expiries = all.iter().map(|each| sample(each.identity.clone(), each.expires as f64));
-    page.family_without_replica("ssl_expire_time_seconds", "When a host's certificate expires.", GAUGE, expiries)?;
-    let details = all.into_iter().map(|each| sample([each.identity, each.details].concat(), 1.0));
-    page.family_without_replica("ssl_certificate_info", "Always 1, with a certificate's details.", GAUGE, details)
+    let expiries = all
+        .iter()
+        .map(|each| sample(each.identity.clone(), each.expires as f64));
+    page.family_without_replica(
+        "ssl_expire_time_seconds",
+        "When a host's certificate expires.",
+        GAUGE,
+        expiries,
+    )?;
+    let details = all
+        .into_iter()
+        .map(|each| sample([each.identity, each.details].concat(), 1.0));
+    page.family_without_replica(
+        "ssl_certificate_info",
+        "Always 1, with a certificate's details.",
+        GAUGE,
+        details,
+    )
 }
 
-fn describe(host: &str, certificate: &Certificate, class: &str) -> Option<Described> {
+fn describe(host: &str, certificate: &Certificate, class: &str) -> Option<CertificateInfo> {
     let (_, leaf) = x509_parser::parse_x509_certificate(certificate.key.cert.first()?).ok()?;
     let (issuer, serial) = (leaf.issuer(), leaf.serial.to_string());
-    let algorithms =
-        [(OID_PKCS1_RSAENCRYPTION, "RSA"), (OID_KEY_TYPE_EC_PUBLIC_KEY, "ECDSA"), (OID_SIG_ED25519, "Ed25519")];
-    let algorithm = algorithms.into_iter().find(|(oid, _)| *oid == leaf.public_key().algorithm.algorithm);
-    Some(Described {
+    let algorithms = [
+        (OID_PKCS1_RSAENCRYPTION, "RSA"),
+        (OID_KEY_TYPE_EC_PUBLIC_KEY, "ECDSA"),
+        (OID_SIG_ED25519, "Ed25519"),
+    ];
+    let algorithm = algorithms
+        .into_iter()
+        .find(|(oid, _)| *oid == leaf.public_key().algorithm.algorithm);
+    Some(CertificateInfo {
         identity: labels([
             ("class", class),
             ("host", host),
-            ("identifier", &format!("{}-{serial}", first(issuer.iter_by_oid(&OID_X509_SERIALNUMBER)))),
+            (
+                "identifier",
+                &format!("{}-{serial}", first(issuer.iter_by_oid(&OID_X509_SERIALNUMBER))),
+            ),
             ("namespace", &certificate.secret.namespace),
             ("secret_name", &certificate.secret.name),
         ]),
@@ -60,5 +90,9 @@ fn describe(host: &str, certificate: &Certificate, class: &str) -> Option<Descri
 }
 
 fn first<'a, 'b: 'a>(mut values: impl Iterator<Item = &'a AttributeTypeAndValue<'b>>) -> String {
-    values.next().and_then(|value| value.as_str().ok()).unwrap_or_default().into()
+    values
+        .next()
+        .and_then(|value| value.as_str().ok())
+        .unwrap_or_default()
+        .into()
 }

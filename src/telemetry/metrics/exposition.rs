@@ -18,11 +18,20 @@ pub struct Exposition<'a> {
 
 impl<'a> Exposition<'a> {
     pub fn new(options: &'a Options, out: &'a mut dyn io::Write) -> Self {
-        Self { options, out, text: String::new() }
+        Self {
+            options,
+            out,
+            text: String::new(),
+        }
     }
 
     pub fn unchanged(&mut self, families: &[MetricFamily]) -> io::Result<()> {
-        self.out.write_all(TextEncoder.encode_to_string(families).map_err(io::Error::other)?.as_bytes())
+        self.out.write_all(
+            TextEncoder
+                .encode_to_string(families)
+                .map_err(io::Error::other)?
+                .as_bytes(),
+        )
     }
 
     /// For a family that was registered without a prefix.
@@ -43,7 +52,9 @@ impl<'a> Exposition<'a> {
         label: &str,
         values: impl IntoIterator<Item = (&'static str, u64)>,
     ) -> io::Result<()> {
-        let series = values.into_iter().map(|(text, value)| sample(labels([(label, text)]), value as f64));
+        let series = values
+            .into_iter()
+            .map(|(text, value)| sample(labels([(label, text)]), value as f64));
         self.family(name, help, kind, series)
     }
 
@@ -80,12 +91,16 @@ impl<'a> Exposition<'a> {
         family.set_name(format!("{}_{name}", self.options.prefix));
         family.set_help(help.into());
         family.set_field_type(kind);
-        let (mut series, mut described) = (series.into_iter().peekable(), false);
+        let mut series = series.into_iter().peekable();
+        let mut described = false;
         while series.peek().is_some() {
             family.set_metric(series.by_ref().take(SERIES_AT_ONCE).collect());
             self.text.clear();
-            TextEncoder.encode_utf8(std::slice::from_ref(&family), &mut self.text).map_err(io::Error::other)?;
+            TextEncoder
+                .encode_utf8(std::slice::from_ref(&family), &mut self.text)
+                .map_err(io::Error::other)?;
             let mut text = self.text.as_str();
+            // The encoder starts every batch with the HELP and TYPE lines, which belong only before the first.
             while described && text.starts_with('#') {
                 text = text.split_once('\n').unwrap_or_default().1;
             }
@@ -103,12 +118,17 @@ pub fn labels<'a>(pairs: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>) -
         pair.set_value(value.into());
         pair
     };
-    pairs.into_iter().map(|(name, value)| pair(name, value.as_ref())).collect()
+    pairs
+        .into_iter()
+        .map(|(name, value)| pair(name, value.as_ref()))
+        .collect()
 }
 
 /// For a counter or a gauge: the family's type says which.
 pub fn sample(labels: Vec<LabelPair>, value: f64) -> Metric {
-    let (mut metric, mut counter, mut gauge) = (Metric::from_label(labels), Counter::default(), Gauge::default());
+    let mut metric = Metric::from_label(labels);
+    let mut counter = Counter::default();
+    let mut gauge = Gauge::default();
     counter.set_value(value);
     gauge.set_value(value);
     metric.set_counter(counter);

@@ -57,7 +57,8 @@ impl Tally {
     }
 
     pub fn close(&self) {
-        self.open.store(self.open.load(Ordering::Relaxed).saturating_sub(1), Ordering::Relaxed);
+        self.open
+            .store(self.open.load(Ordering::Relaxed).saturating_sub(1), Ordering::Relaxed);
     }
 }
 
@@ -75,7 +76,8 @@ impl Metrics {
 
     /// Returns the worker's number too.
     pub fn add_worker(&self) -> (usize, Arc<Activity>) {
-        let (mut workers, activity) = (self.workers.lock(), Arc::<Activity>::default());
+        let mut workers = self.workers.lock();
+        let activity = Arc::<Activity>::default();
         workers.push(activity.clone());
         (workers.len() - 1, activity)
     }
@@ -83,7 +85,8 @@ impl Metrics {
     pub fn count_publication(&self, changed: bool) {
         if changed {
             self.changes.fetch_add(1, Ordering::Relaxed);
-            self.last_change.store(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(), Ordering::Relaxed);
+            self.last_change
+                .store(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(), Ordering::Relaxed);
         }
         self.publications.fetch_add(1, Ordering::Release);
     }
@@ -93,14 +96,22 @@ impl Metrics {
     pub fn write(&self, snapshot: impl FnOnce() -> Option<Arc<Snapshot>>, out: &mut dyn io::Write) -> io::Result<()> {
         let mut page = Exposition::new(&self.options, out);
         let publications = self.publications.load(Ordering::Acquire) as f64;
-        page.single("config_publications_total", "Configurations published, changed or not.", COUNTER, publications)?;
-        let (process, registered): (Vec<_>, _) =
-            prometheus::gather().into_iter().partition(|family| family.name().starts_with("process_"));
+        page.single(
+            "config_publications_total",
+            "Configurations published, changed or not.",
+            COUNTER,
+            publications,
+        )?;
+        let (process, registered): (Vec<_>, _) = prometheus::gather()
+            .into_iter()
+            .partition(|family| family.name().starts_with("process_"));
         page.unchanged(&process)?;
         if !self.options.metrics {
             return Ok(());
         }
-        registered.into_iter().try_for_each(|family| page.adopt(family))?;
+        for family in registered {
+            page.adopt(family)?;
+        }
         process::write(&process, &mut page)?;
         self.write_activity(&mut page)?;
         write_losses(&mut page)?;
@@ -113,32 +124,88 @@ impl Metrics {
 
     fn write_activity(&self, page: &mut Exposition) -> io::Result<()> {
         let sum = |count: fn(&Activity) -> &AtomicU64| {
-            self.workers.lock().iter().map(|worker| count(worker).load(Ordering::Relaxed)).sum::<u64>()
+            self.workers
+                .lock()
+                .iter()
+                .map(|worker| count(worker).load(Ordering::Relaxed))
+                .sum::<u64>()
         };
         let (accepted, open) = (sum(|each| &each.connections.total), sum(|each| &each.connections.open));
         let busy = sum(|each| &each.requests.open);
         // hyper does not tell a connection that is reading a request's head from one that waits for it.
-        let states = [("active", open), ("reading", 0), ("writing", busy), ("waiting", open.saturating_sub(busy))];
-        page.by_label("nginx_process_connections", "Open downstream connections.", GAUGE, "state", states)?;
+        let states = [
+            ("active", open),
+            ("reading", 0),
+            ("writing", busy),
+            ("waiting", open.saturating_sub(busy)),
+        ];
+        page.by_label(
+            "nginx_process_connections",
+            "Open downstream connections.",
+            GAUGE,
+            "state",
+            states,
+        )?;
         let states = [("accepted", accepted), ("handled", accepted)];
-        page.by_label("nginx_process_connections_total", "Downstream connections.", COUNTER, "state", states)?;
+        page.by_label(
+            "nginx_process_connections_total",
+            "Downstream connections.",
+            COUNTER,
+            "state",
+            states,
+        )?;
         let requests = sum(|each| &each.requests.total) as f64;
-        page.single("nginx_process_requests_total", "Requests, with or without a route.", COUNTER, requests)
+        page.single(
+            "nginx_process_requests_total",
+            "Requests, with or without a route.",
+            COUNTER,
+            requests,
+        )
     }
 
     /// There are no reloads, but dashboards and alerts ask about them. A publication cannot fail.
     fn write_reloads(&self, snapshot: &Snapshot, page: &mut Exposition) -> io::Result<()> {
         let read = |count: &AtomicU64| count.load(Ordering::Relaxed) as f64;
-        page.single("success", "Publications that changed the configuration.", COUNTER, read(&self.changes))?;
+        page.single(
+            "success",
+            "Publications that changed the configuration.",
+            COUNTER,
+            read(&self.changes),
+        )?;
         page.single("errors", "Always 0: a publication cannot fail.", COUNTER, 0.0)?;
-        page.single("config_last_reload_successful", "Always 1: a publication cannot fail.", GAUGE, 1.0)?;
-        let (name, help) = ("config_last_reload_successful_timestamp_seconds", "When the configuration last changed.");
-        page.single(name, help, GAUGE, read(&self.last_change))?;
-        page.single("config_hash", "A hash of the hosts, paths and Services served.", GAUGE, routes::hash(snapshot))
+        page.single(
+            "config_last_reload_successful",
+            "Always 1: a publication cannot fail.",
+            GAUGE,
+            1.0,
+        )?;
+        page.single(
+            "config_last_reload_successful_timestamp_seconds",
+            "When the configuration last changed.",
+            GAUGE,
+            read(&self.last_change),
+        )?;
+        page.single(
+            "config_hash",
+            "A hash of the hosts, paths and Services served.",
+            GAUGE,
+            routes::hash(snapshot),
+        )
     }
 }
 
 fn write_losses(page: &mut Exposition) -> io::Result<()> {
-    page.by_label("log_lines_dropped_total", "Lines that were not written.", COUNTER, "log", logs::dropped_lines())?;
-    page.single("spans_lost_total", "Spans that the collector did not take.", COUNTER, traces::lost_spans() as f64)
+    page.by_label(
+        "log_lines_dropped_total",
+        "Lines that were not written.",
+        COUNTER,
+        "log",
+        logs::dropped_lines(),
+    )?;
+    page.single(
+        "spans_lost_total",
+        "Spans that the collector did not take.",
+        COUNTER,
+        traces::lost_spans() as f64,
+    )
 }

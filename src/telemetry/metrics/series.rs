@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use http::Method;
 use prometheus::proto::{Bucket, Histogram};
 
+use crate::engine::exchange::Exchange;
 use crate::model::backend::BackendKey;
-use crate::model::exchange::Exchange;
 use crate::telemetry::Options;
 
 /// What `--exclude-socket-metrics` may name: the counter, then the histograms in the order of [`measure`].
@@ -25,7 +25,10 @@ const HISTOGRAMS: usize = 7;
 /// As in ingress-nginx, a request with several tries has no upstream times.
 fn measure(exchange: &Exchange, now: Instant) -> [Option<f64>; HISTOGRAMS] {
     let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
-    let only_try = exchange.tries.first().filter(|_| exchange.tries.len() == 1);
+    let only_try = match exchange.tries.as_slice() {
+        [only] => Some(only),
+        _ => None,
+    };
     let sent = (exchange.head_bytes_sent + exchange.body_bytes_sent) as f64;
     [
         seconds(Some(now - exchange.started)),
@@ -39,7 +42,7 @@ fn measure(exchange: &Exchange, now: Instant) -> [Option<f64>; HISTOGRAMS] {
 }
 
 /// Where one histogram lies in a series.
-pub struct Shape {
+pub struct HistogramLayout {
     pub name: &'static str,
     pub help: &'static str,
     measurement: usize,
@@ -48,9 +51,12 @@ pub struct Shape {
     offset: usize,
 }
 
-pub fn shapes(options: &Options) -> Vec<Shape> {
+pub fn layouts(options: &Options) -> Vec<HistogramLayout> {
     let all: [_; HISTOGRAMS] = [
-        ("From a request's head to the end of its response.", &options.time_buckets),
+        (
+            "From a request's head to the end of its response.",
+            &options.time_buckets,
+        ),
         ("Until upstream was connected.", &options.time_buckets),
         ("Until upstream's response head.", &options.time_buckets),
         ("Until upstream's last byte.", &options.time_buckets),
@@ -58,15 +64,22 @@ pub fn shapes(options: &Options) -> Vec<Shape> {
         ("Bytes of a response, with its head.", &options.length_buckets),
         ("The same as response_size, in wider buckets.", &options.size_buckets),
     ];
-    let (mut shapes, mut offset) = (Vec::new(), 0);
+    let mut layouts = Vec::new();
+    let mut offset = 0;
     for (measurement, (help, bounds)) in all.into_iter().enumerate() {
         let name = REQUEST_METRICS[1 + measurement];
         if !options.excluded.iter().any(|excluded| excluded == name) {
-            shapes.push(Shape { name, help, measurement, bounds: bounds.clone(), offset });
+            layouts.push(HistogramLayout {
+                name,
+                help,
+                measurement,
+                bounds: bounds.clone(),
+                offset,
+            });
             offset += bounds.len() + 1;
         }
     }
-    shapes
+    layouts
 }
 
 /// Any other method would let a client make up series.
@@ -95,24 +108,35 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn new(method: &'static str, status: u16, canary: Option<&BackendKey>, shapes: &[Shape]) -> Self {
-        let buckets = vec![0; shapes.iter().map(|shape| shape.bounds.len() + 1).sum()].into();
-        Self { method, status, canary: canary.cloned(), requests: 0, retries: 0, sums: [0.0; HISTOGRAMS], buckets }
+    pub fn new(method: &'static str, status: u16, canary: Option<&BackendKey>, layouts: &[HistogramLayout]) -> Self {
+        let buckets = vec![0; layouts.iter().map(|layout| layout.bounds.len() + 1).sum()].into();
+        Self {
+            method,
+            status,
+            canary: canary.cloned(),
+            requests: 0,
+            retries: 0,
+            sums: [0.0; HISTOGRAMS],
+            buckets,
+        }
     }
 
     pub fn is_for(&self, method: &str, status: u16, canary: Option<&BackendKey>) -> bool {
         self.status == status && self.method == method && self.canary.as_ref() == canary
     }
 
-    pub fn record(&mut self, exchange: &Exchange, now: Instant, shapes: &[Shape]) {
+    pub fn record(&mut self, exchange: &Exchange, now: Instant, layouts: &[HistogramLayout]) {
         self.requests += 1;
         // The try at an error page is no retry.
-        self.retries += exchange.tries.len().saturating_sub(1 + usize::from(exchange.error_status.is_some())) as u64;
+        self.retries += exchange
+            .tries
+            .len()
+            .saturating_sub(1 + usize::from(exchange.error_status.is_some())) as u64;
         let measured = measure(exchange, now);
-        for shape in shapes {
-            if let Some(value) = measured[shape.measurement] {
-                self.sums[shape.measurement] += value;
-                self.buckets[shape.offset + shape.bounds.iter().take_while(|bound| value > **bound).count()] += 1;
+        for layout in layouts {
+            if let Some(value) = measured[layout.measurement] {
+                self.sums[layout.measurement] += value;
+                self.buckets[layout.offset + layout.bounds.iter().take_while(|bound| value > **bound).count()] += 1;
             }
         }
     }
@@ -120,15 +144,23 @@ impl Series {
     pub fn add(&mut self, other: &Self) {
         self.requests += other.requests;
         self.retries += other.retries;
-        self.sums.iter_mut().zip(other.sums).for_each(|(sum, more)| *sum += more);
-        self.buckets.iter_mut().zip(&other.buckets).for_each(|(count, more)| *count += more);
+        for (sum, more) in self.sums.iter_mut().zip(other.sums) {
+            *sum += more;
+        }
+        for (count, more) in self.buckets.iter_mut().zip(&other.buckets) {
+            *count += more;
+        }
     }
 
     /// `None` when nothing was measured.
-    pub fn histogram(&self, shape: &Shape) -> Option<Histogram> {
-        let counts = &self.buckets[shape.offset..=shape.offset + shape.bounds.len()];
+    pub fn histogram(&self, layout: &HistogramLayout) -> Option<Histogram> {
+        let counts = &self.buckets[layout.offset..=layout.offset + layout.bounds.len()];
+        let total: u64 = counts.iter().sum();
+        if total == 0 {
+            return None;
+        }
         let mut below = 0;
-        let buckets = shape.bounds.iter().zip(counts).map(|(bound, count)| {
+        let buckets = layout.bounds.iter().zip(counts).map(|(bound, count)| {
             below += count;
             let mut bucket = Bucket::default();
             bucket.set_upper_bound(*bound);
@@ -136,8 +168,8 @@ impl Series {
             bucket
         });
         let mut histogram = Histogram::default();
-        histogram.set_sample_count(Some(counts.iter().sum()).filter(|total| *total > 0)?);
-        histogram.set_sample_sum(self.sums[shape.measurement]);
+        histogram.set_sample_count(total);
+        histogram.set_sample_sum(self.sums[layout.measurement]);
         histogram.set_bucket(buckets.collect());
         Some(histogram)
     }

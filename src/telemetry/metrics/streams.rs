@@ -6,7 +6,7 @@ use prometheus::{
     IntCounterVec, IntGauge, IntGaugeVec, register_int_counter_vec, register_int_gauge, register_int_gauge_vec,
 };
 
-use crate::model::stream_log::Session;
+use crate::engine::session::Session;
 use crate::model::streams::Port;
 
 struct Families {
@@ -35,7 +35,10 @@ static FAMILIES: LazyLock<prometheus::Result<Families>> = LazyLock::new(|| {
             "Datagrams that found no room.",
             &["port"]
         )?,
-        unbound: register_int_gauge!("stream_ports_unbound", "Ports of TCP and UDP services that cannot be bound.")?,
+        unbound: register_int_gauge!(
+            "stream_ports_unbound",
+            "Ports of TCP and UDP services that cannot be bound."
+        )?,
     })
 });
 
@@ -44,24 +47,33 @@ fn labels(session: &Session) -> (&'static str, String) {
 }
 
 pub fn opened(session: &Session) {
+    let Ok(families) = &*FAMILIES else { return };
     let (protocol, port) = labels(session);
-    FAMILIES.iter().for_each(|families| families.open.with_label_values(&[protocol, &port]).inc());
+    families.open.with_label_values(&[protocol, &port]).inc();
 }
 
 pub fn closed(session: &Session) {
     let Ok(families) = &*FAMILIES else { return };
     let (protocol, port) = labels(session);
     families.open.with_label_values(&[protocol, &port]).dec();
-    families.sessions.with_label_values(&[protocol, &port, &(session.status as u16).to_string()]).inc();
+    families
+        .sessions
+        .with_label_values(&[protocol, &port, &(session.status as u16).to_string()])
+        .inc();
     for (direction, bytes) in [("sent", session.bytes_sent), ("received", session.bytes_received)] {
-        families.bytes.with_label_values(&[protocol, &port, direction]).inc_by(bytes);
+        families
+            .bytes
+            .with_label_values(&[protocol, &port, direction])
+            .inc_by(bytes);
     }
 }
 
 pub fn dropped(port: Port) {
-    FAMILIES.iter().for_each(|families| families.dropped.with_label_values(&[port.number.to_string()]).inc());
+    let Ok(families) = &*FAMILIES else { return };
+    families.dropped.with_label_values(&[port.number.to_string()]).inc();
 }
 
 pub fn unbound(count: usize) {
-    FAMILIES.iter().for_each(|families| families.unbound.set(count as i64));
+    let Ok(families) = &*FAMILIES else { return };
+    families.unbound.set(count as i64);
 }

@@ -2,6 +2,7 @@
 //! the exchange. Both go through one pipeline, which is replaced when its settings change.
 
 mod pipeline;
+mod propagation;
 mod spans;
 
 use std::sync::Arc;
@@ -28,10 +29,16 @@ static PIPELINE: ArcSwapOption<Pipeline> = ArcSwapOption::const_empty();
 static TRACE_RECONCILES: AtomicBool = AtomicBool::new(false);
 
 pub fn configure(observation: &Observation) {
-    if PIPELINE.load().as_ref().is_none_or(|pipeline| pipeline.export != observation.trace_export) {
+    if PIPELINE
+        .load()
+        .as_ref()
+        .is_none_or(|pipeline| pipeline.export != observation.trace_export)
+    {
         let before = PIPELINE.swap(Some(Arc::new(Pipeline::new(&observation.trace_export))));
-        // Its last export may wait for a dead collector.
-        drop(before.map(|before| std::thread::Builder::new().spawn(move || before.shutdown())));
+        if let Some(before) = before {
+            // Its last export may wait for a dead collector, so it gets a thread of its own.
+            let _ = std::thread::Builder::new().spawn(move || before.shutdown());
+        }
     }
     TRACE_RECONCILES.store(observation.trace_reconciles, Ordering::Relaxed);
 }
@@ -46,9 +53,13 @@ pub fn reconcile_layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S
     let is_reconcile = |metadata: &Metadata<'_>| metadata.is_span() && metadata.name() == "reconcile";
     let filter =
         dynamic_filter_fn(move |metadata, _| is_reconcile(metadata) && TRACE_RECONCILES.load(Ordering::Relaxed))
-            .with_callsite_filter(
-                move |metadata| if is_reconcile(metadata) { Interest::sometimes() } else { Interest::never() },
-            )
+            .with_callsite_filter(move |metadata| {
+                if is_reconcile(metadata) {
+                    Interest::sometimes()
+                } else {
+                    Interest::never()
+                }
+            })
             .with_max_level_hint(LevelFilter::INFO);
     tracing_opentelemetry::layer()
         .with_tracer(CurrentTracer)
@@ -65,7 +76,9 @@ impl Tracer for CurrentTracer {
     fn build_with_context(&self, builder: SpanBuilder, parent: &Context) -> Span {
         match &*PIPELINE.load() {
             Some(pipeline) => pipeline.start(builder, parent),
-            None => SdkTracerProvider::default().tracer("").build_with_context(builder, parent),
+            None => SdkTracerProvider::default()
+                .tracer("")
+                .build_with_context(builder, parent),
         }
     }
 }

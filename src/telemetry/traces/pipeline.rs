@@ -6,26 +6,32 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use opentelemetry::trace::{SpanBuilder, Tracer, TracerProvider};
-use opentelemetry::{Context, Key};
+use opentelemetry::{Context, KeyValue};
 use opentelemetry_otlp::tonic_types::transport::{Certificate, ClientTlsConfig};
 use opentelemetry_otlp::{WithExportConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::resource::TelemetryResourceDetector;
 use opentelemetry_sdk::trace::{
     BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracer, SdkTracerProvider, Span, SpanData, SpanExporter,
 };
+use percent_encoding::percent_decode_str;
 use tokio::runtime::Runtime;
 
 use crate::model::observe::{Sampling, TraceExport};
 
 const DEFAULT_SERVICE_NAME: &str = "nginx";
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(3);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
 static LOST_SPANS: AtomicU64 = AtomicU64::new(0);
 
 /// The connection to the collector must go on while the control runtime waits for the last export.
 static EXPORT_RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("otlp").enable_all().build()
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .thread_name("otlp")
+        .enable_all()
+        .build()
 });
 
 /// How many spans were in exports that failed.
@@ -39,13 +45,13 @@ pub struct Pipeline {
     tracer: SdkTracer,
     /// Why spans go nowhere. It matters only once there is a span, so it is said then.
     problem: Option<String>,
-    said: Once,
+    problem_logged: Once,
 }
 
 impl Pipeline {
     pub fn new(export: &TraceExport) -> Self {
         let mut provider = SdkTracerProvider::builder().with_resource(resource(export));
-        if let Some(sampling) = export.sampling {
+        if let Some(sampling) = export.sampling.or_else(sampling_of_variables) {
             provider = provider.with_sampler(sampler(sampling));
         }
         let (provider, problem) = match processor(export) {
@@ -53,18 +59,25 @@ impl Pipeline {
             Err(problem) => (provider.build(), Some(problem.to_string())),
         };
         let tracer = provider.tracer(env!("CARGO_PKG_NAME"));
-        Self { export: export.clone(), provider, tracer, problem, said: Once::new() }
+        Self {
+            export: export.clone(),
+            provider,
+            tracer,
+            problem,
+            problem_logged: Once::new(),
+        }
     }
 
     pub fn start(&self, builder: SpanBuilder, parent: &Context) -> Span {
         if let Some(cause) = &self.problem {
-            self.said.call_once(|| tracing::warn!(cause, "traces are passed on, but no spans are exported"));
+            self.problem_logged
+                .call_once(|| tracing::warn!(cause, "traces are passed on, but no spans are exported"));
         }
         self.tracer.build_with_context(builder, parent)
     }
 
     pub fn shutdown(&self) {
-        if let Err(error) = self.provider.shutdown_with_timeout(SHUTDOWN_PATIENCE) {
+        if let Err(error) = self.provider.shutdown_with_timeout(SHUTDOWN_TIMEOUT) {
             tracing::warn!(%error, "the last spans were not exported");
         }
     }
@@ -79,22 +92,62 @@ fn otlp_variable(name: &str) -> Option<String> {
     variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }
 
+/// The SDK reads the same variable, but leaves escapes such as `%2C` in it.
 fn resource(export: &TraceExport) -> Resource {
-    let detected = Resource::builder().build().get(&Key::from_static_str("service.name")).map(|name| name.to_string());
-    let name = export.service_name.clone().or(detected.filter(|name| !name.starts_with("unknown_service")));
-    Resource::builder().with_service_name(name.unwrap_or_else(|| DEFAULT_SERVICE_NAME.into())).build()
+    let decode = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
+    let listed = variable("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
+    let pairs = listed.split(',').filter_map(|pair| pair.split_once('='));
+    let name = export.service_name.clone().or_else(|| variable("OTEL_SERVICE_NAME"));
+    Resource::builder_empty()
+        .with_detector(Box::new(TelemetryResourceDetector))
+        .with_service_name(DEFAULT_SERVICE_NAME)
+        .with_attributes(pairs.map(|(key, value)| KeyValue::new(decode(key), decode(value))))
+        .with_attributes(name.map(|name| KeyValue::new("service.name", name)))
+        .build()
+}
+
+/// The SDK knows the samplers' names only in lower case.
+fn sampling_of_variables() -> Option<Sampling> {
+    let name = variable("OTEL_TRACES_SAMPLER")?.to_ascii_lowercase();
+    let own = name.strip_prefix("parentbased_");
+    let ratio = match own.unwrap_or(&name) {
+        "always_on" => 1.0,
+        "always_off" => 0.0,
+        "traceidratio" => variable("OTEL_TRACES_SAMPLER_ARG")
+            .and_then(|ratio| ratio.parse().ok())
+            .unwrap_or(1.0),
+        _ => return None,
+    };
+    Some(Sampling {
+        ratio,
+        parent_based: own.is_some(),
+    })
+}
+
+/// An endpoint without a scheme has TLS, unless a variable says otherwise.
+fn has_tls(endpoint: &str) -> bool {
+    match endpoint.split_once("://") {
+        Some((scheme, _)) => scheme.eq_ignore_ascii_case("https"),
+        None => !otlp_variable("INSECURE").is_some_and(|value| value.eq_ignore_ascii_case("true")),
+    }
 }
 
 fn sampler(Sampling { ratio, parent_based }: Sampling) -> Sampler {
     let own = Sampler::TraceIdRatioBased(ratio);
-    if parent_based { Sampler::ParentBased(Box::new(own)) } else { own }
+    if parent_based {
+        Sampler::ParentBased(Box::new(own))
+    } else {
+        own
+    }
 }
 
 fn processor(export: &TraceExport) -> anyhow::Result<BatchSpanProcessor> {
     if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         bail!("OTEL_SDK_DISABLED is true");
     }
-    if let Some(exporter) = variable("OTEL_TRACES_EXPORTER").filter(|names| !names.contains("otlp")) {
+    if let Some(exporter) =
+        variable("OTEL_TRACES_EXPORTER").filter(|names| !names.to_ascii_lowercase().contains("otlp"))
+    {
         bail!("OTEL_TRACES_EXPORTER is {exporter:?}, not otlp");
     }
     let mut exporter = opentelemetry_otlp::SpanExporter::builder().with_tonic();
@@ -102,9 +155,9 @@ fn processor(export: &TraceExport) -> anyhow::Result<BatchSpanProcessor> {
         exporter = exporter.with_endpoint(format!("http://{collector}"));
     } else if otlp_variable("ENDPOINT").is_none() {
         bail!("neither otlpCollectorHost nor OTEL_EXPORTER_OTLP_ENDPOINT is set");
-    } else if let Some(protocol) = otlp_variable("PROTOCOL").filter(|protocol| protocol != "grpc") {
+    } else if let Some(protocol) = otlp_variable("PROTOCOL").filter(|protocol| !protocol.eq_ignore_ascii_case("grpc")) {
         bail!("OTEL_EXPORTER_OTLP_PROTOCOL is {protocol:?}, and only grpc is spoken");
-    } else if otlp_variable("ENDPOINT").is_some_and(|url| url.starts_with("https://")) {
+    } else if otlp_variable("ENDPOINT").is_some_and(|endpoint| has_tls(&endpoint)) {
         exporter = exporter.with_tls_config(match otlp_variable("CERTIFICATE") {
             Some(path) => {
                 let pem =
@@ -114,8 +167,14 @@ fn processor(export: &TraceExport) -> anyhow::Result<BatchSpanProcessor> {
             None => ClientTlsConfig::new().with_enabled_roots(),
         });
     }
-    let _inside = EXPORT_RUNTIME.as_ref().map_err(|error| anyhow!("cannot start the exporter: {error}"))?.enter();
-    let exporter = Reporting { exporter: exporter.build()?, failing: AtomicBool::new(false) };
+    let _inside = EXPORT_RUNTIME
+        .as_ref()
+        .map_err(|error| anyhow!("cannot start the exporter: {error}"))?
+        .enter();
+    let exporter = ReportingExporter {
+        exporter: exporter.build()?,
+        failing: AtomicBool::new(false),
+    };
 
     let mut batches = BatchConfigBuilder::default();
     if let Some(size) = export.queue_size {
@@ -127,17 +186,19 @@ fn processor(export: &TraceExport) -> anyhow::Result<BatchSpanProcessor> {
     if let Some(delay) = export.delay {
         batches = batches.with_scheduled_delay(delay);
     }
-    Ok(BatchSpanProcessor::builder(exporter).with_batch_config(batches.build()).build())
+    Ok(BatchSpanProcessor::builder(exporter)
+        .with_batch_config(batches.build())
+        .build())
 }
 
 /// Counts the spans of failed exports, and logs the first failure of a run.
 #[derive(Debug)]
-struct Reporting {
+struct ReportingExporter {
     exporter: opentelemetry_otlp::SpanExporter,
     failing: AtomicBool,
 }
 
-impl SpanExporter for Reporting {
+impl SpanExporter for ReportingExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let spans = batch.len() as u64;
         let result = self.exporter.export(batch).await;

@@ -6,31 +6,39 @@ use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 use hyper::ext::ReasonPhrase;
 
 use crate::proxy::bodies::BoxError;
-use crate::proxy::upstream::http1::{LARGEST_HEAD, MOST_HEADERS};
+use crate::proxy::upstream::http1::{MAX_HEAD_SIZE, MAX_HEADERS};
 
-/// Takes it off the output, once all of it is there. Also returns the length that it announces.
+/// Takes the header off the output, once all of it is there. Also returns the length that it announces.
 pub fn take(output: &mut BytesMut) -> Result<Option<(Parts, Option<u64>)>, BoxError> {
     // nginx skips a status line, and does not take the status from it.
     if output.starts_with(b"HTTP/") {
         match output.iter().position(|byte| *byte == b'\n') {
             Some(end) => output.advance(end + 1),
-            None if output.len() <= LARGEST_HEAD => return Ok(None),
+            None if output.len() <= MAX_HEAD_SIZE => return Ok(None),
             None => {}
         }
     }
-    let mut lines = [httparse::EMPTY_HEADER; MOST_HEADERS];
+    let mut lines = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let httparse::Status::Complete((size, lines)) = httparse::parse_headers(output, &mut lines)? else {
-        return if output.len() > LARGEST_HEAD { Err("its header is too large".into()) } else { Ok(None) };
+        return if output.len() > MAX_HEAD_SIZE {
+            Err("its header is too large".into())
+        } else {
+            Ok(None)
+        };
     };
     let (mut parts, ()) = Response::new(()).into_parts();
     for line in lines {
-        parts.headers.append(HeaderName::try_from(line.name)?, HeaderValue::from_bytes(line.value)?);
+        parts
+            .headers
+            .append(HeaderName::try_from(line.name)?, HeaderValue::from_bytes(line.value)?);
     }
     output.advance(size);
     if let Some(status) = parts.headers.remove("status") {
         let (code, reason) = status.as_bytes().split_at_checked(3).unwrap_or_default();
-        parts.status =
-            StatusCode::from_bytes(code).ok().filter(|it| !it.is_informational()).ok_or("its Status is invalid")?;
+        parts.status = StatusCode::from_bytes(code)
+            .ok()
+            .filter(|it| !it.is_informational())
+            .ok_or("its Status is invalid")?;
         if !reason.trim_ascii().is_empty() {
             parts.extensions.insert(ReasonPhrase::try_from(reason.trim_ascii())?);
         }

@@ -17,13 +17,13 @@ use tokio_util::io::{poll_read_buf, poll_write_buf};
 use self::record::Record;
 use super::client::{Client, Failure};
 use super::message::Outbound;
-use crate::model::fastcgi;
+use crate::model::route::fastcgi;
 use crate::proxy::bodies::request::Upload;
 use crate::proxy::bodies::{BoxError, PollFrame};
-use crate::proxy::stream::Stream;
+use crate::proxy::net::stream::Stream;
 
 const READ: usize = 32 << 10;
-const LONGEST_MESSAGE: usize = 2048;
+const MAX_MESSAGE_LENGTH: usize = 2048;
 
 pub struct FastCgi {
     stream: Stream,
@@ -33,25 +33,38 @@ pub struct FastCgi {
     /// Output that has been taken out of its records, and not passed on.
     output: BytesMut,
     answers_head: bool,
-    /// Of the response's body. `None` is until the end of the request.
+    /// The bytes that are left of the response's body. `None` is until END_REQUEST.
     left: Option<u64>,
+    /// END_REQUEST has come.
+    is_over: bool,
 }
 
 impl FastCgi {
     pub fn new(stream: Stream) -> Self {
-        let (unsent, unread, output) = Default::default();
-        Self { stream, unsent, body: None, unread, output, answers_head: false, left: None }
+        Self {
+            stream,
+            unsent: BytesMut::new(),
+            body: None,
+            unread: BytesMut::new(),
+            output: BytesMut::new(),
+            answers_head: false,
+            left: None,
+            is_over: false,
+        }
     }
 
     /// Ready once all is sent. An application may answer without reading its input, so only the body can fail.
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         loop {
             while !self.unsent.is_empty() {
-                if !matches!(ready!(poll_write_buf(Pin::new(&mut self.stream), cx, &mut self.unsent)), Ok(1..)) {
+                let written = ready!(poll_write_buf(Pin::new(&mut self.stream), cx, &mut self.unsent));
+                if matches!(written, Ok(0) | Err(_)) {
                     (self.unsent, self.body) = (BytesMut::new(), None);
                 }
             }
-            let Some(body) = &mut self.body else { return Pin::new(&mut self.stream).poll_flush(cx).map(|_| Ok(())) };
+            let Some(body) = &mut self.body else {
+                return Pin::new(&mut self.stream).poll_flush(cx).map(|_| Ok(()));
+            };
             match ready!(Pin::new(body).poll_frame(cx)).transpose()? {
                 Some(frame) => record::put_body(&frame.into_data().unwrap_or_default(), &mut self.unsent),
                 None => self.end_body(),
@@ -64,7 +77,7 @@ impl FastCgi {
         record::put_end_of_body(&mut self.unsent);
     }
 
-    /// `None` at the end of the output, though the application may work on.
+    /// Polls for the next output. `None` at its end, though the application may work on.
     fn poll_output(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Failure>> {
         if let Poll::Ready(Err(error)) = self.poll_send(cx) {
             return Poll::Ready(Err(Failure::Broken(error)));
@@ -74,10 +87,13 @@ impl FastCgi {
                 Some(Record::Message(bytes)) if bytes.is_empty() => {}
                 Some(Record::Output(bytes)) => return Poll::Ready(Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))),
                 Some(Record::Message(bytes)) => {
-                    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_MESSAGE)]);
+                    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_MESSAGE_LENGTH)]);
                     tracing::warn!(stderr = text.trim_end(), "a FastCGI application wrote a message");
                 }
-                Some(Record::End) => return Poll::Ready(Ok(None)),
+                Some(Record::End) => {
+                    self.is_over = true;
+                    return Poll::Ready(Ok(None));
+                }
                 None => {
                     self.unread.reserve(READ);
                     let read = ready!(poll_read_buf(Pin::new(&mut self.stream), cx, &mut self.unread));
@@ -92,7 +108,11 @@ impl FastCgi {
 
 impl Client for FastCgi {
     fn begin(&mut self, request: &Outbound<'_>, body: Upload) -> Result<(), Failure> {
-        let length = request.body.length().filter(|_| request.body.exists());
+        let length = if request.body.exists() {
+            request.body.length()
+        } else {
+            None
+        };
         let parameters = fastcgi::FastCgi::of(request.exchange).parameters(request.exchange, length);
         record::put_head(&parameters, &mut self.unsent);
         self.answers_head = request.exchange.method == Method::HEAD;
@@ -122,9 +142,10 @@ impl Client for FastCgi {
         if self.body_has_ended() {
             return Poll::Ready(None);
         }
-        let data = match self.output.is_empty() {
-            true => ready!(self.poll_output(cx))?,
-            false => Some(std::mem::take(&mut self.output).freeze()),
+        let data = if self.output.is_empty() {
+            ready!(self.poll_output(cx))?
+        } else {
+            Some(std::mem::take(&mut self.output).freeze())
         };
         Poll::Ready(match (data, &mut self.left) {
             (Some(mut data), Some(left)) => {
@@ -147,6 +168,16 @@ impl Client for FastCgi {
 
     fn body_size(&self) -> SizeHint {
         self.left.map(SizeHint::with_exact).unwrap_or_default()
+    }
+
+    /// The application may work on after its output, and still has messages to write. More output ends the wait.
+    fn poll_epilogue(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        while !self.is_over && matches!(ready!(self.poll_output(cx)), Ok(None)) {}
+        Poll::Ready(())
+    }
+
+    fn has_epilogue(&self) -> bool {
+        !self.is_over
     }
 
     fn is_reusable(&self) -> bool {

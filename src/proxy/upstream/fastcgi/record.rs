@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 const VERSION: u8 = 1;
 const REQUEST_ID: u16 = 1;
 const HEADER: usize = 8;
-const LARGEST_CONTENT: usize = 32 << 10;
+const MAX_CONTENT_SIZE: usize = 32 << 10;
 
 const BEGIN_REQUEST: u8 = 1;
 const END_REQUEST: u8 = 3;
@@ -37,11 +37,15 @@ pub fn put_head(parameters: &[(String, Vec<u8>)], out: &mut BytesMut) {
     let mut pairs = Vec::new();
     for (name, value) in parameters {
         // php-fpm needs each pair whole in one record.
-        if !pairs.is_empty() && pairs.len() + name.len() + value.len() + 8 > LARGEST_CONTENT {
+        if !pairs.is_empty() && pairs.len() + name.len() + value.len() + 8 > MAX_CONTENT_SIZE {
             put_pairs(&mut pairs, out);
         }
         for length in [name.len(), value.len()] {
-            if length < 0x80 { pairs.put_u8(length as u8) } else { pairs.put_u32(length as u32 | 1 << 31) }
+            if length < 0x80 {
+                pairs.put_u8(length as u8)
+            } else {
+                pairs.put_u32(length as u32 | 1 << 31)
+            }
         }
         pairs.put(name.as_bytes().chain(&value[..]));
     }
@@ -50,11 +54,16 @@ pub fn put_head(parameters: &[(String, Vec<u8>)], out: &mut BytesMut) {
 }
 
 fn put_pairs(pairs: &mut Vec<u8>, out: &mut BytesMut) {
-    std::mem::take(pairs).chunks(u16::MAX.into()).for_each(|content| put(PARAMS, content, out));
+    for content in pairs.chunks(u16::MAX.into()) {
+        put(PARAMS, content, out);
+    }
+    pairs.clear();
 }
 
 pub fn put_body(data: &[u8], out: &mut BytesMut) {
-    data.chunks(LARGEST_CONTENT).for_each(|content| put(STDIN, content, out));
+    for content in data.chunks(MAX_CONTENT_SIZE) {
+        put(STDIN, content, out);
+    }
 }
 
 pub fn put_end_of_body(out: &mut BytesMut) {

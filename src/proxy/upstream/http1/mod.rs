@@ -1,7 +1,7 @@
 //! The HTTP/1 client. It has no task or channel of its own: whoever waits for the response drives the connection.
 
 mod request;
-mod response;
+pub mod response;
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -17,15 +17,15 @@ use tokio::io::{AsyncRead, ReadBuf};
 
 use self::request::{Stop, Writer};
 use self::response::{Framing, HeadReader, Piece};
-pub use self::response::{LARGEST_HEAD, MOST_HEADERS};
+pub use self::response::{MAX_HEAD_SIZE, MAX_HEADERS};
 use super::client::{Client, Failure};
 use super::message::Outbound;
 use crate::proxy::bodies::request::Upload;
 use crate::proxy::bodies::{BoxError, PollFrame};
-use crate::proxy::stream::Stream;
+use crate::proxy::net::stream::Stream;
 
 const FIRST_READ: usize = 8 << 10;
-const LARGEST_READ: usize = 256 << 10;
+const MAX_READ_SIZE: usize = 256 << 10;
 
 pub struct Http1 {
     stream: Stream,
@@ -40,8 +40,15 @@ pub struct Http1 {
 
 impl Http1 {
     pub fn new(stream: Stream) -> Self {
-        let (writer, buffer, head) = Default::default();
-        Self { stream, writer, buffer, head, read_size: FIRST_READ, framing: Framing::Ended, keeps_alive: true }
+        Self {
+            stream,
+            writer: Writer::default(),
+            buffer: BytesMut::new(),
+            head: HeadReader::default(),
+            read_size: FIRST_READ,
+            framing: Framing::Ended,
+            keeps_alive: true,
+        }
     }
 
     /// Sends what it can. A backend may answer before it has the whole request, and even stop reading it.
@@ -49,7 +56,9 @@ impl Http1 {
         if !self.writer.is_busy {
             return Ok(());
         }
-        let Poll::Ready(Err(stop)) = self.writer.poll(cx, &mut self.stream) else { return Ok(()) };
+        let Poll::Ready(Err(stop)) = self.writer.poll(cx, &mut self.stream) else {
+            return Ok(());
+        };
         self.keeps_alive = false;
         match stop {
             Stop::Client(error) => Err(Failure::Broken(error)),
@@ -61,28 +70,33 @@ impl Http1 {
         }
     }
 
-    /// `false` at the end of the stream.
+    /// Reads more into the buffer. `false` at the end of the stream.
     fn poll_more(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
-        let read = if self.read_size == FIRST_READ { self.poll_small_read(cx) } else { self.poll_large_read(cx) };
+        let read = if self.read_size == FIRST_READ {
+            self.poll_small_read(cx)
+        } else {
+            self.poll_large_read(cx)
+        };
         let (count, room) = match ready!(read) {
             // Many TLS servers close without saying so.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Poll::Ready(Ok(false)),
             read => read?,
         };
         if count == room {
-            self.read_size = (self.read_size * 8).min(LARGEST_READ);
+            self.read_size = (self.read_size * 8).min(MAX_READ_SIZE);
         }
         Poll::Ready(Ok(count > 0))
     }
 
-    /// Through the stack, so that a connection holds no buffer while it waits. Returns the count and the room for it.
+    /// Reads through the stack, so that a connection holds no buffer while it waits. Returns the count and the room.
     fn poll_small_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<(usize, usize)>> {
         let mut space = [MaybeUninit::uninit(); FIRST_READ];
         let mut read = ReadBuf::uninit(&mut space);
         ready!(Pin::new(&mut self.stream).poll_read(cx, &mut read))?;
-        match self.buffer.is_empty() {
-            true => self.buffer = read.filled().into(),
-            false => self.buffer.extend_from_slice(read.filled()),
+        if self.buffer.is_empty() {
+            self.buffer = read.filled().into()
+        } else {
+            self.buffer.extend_from_slice(read.filled())
         }
         Poll::Ready(Ok((read.filled().len(), FIRST_READ)))
     }
@@ -128,7 +142,10 @@ impl Http1 {
 impl Client for Http1 {
     fn begin(&mut self, request: &Outbound<'_>, body: Upload) -> Result<(), Failure> {
         // A backend that is asked to close need not say that it will.
-        self.keeps_alive &= !self.writer.begin(request, body);
+        let asks_to_close = self.writer.begin(request, body);
+        if asks_to_close {
+            self.keeps_alive = false;
+        }
         self.head = HeadReader::new(request.method() == Method::HEAD);
         Ok(())
     }
@@ -137,9 +154,14 @@ impl Client for Http1 {
         self.keep_sending(cx)?;
         loop {
             if !ready!(self.poll_more(cx)).map_err(|error| Failure::Broken(error.into()))? {
-                return Poll::Ready(Err(Failure::Broken("the connection closed before there was a response".into())));
+                return Poll::Ready(Err(Failure::Broken(
+                    "the connection closed before there was a response".into(),
+                )));
             }
-            let read = self.head.read(&mut self.buffer, hidden).map_err(|cause| Failure::Invalid(cause.to_string()));
+            let read = self
+                .head
+                .read(&mut self.buffer, hidden)
+                .map_err(|cause| Failure::Invalid(cause.to_string()));
             if let Some(head) = read? {
                 self.framing = head.framing;
                 self.keeps_alive &= head.keeps_alive;
@@ -178,12 +200,14 @@ impl Client for Http1 {
             Pin::new(&mut self.stream).poll_read(cx, &mut ReadBuf::uninit(&mut [MaybeUninit::uninit()]))
         });
         // A task that has used up its turn would be told that nothing has.
-        pin!(tokio::task::coop::unconstrained(read)).poll(&mut Context::from_waker(Waker::noop())).is_ready()
+        pin!(tokio::task::coop::unconstrained(read))
+            .poll(&mut Context::from_waker(Waker::noop()))
+            .is_ready()
     }
 
     fn into_stream(mut self: Box<Self>) -> LocalBoxFuture<'static, Option<Stream>> {
         self.stream.put_back(&self.buffer);
-        let is_clean = !self.writer.is_busy;
-        Box::pin(std::future::ready(is_clean.then_some(self.stream)))
+        let stream = if self.writer.is_busy { None } else { Some(self.stream) };
+        Box::pin(std::future::ready(stream))
     }
 }

@@ -11,7 +11,7 @@ use tokio::io::AsyncWrite;
 
 use crate::proxy::bodies::BoxError;
 use crate::proxy::bodies::request::Upload;
-use crate::proxy::stream::Stream;
+use crate::proxy::net::stream::Stream;
 use crate::proxy::upstream::message::Outbound;
 
 /// Pieces are copied together up to this size, so that a small request is one write.
@@ -31,24 +31,28 @@ pub struct Writer {
     data: Bytes,
     after: &'static [u8],
     body: Option<Upload>,
-    /// Of the announced length. `None` is chunks.
+    /// The bytes that are left of the announced length. `None` is a chunked body.
     left: Option<u64>,
     pub has_begun: bool,
     pub is_busy: bool,
 }
 
 impl Writer {
-    /// Returns whether the request asks for the connection to be closed.
+    /// Prepares to send a request. Returns whether that asks for the connection to be closed.
     pub fn begin(&mut self, request: &Outbound<'_>, body: Upload) -> bool {
         let text = &mut self.text;
         text.extend_from_slice(request.method().as_str().as_bytes());
         text.push(b' ');
         text.extend_from_slice(request.target.as_str().as_bytes());
-        text.extend_from_slice(if request.version() == Version::HTTP_10 { b" HTTP/1.0\r\n" } else { b" HTTP/1.1\r\n" });
+        text.extend_from_slice(if request.version() == Version::HTTP_10 {
+            b" HTTP/1.0\r\n"
+        } else {
+            b" HTTP/1.1\r\n"
+        });
         let closes = request.write_headers(text);
         text.extend_from_slice(b"\r\n");
         self.left = request.body.length();
-        self.body = Some(body).filter(|_| self.left != Some(0));
+        self.body = if self.left == Some(0) { None } else { Some(body) };
         (self.has_begun, self.is_busy) = (false, true);
         closes
     }
@@ -57,7 +61,10 @@ impl Writer {
         let outcome = ready!(self.poll_all(cx, stream));
         self.is_busy = false;
         if outcome.is_err() || self.text.capacity() > GATHERED {
-            *self = Self { has_begun: self.has_begun, ..Self::default() };
+            *self = Self {
+                has_begun: self.has_begun,
+                ..Self::default()
+            };
         }
         Poll::Ready(outcome)
     }
@@ -67,7 +74,11 @@ impl Writer {
             self.gather(cx).map_err(Stop::Client)?;
             if self.text.is_empty() && self.data.is_empty() && self.after.is_empty() {
                 ready!(Pin::new(stream).poll_flush(cx)).map_err(Stop::Backend)?;
-                return if self.body.is_some() { Poll::Pending } else { Poll::Ready(Ok(())) };
+                return if self.body.is_some() {
+                    Poll::Pending
+                } else {
+                    Poll::Ready(Ok(()))
+                };
             }
             let count = ready!(self.poll_write(cx, stream)).map_err(Stop::Backend)?;
             if count == 0 {
@@ -80,9 +91,10 @@ impl Writer {
 
     fn poll_write(&self, cx: &mut Context<'_>, stream: &mut Stream) -> Poll<io::Result<usize>> {
         let text = &self.text[self.written..];
-        match self.data.is_empty() && self.after.is_empty() {
-            true => Pin::new(stream).poll_write(cx, text),
-            false => Pin::new(stream).poll_write_vectored(cx, &[text, &self.data, self.after].map(io::IoSlice::new)),
+        if self.data.is_empty() && self.after.is_empty() {
+            Pin::new(stream).poll_write(cx, text)
+        } else {
+            Pin::new(stream).poll_write_vectored(cx, &[text, &self.data, self.after].map(io::IoSlice::new))
         }
     }
 
@@ -105,7 +117,9 @@ impl Writer {
             if is_full {
                 break;
             }
-            let Poll::Ready(frame) = Pin::new(body).poll_frame(cx) else { break };
+            let Poll::Ready(frame) = Pin::new(body).poll_frame(cx) else {
+                break;
+            };
             match frame.transpose()? {
                 // As in nginx, a request's trailers are not passed on.
                 Some(frame) => self.add(frame.into_data().unwrap_or_default())?,
@@ -120,11 +134,17 @@ impl Writer {
     }
 
     fn add(&mut self, data: Bytes) -> Result<(), BoxError> {
+        if data.is_empty() {
+            return Ok(());
+        }
         let after: &[u8] = match &mut self.left {
-            _ if data.is_empty() => return Ok(()),
             Some(left) => {
-                *left = left.checked_sub(data.len() as u64).ok_or("the client's body is longer than its length")?;
-                self.body.take_if(|_| *left == 0);
+                *left = left
+                    .checked_sub(data.len() as u64)
+                    .ok_or("the client's body is longer than its length")?;
+                if *left == 0 {
+                    self.body = None;
+                }
                 b""
             }
             None => {

@@ -3,11 +3,11 @@
 use bytes::{Buf, Bytes, BytesMut};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::{MOST_HEADERS, Malformed};
+use super::{MAX_HEADERS, Malformed};
 
 /// With its extensions, which nothing reads.
-const LONGEST_SIZE_LINE: usize = 4 << 10;
-const LONGEST_TRAILERS: usize = 16 << 10;
+const MAX_SIZE_LINE_LENGTH: usize = 4 << 10;
+const MAX_TRAILERS_LENGTH: usize = 16 << 10;
 
 /// What comes next. The numbers are the bytes that are left, and never zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,7 +47,11 @@ impl Framing {
                 }
                 Self::ChunkData(left) => {
                     let (data, left) = take(buffer, left);
-                    *self = if left == 0 { Self::ChunkEnd } else { Self::ChunkData(left) };
+                    *self = if left == 0 {
+                        Self::ChunkEnd
+                    } else {
+                        Self::ChunkData(left)
+                    };
                     return Ok(data);
                 }
                 Self::ChunkEnd => match &buffer[..] {
@@ -64,9 +68,15 @@ impl Framing {
                     Some(size) => *self = Self::ChunkData(size),
                 },
                 Self::Trailers => {
-                    let Some(trailers) = take_trailers(buffer)? else { return Ok(Piece::NeedsMore) };
+                    let Some(trailers) = take_trailers(buffer)? else {
+                        return Ok(Piece::NeedsMore);
+                    };
                     *self = Self::Ended;
-                    return Ok(if trailers.is_empty() { Piece::End } else { Piece::Trailers(trailers) });
+                    return Ok(if trailers.is_empty() {
+                        Piece::End
+                    } else {
+                        Piece::Trailers(trailers)
+                    });
                 }
             }
         }
@@ -79,9 +89,13 @@ fn take(buffer: &mut BytesMut, left: u64) -> (Piece, u64) {
 }
 
 fn take_size_line(buffer: &mut BytesMut) -> Result<Option<u64>, Malformed> {
-    let window = &buffer[..buffer.len().min(LONGEST_SIZE_LINE)];
+    let window = &buffer[..buffer.len().min(MAX_SIZE_LINE_LENGTH)];
     let Some(end) = window.iter().position(|byte| *byte == b'\n') else {
-        return if window.len() < LONGEST_SIZE_LINE { Ok(None) } else { Err(Malformed::LongChunkLine) };
+        return if window.len() < MAX_SIZE_LINE_LENGTH {
+            Ok(None)
+        } else {
+            Err(Malformed::LongChunkLine)
+        };
     };
     // httparse would take a line without digits for the last chunk.
     match httparse::parse_chunk_size(&window[..=end]) {
@@ -99,16 +113,25 @@ fn take_trailers(buffer: &mut BytesMut) -> Result<Option<HeaderMap>, Malformed> 
         buffer.advance(2);
         return Ok(Some(trailers));
     }
-    let window = &buffer[..buffer.len().min(LONGEST_TRAILERS)];
-    let mut lines = vec![httparse::EMPTY_HEADER; MOST_HEADERS];
+    let window = &buffer[..buffer.len().min(MAX_TRAILERS_LENGTH)];
+    let mut lines = vec![httparse::EMPTY_HEADER; MAX_HEADERS];
     let httparse::Status::Complete((length, lines)) = httparse::parse_headers(window, &mut lines)? else {
-        return if window.len() < LONGEST_TRAILERS { Ok(None) } else { Err(Malformed::LongChunkLine) };
+        return if window.len() < MAX_TRAILERS_LENGTH {
+            Ok(None)
+        } else {
+            Err(Malformed::LongChunkLine)
+        };
     };
-    if window[..length].split_inclusive(|byte| *byte == b'\n').any(|line| !line.ends_with(b"\r\n")) {
+    if window[..length]
+        .split_inclusive(|byte| *byte == b'\n')
+        .any(|line| !line.ends_with(b"\r\n"))
+    {
         return Err(Malformed::Chunk);
     }
     for httparse::Header { name, value } in lines {
-        let line = HeaderName::from_bytes(name.as_bytes()).ok().zip(HeaderValue::from_bytes(value).ok());
+        let line = HeaderName::from_bytes(name.as_bytes())
+            .ok()
+            .zip(HeaderValue::from_bytes(value).ok());
         let (name, value) = line.ok_or(Malformed::Chunk)?;
         trailers.append(name, value);
     }

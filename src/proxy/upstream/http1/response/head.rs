@@ -10,12 +10,12 @@ use hyper::ext::ReasonPhrase;
 use smallvec::SmallVec;
 
 use super::{Framing, Malformed};
-use crate::model::request_headers::says_close;
+use crate::base::headers::says_close;
 
-/// With the interim responses before it.
-pub const LARGEST_HEAD: usize = 256 << 10;
-/// In a request or a response. hyper allocates room for this many with each request.
-pub const MOST_HEADERS: usize = 256;
+/// The largest head of a response, with the interim responses before it.
+pub const MAX_HEAD_SIZE: usize = 256 << 10;
+/// The most headers in a request or a response. hyper allocates room for this many with each request.
+pub const MAX_HEADERS: usize = 256;
 
 pub struct Head {
     pub parts: Parts,
@@ -41,7 +41,10 @@ struct Hop {
 
 impl HeadReader {
     pub fn new(answers_head: bool) -> Self {
-        Self { answers_head, ..Self::default() }
+        Self {
+            answers_head,
+            ..Self::default()
+        }
     }
 
     /// Takes the final response's head off the buffer, once all of it is there. With `hidden`, the headers that nearly
@@ -49,7 +52,10 @@ impl HeadReader {
     pub fn read(&mut self, buffer: &mut BytesMut, hidden: Option<&[HeaderName]>) -> Result<Option<Head>, Malformed> {
         loop {
             let blank = buffer.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
-            let blank = buffer[..blank].iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+            let blank = buffer[..blank]
+                .iter()
+                .rposition(|byte| *byte == b'\n')
+                .map_or(0, |at| at + 1);
             if buffer[..blank].windows(2).any(|pair| pair == b"\r\r") {
                 return Err(httparse::Error::NewLine.into());
             }
@@ -58,12 +64,19 @@ impl HeadReader {
             // Parsing only when a line has ended keeps a trickle of bytes from costing its square.
             let searched = std::mem::take(&mut self.searched).saturating_sub(blank);
             let (before, is_worth_parsing) = (buffer.len(), searched == 0 || buffer[searched..].contains(&b'\n'));
-            let head = if is_worth_parsing { self.parse(buffer, hidden)? } else { None };
+            let head = if is_worth_parsing {
+                self.parse(buffer, hidden)?
+            } else {
+                None
+            };
             self.skipped += before - buffer.len();
             match head {
-                None if self.skipped + before >= LARGEST_HEAD => return Err(Malformed::TooLarge),
-                _ if self.skipped > LARGEST_HEAD => return Err(Malformed::TooLarge),
-                Some(Head { parts: Parts { status, .. }, .. }) if status.is_informational() && status != 101 => {}
+                None if self.skipped + before >= MAX_HEAD_SIZE => return Err(Malformed::TooLarge),
+                _ if self.skipped > MAX_HEAD_SIZE => return Err(Malformed::TooLarge),
+                Some(Head {
+                    parts: Parts { status, .. },
+                    ..
+                }) if status.is_informational() && status != 101 => {}
                 Some(head) => return Ok(Some(head)),
                 None => {
                     self.searched = before;
@@ -74,7 +87,7 @@ impl HeadReader {
     }
 
     fn parse(&self, buffer: &mut BytesMut, hidden: Option<&[HeaderName]>) -> Result<Option<Head>, Malformed> {
-        let mut lines = [const { MaybeUninit::uninit() }; MOST_HEADERS];
+        let mut lines = [const { MaybeUninit::uninit() }; MAX_HEADERS];
         let mut parsed = httparse::Response::new(&mut []);
         let config = httparse::ParserConfig::default();
         let httparse::Status::Complete(length) =
@@ -84,8 +97,13 @@ impl HeadReader {
         };
         let (mut parts, ()) = Response::new(()).into_parts();
         parts.status = StatusCode::from_u16(parsed.code.unwrap_or(0)).map_err(|_| httparse::Error::Status)?;
-        if let Some(reason) = parsed.reason.filter(|reason| Some(*reason) != parts.status.canonical_reason()) {
-            parts.extensions.insert(ReasonPhrase::try_from(reason.as_bytes()).map_err(|_| httparse::Error::Status)?);
+        if let Some(reason) = parsed
+            .reason
+            .filter(|reason| Some(*reason) != parts.status.canonical_reason())
+        {
+            parts
+                .extensions
+                .insert(ReasonPhrase::try_from(reason.as_bytes()).map_err(|_| httparse::Error::Status)?);
         }
         let is_http11 = parsed.version == Some(1);
 
@@ -107,9 +125,17 @@ impl HeadReader {
             parts.headers.append(name, value);
         }
         let has_body = !self.answers_head && !matches!(parts.status.as_u16(), 100..=199 | 204 | 304);
-        let framing = if has_body { hop.framing.unwrap_or(Framing::UntilClose) } else { Framing::Ended };
+        let framing = if has_body {
+            hop.framing.unwrap_or(Framing::UntilClose)
+        } else {
+            Framing::Ended
+        };
         let keeps_alive = is_http11 && !hop.closes && framing != Framing::UntilClose && parts.status != 101;
-        Ok(Some(Head { parts, framing, keeps_alive }))
+        Ok(Some(Head {
+            parts,
+            framing,
+            keeps_alive,
+        }))
     }
 }
 
@@ -122,7 +148,11 @@ impl Hop {
         let framing = if name == header::CONTENT_LENGTH {
             length(value).map(Framing::of_length)
         } else if name == header::TRANSFER_ENCODING {
-            (is_http11 && value.eq_ignore_ascii_case(b"chunked")).then_some(Framing::ChunkSize)
+            if is_http11 && value.eq_ignore_ascii_case(b"chunked") {
+                Some(Framing::ChunkSize)
+            } else {
+                None
+            }
         } else {
             self.closes |= name == header::CONNECTION && says_close(value);
             return Ok(());
@@ -135,6 +165,8 @@ impl Hop {
 }
 
 fn length(digits: &[u8]) -> Option<u64> {
-    let digits = std::str::from_utf8(digits).ok().filter(|text| text.starts_with(|first: char| first.is_ascii_digit()));
+    let digits = std::str::from_utf8(digits)
+        .ok()
+        .filter(|text| text.starts_with(|first: char| first.is_ascii_digit()));
     digits?.parse::<i64>().ok()?.try_into().ok()
 }

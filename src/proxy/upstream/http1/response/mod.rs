@@ -9,7 +9,7 @@ pub mod oracle;
 mod tests;
 
 pub use body::{Framing, Piece};
-pub use head::{HeadReader, LARGEST_HEAD, MOST_HEADERS};
+pub use head::{HeadReader, MAX_HEAD_SIZE, MAX_HEADERS};
 
 /// Why a response is refused.
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -10,7 +10,7 @@ use http_body_util::{BodyExt, Empty};
 use hyper::ext::ReasonPhrase;
 use hyper::rt::{Read, ReadBufCursor, Write};
 
-use super::{Framing, HeadReader, MOST_HEADERS, Malformed, Piece};
+use super::{Framing, HeadReader, MAX_HEADERS, Malformed, Piece};
 
 #[derive(Debug, PartialEq)]
 pub struct Whole {
@@ -45,7 +45,13 @@ pub fn ours(wire: &[u8], answers_head: bool, step: usize) -> Result<Option<Whole
         }
     }
     let reason = head.parts.extensions.remove();
-    Ok(Some(Whole { status: head.parts.status, reason, headers: head.parts.headers, body, trailers }))
+    Ok(Some(Whole {
+        status: head.parts.status,
+        reason,
+        headers: head.parts.headers,
+        body,
+        trailers,
+    }))
 }
 
 /// A backend that answers once it has been asked, and then closes.
@@ -82,9 +88,12 @@ impl Write for Backend {
 
 fn hypers(wire: &[u8], answers_head: bool) -> Option<Whole> {
     let exchange = async {
-        let backend = Backend { wire: Bytes::copy_from_slice(wire), was_asked: false };
+        let backend = Backend {
+            wire: Bytes::copy_from_slice(wire),
+            was_asked: false,
+        };
         let mut builder = hyper::client::conn::http1::Builder::new();
-        let (mut sender, connection) = builder.max_headers(MOST_HEADERS).handshake(backend).await.ok()?;
+        let (mut sender, connection) = builder.max_headers(MAX_HEADERS).handshake(backend).await.ok()?;
         let method = if answers_head { Method::HEAD } else { Method::GET };
         let response = sender.send_request(Request::builder().method(method).body(Empty::<Bytes>::new()).ok()?);
         let whole = async move {
@@ -92,7 +101,13 @@ fn hypers(wire: &[u8], answers_head: bool) -> Option<Whole> {
             let body = body.collect().await.ok()?;
             let (reason, trailers) = (head.extensions.remove(), body.trailers().cloned());
             drop(sender);
-            Some(Whole { status: head.status, reason, headers: head.headers, body: body.to_bytes().into(), trailers })
+            Some(Whole {
+                status: head.status,
+                reason,
+                headers: head.headers,
+                body: body.to_bytes().into(),
+                trailers,
+            })
         };
         futures::future::join(whole, connection).await.0
     };
@@ -109,7 +124,11 @@ pub fn compare(wire: &[u8], answers_head: bool, step: usize) -> bool {
     let text = wire.escape_ascii();
     let (at_once, hypers) = (ours(wire, answers_head, wire.len().max(1)), hypers(wire, answers_head));
     let in_pieces = ours(wire, answers_head, step).ok().flatten();
-    assert_eq!(at_once.as_ref().ok().and_then(Option::as_ref), in_pieces.as_ref(), "in pieces of {step}: {text}");
+    assert_eq!(
+        at_once.as_ref().ok().and_then(Option::as_ref),
+        in_pieces.as_ref(),
+        "in pieces of {step}: {text}"
+    );
     // hyper takes any number of zeros before a chunk's size, and httparse 16 digits in all.
     let has_long_size = || wire.windows(17).any(|digits| digits.iter().all(u8::is_ascii_hexdigit));
     match at_once {

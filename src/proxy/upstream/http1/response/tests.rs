@@ -1,7 +1,7 @@
 use bytes::BytesMut;
 
 use super::oracle::{compare, ours};
-use super::{HeadReader, LARGEST_HEAD, Malformed};
+use super::{HeadReader, MAX_HEAD_SIZE, Malformed};
 
 const RESPONSES: [&str; 8] = [
     "HTTP/1.1 200 OK\r\nContent-Length: 5\r\nSet-Cookie: a\r\nX-Empty:\r\nSet-Cookie: b\r\n\r\nhello",
@@ -39,13 +39,20 @@ fn a_damaged_response_reads_as_it_does_with_hyper() {
         for _ in 0..random.usize(1..=3) {
             let start = random.usize(..=wire.len());
             let end = (start + random.usize(..3)).min(wire.len());
-            let insert = if random.bool() { INSERTS[random.usize(..INSERTS.len())] } else { "" };
+            let insert = if random.bool() {
+                INSERTS[random.usize(..INSERTS.len())]
+            } else {
+                ""
+            };
             wire.splice(start..end, insert.bytes());
         }
         compare(&wire, random.u8(..8) == 0, random.usize(1..20))
     };
     let taken = (0..10_000).filter(|_| damaged()).count();
-    assert!((2_000..8_000).contains(&taken), "{taken} were taken, so one outcome is hardly tried");
+    assert!(
+        (2_000..8_000).contains(&taken),
+        "{taken} were taken, so one outcome is hardly tried"
+    );
 }
 
 #[test]
@@ -70,8 +77,12 @@ fn doubtful_framing_is_refused_as_by_nginx() {
 
 #[test]
 fn a_head_without_end_is_refused_at_the_limit() {
-    let in_one_line = format!("HTTP/1.1 200 OK\r\nX: {}", "a".repeat(LARGEST_HEAD));
-    for wire in [in_one_line, "\r\n".repeat(LARGEST_HEAD), "HTTP/1.1 100 Continue\r\n\r\n".repeat(LARGEST_HEAD / 16)] {
+    let in_one_line = format!("HTTP/1.1 200 OK\r\nX: {}", "a".repeat(MAX_HEAD_SIZE));
+    for wire in [
+        in_one_line,
+        "\r\n".repeat(MAX_HEAD_SIZE),
+        "HTTP/1.1 100 Continue\r\n\r\n".repeat(MAX_HEAD_SIZE / 16),
+    ] {
         assert_eq!(ours(wire.as_bytes(), false, 100), Err(Malformed::TooLarge));
     }
 }
@@ -82,7 +93,10 @@ fn only_a_framed_http11_response_keeps_its_connection() {
         ("1.1 200 OK\r\nContent-Length: 0", true),
         ("1.1 204 No Content", true),
         ("1.1 200 OK", false),
-        ("1.1 200 OK\r\nContent-Length: 0\r\nConnection: x, Close\r\nConnection: keep-alive", false),
+        (
+            "1.1 200 OK\r\nContent-Length: 0\r\nConnection: x, Close\r\nConnection: keep-alive",
+            false,
+        ),
         ("1.0 200 OK\r\nContent-Length: 0\r\nConnection: keep-alive", false),
         ("1.1 101 Switching Protocols", false),
     ] {

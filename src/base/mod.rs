@@ -1,0 +1,13 @@
+//! Small parts that every layer uses: names of objects, diagnostics, paths, headers, regexes and containers.
+
+pub mod attached;
+pub mod diagnostic;
+pub mod headers;
+pub mod index;
+pub mod key;
+pub mod object;
+pub mod path;
+pub mod pattern;
+pub mod prefixes;
+pub mod ranges;
+pub mod sharded;

@@ -1,0 +1,11 @@
+//! The groups of flags that commands share.
+
+pub mod compile;
+pub mod connection;
+pub mod input;
+pub mod listen;
+pub mod nginx;
+pub mod operator;
+pub mod run;
+pub mod telemetry;
+pub mod values;

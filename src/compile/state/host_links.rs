@@ -1,0 +1,17 @@
+//! What hosts have to do with each other.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::ingress::hosts::canaries::Pairing;
+use crate::model::backend::BackendKey;
+
+/// What each host has put outside itself, so that it can be taken back when the host is built again.
+#[derive(Default)]
+pub struct HostLinks {
+    /// The canaries of each host, and the same by main backend.
+    pub pairings: HashMap<String, Vec<Pairing>>,
+    pub canaries: BTreeMap<BackendKey, BTreeSet<(String, Pairing)>>,
+    /// The name that redirects to each host that has one.
+    pub www_names: HashMap<String, Arc<str>>,
+}

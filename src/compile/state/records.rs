@@ -1,0 +1,188 @@
+//! What an install keeps in the cluster so that all its replicas decide alike: each namespace's claims on hosts, and the
+//! version before each refused edit. Each record is a ConfigMap in the install's namespace, where tenants cannot write.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Write;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::api::ObjectMeta;
+use sha1::{Digest, Sha1};
+
+use crate::base::key::Key;
+
+const INSTALL_LABEL: &str = "tidegate.dev/install";
+
+const KIND_LABEL: &str = "tidegate.dev/record";
+
+/// The most text in a record of claims. A ConfigMap holds 1 MiB.
+const MAX_HOST_BYTES: usize = 1_000_000;
+
+/// The hosts of one namespace. One that no Ingress uses has the time at which its claim ends.
+pub type ClaimedHosts = BTreeMap<String, Option<Timestamp>>;
+
+/// Says what a record is about.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum RecordId {
+    /// The claims of this namespace.
+    Claims(String),
+    /// The version of this Ingress before a refused edit.
+    Version(Key),
+}
+
+/// Where one install keeps its records.
+#[derive(Clone, Debug)]
+pub struct Registry {
+    pub namespace: String,
+    /// The name of its election Lease, which tells two installs in one namespace apart.
+    pub install: String,
+}
+
+/// A write or a deletion that brings a record in the cluster up to date.
+pub enum RecordChange {
+    Write(Box<ConfigMap>),
+    Delete(String),
+}
+
+impl Registry {
+    /// The label selector of its records.
+    pub fn selector(&self) -> String {
+        format!("{INSTALL_LABEL}={}", self.digest(""))
+    }
+
+    fn digest(&self, name: &str) -> String {
+        hex::encode(&Sha1::digest([&self.install, name].join("\0"))[..8])
+    }
+
+    /// The name of a record's ConfigMap.
+    pub fn name(&self, id: &RecordId) -> String {
+        match id {
+            RecordId::Claims(namespace) => format!("tidegate-hosts.{namespace}.{}", self.digest("")),
+            RecordId::Version(key) => format!("tidegate-version.{}.{}", key.namespace, self.digest(&key.name)),
+        }
+    }
+
+    pub fn config_map(&self, id: &RecordId, data: BTreeMap<String, String>) -> Box<ConfigMap> {
+        let kind = if matches!(id, RecordId::Claims(_)) {
+            "hosts"
+        } else {
+            "version"
+        };
+        let labels = [
+            (INSTALL_LABEL.into(), self.digest("")),
+            (KIND_LABEL.into(), kind.into()),
+        ]
+        .into();
+        let metadata = ObjectMeta {
+            namespace: Some(self.namespace.clone()),
+            name: Some(self.name(id)),
+            labels: Some(labels),
+            ..ObjectMeta::default()
+        };
+        Box::new(ConfigMap {
+            metadata,
+            data: Some(data),
+            ..ConfigMap::default()
+        })
+    }
+}
+
+/// The records that the cluster has.
+#[derive(Default)]
+pub struct Records {
+    /// What each record is about, by the name of its ConfigMap.
+    pub ids: HashMap<String, RecordId>,
+    pub claims: HashMap<String, ClaimedHosts>,
+    pub versions: HashMap<Key, Arc<Ingress>>,
+}
+
+impl Records {
+    pub fn claims(&self, namespace: &str) -> Option<&ClaimedHosts> {
+        self.claims.get(namespace)
+    }
+
+    pub fn version(&self, key: &Key) -> Option<&Arc<Ingress>> {
+        self.versions.get(key)
+    }
+}
+
+/// The contents of a record.
+pub enum Record {
+    Claims(String, ClaimedHosts),
+    Version(Box<Ingress>),
+}
+
+impl Record {
+    /// Parses a record. It returns `None` for one that is malformed, or of a kind that this version does not know.
+    pub fn read(map: &ConfigMap) -> Option<Self> {
+        let data = map.data.as_ref()?;
+        match map.metadata.labels.as_ref()?.get(KIND_LABEL)?.as_str() {
+            "hosts" => Some(Self::Claims(
+                data.get("namespace")?.clone(),
+                read_hosts(data.get("hosts")?),
+            )),
+            "version" => serde_json::from_str(data.get("ingress")?).ok().map(Self::Version),
+            _ => None,
+        }
+    }
+}
+
+/// Parses the text that `write_hosts` makes.
+pub fn read_hosts(text: &str) -> ClaimedHosts {
+    let claim = |line: &str| {
+        let mut words = line.split_whitespace();
+        Some((words.next()?.to_owned(), words.next().and_then(|end| end.parse().ok())))
+    };
+    text.lines().filter_map(claim).collect()
+}
+
+/// Writes one host on each line, with the end of its claim if it has one. Those in use come first, in case not all fit.
+pub fn write_hosts(namespace: &str, hosts: &ClaimedHosts) -> String {
+    let (in_use, ending): (Vec<_>, Vec<_>) = hosts.iter().partition(|(_, end)| end.is_none());
+    let mut text = String::new();
+    for (host, end) in in_use.into_iter().chain(ending) {
+        if text.len() + host.len() > MAX_HOST_BYTES {
+            tracing::warn!(
+                namespace,
+                "its hosts do not fit in one record, so the claims on some end with a restart"
+            );
+            break;
+        }
+        // Writing to a String cannot fail.
+        let _ = match end {
+            Some(end) => writeln!(text, "{host} {end}"),
+            None => writeln!(text, "{host}"),
+        };
+    }
+    text
+}
+
+/// Writes an Ingress as JSON, with only what reading it looks at.
+pub fn write_version(ingress: &Ingress) -> Option<String> {
+    let ObjectMeta {
+        namespace,
+        name,
+        uid,
+        resource_version,
+        creation_timestamp,
+        annotations,
+        ..
+    } = ingress.metadata.clone();
+    let metadata = ObjectMeta {
+        namespace,
+        name,
+        uid,
+        resource_version,
+        creation_timestamp,
+        annotations,
+        ..ObjectMeta::default()
+    };
+    serde_json::to_string(&Ingress {
+        metadata,
+        spec: ingress.spec.clone(),
+        status: None,
+    })
+    .ok()
+}

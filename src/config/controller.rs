@@ -1,0 +1,205 @@
+//! Turns the controller's own `ProxyConfig` into the parts of the model that belong to no Ingress.
+
+use std::sync::Arc;
+
+use super::environment::Environment;
+use super::profile::Profile;
+use super::snippets::GlobalSnippets;
+use super::{addresses, error_pages, firewall, headers, routes, streams, telemetry};
+use crate::base::diagnostic::{Diagnostic, Severity};
+use crate::model::backend::BackendKey;
+use crate::model::global::{Downstream, Global, PoolLimits};
+use crate::model::hosts::router::{Location, Matcher};
+use crate::model::reason::Reason;
+use crate::model::route::proxying::{Destination, Proxying};
+use crate::model::route::response_headers::ResponseHeaders;
+use crate::model::route::steps::Step;
+use crate::model::route::{Origin, Route};
+use crate::model::streams::StreamService;
+use crate::model::tls::{Sessions, TlsPolicy};
+use crate::settings::table::clients::*;
+use crate::settings::table::controller::WORKER_SHUTDOWN_TIMEOUT;
+use crate::settings::table::extensions::USE_GEOIP2;
+use crate::settings::table::tls::*;
+use crate::settings::table::upstream::*;
+use crate::settings::{Settings, Values};
+use crate::snippet::Group;
+
+/// The bytes that nginx reckons for one TLS session in its cache.
+const SESSION_SIZE: u64 = 256;
+
+/// Everything that follows from the controller's own `ProxyConfig`.
+pub struct ControllerConfig {
+    pub profile: Arc<Profile>,
+    pub global: Arc<Global>,
+    pub tls: Arc<TlsPolicy>,
+    pub stream_services: Vec<Arc<StreamService>>,
+    /// The base route that every host starts from.
+    pub host_base: Arc<Route>,
+    pub default_backend: Option<BackendKey>,
+    /// The catch-all host's `/`, unless an Ingress takes it.
+    pub default_route: Arc<Route>,
+    /// The location that answers the load balancers which probe the traffic ports.
+    pub health_check: Location,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl ControllerConfig {
+    pub fn new(fields: Values, environment: &Environment) -> Self {
+        let profile = Arc::new(Profile::new(fields, environment));
+        let settings = profile.settings();
+        let mut warnings = Vec::new();
+        headers::check_allowed_names(settings, &mut warnings);
+        warnings.extend(profile.snippets.diagnostics.iter().cloned());
+        let base = base_route(&profile, &mut warnings);
+        let default_backend = error_pages::global_backend(settings);
+        Self {
+            global: Arc::new(global(&profile, &mut warnings)),
+            tls: Arc::new(tls_policy(settings)),
+            stream_services: streams::stream_services(settings),
+            default_route: Arc::new(default_route(&profile, &base, default_backend.as_ref())),
+            health_check: health_check(&base, &environment.health_check_path),
+            host_base: Arc::new(Route {
+                script: addresses::block_agents_and_referers(settings),
+                ..base
+            }),
+            default_backend,
+            warnings,
+            profile,
+        }
+    }
+
+    /// Lists each backend that the `ProxyConfig` names, with the field that names it.
+    pub fn backends(&self) -> impl Iterator<Item = (&str, &BackendKey)> {
+        let of_streams = self
+            .stream_services
+            .iter()
+            .map(|service| (&*service.subject, &service.backend));
+        self.default_backend
+            .iter()
+            .map(|key| ("spec.defaultBackendService", key))
+            .chain(of_streams)
+    }
+}
+
+/// Makes the route that every host, and every route of the proxy's own, starts from.
+fn base_route(profile: &Profile, warnings: &mut Vec<Diagnostic>) -> Route {
+    let settings = profile.settings();
+    // A host's base is never proxied. This is what the locations of its snippets start from.
+    let mut proxying = routes::nginx_proxying(profile, Destination::default(), Proxying::as_nginx().headers);
+    proxying.intercept_errors = error_pages::intercepts(settings);
+    let mut base = Route {
+        error_pages: error_pages::pages(settings, profile, None),
+        firewall: firewall::global(&profile.fields, &profile.environment, warnings),
+        proxying: Some(proxying),
+        ..routes::bare_route(profile)
+    };
+    profile.snippets.http.apply(&mut base, &[]);
+    base
+}
+
+/// Makes the route to the global default backend, for the requests that no Ingress takes.
+fn default_route(profile: &Profile, base: &Route, backend: Option<&BackendKey>) -> Route {
+    let settings = profile.settings();
+    let mut route = Route {
+        origin: Some(Arc::new(Origin {
+            path: "/".into(),
+            ..Origin::default()
+        })),
+        proxying: Some(Proxying {
+            destination: Destination::DefaultBackend(backend.into_iter().cloned().collect()),
+            intercept_errors: error_pages::intercepts(settings),
+            ..routes::proxying(settings, profile)
+        }),
+        response_headers: ResponseHeaders {
+            hsts: profile.response_headers.hsts.clone(),
+            ..base.response_headers.clone()
+        },
+        observation: telemetry::route(&settings, true),
+        ..base.clone()
+    };
+    profile.snippets.server.hand_down(&mut route, &Group::IN_TEMPLATE);
+    profile.snippets.location.apply(&mut route, &Group::IN_TEMPLATE);
+    route.script.extend_from_slice(profile.snippets.location.script());
+    route
+}
+
+fn health_check(base: &Route, path: &str) -> Location {
+    let mut route = Route {
+        script: vec![Step::reply(Reason::HealthCheck)],
+        firewall: None,
+        proxying: None,
+        ..base.clone()
+    };
+    route.observation.without_access_log();
+    Location::new(Matcher::Prefix(path.into()), Arc::new(route))
+}
+
+fn tls_policy(settings: Settings<'_>) -> TlsPolicy {
+    let cache_size = if settings.value(&SSL_SESSION_CACHE) {
+        settings.value(&SSL_SESSION_CACHE_SIZE)
+    } else {
+        0
+    };
+    TlsPolicy {
+        versions: settings.value(&SSL_PROTOCOLS),
+        http2: settings.value(&USE_HTTP2),
+        ciphers: settings.value(&SSL_CIPHERS),
+        prefer_server_ciphers: true,
+        staple: settings.value(&ENABLE_OCSP),
+        groups: settings.value(&SSL_ECDH_CURVE),
+        sessions: Sessions {
+            cache: (cache_size / SESSION_SIZE) as usize,
+            tickets: settings.value(&SSL_SESSION_TICKETS),
+            lifetime: settings.value(&SSL_SESSION_TIMEOUT),
+        },
+        ..TlsPolicy::default()
+    }
+}
+
+fn global(profile: &Profile, warnings: &mut Vec<Diagnostic>) -> Global {
+    let settings = profile.settings();
+    Global {
+        downstream: Downstream {
+            header_timeout: settings.value(&CLIENT_HEADER_TIMEOUT),
+            send_timeout: settings.value(&SEND_TIMEOUT),
+            idle_timeout: settings.value(&KEEP_ALIVE),
+            requests_per_connection: settings.value(&KEEP_ALIVE_REQUESTS),
+            header_limits: settings.value(&LARGE_CLIENT_HEADER_BUFFERS),
+            http2: settings.value(&USE_HTTP2),
+            preserve_header_case: settings.value(&PRESERVE_HEADER_CASE),
+            http2_streams: settings.value(&HTTP2_MAX_CONCURRENT_STREAMS) as u32,
+            drop_invalid_headers: settings.value(&IGNORE_INVALID_HEADERS),
+            underscores_are_valid: settings.value(&ENABLE_UNDERSCORES_IN_HEADERS),
+        },
+        maps: profile.snippets.definitions.maps.clone(),
+        geoip: if settings.value(&USE_GEOIP2) {
+            Some(profile.environment.geoip.clone())
+        } else {
+            None
+        },
+        trust: addresses::trust(settings, warnings),
+        pool: PoolLimits {
+            idle_connections: settings.value(&UPSTREAM_KEEPALIVE_CONNECTIONS) as usize,
+            idle_timeout: settings.value(&UPSTREAM_KEEPALIVE_TIMEOUT),
+            lifetime: settings.value(&UPSTREAM_KEEPALIVE_TIME),
+            requests: settings.value(&UPSTREAM_KEEPALIVE_REQUESTS),
+        },
+        generate_request_id: settings.value(&GENERATE_REQUEST_ID),
+        resolve_ipv6: !settings.value(&DISABLE_IPV6_DNS),
+        denied_upstreams: settings.value(&DENIED_UPSTREAM_CIDRS).into(),
+        drain_timeout: settings.value(&WORKER_SHUTDOWN_TIMEOUT),
+        observation: telemetry::global(&settings, warnings),
+        streams: streams::global(settings),
+    }
+}
+
+/// Finds the faults that keep a spec from being accepted even though each of its fields is valid.
+pub fn problems(fields: &Values, environment: &Environment) -> Vec<Diagnostic> {
+    let mut findings = GlobalSnippets::new(fields, environment).diagnostics;
+    firewall::global(fields, environment, &mut findings);
+    findings
+        .into_iter()
+        .filter(|each| each.severity != Severity::Warning)
+        .collect()
+}

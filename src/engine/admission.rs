@@ -1,0 +1,194 @@
+//! What nginx does while it reads a request: it finds the host, and refuses what is malformed or lacks a certificate.
+
+use std::borrow::Cow;
+
+use http::uri::Authority;
+use http::{HeaderName, HeaderValue, Method, Version, header};
+
+use super::exchange::Exchange;
+use super::local_reply::LocalReply;
+use crate::base::headers::{header_value, without_port};
+use crate::base::path::normalise;
+use crate::model::global::Downstream;
+use crate::model::hosts::aliases::Alias;
+use crate::model::reason::Reason;
+use crate::model::route::proxying::Destination;
+use crate::script::variable::Variable;
+
+impl Exchange {
+    /// Refuses what nginx refuses while reading a request, and finds the host. `authority` is that of an absolute
+    /// target or of HTTP/2.
+    pub(super) fn admit(&mut self, authority: Option<&Authority>) -> Result<(), LocalReply> {
+        let downstream = self.snapshot.global.downstream;
+        self.find_host(authority)?;
+        self.check_head(&downstream)?;
+        if self.connection.lacks_tls {
+            return Err(Reason::PlainHttpOnHttpsPort.into());
+        }
+        if self.method == Method::TRACE || self.method == Method::CONNECT {
+            return Err(Reason::MethodNotAllowed.into());
+        }
+        if let Cow::Owned(path) = normalise(self.target.path().as_bytes()).map_err(|_| Reason::MalformedRequest)? {
+            self.path = Some(path);
+        }
+        self.check_framing()?;
+        self.check_client_certificate()
+    }
+
+    fn check_client_certificate(&self) -> Result<(), LocalReply> {
+        let Some((auth, handshake)) = self.host.tls.client_auth.as_ref().zip(self.connection.tls.as_ref()) else {
+            return Ok(());
+        };
+        // A handshake for another name, or from before the host had this policy, did not ask for the right certificate.
+        if handshake
+            .server_name
+            .as_ref()
+            .is_some_and(|name| *name != self.hostname || handshake.client.is_none())
+        {
+            return Err(Reason::MisdirectedRequest.into());
+        }
+        match self.client_verdict() {
+            None if auth.required => Err(Reason::ClientCertificateMissing.into()),
+            Some(Err(rejection)) if !auth.forgives(rejection) => Err(Reason::ClientCertificateRefused.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the request is about to go upstream although nobody checked the certificate that its host requires.
+    /// Ask once the backend is chosen and the other guards have passed, so that their answers stay.
+    pub(super) fn skips_client_certificate(&self) -> bool {
+        let is_required = self.host.tls.client_auth.as_ref().is_some_and(|auth| auth.required);
+        if !is_required || self.is_waived() {
+            return false;
+        }
+        let goes_upstream = self.route.proxying.as_ref().is_some_and(|proxying| {
+            self.backend.is_some() || !matches!(proxying.destination, Destination::DefaultBackend(_))
+        });
+        let is_unchecked = match (&self.connection.tls, self.error_status) {
+            // What a load balancer says of the scheme proves no certificate.
+            (None, _) => true,
+            // Admitted, or on its way to the page for a bad or missing certificate.
+            (Some(_), None | Some(495 | 496)) => false,
+            // An `error_page` can take up a request that was refused before its certificate was looked at.
+            (Some(_), Some(_)) => self.check_client_certificate().is_err(),
+        };
+        goes_upstream && is_unchecked
+    }
+
+    /// The backend gets the path as it was typed, and could read `/admin/..%2f.well-known/` as one under `/admin/`.
+    /// So a waiver holds only for a path that needs no normalising, or for an error page.
+    fn is_waived(&self) -> bool {
+        let typed = self.target.path().as_bytes();
+        let is_plain = || normalise(typed).is_ok_and(|path| *path == *typed);
+        self.route.access.waives_certificate && (self.error_status.is_some() || is_plain())
+    }
+
+    fn check_head(&mut self, downstream: &Downstream) -> Result<(), LocalReply> {
+        let limits = self.route.header_limits.unwrap_or(downstream.header_limits);
+        let mut size = self.method.as_str().len() + self.target.as_str().len() + "  HTTP/1.1\r\n".len();
+        if size > limits.line {
+            return Err(Reason::TargetTooLong.into());
+        }
+        let is_valid =
+            |b: u8| b.is_ascii_alphanumeric() || b == b'-' || (b == b'_' && downstream.underscores_are_valid);
+        let mut invalid: Vec<HeaderName> = Vec::new();
+        for (name, value) in &self.headers {
+            let line = name.as_str().len() + value.len() + ": \r\n".len();
+            size += line;
+            if line > limits.line || size > limits.total {
+                return Err(Reason::HeadersTooLarge.into());
+            }
+            if downstream.drop_invalid_headers && !name.as_str().bytes().all(is_valid) {
+                invalid.push(name.clone());
+            }
+        }
+        for name in invalid {
+            self.headers.remove(name);
+        }
+        self.request_bytes = size as u64 + 2;
+        let is_method = self
+            .method
+            .as_str()
+            .bytes()
+            .all(|b| b.is_ascii_uppercase() || b == b'_' || b == b'-');
+        if is_method {
+            Ok(())
+        } else {
+            Err(Reason::MalformedRequest.into())
+        }
+    }
+
+    fn find_host(&mut self, authority: Option<&Authority>) -> Result<(), LocalReply> {
+        let mut hosts = self.headers.get_all(header::HOST).into_iter();
+        let given = hosts.next();
+        if hosts.next().is_some() || (given.is_none() && self.version == Version::HTTP_11) {
+            return Err(Reason::MalformedRequest.into());
+        }
+        if let Some(given) = given {
+            self.hostname = hostname(given.as_bytes()).ok_or(Reason::MalformedRequest)?;
+        }
+        if let Some(authority) = authority {
+            // The backend must see the name that the request was routed and guarded by.
+            self.hostname = hostname(authority.as_str().as_bytes()).ok_or(Reason::MalformedRequest)?;
+            self.headers.insert(
+                header::HOST,
+                HeaderValue::from_str(authority.as_str()).map_err(|_| Reason::MalformedRequest)?,
+            );
+        }
+        self.host = self.hosts().host(&self.hostname).clone();
+        self.route = self.host.base.clone();
+        if *self.host.name != self.hostname {
+            self.capture_host()?;
+        }
+        Ok(())
+    }
+
+    /// ingress-nginx writes a wildcard host as a regex whose first label is `$subdomain`. An alias may have groups too.
+    fn capture_host(&mut self) -> Result<(), LocalReply> {
+        let (host, name) = (self.host.clone(), self.hostname.clone());
+        if let Some(label) = host.name.strip_prefix('*').and_then(|parent| name.strip_suffix(parent)) {
+            self.assign(&Variable::Custom("subdomain".into()), label.into());
+            return Ok(());
+        }
+        for alias in &host.aliases {
+            if let Alias::Regex(pattern) = alias
+                && self.capture(pattern, name.as_bytes())?
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_framing(&mut self) -> Result<(), LocalReply> {
+        let mut codings = self.headers.get_all(header::TRANSFER_ENCODING).into_iter();
+        match (codings.next(), codings.next()) {
+            (Some(_), Some(_)) => return Err(Reason::MalformedRequest.into()),
+            (Some(coding), None) if !coding.as_bytes().eq_ignore_ascii_case(b"chunked") => {
+                return Err(Reason::UnknownTransferCoding.into());
+            }
+            _ => {}
+        }
+        // Given two, a guard could read one and the backend the other.
+        if self.headers.get_all(header::AUTHORIZATION).into_iter().nth(1).is_some() {
+            return Err(Reason::MalformedRequest.into());
+        }
+        if self.version == Version::HTTP_2 && self.headers.get_all(header::COOKIE).into_iter().nth(1).is_some() {
+            let cookies = self.value(&Variable::header(header::COOKIE)).into_owned();
+            self.headers.insert(header::COOKIE, header_value(cookies));
+        }
+        Ok(())
+    }
+}
+
+/// `None` for what nginx takes for no host name.
+fn hostname(host: &[u8]) -> Option<String> {
+    let is_valid =
+        host.iter().all(|b| *b > b' ' && *b != b'/' && *b != 0x7f) && !host.windows(2).any(|two| two == b"..");
+    let name = without_port(host);
+    let name = name.strip_suffix(b".").unwrap_or(name);
+    if !is_valid || name.is_empty() {
+        return None;
+    }
+    String::from_utf8(name.to_ascii_lowercase()).ok()
+}

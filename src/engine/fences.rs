@@ -1,0 +1,52 @@
+//! Keeps a request out of a location that a refused Ingress has fenced.
+
+use super::exchange::Exchange;
+use crate::base::pattern::TooComplex;
+use crate::model::hosts::fences::{Fence, Fences};
+use crate::model::hosts::router::Location;
+use crate::model::route::proxying::Destination;
+use crate::model::route::steps::Step;
+use crate::model::route::{ErrorHandler, Route};
+
+impl Exchange {
+    /// The fence that keeps a request for `path` out of the location that was found for it.
+    pub fn fence_before<'a>(&'a self, location: &'a Location, path: &[u8]) -> Result<Option<&'a Fence>, TooComplex> {
+        let is_unfenced = location.fences.is_empty() && self.hosts().fences.is_empty();
+        if is_unfenced || only_says_not_found(&location.route) {
+            return Ok(None);
+        }
+        let of_absent_hosts = self.hosts().fences_of_absent_hosts(&self.hostname, &self.host);
+        for fence in location.fences.iter().chain(of_absent_hosts.flat_map(Fences::iter)) {
+            // The version before a refused edit has the same guards, so its own routes go on serving.
+            let is_own = location.route.origin.as_ref().and_then(|origin| origin.owner.as_ref()) == Some(&fence.owner);
+            if !is_own && fence.matcher.matches(path)? {
+                return Ok(Some(fence));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Whether the route can only lead to the default backend. Such a route needs no fence, and without one it gives
+/// ingress-nginx's answer for an Ingress that was never loaded.
+fn only_says_not_found(route: &Route) -> bool {
+    let destination = route.proxying.as_ref().map(|proxying| &proxying.destination);
+    matches!(destination, Some(Destination::DefaultBackend(_)))
+        && route.except.is_none()
+        && !route.script.iter().any(may_lead_elsewhere)
+        && !route
+            .error_pages
+            .iter()
+            .any(|page| matches!(page.handler, ErrorHandler::Uri(_)))
+}
+
+/// Whether the step can send a request to another route or destination.
+fn may_lead_elsewhere(step: &Step) -> bool {
+    match step {
+        Step::Rewrite(rewrite) => rewrite.reroutes(),
+        Step::If { then, branch, .. } => {
+            branch.as_ref().is_some_and(|branch| branch.edit.is_some()) || then.iter().any(may_lead_elsewhere)
+        }
+        Step::Set(..) | Step::Break | Step::Return { .. } => false,
+    }
+}

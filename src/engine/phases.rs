@@ -1,0 +1,116 @@
+//! The phases of a request, in nginx's order. The proxy and `explain` both run them.
+
+use std::sync::Arc;
+
+use http::Method;
+use http::uri::Authority;
+
+use super::effects::{Effects, Forwarded};
+use super::exchange::Exchange;
+use super::guards;
+use super::local_reply::LocalReply;
+use super::trail::Decision;
+use crate::model::reason::Reason;
+use crate::model::route::firewall::Firewall;
+
+/// The outcome of one pass through a route, when it is not one for an error page.
+enum Served<R> {
+    Forwarded(Forwarded<R>),
+    /// A local reply that no error page may replace.
+    Final(LocalReply),
+}
+
+impl Exchange {
+    /// The first phases, which never wait: reads the request, finds its host and route, and runs their scripts.
+    /// `authority` is that of an absolute target or of HTTP/2.
+    pub fn route_request(&mut self, authority: Option<&Authority>) -> Result<(), LocalReply> {
+        self.admit(authority)?;
+        self.record(|exchange| Decision::Admitted {
+            path: exchange.path().to_vec(),
+        });
+        self.route_from_host()
+    }
+
+    /// Records why the proxy answers the request itself.
+    pub fn note_reply(&mut self, reason: Reason) {
+        self.reason = Some(reason);
+        self.record(|exchange| Decision::Replied {
+            reason,
+            route: exchange.route.clone(),
+        });
+    }
+}
+
+/// The later phases: firewall, backend, guards, upstream and error pages. `routed` is how the first ones ended.
+pub async fn run<E: Effects>(effects: &mut E, mut routed: Result<(), LocalReply>) -> Result<E::Response, LocalReply> {
+    // An error page or an internal redirect leads to another route, which goes through the same phases.
+    loop {
+        let is_answered = routed.is_err();
+        if let Some(firewall) = firewall_of(effects.exchange())
+            && !effects.is_inspected(&firewall, is_answered)
+        {
+            routed = Box::pin(effects.inspect(firewall, is_answered)).await.and(routed);
+        }
+        let served = match routed {
+            Ok(()) => serve(effects).await,
+            Err(reply) => Err(reply),
+        };
+        routed = match served {
+            Ok(Served::Forwarded(Forwarded::Response(response))) => return Ok(response),
+            Ok(Served::Forwarded(Forwarded::Redirected(target))) => effects.exchange().get_instead(target.as_bytes()),
+            Ok(Served::Final(reply)) => {
+                effects.exchange().note_reply(reply.reason);
+                return Err(reply);
+            }
+            Err(reply) => {
+                let is_body_lost = !effects.has_whole_body() || matches!(reply.status, 400 | 408 | 413);
+                let exchange = effects.exchange();
+                exchange.note_reply(reply.reason);
+                let Some(routed) = exchange.enter_error_page(&reply) else {
+                    return Err(reply);
+                };
+                exchange.drops_body |= is_body_lost;
+                routed
+            }
+        };
+        if effects.exchange().drops_body {
+            effects.drop_body();
+        }
+    }
+}
+
+/// The firewall of the request's route. What a host answers before it has a route is not inspected.
+fn firewall_of(exchange: &Exchange) -> Option<Arc<Firewall>> {
+    if Arc::ptr_eq(&exchange.route, &exchange.host.base) {
+        None
+    } else {
+        exchange.route.firewall.clone()
+    }
+}
+
+/// Takes a request from the end of its route's script to its upstream.
+async fn serve<E: Effects>(effects: &mut E) -> Result<Served<E::Response>, LocalReply> {
+    let route = effects.exchange().route.clone();
+    // ingress-nginx answers 503 for a Service without endpoints before it checks access.
+    let upstream = match &route.proxying {
+        Some(proxying) => Some((proxying, effects.exchange().choose_backend(proxying, E::draw)?)),
+        None => None,
+    };
+    guards::check(effects, &route).await?;
+    let exchange = effects.exchange();
+    let Some((proxying, headers)) = upstream else {
+        // nginx would look for a file, which only these methods can ask for.
+        let is_read = matches!(exchange.method, Method::GET | Method::HEAD | Method::POST);
+        return Err(LocalReply::page(Reason::NoProxyPass, if is_read { 404 } else { 405 }));
+    };
+    if exchange.backend.is_none() && exchange.url.is_none() {
+        // The built-in default backend is an upstream to ingress-nginx, so only interception gives its 404 a page.
+        let reply = LocalReply::from(Reason::NoDefaultBackend);
+        return if route.intercepts(reply.status) {
+            Err(reply)
+        } else {
+            Ok(Served::Final(reply))
+        };
+    }
+    effects.forward(&route, proxying, headers).await.map(Served::Forwarded)
+}

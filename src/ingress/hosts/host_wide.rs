@@ -1,0 +1,281 @@
+//! The settings that hold for a whole host. The oldest Ingress that has one supplies it, and the others are told.
+
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::notes::{Notes, note};
+use super::paths::PathClaim;
+use crate::base::diagnostic::{Code, Diagnostic, Severity};
+use crate::config::controller::ControllerConfig;
+use crate::ingress::client_certificates::ClientCertificates;
+use crate::ingress::inherited::Inherited;
+use crate::ingress::parsed::ParsedIngress;
+use crate::model::hosts::aliases::Alias;
+use crate::model::hosts::owners::Owners;
+use crate::model::hosts::table::CATCH_ALL;
+use crate::model::route::Route;
+use crate::model::route::steps::Step;
+use crate::model::tls::{TlsPolicy, UpstreamTls};
+use crate::settings::Entry;
+use crate::settings::table::balancing::BACKEND_PROTOCOL;
+use crate::settings::table::routing::SERVER_ALIAS;
+use crate::settings::table::snippets::SERVER_SNIPPET;
+use crate::settings::table::tls::*;
+use crate::snippet::{Block, Group};
+
+/// The settings that are in effect for a whole host.
+pub struct HostWide<'a> {
+    pub aliases: Vec<Alias>,
+    pub alias_namespace: &'a str,
+    pub tls: Arc<TlsPolicy>,
+    pub base: Arc<Route>,
+    pub inherited: Inherited<'a>,
+}
+
+/// The Ingresses of one host, oldest first.
+pub struct Members<'a, 'n> {
+    pub host: &'a str,
+    pub all: &'a [&'a ParsedIngress],
+    pub notes: &'n mut Notes,
+}
+
+/// The steps that run before a route is chosen. A broken guard (`Err`) becomes a step that closes the host.
+fn host_script(
+    certificates: Option<Result<&ClientCertificates, ()>>,
+    snippet: Option<Result<&Block, ()>>,
+    claims: &[PathClaim<'_>],
+    global_snippet: &Block,
+) -> Vec<Step> {
+    let mut script = Vec::new();
+    match certificates {
+        Some(Ok(certificates)) => script.extend(certificates.match_subject.clone()),
+        Some(Err(())) => script.push(Step::close(403)),
+        None => {}
+    }
+    match snippet {
+        Some(Ok(snippet)) => script.extend_from_slice(snippet.script()),
+        Some(Err(())) => script.push(Step::close(503)),
+        None => {}
+    }
+    script.extend(claims.iter().find_map(|claim| claim.owner.host.app_root.clone()));
+    script.extend_from_slice(global_snippet.script());
+    script
+}
+
+/// Makes the host's base route. A host that adds nothing shares the controller's.
+fn base_route(
+    controller: &ControllerConfig,
+    mut script: Vec<Step>,
+    certificates: Option<&ClientCertificates>,
+    server: &Block,
+) -> Arc<Route> {
+    let mut base = controller.host_base.clone();
+    if !script.is_empty() {
+        Arc::make_mut(&mut base).script.append(&mut script);
+    }
+    let mut own_groups = Vec::new();
+    if let Some(page) = certificates.and_then(|each| each.error_page.clone()) {
+        Arc::make_mut(&mut base).error_pages = vec![page];
+        own_groups.push(Group::ErrorPages);
+    }
+    if !server.is_empty() {
+        server.apply(Arc::make_mut(&mut base), &own_groups);
+    }
+    base
+}
+
+impl<'a> Members<'a, '_> {
+    /// Finds the oldest Ingress for which `has` holds. Each other one that gives `setting` another value is warned.
+    fn oldest(&mut self, setting: &dyn Entry, has: impl Fn(&ParsedIngress) -> bool) -> Option<&'a ParsedIngress> {
+        let mut having = self.all.iter().copied().filter(|member| has(member));
+        let winner = having.next()?;
+        for other in having.filter(|other| other.fingerprint(setting) != winner.fingerprint(setting)) {
+            let cause = format!(
+                "on host {:?} that of the older Ingress {} counts",
+                self.host, winner.key
+            );
+            note(
+                self.notes,
+                other,
+                Diagnostic::warning(Code::LostToOlder, other.field(setting), cause, "make the two agree")
+                    .about(winner.object()),
+            );
+        }
+        Some(winner)
+    }
+
+    /// Tells the host's other Ingresses that the broken guard of `culprit` closes them too.
+    fn close_host(&mut self, culprit: &ParsedIngress, setting: &dyn Entry) {
+        for other in self.all.iter().filter(|other| other.key != culprit.key) {
+            let cause = format!(
+                "host {:?} is closed, since that of Ingress {} cannot be enforced",
+                self.host, culprit.key
+            );
+            note(
+                self.notes,
+                other,
+                Diagnostic::new(
+                    Severity::Closes,
+                    Code::ClosedByNeighbour,
+                    other.field(setting),
+                    cause,
+                    "correct that Ingress",
+                )
+                .about(culprit.object()),
+            );
+        }
+    }
+
+    /// Finds the guard in effect, which is `Err` when that is broken. A broken one closes the host only if its
+    /// namespace owns the host's oldest Ingress. Otherwise it closes its own paths, and is passed over here.
+    fn guard<T: Deref + 'a, E: 'a>(
+        &mut self,
+        setting: &dyn Entry,
+        setting_of: impl Fn(&ParsedIngress) -> &Option<Result<T, E>>,
+    ) -> Option<Result<&'a T::Target, ()>> {
+        let oldest_namespace = &self.all.first()?.key.namespace;
+        let counts = |member: &ParsedIngress| {
+            setting_of(member)
+                .as_ref()
+                .is_some_and(|each| each.is_ok() || member.key.namespace == *oldest_namespace)
+        };
+        let winner = self.oldest(setting, counts)?;
+        match setting_of(winner).as_ref()? {
+            Ok(guard) => Some(Ok(&**guard)),
+            Err(_) => {
+                self.close_host(winner, setting);
+                Some(Err(()))
+            }
+        }
+    }
+
+    /// Merges the host-wide settings of the Ingresses, and notes for each what it loses.
+    pub fn decide(&mut self, claims: &[PathClaim<'a>], owners: &Owners, controller: &ControllerConfig) -> HostWide<'a> {
+        let certificates = self.guard(&AUTH_TLS_SECRET, |member| &member.host.client_certificates);
+        let snippet = self.guard(&SERVER_SNIPPET, |member| &member.host.server_snippet);
+        let usable = certificates.and_then(Result::ok);
+        let global = &controller.profile.snippets;
+        let server = match snippet {
+            Some(Ok(own)) => own.followed_by(&global.server),
+            _ => global.server.clone(),
+        };
+        let script = host_script(certificates, snippet, claims, &global.server);
+        let base = base_route(controller, script, usable, &server);
+        let mut tls = self.tls_policy(usable, controller);
+        global.http.edit_tls(&mut tls);
+        server.edit_tls(&mut tls);
+        let (aliases, alias_namespace) = self.aliases(owners).unwrap_or_default();
+        let certificate_headers = usable.map_or(&[][..], |each| &each.headers);
+        let inherited = Inherited {
+            certificate_headers,
+            backend_tls: self.backend_tls(controller),
+            server,
+        };
+        HostWide {
+            aliases,
+            alias_namespace,
+            tls,
+            base,
+            inherited,
+        }
+    }
+
+    /// The host's aliases, with the namespace that gives them. A name that belongs to another namespace is left out.
+    fn aliases(&mut self, owners: &Owners) -> Option<(Vec<Alias>, &'a str)> {
+        let provider = self.oldest(&SERVER_ALIAS, |member| !member.host.aliases.is_empty())?;
+        let namespace = provider.key.namespace.as_str();
+        let is_foreign = |alias: &&Alias| matches!(alias, Alias::Name(name) if !owners.admits(name, namespace));
+        Some((
+            provider
+                .host
+                .aliases
+                .iter()
+                .filter(|alias| !is_foreign(alias))
+                .cloned()
+                .collect(),
+            namespace,
+        ))
+    }
+
+    /// The `proxy-ssl-*` settings that the routes of each namespace inherit: those of the oldest Ingress with a CA.
+    /// Its client certificate serves only its own namespace. Another one takes its own, or the rest without any.
+    fn backend_tls(&mut self, controller: &ControllerConfig) -> HashMap<&'a str, Arc<UpstreamTls>> {
+        if controller.profile.settings().value(&PROXY_SSL_LOCATION_ONLY) {
+            return HashMap::new();
+        }
+        let offer = |member: &&'a ParsedIngress| {
+            let tls = member.host.backend_tls.as_ref().filter(|tls| tls.trust.is_some())?;
+            Some((*member, tls))
+        };
+        let offers: Vec<_> = self.all.iter().filter_map(offer).collect();
+        let Some(&(oldest, tls)) = offers.first() else {
+            return HashMap::new();
+        };
+        let anonymous = Arc::new(UpstreamTls {
+            identity: None,
+            ..(**tls).clone()
+        });
+        let mut by_namespace = HashMap::new();
+        for member in self.all {
+            let own = offers
+                .iter()
+                .find(|(provider, _)| provider.key.namespace == member.key.namespace);
+            let inherited = match own {
+                _ if tls.identity.is_none() => tls,
+                Some((_, own)) => own,
+                None => {
+                    self.warn_of_withheld_certificate(member, oldest);
+                    &anonymous
+                }
+            };
+            by_namespace.insert(member.key.namespace.as_str(), inherited.clone());
+        }
+        by_namespace
+    }
+
+    fn warn_of_withheld_certificate(&mut self, member: &ParsedIngress, provider: &ParsedIngress) {
+        let speaks_tls = matches!(
+            member.settings().value(&BACKEND_PROTOCOL),
+            "HTTPS" | "AUTO_HTTP" | "GRPCS"
+        );
+        if speaks_tls && member.host.backend_tls.is_none() {
+            let cause = format!(
+                "on host {:?} the client certificate of Ingress {} serves only its own namespace, so none is presented",
+                self.host, provider.key
+            );
+            let fix = "name a Secret of this namespace";
+            note(
+                self.notes,
+                member,
+                Diagnostic::warning(Code::AffectedByNeighbour, member.field(&PROXY_SSL_SECRET), cause, fix)
+                    .about(provider.object()),
+            );
+        }
+    }
+
+    /// The controller's TLS policy, with the host's own ciphers and client authentication.
+    fn tls_policy(
+        &mut self,
+        certificates: Option<&ClientCertificates>,
+        controller: &ControllerConfig,
+    ) -> Arc<TlsPolicy> {
+        let mut tls = controller.tls.clone();
+        if let Some(member) = self.oldest(&SSL_CIPHERS, |member| {
+            member.settings().annotations.get(&SSL_CIPHERS).is_some()
+        }) {
+            Arc::make_mut(&mut tls).ciphers = member.settings().value(&SSL_CIPHERS);
+        }
+        let prefer = &SSL_PREFER_SERVER_CIPHERS;
+        if let Some(member) = self.oldest(prefer, |member| member.settings().annotations.get(prefer).is_some()) {
+            Arc::make_mut(&mut tls).prefer_server_ciphers = member.settings().value(prefer);
+        }
+        if let Some(auth) = certificates.and_then(|each| each.auth.clone()) {
+            Arc::make_mut(&mut tls).client_auth = Some(auth);
+        }
+        if self.host == CATCH_ALL && controller.profile.settings().value(&SSL_REJECT_HANDSHAKE) {
+            Arc::make_mut(&mut tls).reject_handshake = true;
+        }
+        tls
+    }
+}

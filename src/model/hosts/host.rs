@@ -1,0 +1,42 @@
+//! A host: nginx's `server`.
+
+use std::sync::Arc;
+
+use super::aliases::Alias;
+use super::router::Router;
+use crate::model::route::Route;
+use crate::model::tls::TlsPolicy;
+use crate::pki::certificate::Certificate;
+
+/// The names, TLS settings and locations of one host.
+#[derive(Clone, Debug, Default)]
+pub struct Host {
+    pub name: Arc<str>,
+    pub aliases: Vec<Alias>,
+    /// The namespace of the Ingress that gives the aliases.
+    pub alias_namespace: Box<str>,
+    pub certificate: Option<HostCertificate>,
+    /// The namespace of the Ingress that gives the certificate.
+    pub certificate_namespace: Box<str>,
+    pub tls: Arc<TlsPolicy>,
+    /// The route that is in force until one is chosen. Its script is the server rewrite phase.
+    pub base: Arc<Route>,
+    pub router: Router,
+    /// The named locations. Each name includes its `@`.
+    pub named: Vec<(String, Arc<Route>)>,
+}
+
+/// The certificate of a host that has TLS.
+#[derive(Clone, Debug)]
+pub enum HostCertificate {
+    Own(Arc<Certificate>),
+    /// The Ingress asks for TLS but has no usable Secret for this host.
+    Default,
+}
+
+impl Host {
+    /// The namespace that gives the certificate, if the host has one.
+    pub fn certificate_giver(&self) -> Option<&str> {
+        self.certificate.as_ref().map(|_| &*self.certificate_namespace)
+    }
+}

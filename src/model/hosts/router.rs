@@ -1,0 +1,227 @@
+//! nginx's choice of a location.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::fences::Fences;
+use crate::base::pattern::{Pattern, TooComplex};
+use crate::base::prefixes::Prefixes;
+use crate::model::route::Route;
+
+/// A location's test of the path.
+#[derive(Clone, Debug)]
+pub enum Matcher {
+    Exact(String),
+    Prefix(String),
+    Regex(Pattern),
+}
+
+/// A test of the path, and the route for the requests that pass it.
+#[derive(Clone, Debug)]
+pub struct Location {
+    pub matcher: Matcher,
+    pub route: Arc<Route>,
+    /// nginx's `^~`: if this is the longest prefix, no regex beside it is tried.
+    pub stops_regexes: bool,
+    pub nested: Option<Arc<Router>>,
+    /// The paths that it must not serve, although it matches them.
+    pub fences: Fences,
+}
+
+/// The locations of a host, or those nested in one location, indexed for the search.
+#[derive(Clone, Debug, Default)]
+pub struct Router {
+    /// The exact locations, sorted by path.
+    exact: Vec<Location>,
+    prefixes: Prefixes<Location>,
+    regexes: Vec<Location>,
+    /// Indexes into `regexes`, by each one's [`Pattern::lead`], so that only those which can match are tried.
+    leads: Prefixes<Vec<usize>>,
+}
+
+/// The result of a search for a location.
+pub enum Found<'a> {
+    Location(&'a Location),
+    /// The path lacks only the final slash of a proxied prefix.
+    AddSlash(&'a Location),
+}
+
+/// The best location of one level of nesting.
+struct Choice<'a> {
+    found: Found<'a>,
+    /// False for a prefix, which a regex of an outer level can still beat.
+    is_final: bool,
+}
+
+impl<'a> Choice<'a> {
+    fn settled(found: Found<'a>) -> Self {
+        Self { found, is_final: true }
+    }
+}
+
+impl Matcher {
+    pub fn matches(&self, path: &[u8]) -> Result<bool, TooComplex> {
+        match self {
+            Self::Exact(whole) => Ok(path == whole.as_bytes()),
+            Self::Prefix(start) => Ok(path.starts_with(start.as_bytes())),
+            Self::Regex(pattern) => pattern.is_match(path),
+        }
+    }
+}
+
+impl Location {
+    pub fn new(matcher: Matcher, route: Arc<Route>) -> Self {
+        Self {
+            matcher,
+            route,
+            stops_regexes: false,
+            nested: None,
+            fences: Fences::default(),
+        }
+    }
+
+    /// Chooses among the nested locations, and falls back to this one.
+    fn descend(&self, path: &[u8]) -> Result<Choice<'_>, TooComplex> {
+        if let Some(nested) = &self.nested
+            && let Some(choice) = nested.search(path)?
+        {
+            return Ok(choice);
+        }
+        Ok(Choice {
+            found: Found::Location(self),
+            is_final: false,
+        })
+    }
+
+    fn path(&self) -> &[u8] {
+        match &self.matcher {
+            Matcher::Exact(path) | Matcher::Prefix(path) => path.as_bytes(),
+            Matcher::Regex(_) => &[],
+        }
+    }
+}
+
+impl Router {
+    /// Indexes the locations. Regexes are tried in the order given. Of two equal literal paths, the first is kept.
+    pub fn new(locations: impl IntoIterator<Item = Location>) -> Self {
+        let mut exact = Vec::new();
+        let mut prefixes = Vec::new();
+        let mut regexes = Vec::new();
+        let mut leads = BTreeMap::<Box<[u8]>, Vec<usize>>::new();
+        for location in locations {
+            match &location.matcher {
+                Matcher::Exact(_) => exact.push(location),
+                Matcher::Prefix(_) => prefixes.push((location.path().into(), location)),
+                Matcher::Regex(pattern) => {
+                    leads.entry(pattern.lead().into()).or_default().push(regexes.len());
+                    regexes.push(location);
+                }
+            }
+        }
+        exact.sort_by(|a, b| a.path().cmp(b.path()));
+        exact.dedup_by(|later, first| later.path() == first.path());
+        exact.shrink_to_fit();
+        Self {
+            exact,
+            prefixes: Prefixes::new(prefixes),
+            regexes,
+            leads: Prefixes::new(Vec::from_iter(leads)),
+        }
+    }
+
+    pub fn locations(&self) -> impl Iterator<Item = &Location> {
+        self.exact.iter().chain(self.prefixes.values()).chain(&self.regexes)
+    }
+
+    /// Finds the location for a path: an exact match, else the first regex, else the longest prefix. The search is then
+    /// repeated among the locations nested in it.
+    pub fn find(&self, path: &[u8]) -> Result<Option<Found<'_>>, TooComplex> {
+        Ok(self.search(path)?.map(|choice| choice.found))
+    }
+
+    /// Does the work of [`Self::find`], and also says whether the choice is final.
+    fn search(&self, path: &[u8]) -> Result<Option<Choice<'_>>, TooComplex> {
+        if let Ok(at) = self.exact.binary_search_by(|each| each.path().cmp(path)) {
+            return Ok(Some(Choice::settled(Found::Location(&self.exact[at]))));
+        }
+        let prefix = self.prefixes.of(path).next();
+        if prefix.is_none_or(|prefix| prefix.path().len() < path.len())
+            && let Some(folder) = self.prefixes.followed_by(path, b'/')
+            && folder.route.proxying.is_some()
+        {
+            return Ok(Some(Choice::settled(Found::AddSlash(folder))));
+        }
+        let mut by_prefix = None;
+        if let Some(prefix) = prefix {
+            let choice = prefix.descend(path)?;
+            if choice.is_final || prefix.stops_regexes {
+                return Ok(Some(choice));
+            }
+            by_prefix = Some(choice);
+        }
+        match self.first_regex(path)? {
+            Some(location) => Ok(Some(Choice::settled(location.descend(path)?.found))),
+            None => Ok(by_prefix),
+        }
+    }
+
+    /// The first regex location that matches the path.
+    fn first_regex(&self, path: &[u8]) -> Result<Option<&Location>, TooComplex> {
+        if self.regexes.is_empty() {
+            return Ok(None);
+        }
+        let mut lowered = SmallVec::<[u8; 256]>::from_slice(path);
+        lowered.make_ascii_lowercase();
+        let mut candidates: SmallVec<[usize; 16]> = self.leads.of(&lowered).flatten().copied().collect();
+        candidates.sort_unstable();
+        for location in candidates.into_iter().map(|at| &self.regexes[at]) {
+            if matches!(&location.matcher, Matcher::Regex(pattern) if pattern.is_match(path)?) {
+                return Ok(Some(location));
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_index_chooses_the_regex_that_trying_each_in_turn_would() {
+        const SYNTAX: [&str; 24] = [
+            "/", "/", "a", "a", "A", "b", "é", r"\.", ".", "?", "*", "+", "{0}", "|", "^", "$", "(a)", "(/|$)",
+            "(?:a/b?)", "(?!a)", "(?i)", "(?m)", "(?x) ", "[ab]",
+        ];
+        const TEXT: [&str; 9] = ["/", "/", "a", "a", "A", "b", "é", ".", "\n"];
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut join = |pieces: &[&str], max| {
+            (0..random.usize(1..=max))
+                .map(|_| pieces[random.usize(..pieces.len())])
+                .collect::<String>()
+        };
+        let mut matched = 0;
+        for round in 0..150 {
+            let source = |_| [join(&["^/", "^/", "^/", "^", "(?m)^", "/"], 1), join(&SYNTAX, 5)].concat();
+            let patterns: Vec<_> = (0..6)
+                .map(source)
+                .filter_map(|source| Pattern::new(&source, round % 2 == 0).ok())
+                .collect();
+            let router = Router::new(
+                patterns
+                    .iter()
+                    .map(|each| Location::new(Matcher::Regex(each.clone()), Arc::default())),
+            );
+            for path in (0..60).map(|_| format!("/{}", join(&TEXT, 4))) {
+                let first = patterns.iter().position(|each| each.is_match(path.as_bytes()).unwrap());
+                let chosen = router.first_regex(path.as_bytes()).unwrap();
+                let place = chosen.and_then(|chosen| router.locations().position(|each| std::ptr::eq(each, chosen)));
+                assert_eq!(place, first, "{path:?} among {patterns:?}");
+                matched += usize::from(first.is_some());
+            }
+        }
+        assert!((500..8500).contains(&matched), "{matched} of 9000 paths matched");
+    }
+}

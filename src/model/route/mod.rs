@@ -1,0 +1,195 @@
+//! A route: nginx's `location`, as one program whose fields run in nginx's phase order.
+
+pub mod access;
+pub mod body_filters;
+pub mod expires;
+pub mod fastcgi;
+pub mod firewall;
+pub mod proxying;
+pub mod request_headers;
+pub mod response_headers;
+pub mod response_rewrites;
+pub mod split;
+pub mod steps;
+pub mod url;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderValue;
+
+use self::access::{Access, Limits};
+use self::body_filters::{BodyFilters, Substitution};
+use self::firewall::Firewall;
+use self::proxying::Proxying;
+use self::response_headers::{HeaderEdit, ResponseHeaders};
+use self::response_rewrites::ResponseRewrites;
+use self::steps::Step;
+use super::global::HeaderLimits;
+use super::observe::RouteObservation;
+use super::trust::RealIp;
+use crate::base::attached::Attached;
+use crate::base::object::ObjectRef;
+use crate::script::template::Template;
+
+/// Everything that is done to a request that a location takes.
+#[derive(Clone, Debug, Default)]
+pub struct Route {
+    /// What the route is called. A route without an origin, such as an error page, leaves the request's as it was.
+    pub origin: Option<Arc<Origin>>,
+    /// Whether only a rewrite, an error page or a subrequest can reach the route.
+    pub internal: bool,
+    /// `limit_except`: methods, and the route for all others.
+    pub except: Option<(Vec<http::Method>, Arc<Route>)>,
+    /// Limits that replace the global ones. Only those of a host's base route count.
+    pub header_limits: Option<HeaderLimits>,
+    pub body: BodyLimits,
+    pub script: Vec<Step>,
+    /// `more_set_input_headers`.
+    pub request_edits: Vec<HeaderEdit>,
+    pub real_ip: Option<Box<RealIp>>,
+    pub https_redirect: Option<HttpsRedirect>,
+    pub firewall: Option<Arc<Firewall>>,
+    pub limits: Limits,
+    pub access: Access,
+    /// Subrequests that get a copy of the request.
+    pub mirrors: Vec<Arc<Route>>,
+    /// Where requests go. Without it, a request that gets this far is answered 404.
+    pub proxying: Option<Proxying>,
+    /// What a location without `proxy_pass` says about proxying, for an `if` in it that has one.
+    pub idle_proxying: Option<Box<Proxying>>,
+    pub error_pages: Vec<ErrorPage>,
+    pub response_headers: ResponseHeaders,
+    pub filters: BodyFilters,
+    pub replies: Replies,
+    pub observation: RouteObservation,
+}
+
+/// What a directive does to a route.
+#[derive(Clone)]
+pub struct RouteEdit(Arc<dyn Fn(&mut Route) + Send + Sync>);
+
+impl RouteEdit {
+    pub fn new(edit: impl Fn(&mut Route) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(edit))
+    }
+
+    pub fn apply(&self, route: &mut Route) {
+        (self.0)(route);
+    }
+}
+
+impl std::fmt::Debug for RouteEdit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("RouteEdit")
+    }
+}
+
+impl Route {
+    /// The proxy settings, for an edit. A route that has none gets its `idle_proxying`, or else nginx's defaults.
+    pub fn proxying_mut(&mut self) -> &mut Proxying {
+        self.proxying
+            .get_or_insert_with(|| self.idle_proxying.take().map_or_else(Proxying::as_nginx, |idle| *idle))
+    }
+
+    pub fn rewrites_mut(&mut self) -> &mut ResponseRewrites {
+        Arc::make_mut(self.proxying_mut().rewrites.get_or_insert_default())
+    }
+
+    pub fn substitution_mut(&mut self) -> &mut Substitution {
+        Arc::make_mut(self.filters.substitution.get_or_insert_default())
+    }
+
+    /// Whether an error page takes the place of an upstream's response with this status.
+    pub fn intercepts(&self, status: u16) -> bool {
+        self.proxying.as_ref().is_some_and(|proxying| proxying.intercept_errors) && self.error_page(status).is_some()
+    }
+
+    pub fn error_page(&self, status: u16) -> Option<&ErrorPage> {
+        self.error_pages.iter().find(|page| page.statuses.contains(&status))
+    }
+}
+
+/// What a route is called in variables, logs and metrics.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    /// The object that has the route, or `None` for a route of the proxy's own.
+    pub owner: Option<ObjectRef>,
+    pub service: String,
+    pub service_port: String,
+    /// The path as the owner spells it.
+    pub path: String,
+    pub metrics: Attached,
+}
+
+impl Origin {
+    /// The owner's namespace, for a variable or a label. It is empty without an owner.
+    pub fn namespace(&self) -> &str {
+        self.owner.as_ref().map_or("", |owner| &owner.key.namespace)
+    }
+
+    /// The owner's name, for a variable or a label. It is empty without an owner.
+    pub fn name(&self) -> &str {
+        self.owner.as_ref().map_or("", |owner| &owner.key.name)
+    }
+}
+
+/// The limits on a request's body.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BodyLimits {
+    /// The largest body, in bytes. Zero is no limit.
+    pub max_size: u64,
+    /// How many bytes are buffered in memory.
+    pub buffer_size: u64,
+    /// How long the client may pause while it sends the body.
+    pub timeout: Duration,
+}
+
+impl BodyLimits {
+    pub fn exceeded_by(&self, size: u64) -> bool {
+        self.max_size != 0 && size > self.max_size
+    }
+}
+
+/// How plain HTTP requests are redirected to HTTPS.
+#[derive(Clone, Copy, Debug)]
+pub struct HttpsRedirect {
+    pub status: u16,
+    /// Redirects even when the host has no certificate.
+    pub forced: bool,
+    pub keep_trailing_slash: bool,
+    pub port: Option<u16>,
+}
+
+/// nginx's `error_page`: what answers in place of some statuses.
+#[derive(Clone, Debug)]
+pub struct ErrorPage {
+    pub statuses: Vec<u16>,
+    pub handler: ErrorHandler,
+    pub answer: ErrorAnswer,
+}
+
+/// Where an error page comes from.
+#[derive(Clone, Debug)]
+pub enum ErrorHandler {
+    Route(Arc<Route>),
+    /// A path of the same host, or else a URL to redirect to.
+    Uri(Template),
+}
+
+/// The status that an error page goes out with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ErrorAnswer {
+    OfTheError,
+    OfThePage,
+    Fixed(u16),
+}
+
+/// How the responses that the proxy makes itself are written.
+#[derive(Clone, Debug, Default)]
+pub struct Replies {
+    pub default_type: Option<HeaderValue>,
+    /// Leaves a `Location` that starts with a slash as it is.
+    pub relative_redirects: bool,
+    pub port_in_redirects: bool,
+}

@@ -1,0 +1,186 @@
+//! The content phase: where a request goes, and how.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderName;
+
+use super::fastcgi::FastCgi;
+use super::request_headers::RequestHeaders;
+use super::response_rewrites::ResponseRewrites;
+use super::split::Split;
+use super::url::UrlTemplate;
+use crate::model::backend::BackendKey;
+use crate::model::global::PoolLimits;
+use crate::model::tls::UpstreamTls;
+use crate::script::variable::Builtin;
+
+/// How a route sends requests upstream.
+#[derive(Clone, Debug, Default)]
+pub struct Proxying {
+    pub destination: Destination,
+    pub protocol: Protocol,
+    pub fastcgi: Option<Arc<FastCgi>>,
+    pub security: Security,
+    pub tls: Arc<UpstreamTls>,
+    /// The method that is sent in place of the request's.
+    pub method: Option<http::Method>,
+    pub without_body: bool,
+    /// Limits on pooled connections that replace the global ones.
+    pub pool: Option<Box<PoolLimits>>,
+    /// Whether this route sets the affinity cookie, as its Ingress asks. Other routes to the backend only follow it.
+    pub sets_affinity: bool,
+    pub rewrites: Option<Arc<ResponseRewrites>>,
+    pub headers: RequestHeaders,
+    pub timeouts: Timeouts,
+    pub retries: Retries,
+    /// Takes the whole request body before contacting upstream.
+    pub buffer_request: bool,
+    pub response_buffering: ResponseBuffering,
+    /// Hands upstream statuses to the route's error pages.
+    pub intercept_errors: bool,
+    pub hidden_headers: Arc<[HeaderName]>,
+}
+
+/// The most bytes that one request holds in memory in each direction, whatever the settings ask for.
+pub const MAX_IN_MEMORY: u64 = 64 << 20;
+
+impl Proxying {
+    /// Applies a snippet's `proxy_pass`, which speaks HTTP even within a FastCGI location.
+    pub fn pass_to(&mut self, destination: &Destination) {
+        self.destination = destination.clone();
+        if self.protocol == Protocol::FastCgi {
+            self.protocol = Protocol::Http11;
+        }
+    }
+
+    /// nginx's default settings.
+    pub fn as_nginx() -> Self {
+        let minute = Duration::from_secs(60);
+        let mut headers = RequestHeaders::default();
+        headers.add(http::header::HOST, Builtin::ProxyHost.into());
+        Self {
+            headers,
+            timeouts: Timeouts {
+                connect: minute,
+                read: minute,
+                send: minute,
+            },
+            retries: Retries {
+                on: RetryConditions {
+                    error: true,
+                    timeout: true,
+                    ..Default::default()
+                },
+                ..Default::default()
+            },
+            hidden_headers: [http::header::DATE, http::header::SERVER].into(),
+            ..Self::default()
+        }
+    }
+}
+
+/// The protocol that is spoken upstream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Protocol {
+    Http10,
+    #[default]
+    Http11,
+    Grpc,
+    FastCgi,
+}
+
+/// Whether a backend is spoken to over TLS. A URL says that itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Security {
+    #[default]
+    Plain,
+    Tls,
+    AsTheClient,
+}
+
+/// Where a route's requests go.
+#[derive(Clone, Debug)]
+pub enum Destination {
+    Url(UrlTemplate),
+    /// One of several backends. The answer is 503 when neither it nor the standby has endpoints.
+    Backends {
+        split: Split,
+        standby: Option<Standby>,
+    },
+    /// The first of these backends that has endpoints, else the built-in 404 page.
+    DefaultBackend(Vec<BackendKey>),
+}
+
+impl Default for Destination {
+    fn default() -> Self {
+        Self::DefaultBackend(Vec::new())
+    }
+}
+
+/// The backend that takes a request when the chosen one has no endpoints.
+#[derive(Clone, Debug)]
+pub struct Standby {
+    pub key: BackendKey,
+    /// The headers that are sent in place of the route's.
+    pub headers: RequestHeaders,
+}
+
+/// The upstream timeouts. `read` and `send` limit each pause, not the total time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timeouts {
+    pub connect: Duration,
+    pub read: Duration,
+    pub send: Duration,
+}
+
+/// When a failed try is followed by another.
+#[derive(Clone, Debug, Default)]
+pub struct Retries {
+    pub on: RetryConditions,
+    /// The most tries, counting the first. Zero means one for each endpoint.
+    pub tries: u64,
+    /// No retry starts later than this. Zero is no limit.
+    pub deadline: Duration,
+}
+
+/// The failures that lead to a retry.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RetryConditions {
+    pub error: bool,
+    pub timeout: bool,
+    pub invalid_header: bool,
+    pub statuses: Vec<u16>,
+    pub non_idempotent: bool,
+}
+
+impl RetryConditions {
+    /// Parses the arguments of nginx's `proxy_next_upstream`.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut conditions = Self::default();
+        let mut off = false;
+        for word in text.split_whitespace() {
+            match word {
+                "error" => conditions.error = true,
+                "timeout" => conditions.timeout = true,
+                "invalid_header" => conditions.invalid_header = true,
+                "non_idempotent" => conditions.non_idempotent = true,
+                "off" => off = true,
+                _ => match word.strip_prefix("http_").and_then(|status| status.parse().ok()) {
+                    Some(status @ (403 | 404 | 429 | 500 | 502..=504)) => conditions.statuses.push(status),
+                    _ => return Err(format!("{word:?} is not a retry condition")),
+                },
+            }
+        }
+        Ok(if off { Self::default() } else { conditions })
+    }
+}
+
+/// How many bytes of a response may be read ahead of the client, into memory and onto disk.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ResponseBuffering {
+    /// Whether responses are buffered. `X-Accel-Buffering` overrules it.
+    pub enabled: bool,
+    pub memory: u64,
+    pub disk: u64,
+}

@@ -1,0 +1,163 @@
+//! The state of one downstream connection, and the one coarse timer that watches it.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use tokio::task::coop::unconstrained;
+
+use super::tunnel::Tunnel;
+use crate::engine::connection::Connection;
+use crate::model::global::Downstream;
+use crate::proxy::net::closing::Closing;
+use crate::proxy::net::socket::Activity;
+use crate::proxy::worker::Worker;
+
+/// How often a busy connection is looked at, and how long an idle one keeps its buffers.
+pub const TICK: Duration = Duration::from_secs(1);
+/// The tick after a single request, so that a burst of new connections does not hold all their buffers at once.
+const FIRST_TICK: Duration = Duration::from_millis(200);
+
+pub struct ClientConnection {
+    pub worker: Rc<Worker>,
+    pub info: Rc<Connection>,
+    pub activity: Rc<Activity>,
+    pub(super) in_flight: Cell<u32>,
+    /// When the last request ended, or the connection began.
+    pub idle_since: Cell<Instant>,
+    /// Tells an HTTP/2 connection that it has taken its last request.
+    pub exhausted: tokio::sync::Notify,
+    /// Set by a 101 response.
+    pub tunnel: RefCell<Option<Box<Tunnel>>>,
+}
+
+/// Why a connection needs attention.
+pub enum Alarm {
+    /// Nothing has happened for a tick.
+    Quiet,
+    /// The connection has outlived `keepAlive` or `keepAliveRequests`, or the proxy is draining.
+    Retire,
+    /// The client is too slow.
+    Abort,
+}
+
+impl ClientConnection {
+    pub fn new(worker: Rc<Worker>, info: Connection, activity: Rc<Activity>, accepted: Instant) -> Rc<Self> {
+        worker.recorder.connection_opened();
+
+        Rc::new(Self {
+            worker,
+            info: Rc::new(info),
+            activity,
+            in_flight: Cell::new(0),
+            idle_since: Cell::new(accepted),
+            exhausted: tokio::sync::Notify::new(),
+            tunnel: RefCell::new(None),
+        })
+    }
+
+    pub fn limits(&self) -> Downstream {
+        self.worker.shared.snapshot.load().global.downstream
+    }
+
+    pub fn closing(&self) -> Closing<'_> {
+        Closing {
+            activity: &self.activity,
+            send_timeout: self.limits().send_timeout,
+        }
+    }
+
+    /// Whether a response has yet to be handed to hyper in full.
+    pub fn is_busy(&self) -> bool {
+        self.in_flight.get() > 0
+    }
+
+    /// Whether the connection should take no request after the current ones.
+    pub fn is_exhausted(&self, limits: &Downstream) -> bool {
+        let used = self.info.requests.get();
+        (used > 0 && (used >= limits.requests_per_connection || limits.idle_timeout.is_zero()))
+            || self.worker.draining.is_cancelled()
+    }
+
+    /// When a connection that sends nothing more is closed.
+    pub fn idle_deadline(&self, limits: &Downstream) -> Instant {
+        let is_new = self.info.requests.get() == 0;
+        let timeout = if is_new {
+            limits.header_timeout
+        } else {
+            limits.idle_timeout
+        };
+        self.idle_since.get() + timeout
+    }
+
+    fn tick(&self) -> Duration {
+        if self.info.requests.get() <= 1 {
+            FIRST_TICK
+        } else {
+            TICK
+        }
+    }
+
+    /// Waits until the connection needs attention.
+    pub async fn watch(&self, http2: bool) -> Alarm {
+        let mut tick = self.tick();
+        loop {
+            let limits = self.limits();
+            let now = Instant::now();
+            let due = match self.next_alarm(&limits, http2) {
+                Some((due, alarm)) if due <= now => return alarm,
+                Some((due, _)) => due,
+                None => now + TICK,
+            };
+            let shortest = tick.min(limits.header_timeout).min(limits.idle_timeout);
+            tick = TICK;
+            let shortest = shortest.max(Duration::from_millis(50));
+            sleep_in_one_task(due.min(now + shortest)).await;
+            if http2 && self.is_exhausted(&limits) {
+                return Alarm::Retire;
+            }
+        }
+    }
+
+    /// The alarm that comes next if nothing moves, and when.
+    fn next_alarm(&self, limits: &Downstream, http2: bool) -> Option<(Instant, Alarm)> {
+        if let Some(since) = self.activity.stalled_since() {
+            return Some((since + limits.send_timeout, Alarm::Abort));
+        }
+        if self.is_busy() {
+            return None;
+        }
+        if http2 {
+            return Some((self.idle_deadline(limits), Alarm::Retire));
+        }
+        if let Some(head_began) = self.activity.first_read.get() {
+            return Some((head_began + limits.header_timeout, Alarm::Abort));
+        }
+        let quiet_at = self.idle_since.get() + self.tick();
+        Some((quiet_at.min(self.idle_deadline(limits)), Alarm::Quiet))
+    }
+}
+
+/// Sleeps, and gives the timer its waker only once. A connection's task is polled several times for each request,
+/// always with the same waker.
+async fn sleep_in_one_task(due: Instant) {
+    let (mut timer, mut is_set) = (pin!(tokio::time::sleep_until(due.into())), false);
+    let poll = poll_fn(|cx| {
+        if is_set && !timer.is_elapsed() {
+            return Poll::Pending;
+        }
+        is_set = true;
+        timer.as_mut().poll(cx)
+    });
+    // A task that has used up its turn would not set the timer.
+    unconstrained(poll).await;
+}
+
+impl Drop for ClientConnection {
+    fn drop(&mut self) {
+        self.worker.recorder.connection_closed();
+    }
+}

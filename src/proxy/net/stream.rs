@@ -1,0 +1,102 @@
+//! A byte stream that can take back what was read too early.
+
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+use super::socket::{Activity, Socket};
+
+pub trait Io: AsyncRead + AsyncWrite + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Unpin> Io for T {}
+
+/// One type for plain and TLS streams, so that hyper is compiled once.
+pub struct Stream {
+    io: Box<dyn Io>,
+    unread: Bytes,
+}
+
+impl Stream {
+    pub fn new(io: impl Io + 'static) -> Self {
+        Self {
+            io: Box::new(io),
+            unread: Bytes::new(),
+        }
+    }
+
+    pub fn watched(socket: TcpStream, activity: Rc<Activity>) -> Self {
+        Self::new(Socket::new(socket, activity))
+    }
+
+    /// What has been read ahead.
+    pub fn peeked(&self) -> &[u8] {
+        &self.unread
+    }
+
+    pub fn skip(&mut self, count: usize) {
+        self.unread = self.unread.slice(count.min(self.unread.len())..);
+    }
+
+    pub fn put_back(&mut self, bytes: &[u8]) {
+        self.unread = [bytes, &self.unread].concat().into();
+    }
+
+    /// Reads ahead once. It holds no buffer while it waits, which keeps an idle connection small.
+    pub async fn peek_more(&mut self) -> io::Result<()> {
+        std::future::poll_fn(|cx| {
+            let mut space = [MaybeUninit::uninit(); 8192];
+            let mut buffer = ReadBuf::uninit(&mut space);
+            ready!(Pin::new(&mut self.io).poll_read(cx, &mut buffer))?;
+            self.unread = [&self.unread, buffer.filled()].concat().into();
+            Poll::Ready(if buffer.filled().is_empty() {
+                Err(io::ErrorKind::UnexpectedEof.into())
+            } else {
+                Ok(())
+            })
+        })
+        .await
+    }
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        if self.unread.is_empty() {
+            return Pin::new(&mut self.io).poll_read(cx, buffer);
+        }
+        let count = self.unread.len().min(buffer.remaining());
+        buffer.put_slice(&self.unread[..count]);
+        self.skip(count);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write_vectored(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_shutdown(cx)
+    }
+}

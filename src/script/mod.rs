@@ -1,0 +1,6 @@
+//! The values of nginx's language: variables, text with variables in it, maps and rewrites. `engine` evaluates them.
+
+pub mod map;
+pub mod rewrite;
+pub mod template;
+pub mod variable;
