@@ -1,6 +1,7 @@
 //! Small parts that every layer uses: names of objects, diagnostics, paths, headers, regexes and containers.
 
 pub mod attached;
+pub mod budget;
 pub mod diagnostic;
 pub mod headers;
 pub mod index;

@@ -120,6 +120,8 @@ pub struct Origin {
     /// The path as the owner spells it.
     pub path: String,
     pub metrics: Attached,
+    /// The owner's accounts with the replica's budgets.
+    pub accounts: Attached,
 }
 
 impl Origin {
