@@ -57,7 +57,6 @@ impl Budget {
         self.limit.load(Relaxed)
     }
 
-    /// Changes the limit. What is held stays held, and nothing is shed for that alone.
     pub fn set_limit(&self, limit: u64) {
         self.limit.store(limit, Relaxed);
     }
@@ -77,7 +76,22 @@ impl Budget {
         self.limit().saturating_sub(self.used()).min(ceiling)
     }
 
-    /// How much must be given back for the budget not to be exhausted.
+    /// How much can be used before holders are held to their shares.
+    pub fn plentiful_part(&self) -> u64 {
+        self.limit() / 8 * self.plentiful_eighths
+    }
+
+    /// Whether the plentiful part has this much left.
+    pub fn has_plenty(&self, amount: u64) -> bool {
+        self.free().saturating_sub(amount) >= self.limit().saturating_sub(self.plentiful_part())
+    }
+
+    /// How much must be given back for a quarter to be free.
+    pub fn tightness(&self) -> u64 {
+        (self.limit() / 4).saturating_sub(self.free())
+    }
+
+    /// How much must be given back for an eighth to be free. With less, the budget is exhausted.
     pub fn shortfall(&self) -> u64 {
         (self.limit() / 8).saturating_sub(self.free())
     }
@@ -108,9 +122,7 @@ impl Account {
 
     /// Whether the holder's share has room for something that it cannot do without.
     pub fn has_room(&self, amount: u64) -> bool {
-        let (budget, limit) = (&self.budget, self.budget.limit());
-        let is_plentiful = budget.free().saturating_sub(amount) >= limit - limit / 8 * budget.plentiful_eighths;
-        is_plentiful || self.has_spare_room(amount)
+        self.budget.has_plenty(amount) || self.has_spare_room(amount)
     }
 
     /// Whether it has room for something that only makes things faster, such as a buffer.

@@ -6,9 +6,9 @@ use super::environment::Environment;
 use super::profile::Profile;
 use super::snippets::GlobalSnippets;
 use super::{addresses, error_pages, firewall, headers, routes, streams, telemetry};
-use crate::base::diagnostic::{Diagnostic, Severity};
+use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::model::backend::BackendKey;
-use crate::model::global::{Downstream, Global, PoolLimits};
+use crate::model::global::{BudgetSizes, Downstream, Global, PoolLimits};
 use crate::model::hosts::router::{Location, Matcher};
 use crate::model::reason::Reason;
 use crate::model::route::proxying::{Destination, Proxying};
@@ -18,7 +18,7 @@ use crate::model::route::{Origin, Route};
 use crate::model::streams::StreamService;
 use crate::model::tls::{Sessions, TlsPolicy};
 use crate::settings::table::clients::*;
-use crate::settings::table::controller::WORKER_SHUTDOWN_TIMEOUT;
+use crate::settings::table::controller::{MEMORY_BUDGET, SPILL_BUDGET, WORKER_SHUTDOWN_TIMEOUT};
 use crate::settings::table::extensions::USE_GEOIP2;
 use crate::settings::table::tls::*;
 use crate::settings::table::upstream::*;
@@ -27,6 +27,8 @@ use crate::snippet::Group;
 
 /// The bytes that nginx reckons for one TLS session in its cache.
 const SESSION_SIZE: u64 = 256;
+/// With less, one connection's share would not hold a browser's requests.
+const MIN_MEMORY_BUDGET: u64 = 16 << 20;
 
 /// Everything that follows from the controller's own `ProxyConfig`.
 pub struct ControllerConfig {
@@ -185,12 +187,29 @@ fn global(profile: &Profile, warnings: &mut Vec<Diagnostic>) -> Global {
             lifetime: settings.value(&UPSTREAM_KEEPALIVE_TIME),
             requests: settings.value(&UPSTREAM_KEEPALIVE_REQUESTS),
         },
+        budgets: budget_sizes(settings, warnings),
         generate_request_id: settings.value(&GENERATE_REQUEST_ID),
         resolve_ipv6: !settings.value(&DISABLE_IPV6_DNS),
         denied_upstreams: settings.value(&DENIED_UPSTREAM_CIDRS).into(),
         drain_timeout: settings.value(&WORKER_SHUTDOWN_TIMEOUT),
         observation: telemetry::global(&settings, warnings),
         streams: streams::global(settings),
+    }
+}
+
+fn budget_sizes(settings: Settings<'_>, warnings: &mut Vec<Diagnostic>) -> BudgetSizes {
+    let memory = settings.get(&MEMORY_BUDGET).copied();
+    if memory.is_some_and(|bytes| bytes < MIN_MEMORY_BUDGET) {
+        warnings.push(Diagnostic::warning(
+            Code::PartlyIgnored,
+            "spec.memoryBudget",
+            "it is less than 16Mi, which is used in its place",
+            "give a size with a unit, such as 512Mi, or remove the field",
+        ));
+    }
+    BudgetSizes {
+        memory: memory.map(|bytes| bytes.max(MIN_MEMORY_BUDGET)),
+        disk: settings.value(&SPILL_BUDGET),
     }
 }
 

@@ -25,6 +25,7 @@ pub struct Global {
     pub maps: BTreeMap<Arc<str>, Map>,
     pub geoip: Option<Arc<Databases>>,
     pub pool: PoolLimits,
+    pub budgets: BudgetSizes,
     pub generate_request_id: bool,
     pub resolve_ipv6: bool,
     /// The addresses that a tenant may not point the proxy at.
@@ -57,6 +58,14 @@ pub struct Downstream {
 pub struct HeaderLimits {
     pub line: usize,
     pub total: usize,
+}
+
+/// The bytes that all requests together may hold.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BudgetSizes {
+    /// `None` follows the container's limit.
+    pub memory: Option<u64>,
+    pub disk: u64,
 }
 
 /// The limits on pooled upstream connections.

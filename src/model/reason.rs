@@ -76,6 +76,9 @@ reasons! {
         RateLimited = 503, "the client is over a limit on requests";
         ConnectionLimited = 503, "the client is over a limit on connections";
         PasswordQueueFull = 503, "too many requests wait for a password hash";
+        MemoryShareExceeded = 503, "its Ingress or its connection holds its whole share of memoryBudget";
+        SpillShareExceeded = 503, "its body must be taken whole, and outgrew its share of spillBudget";
+        ConnectionShareExceeded = 503, "its backend holds its whole share of the file descriptors";
     }
     "guard" {
         RouteClosed = 503, "the route is closed, since a guard cannot be enforced";

@@ -40,7 +40,7 @@ impl Transport {
 }
 
 /// A TCP or UDP port of the proxy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Port {
     pub transport: Transport,
     pub number: u16,

@@ -1,6 +1,7 @@
 //! The request path. Each worker is one thread with its own runtime and pool, and serves whole connections.
 
 mod bodies;
+mod budgets;
 mod downstream;
 mod net;
 mod phases;
@@ -43,6 +44,7 @@ pub struct Shared {
     snapshot: ArcSwap<Snapshot>,
     telemetry: Arc<Telemetry>,
     spill_dir: PathBuf,
+    budgets: Arc<budgets::Budgets>,
     certificates: tls::Fallback,
     sessions: Arc<state::sessions::SessionStore>,
     limits: Arc<state::limits::Limits>,
@@ -88,6 +90,7 @@ impl Proxy {
             snapshot: ArcSwap::default(),
             telemetry,
             spill_dir: options.spill_dir,
+            budgets: budgets::Budgets::start()?,
             certificates: tls::Fallback::new()?,
             sessions: state::sessions::SessionStore::new()?,
             limits: Arc::default(),
@@ -114,6 +117,7 @@ impl Proxy {
 
     /// Makes new requests use the snapshot, and opens and closes ports to match it.
     pub fn publish(&self, snapshot: Arc<Snapshot>) {
+        self.shared.budgets.configure(snapshot.global.budgets);
         self.shared.snapshot.store(snapshot);
         if !self.shared.serving.is_cancelled() {
             // Here and not on a worker, so that the ports are open by the time the replica says that it is ready.

@@ -14,6 +14,7 @@ use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use super::budgets::{Accounts, Claim, ConnectionShare, Holder, Shedder, Turns};
 use super::downstream::listener::{Accepted, ListenSocket};
 use super::state::latency::Latencies;
 use super::state::mirrors::Mirrors;
@@ -27,8 +28,10 @@ use crate::panics::{self, Vital};
 use crate::telemetry::Recorder;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(500);
-/// For disk spill and password hashes.
+/// For disk spill, password hashes and slow compression.
 const BLOCKING_THREADS: usize = 8;
+/// The memory of a client's connection that has neither TLS nor a request.
+const CONNECTION_COST: u64 = 3 << 10;
 
 pub struct Worker {
     pub shared: Arc<Shared>,
@@ -37,6 +40,9 @@ pub struct Worker {
     pub resolver: Resolver,
     pub latencies: Latencies,
     pub mirrors: Rc<Mirrors>,
+    pub turns: Turns,
+    /// What pays for connections outside their requests.
+    pub clients: Arc<Accounts>,
     /// A child of the shared token, so that workers do not contend for its lock.
     pub draining: CancellationToken,
 }
@@ -184,7 +190,7 @@ async fn accept(acceptor: Acceptor, shared: Arc<Shared>) {
     }
 }
 
-/// A worker's main loop: it starts a task for each assignment, and sweeps the pool.
+/// A worker's main loop: it starts a task for each assignment, sweeps the pool, and sheds what is over budget.
 async fn work(shared: Arc<Shared>, mut inbox: Assignments) {
     let _vital = Vital;
     let worker = Rc::new(Worker {
@@ -193,42 +199,58 @@ async fn work(shared: Arc<Shared>, mut inbox: Assignments) {
         resolver: Resolver::default(),
         latencies: Default::default(),
         mirrors: Rc::default(),
+        turns: Turns::default(),
+        clients: shared.budgets.of(Holder::Clients),
         draining: shared.draining.child_token(),
         shared,
     });
+    let shedder = Rc::new(Shedder::default());
+    let mut shedding = std::pin::pin!(shedder.run(&worker.shared.budgets));
     let mut sweeps = tokio::time::interval(SWEEP_EVERY);
     loop {
         tokio::select! {
-            Some((assignment, slot)) = inbox.recv() => {
-                if let Assignment::Connection(accepted) = &assignment {
-                    panics::tripwire("working", accepted.peer.ip());
-                }
-                let worker = worker.clone();
-                spawn_local(async move {
-                    match assignment {
-                        Assignment::Connection(accepted) => serve_connection(worker, accepted).await,
-                        Assignment::Datagrams(socket) => Box::pin(udp::serve(worker, socket)).await,
-                    }
-                    drop(slot);
-                });
-            }
+            Some((assignment, slot)) = inbox.recv() => start_task(&worker, &shedder, assignment, slot),
+            () = &mut shedding => {}
             _ = sweeps.tick() => worker.pool.sweep(&worker.shared.snapshot.load().global.pool),
         }
     }
 }
 
+fn start_task(worker: &Rc<Worker>, shedder: &Rc<Shedder>, assignment: Assignment, slot: Slot) {
+    let worker = worker.clone();
+    match assignment {
+        Assignment::Connection(accepted) => {
+            panics::tripwire("working", accepted.peer.ip());
+            let share = ConnectionShare::new(shedder.clone());
+            let claim = Claim::new(worker.clients.clone(), &share, CONNECTION_COST);
+            shedder.list(&claim);
+            let task = spawn_local(async move {
+                serve_connection(worker, accepted, claim).await;
+                drop(slot);
+            });
+            share.task.get_or_init(|| task.abort_handle());
+        }
+        Assignment::Datagrams(socket) => {
+            spawn_local(async move {
+                udp::serve(worker, socket).await;
+                drop(slot);
+            });
+        }
+    }
+}
+
 /// Serves a connection as the snapshot now says that its listener does. If the listener is gone, it is closed.
-async fn serve_connection(worker: Rc<Worker>, accepted: Accepted) {
+async fn serve_connection(worker: Rc<Worker>, accepted: Accepted, claim: Rc<Claim>) {
     let snapshot = worker.shared.snapshot.load_full();
     match snapshot.listeners.get(&accepted.listener) {
         Some(&Listener::Http { is_tls, .. }) => {
             drop(snapshot);
-            downstream::serve(worker, accepted, is_tls).await;
+            downstream::serve(worker, accepted, is_tls, claim).await;
         }
         Some(Listener::Relay(service)) => {
             let service = service.clone();
             drop(snapshot);
-            Box::pin(tcp::serve(worker, accepted, service)).await;
+            Box::pin(tcp::serve(worker, accepted, service, claim)).await;
         }
         None => {}
     }

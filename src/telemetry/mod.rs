@@ -1,6 +1,7 @@
 //! Metrics, logs, traces and the admin server. Nothing here makes a worker wait for a reader or a collector.
 
 pub mod admin;
+pub mod budgets;
 mod dump;
 pub mod firewall;
 mod logs;

@@ -1,7 +1,9 @@
 //! Reading a response ahead of the client: into memory, then onto disk, then no further.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -15,9 +17,13 @@ use super::download::Download;
 use super::response::Payload;
 use super::spill::Spill;
 use crate::model::route::proxying::ResponseBuffering;
+use crate::proxy::budgets::{Claim, Hold, Need};
+use crate::telemetry::budgets::{Remedy, Resource};
 
 /// What a piece costs besides its bytes, so that tiny chunks cannot pile up without bound.
 const OVERHEAD: usize = 256;
+/// The memory that a request's base cost covers.
+const FIRST_CAPACITY: usize = 16 << 10;
 
 /// One entry of the queue between the upstream and the client.
 enum Piece {
@@ -32,6 +38,10 @@ struct Reader {
     pieces: mpsc::UnboundedReceiver<Piece>,
     /// What is left of a piece on disk that is larger than one block.
     rest: Option<Piece>,
+    /// It pays for the last block that was read from disk.
+    block: Hold,
+    /// It pays for the queue, which outlasts the task that fills it.
+    _queue: Rc<RefCell<Hold>>,
     _filling: AbortOnDropHandle<()>,
 }
 
@@ -44,7 +54,7 @@ impl Reader {
         match piece {
             Piece::Memory(frame, _permit) => Ok(Some(frame)),
             Piece::Disk(spill, span) => {
-                let block = spill.read(span.clone()).await?;
+                let block = spill.read(span.clone(), &mut self.block).await?;
                 let rest = span.start + block.len() as u64..span.end;
                 if !rest.is_empty() {
                     self.rest = Some(Piece::Disk(spill, rest));
@@ -58,55 +68,104 @@ impl Reader {
 }
 
 /// Reads the download in a task of its own, and returns a body that gives what the task has read.
-pub fn read_ahead(download: Download, limits: ResponseBuffering, folder: PathBuf) -> Payload {
+pub fn read_ahead(download: Download, limits: ResponseBuffering, folder: PathBuf, claim: &Rc<Claim>) -> Payload {
     let (sender, pieces) = mpsc::unbounded_channel();
+    let capacity = (limits.memory as usize).clamp(OVERHEAD, FIRST_CAPACITY);
+    let filler = Filler {
+        limits,
+        folder,
+        memory: Arc::new(Semaphore::new(capacity)),
+        capacity,
+        spill: None,
+        disk_used: 0,
+        hold: Rc::new(RefCell::new(Hold::new(claim))),
+    };
     let mut reader = Reader {
         pieces,
         rest: None,
-        _filling: AbortOnDropHandle::new(tokio::task::spawn_local(fill(download, limits, folder, sender))),
+        block: Hold::new(claim),
+        _queue: filler.hold.clone(),
+        _filling: AbortOnDropHandle::new(tokio::task::spawn_local(filler.run(download, sender))),
     };
     Payload::from_fn(async move || reader.next_frame().await)
 }
 
-/// Queues the frames of the download. A send fails only when the reader is gone, which also aborts this task.
-async fn fill(
-    mut download: Download,
-    mut limits: ResponseBuffering,
+/// The upstream's end of the queue.
+struct Filler {
+    limits: ResponseBuffering,
     folder: PathBuf,
-    pieces: mpsc::UnboundedSender<Piece>,
-) {
-    let capacity = (limits.memory as usize).max(OVERHEAD);
-    let memory = Arc::new(Semaphore::new(capacity));
-    let (mut spill, mut disk_used) = (None::<Spill>, 0);
-    loop {
-        let frame = match download.frame().await {
-            Some(Ok(frame)) => frame,
-            Some(Err(error)) => return drop(pieces.send(Piece::Failed(error))),
-            None => return drop(pieces.send(Piece::End)),
-        };
+    /// The free part of `capacity`, which grows towards its limit while there is memory to spare.
+    memory: Arc<Semaphore>,
+    capacity: usize,
+    spill: Option<Spill>,
+    disk_used: u64,
+    hold: Rc<RefCell<Hold>>,
+}
+
+impl Filler {
+    /// Queues the frames of the download. A send fails only when the reader is gone, which also aborts this task.
+    async fn run(mut self, mut download: Download, pieces: mpsc::UnboundedSender<Piece>) {
+        loop {
+            match download.frame().await {
+                Some(Ok(frame)) => drop(pieces.send(self.store(frame).await)),
+                Some(Err(error)) => return drop(pieces.send(Piece::Failed(error))),
+                None => return drop(pieces.send(Piece::End)),
+            }
+        }
+    }
+
+    /// Keeps a frame in memory or on disk. With room in neither, it waits for the client.
+    async fn store(&mut self, frame: Frame<Bytes>) -> Piece {
         let data = frame.data_ref().cloned().unwrap_or_default();
-        let cost = (data.len() + OVERHEAD).min(capacity) as u32;
-        if memory.available_permits() < cost as usize {
+        self.grow_for(data.len() + OVERHEAD);
+        let cost = (data.len() + OVERHEAD).min(self.capacity);
+        if self.memory.available_permits() < cost {
             // A client that keeps up needs no disk.
             tokio::task::yield_now().await;
         }
-        let needs_disk = memory.available_permits() < cost as usize && !data.is_empty();
-        let on_disk = data.len().max(OVERHEAD * 16) as u64;
-        if needs_disk && disk_used + on_disk <= limits.disk {
-            disk_used += on_disk;
-            match Spill::append(spill.as_ref(), &folder, vec![data]).await {
-                Ok((grown, span)) => {
-                    spill = Some(grown.clone());
-                    drop(pieces.send(Piece::Disk(grown, span)));
-                    continue;
-                }
-                Err(error) => {
-                    tracing::error!(folder = %folder.display(), %error, "cannot write a response body to disk; the rest is streamed");
-                    limits.disk = 0;
-                }
+        let needs_disk = self.memory.available_permits() < cost && !data.is_empty();
+        if needs_disk && let Some(piece) = self.write_to_disk(data).await {
+            return piece;
+        }
+        Piece::Memory(frame, self.memory.clone().acquire_many_owned(cost as u32).await.ok())
+    }
+
+    fn grow_for(&mut self, size: usize) {
+        let lacking = size.saturating_sub(self.memory.available_permits());
+        let larger = (self.capacity + lacking).min(self.limits.memory as usize);
+        if larger > self.capacity && self.hold.borrow_mut().try_set(larger as u64) {
+            self.memory.add_permits(larger - self.capacity);
+            self.capacity = larger;
+        }
+    }
+
+    async fn write_to_disk(&mut self, data: Bytes) -> Option<Piece> {
+        // Each piece also has an entry in the queue.
+        let size = data.len().max(OVERHEAD * 16) as u64;
+        if self.disk_used + size > self.limits.disk {
+            return None;
+        }
+        if !self.hold.borrow_mut().try_add_disk(size, Need::Optional) {
+            self.hold
+                .borrow()
+                .claim
+                .accounts
+                .report(Resource::Disk, Remedy::Streamed);
+            self.limits.disk = 0;
+            return None;
+        }
+        self.disk_used += size;
+        match Spill::append(self.spill.as_ref(), &self.folder, vec![data]).await {
+            Ok((grown, span)) => {
+                self.spill = Some(grown.clone());
+                Some(Piece::Disk(grown, span))
+            }
+            Err(error) => {
+                let folder = self.folder.display();
+                tracing::error!(%folder, %error, "cannot write a response body to disk; the rest is streamed");
+                self.limits.disk = 0;
+                None
             }
         }
-        let permit = memory.clone().acquire_many_owned(cost).await.ok();
-        drop(pieces.send(Piece::Memory(frame, permit)));
     }
 }

@@ -55,6 +55,7 @@ impl Download {
             return;
         };
         self.stats.ended.set(Some(connection.last_active()));
+        connection.intake.hand_over();
         if connection.client.has_epilogue() {
             self.read_epilogue(connection);
         } else {

@@ -1,6 +1,7 @@
 //! Request and response bodies. They stream with back-pressure unless a route asks for buffering.
 
 pub mod buffered;
+pub mod compress;
 mod discard;
 pub mod download;
 pub mod filtered;

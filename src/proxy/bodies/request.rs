@@ -11,18 +11,23 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
+
 use tokio::time::Sleep;
 
 use super::spill::{self, Spill};
 use super::{BoxError, PollFrame, discard};
 use crate::model::reason::Reason;
 use crate::model::route::BodyLimits;
+use crate::proxy::budgets::{Claim, CountedBody, Hold, Need};
 use crate::proxy::upstream::connection::{Progress, Sending};
+use crate::telemetry::budgets::{Remedy, Resource};
 
 /// How long a streamed body's first bytes are waited for. With them in hand, a broken first chunk reaches no pod,
 /// and a small request goes upstream in one write.
 const FIRST_BYTES: Duration = Duration::from_millis(100);
+/// The part of a copy that a request's base cost covers, and what a chunk of it costs besides its bytes.
+const FREE_COPY: u64 = 16 << 10;
+const CHUNK_OVERHEAD: u64 = 64;
 
 /// A shared handle to the client's body. `None` inside is a request without a body.
 #[derive(Clone, Default)]
@@ -30,7 +35,7 @@ pub struct RequestBody(Option<Rc<RefCell<Source>>>);
 
 struct Source {
     /// `None` once it has ended.
-    incoming: Option<Incoming>,
+    incoming: Option<CountedBody>,
     declared: Option<u64>,
     limits: BodyLimits,
     received: u64,
@@ -38,6 +43,11 @@ struct Source {
     spill: Option<Spill>,
     chunks: Vec<Bytes>,
     copy_is_whole: bool,
+    /// It pays for the copy.
+    hold: Hold,
+    /// A copy that has outgrown its share is not taken up again.
+    has_outgrown_share: bool,
+    keeps_trailers: bool,
     trailers: Option<HeaderMap>,
     fault: Option<Reason>,
     /// The timer for the next bytes, while the client is being waited for.
@@ -68,7 +78,7 @@ impl Source {
             Some(Ok(frame)) => match frame.into_data() {
                 Ok(data) => Some(data),
                 Err(other) => {
-                    self.trailers = other.into_trailers().ok();
+                    self.trailers = other.into_trailers().ok().filter(|_| self.keeps_trailers);
                     None
                 }
             },
@@ -89,15 +99,27 @@ impl Source {
         reason
     }
 
-    /// Takes the chunks that should go to disk now, if any. Small chunks are gathered, so that each trip to the disk
-    /// is worth making.
-    fn take_overflow(&mut self) -> Option<Vec<Bytes>> {
+    /// Whether the chunks should go to disk now. Small ones are gathered, so that each trip to the disk is worth making.
+    fn is_overflowing(&self) -> bool {
         let is_enough = self.incoming.is_none() || self.in_memory() >= spill::BLOCK || self.chunks.len() >= 1024;
-        if is_enough && self.received > self.limits.buffer_size {
-            Some(std::mem::take(&mut self.chunks))
-        } else {
-            None
-        }
+        is_enough && self.received > self.limits.buffer_size
+    }
+
+    fn cost_of_chunks(&self) -> u64 {
+        let cost = self.in_memory() + self.chunks.len() as u64 * CHUNK_OVERHEAD;
+        if cost > FREE_COPY { cost } else { 0 }
+    }
+
+    /// Charges for the chunks, if there is memory to spare for them.
+    fn may_keep_chunks(&mut self) -> bool {
+        let cost = self.cost_of_chunks();
+        self.hold.try_set(cost)
+    }
+
+    fn give_up_copy(&mut self) {
+        (self.copy_is_whole, self.spill, self.chunks) = (false, None, Vec::new());
+        self.hold.set(0);
+        self.hold.release_disk();
     }
 
     fn length(&self) -> Option<u64> {
@@ -114,10 +136,8 @@ impl Source {
 }
 
 impl RequestBody {
-    pub fn new(incoming: Incoming) -> Self {
-        if incoming.is_end_stream() {
-            return Self(None);
-        }
+    /// The default is for a request without a body.
+    pub fn new(incoming: CountedBody, claim: &Rc<Claim>) -> Self {
         let source = Source {
             declared: incoming.size_hint().exact(),
             incoming: Some(incoming),
@@ -126,6 +146,9 @@ impl RequestBody {
             spill: None,
             chunks: Vec::new(),
             copy_is_whole: true,
+            hold: Hold::new(claim),
+            has_outgrown_share: false,
+            keeps_trailers: true,
             trailers: None,
             fault: None,
             silence: None,
@@ -145,9 +168,9 @@ impl RequestBody {
         self.with(|source| source.limits = limits);
     }
 
-    /// Forgets the trailers. The body must have ended.
+    /// Forgets the trailers, even those that have yet to come.
     pub fn drop_trailers(&self) {
-        self.with(|source| source.trailers = None);
+        self.with(|source| (source.trailers, source.keeps_trailers) = (None, false));
     }
 
     pub fn received(&self) -> u64 {
@@ -198,26 +221,57 @@ impl RequestBody {
         Ok(())
     }
 
-    /// Takes the whole body, into memory and then onto disk.
-    pub async fn buffer(&self, folder: &Path) -> Result<(), Reason> {
-        let Some(source) = &self.0 else { return Ok(()) };
-        loop {
+    /// Takes the body into memory and then onto disk, until it ends or outgrows its share. Returns whether it is all
+    /// there. If not, [`Self::upload`] streams the rest.
+    pub async fn buffer(&self, folder: &Path, need: Need) -> Result<bool, Reason> {
+        let Some(source) = &self.0 else { return Ok(true) };
+        while !source.borrow().has_outgrown_share {
             let more = Self::keep_next(source).await?;
-            let overflow = source.borrow_mut().take_overflow();
-            if let Some(chunks) = overflow {
-                let spill = source.borrow_mut().spill.take();
-                match Spill::append(spill.as_ref(), folder, chunks).await {
-                    Ok((grown, _)) => source.borrow_mut().spill = Some(grown),
-                    Err(error) => {
-                        tracing::error!(folder = %folder.display(), %error, "cannot write a request body to disk");
-                        return Err(source.borrow_mut().fail(Reason::SpillFailed));
-                    }
-                }
+            let fits_memory = {
+                let mut source = source.borrow_mut();
+                !source.is_overflowing() && source.may_keep_chunks()
+            };
+            if !fits_memory {
+                Self::move_to_disk(source, folder, need).await?;
             }
             if !more {
-                return Ok(());
+                break;
             }
         }
+        Ok(self.has_ended())
+    }
+
+    /// Moves the chunks to disk, if the share has room for them. Otherwise they are the last that are buffered.
+    async fn move_to_disk(source: &RefCell<Source>, folder: &Path, need: Need) -> Result<(), Reason> {
+        let (spill, chunks) = {
+            let source = &mut *source.borrow_mut();
+            source.hold.set(source.cost_of_chunks());
+            if !source.hold.try_add_disk(source.in_memory(), need) {
+                source.has_outgrown_share = true;
+                if source.incoming.is_some() && need == Need::Optional {
+                    source.hold.claim.accounts.report(Resource::Disk, Remedy::Streamed);
+                }
+                return Ok(());
+            }
+            (source.spill.take(), std::mem::take(&mut source.chunks))
+        };
+        let appended = Spill::append(spill.as_ref(), folder, chunks).await;
+        let source = &mut *source.borrow_mut();
+        source.hold.set(0);
+        match appended {
+            Ok((grown, _)) => source.spill = Some(grown),
+            Err(error) => {
+                tracing::error!(folder = %folder.display(), %error, "cannot write a request body to disk");
+                return Err(source.fail(Reason::SpillFailed));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a body that has outgrown its share, and that cannot be streamed.
+    pub fn refuse(&self) -> Reason {
+        self.with(|source| source.hold.claim.accounts.report(Resource::Disk, Remedy::Refused));
+        Reason::SpillShareExceeded
     }
 
     /// Lets the client finish sending. An HTTP/2 stream that is dropped sooner is reset, and some clients then throw
@@ -235,8 +289,10 @@ impl RequestBody {
     pub fn upload(&self, progress: &Rc<Progress>) -> Upload {
         progress.set(if self.exists() { Sending::Writing } else { Sending::Done });
         Upload(self.0.clone().map(|source| {
+            let block = Hold::new(&source.borrow().hold.claim);
             Box::new(Reader {
                 source,
+                block,
                 progress: progress.clone(),
                 sent: 0,
                 chunk: 0,
@@ -257,6 +313,8 @@ struct Reader {
     /// The index of the next chunk of the copy.
     chunk: usize,
     reading: Option<spill::PendingRead>,
+    /// It pays for the last block that was read from disk.
+    block: Hold,
     ended: bool,
 }
 
@@ -264,7 +322,9 @@ impl Reader {
     fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, BoxError>> {
         let source = &mut *self.source.borrow_mut();
         if let Some(spill) = source.spill.as_ref().filter(|spill| self.sent < spill.len) {
-            let reading = self.reading.get_or_insert_with(|| spill.read(self.sent..spill.len));
+            let reading = self
+                .reading
+                .get_or_insert_with(|| spill.read(self.sent..spill.len, &mut self.block));
             let block = ready!(reading.as_mut().poll(cx));
             self.reading = None;
             return Poll::Ready(Ok(Some(block?)));
@@ -288,11 +348,11 @@ impl Reader {
         };
         self.progress.set(Sending::Writing);
         if let Some(data) = &data {
-            source.copy_is_whole &= source.received <= source.limits.buffer_size;
-            if source.copy_is_whole {
+            if source.copy_is_whole && source.received <= source.limits.buffer_size && source.may_keep_chunks() {
                 source.chunks.push(Bytes::copy_from_slice(data));
             } else {
-                source.chunks.clear();
+                source.give_up_copy();
+                self.block.set(0);
             }
             self.chunk = source.chunks.len();
         }
@@ -307,10 +367,11 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        let whole = self
-            .source
-            .try_borrow()
-            .is_ok_and(|source| source.length() == Some(self.sent));
+        let source = self.source.try_borrow().ok();
+        if let Some(incoming) = source.as_ref().and_then(|source| source.incoming.as_ref()) {
+            incoming.note_unread();
+        }
+        let whole = source.is_some_and(|source| source.length() == Some(self.sent));
         self.progress
             .set(if whole { Sending::Done } else { Sending::Abandoned });
     }

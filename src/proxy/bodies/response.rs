@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use http::Version;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::StreamBody;
@@ -13,7 +13,11 @@ use super::download::{Download, DownloadStats};
 use super::request::RequestBody;
 use super::{BoxError, PollFrame};
 use crate::panics;
+use crate::proxy::budgets::Claim;
 use crate::proxy::downstream::request::ActiveRequest;
+
+/// What a frame costs besides its bytes, so that tiny ones cannot pile up.
+const FRAME_OVERHEAD: u64 = 256;
 
 /// A response's body, before and after the filters.
 pub enum Payload {
@@ -79,9 +83,14 @@ pub struct Outgoing {
     stats: Option<Rc<DownloadStats>>,
     /// The length that the header promised.
     length: Option<u64>,
+    awaits_client: bool,
 }
 
 impl Outgoing {
+    /// Whether the last poll gave nothing because too much is still to be written.
+    pub fn awaits_client(&self) -> bool {
+        self.awaits_client
+    }
     pub fn new(
         payload: Payload,
         active: ActiveRequest,
@@ -95,6 +104,7 @@ impl Outgoing {
             request,
             stats,
             length,
+            awaits_client: false,
         }
     }
 
@@ -105,26 +115,32 @@ impl Outgoing {
             request: RequestBody::default(),
             stats: None,
             length: None,
+            awaits_client: false,
         }
     }
 }
 
 impl Body for Outgoing {
-    type Data = Bytes;
+    type Data = Unsent;
     type Error = BoxError;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Unsent>, BoxError>>> {
         let this = self.get_mut();
-        let frame = ready!(Pin::new(&mut this.payload).poll_frame(cx));
-        if let Some(ActiveRequest { exchange, .. }) = &mut this.active {
-            panics::tripwire("responding", &exchange.target);
-            match &frame {
-                Some(Ok(frame)) => exchange.body_bytes_sent += frame.data_ref().map_or(0, |data| data.len() as u64),
-                Some(Err(_)) => {}
-                None => exchange.completed = true,
-            }
+        let Some(ActiveRequest { exchange, claim, .. }) = &mut this.active else {
+            return Poll::Ready(None);
+        };
+        this.awaits_client = claim.poll_may_send(cx).is_pending();
+        if this.awaits_client {
+            return Poll::Pending;
         }
-        Poll::Ready(frame)
+        let frame = ready!(Pin::new(&mut this.payload).poll_frame(cx));
+        panics::tripwire("responding", &exchange.target);
+        match &frame {
+            Some(Ok(frame)) => exchange.body_bytes_sent += frame.data_ref().map_or(0, |data| data.len() as u64),
+            Some(Err(_)) => {}
+            None => exchange.completed = true,
+        }
+        Poll::Ready(frame).map_ok(|frame| frame.map_data(|bytes| Unsent::new(bytes, claim)))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -154,5 +170,54 @@ impl Drop for Outgoing {
                     .max(last.head_received.unwrap_or_default())
             });
         }
+    }
+}
+
+/// Bytes of a response that hyper has. They count against their claim, and keep it alive, until they are written.
+pub struct Unsent {
+    bytes: Bytes,
+    cost: u64,
+    claim: Rc<Claim>,
+}
+
+impl Unsent {
+    fn new(bytes: Bytes, claim: &Rc<Claim>) -> Self {
+        let cost = bytes.len() as u64 + FRAME_OVERHEAD;
+        claim.queued(cost);
+        Self {
+            bytes,
+            cost,
+            claim: claim.clone(),
+        }
+    }
+
+    /// Splits off the first bytes, of which there must be that many.
+    pub fn split_to(&mut self, count: usize) -> Self {
+        self.cost -= count as u64;
+        Self {
+            bytes: self.bytes.split_to(count),
+            cost: count as u64,
+            claim: self.claim.clone(),
+        }
+    }
+}
+
+impl Buf for Unsent {
+    fn remaining(&self) -> usize {
+        self.bytes.len()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.bytes.advance(count);
+    }
+}
+
+impl Drop for Unsent {
+    fn drop(&mut self) {
+        self.claim.sent(self.cost);
     }
 }

@@ -11,8 +11,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::task::spawn_blocking;
 
+use crate::proxy::budgets::{Hold, descriptors};
+
 /// How much is read back at a time.
 pub const BLOCK: u64 = 128 << 10;
+/// The same for a holder without memory to spare.
+pub const SMALL_BLOCK: u64 = 16 << 10;
 
 pub type PendingRead = Pin<Box<dyn Future<Output = io::Result<Bytes>>>>;
 
@@ -40,6 +44,14 @@ impl TempFile {
     }
 }
 
+fn create(folder: &Path) -> io::Result<File> {
+    let file = tempfile::tempfile_in(folder)?;
+    if descriptors::is_reserved(&file) {
+        return Err(io::Error::other("nearly all file descriptors are in use"));
+    }
+    Ok(file)
+}
+
 impl Spill {
     /// Writes the chunks to the end of `spill`, or to a new file. Returns the longer spill, and where the chunks are.
     pub async fn append(spill: Option<&Self>, folder: &Path, chunks: Vec<Bytes>) -> io::Result<(Self, Range<u64>)> {
@@ -48,7 +60,7 @@ impl Spill {
         let write = move || {
             let file = match before {
                 Some(before) => before.file,
-                None => Arc::new(TempFile(Some(tempfile::tempfile_in(folder)?))),
+                None => Arc::new(TempFile(Some(create(&folder)?))),
             };
             let bytes = chunks.concat();
             file.file()?.write_all_at(&bytes, start)?;
@@ -62,11 +74,18 @@ impl Spill {
         Ok((grown, span))
     }
 
-    /// Reads the first block of `span`.
-    pub fn read(&self, span: Range<u64>) -> PendingRead {
+    /// Reads the first block of `span`, and makes `hold` pay for it.
+    pub fn read(&self, span: Range<u64>, hold: &mut Hold) -> PendingRead {
+        let left = span.end - span.start;
+        let size = if hold.try_set(left.min(BLOCK)) {
+            left.min(BLOCK)
+        } else {
+            left.min(SMALL_BLOCK)
+        };
+        hold.set(size);
         let file = self.file.clone();
         let read = spawn_blocking(move || {
-            let mut bytes = vec![0; (span.end - span.start).min(BLOCK) as usize];
+            let mut bytes = vec![0; size as usize];
             file.file()?
                 .read_exact_at(&mut bytes, span.start)
                 .map(|()| bytes.into())

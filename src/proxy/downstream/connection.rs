@@ -1,6 +1,6 @@
 //! The state of one downstream connection, and the one coarse timer that watches it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
@@ -12,6 +12,7 @@ use tokio::task::coop::unconstrained;
 use super::tunnel::Tunnel;
 use crate::engine::connection::Connection;
 use crate::model::global::Downstream;
+use crate::proxy::budgets::{Claim, Intake, Windows};
 use crate::proxy::net::closing::Closing;
 use crate::proxy::net::socket::Activity;
 use crate::proxy::worker::Worker;
@@ -25,7 +26,13 @@ pub struct ClientConnection {
     pub worker: Rc<Worker>,
     pub info: Rc<Connection>,
     pub activity: Rc<Activity>,
-    pub(super) in_flight: Cell<u32>,
+    /// It pays for what the connection holds outside its requests.
+    pub claim: Rc<Claim>,
+    /// What is read is charged by the first for HTTP/1, and by the second for HTTP/2.
+    pub intake: Rc<Intake>,
+    pub windows: OnceCell<Rc<Windows>>,
+    /// The claim of the HTTP/2 request that hyper is about to make a task for.
+    pub(super) newest_stream: Cell<Option<Rc<Claim>>>,
     /// When the last request ended, or the connection began.
     pub idle_since: Cell<Instant>,
     /// Tells an HTTP/2 connection that it has taken its last request.
@@ -45,14 +52,18 @@ pub enum Alarm {
 }
 
 impl ClientConnection {
-    pub fn new(worker: Rc<Worker>, info: Connection, activity: Rc<Activity>, accepted: Instant) -> Rc<Self> {
+    pub fn new(worker: Rc<Worker>, info: Connection, claim: Rc<Claim>, accepted: Instant) -> Rc<Self> {
+        let activity = claim.connection.activity.clone();
         worker.recorder.connection_opened();
 
         Rc::new(Self {
             worker,
             info: Rc::new(info),
+            intake: Intake::new(activity.clone(), false),
+            windows: OnceCell::new(),
+            newest_stream: Cell::new(None),
             activity,
-            in_flight: Cell::new(0),
+            claim,
             idle_since: Cell::new(accepted),
             exhausted: tokio::sync::Notify::new(),
             tunnel: RefCell::new(None),
@@ -72,7 +83,7 @@ impl ClientConnection {
 
     /// Whether a response has yet to be handed to hyper in full.
     pub fn is_busy(&self) -> bool {
-        self.in_flight.get() > 0
+        self.claim.connection.in_flight.get() > 0
     }
 
     /// Whether the connection should take no request after the current ones.
@@ -126,6 +137,10 @@ impl ClientConnection {
     fn next_alarm(&self, limits: &Downstream, http2: bool) -> Option<(Instant, Alarm)> {
         if let Some(since) = self.activity.stalled_since() {
             return Some((since + limits.send_timeout, Alarm::Abort));
+        }
+        // No other frame can come until an HTTP/2 header has ended.
+        if let Some(head_began) = self.windows.get().and_then(|windows| windows.header_since()) {
+            return Some((head_began + limits.header_timeout, Alarm::Abort));
         }
         if self.is_busy() {
             return None;

@@ -13,13 +13,17 @@ use super::coalesce::Coalesced;
 use super::connection::{Alarm, ClientConnection, TICK};
 use super::send_timeout::SendTimeouts;
 use super::{hyper_head_limit, panic_guard};
+use crate::proxy::budgets::Windows;
 use crate::proxy::net::closing::Linger;
+use crate::proxy::net::frames::FrameCounter;
 use crate::proxy::net::stream::Stream;
 
 /// h2 closes a connection whose small frames pass half of this, so it must dwarf what one chatty stream can queue.
 /// It also keeps one stalled upload from blocking its neighbours.
 const CONNECTION_WINDOW: u32 = 32 << 20;
 const STREAM_WINDOW: u32 = 128 << 10;
+/// The memory that HTTP/2 adds to an idle connection: its buffers and header tables.
+const HTTP2_COST: u64 = 32 << 10;
 /// A client that has been sent no more than this takes it in one go.
 const ONE_FRAME: u64 = 16 << 10;
 
@@ -34,7 +38,14 @@ enum End {
     Abandoned,
 }
 
-pub async fn serve(downstream: Rc<ClientConnection>, stream: Stream) {
+pub async fn serve(downstream: Rc<ClientConnection>, mut stream: Stream) {
+    downstream.claim.add_to_base(HTTP2_COST);
+    let head_limit = hyper_head_limit(&downstream.limits());
+    let windows = downstream
+        .windows
+        .get_or_init(|| Windows::new(FrameCounter::of_client(), head_limit));
+    windows.charge_headers_to(Some(&downstream.claim));
+    stream.set_meter(windows);
     let stream = Coalesced::new(stream);
     let linger = match stream.drive(Box::pin(serve_streams(&downstream, &stream))).await {
         Some(End::Orderly) => Some(linger(&downstream, &stream)),

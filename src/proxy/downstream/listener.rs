@@ -9,12 +9,13 @@ use std::time::Duration;
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 use tokio_util::sync::CancellationToken;
 
-use super::descriptors;
 use crate::engine::connection::Connection;
 use crate::model::listener::ListenerId;
 use crate::model::streams::Port;
 use crate::panics;
 use crate::proxy::Shared;
+use crate::proxy::budgets::descriptors;
+use crate::proxy::net::socket::MAX_UNSENT_IN_KERNEL;
 
 /// The length of the accept queue. The kernel cuts it to `somaxconn`.
 const BACKLOG: i32 = 65_535;
@@ -50,8 +51,9 @@ fn bind_exactly(address: SocketAddr) -> io::Result<Socket> {
         socket.set_only_v6(false)?;
     }
     socket.set_reuse_address(true)?;
-    // Accepted sockets inherit it.
+    // Accepted sockets inherit both.
     socket.set_tcp_nodelay(true)?;
+    socket.set_tcp_notsent_lowat(MAX_UNSENT_IN_KERNEL)?;
     socket.bind(&address.into())?;
     Ok(socket)
 }
@@ -131,7 +133,7 @@ impl ListenSocket {
         let listener = tokio::net::TcpListener::from_std(self.socket.try_clone()?.into())?;
         while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
             match accepted.and_then(|(stream, peer)| Ok(self.accepted(stream.into_std()?, peer))) {
-                Ok(accepted) => match descriptors::check_spare(&accepted.stream) {
+                Ok(accepted) => match descriptors::admit_client(&shared.budgets, &accepted.stream) {
                     Ok(()) => hand_over(accepted),
                     Err(error) => descriptors::log_refusal(&error),
                 },

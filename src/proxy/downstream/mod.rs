@@ -2,7 +2,7 @@
 
 mod coalesce;
 pub mod connection;
-pub mod descriptors;
+
 mod http2;
 pub mod listener;
 mod panic_guard;
@@ -25,9 +25,10 @@ use tokio::time::{sleep, timeout, timeout_at};
 
 use self::connection::{Alarm, ClientConnection};
 use self::listener::{Accepted, new_connection};
+use super::budgets::{Claim, Intake};
 use super::net::closing::Linger;
 use super::net::proxy_protocol;
-use super::net::socket::Activity;
+
 use super::net::stream::Stream;
 use super::streams::passthrough;
 use super::upstream::MAX_HEADERS;
@@ -40,6 +41,8 @@ const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
 const DRAIN_GRACE: Duration = Duration::from_secs(1);
 /// The grace for a connection that has not had a request yet.
 const DRAIN_GRACE_FOR_NEW: Duration = Duration::from_secs(5);
+/// The memory that TLS adds to an idle connection.
+const TLS_COST: u64 = 8 << 10;
 
 /// A connection that is ready for its first request.
 struct Opened {
@@ -48,10 +51,10 @@ struct Opened {
     is_http2: bool,
 }
 
-pub async fn serve(worker: Rc<Worker>, accepted: Accepted, is_tls: bool) {
+pub async fn serve(worker: Rc<Worker>, accepted: Accepted, is_tls: bool, claim: Rc<Claim>) {
     let peer = accepted.peer;
     // Each stage is boxed, so that an idle connection does not carry the state of the largest.
-    match Box::pin(open(worker, accepted, is_tls)).await {
+    match Box::pin(open(worker, accepted, is_tls, claim)).await {
         Ok(None) => {}
         Ok(Some(Opened {
             downstream,
@@ -69,12 +72,15 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted, is_tls: bool) {
 }
 
 /// Reads what comes before HTTP: the PROXY header and the TLS handshake. `None` is a connection that was passed through.
-async fn open(worker: Rc<Worker>, accepted: Accepted, is_tls: bool) -> io::Result<Option<Opened>> {
+async fn open(worker: Rc<Worker>, accepted: Accepted, is_tls: bool, claim: Rc<Claim>) -> io::Result<Option<Opened>> {
     let began = Instant::now();
     let (listener, global) = (accepted.listener, worker.shared.snapshot.load().global.clone());
     let mut info = new_connection(listener, accepted.peer, accepted.stream.local_addr()?);
-    let activity = Activity::new();
+    let activity = claim.connection.activity.clone();
     let mut stream = Stream::watched(tokio::net::TcpStream::from_std(accepted.stream)?, activity.clone());
+    let opening = Intake::new(activity.clone(), false);
+    opening.expect_head(&claim);
+    stream.set_meter(&opening);
     if let Some(limit) = global.trust.proxy_protocol {
         info.proxied = timeout(limit, proxy_protocol::read(&mut stream)).await??;
     }
@@ -89,10 +95,11 @@ async fn open(worker: Rc<Worker>, accepted: Accepted, is_tls: bool) -> io::Resul
             && let Some(host) =
                 timeout_at(deadline.into(), passthrough::choose(&worker, listener, &mut stream)).await??
         {
-            drop(global);
-            Box::pin(passthrough::serve(worker, info, stream, &activity, host)).await;
+            drop((global, opening));
+            Box::pin(passthrough::serve(worker, info, stream, &claim, host)).await;
             return Ok(None);
         }
+        claim.add_to_base(TLS_COST);
         let secured = timeout_at(deadline.into(), tls::accept(stream, listener, &worker.shared)).await??;
         (stream, is_http2, info.tls) = (secured.stream, secured.http2, Some(secured.handshake));
     } else if global.downstream.http2 {
@@ -104,7 +111,7 @@ async fn open(worker: Rc<Worker>, accepted: Accepted, is_tls: bool) -> io::Resul
     activity.first_read.set(Some(began));
 
     Ok(Some(Opened {
-        downstream: ClientConnection::new(worker, info, activity, began),
+        downstream: ClientConnection::new(worker, info, claim, began),
         stream,
         is_http2,
     }))
@@ -133,6 +140,8 @@ async fn wait_for_bytes(
 
 /// Serves HTTP/1 requests. A quiet connection is parked: hyper's state and buffers are dropped until it is readable.
 async fn serve_http1(downstream: Rc<ClientConnection>, mut stream: Stream) {
+    downstream.intake.expect_head(&downstream.claim);
+    stream.set_meter(&downstream.intake);
     loop {
         let drain_grace = if downstream.info.requests.get() == 0 {
             DRAIN_GRACE_FOR_NEW
@@ -158,6 +167,7 @@ async fn serve_http1(downstream: Rc<ClientConnection>, mut stream: Stream) {
             Some(quiet) => stream = quiet,
             None => return,
         }
+        downstream.intake.release();
     }
 }
 
@@ -171,6 +181,8 @@ pub fn hyper_head_limit(limits: &Downstream) -> usize {
 async fn serve_until_quiet(downstream: &Rc<ClientConnection>, stream: Stream) -> Option<Stream> {
     let limits = downstream.limits();
     let head_limit = hyper_head_limit(&limits);
+    // A tunnel refers to its connection, so one that never runs must be taken out, even if this task is ended.
+    let _unused_tunnel = scopeguard::guard((), |()| drop(downstream.tunnel.take()));
     let service = service_fn(|request| panic_guard::handle(downstream.clone(), request));
     let mut connection = http1::Builder::new()
         .header_read_timeout(None)

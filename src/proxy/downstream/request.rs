@@ -3,29 +3,90 @@
 use std::rc::Rc;
 use std::time::Instant;
 
+use http::Version;
+
 use super::connection::ClientConnection;
 use crate::engine::exchange::Exchange;
 use crate::model::reason::Reason;
+use crate::model::route::proxying::Protocol;
+use crate::proxy::budgets::Claim;
 use crate::proxy::state::limits::ConnectionPermit;
+
+/// The memory of a request that waits for its upstream, besides its head and any body.
+const REQUEST_COST: u64 = 16 << 10;
+/// What a protocol or TLS adds to that upstream.
+const PROTOCOL_COST: u64 = 24 << 10;
+const TLS_COST: u64 = 8 << 10;
+/// The memory of a request that has been refused, until its client takes the answer.
+const REFUSAL_COST: u64 = 4 << 10;
+
+/// The memory that a request takes before any body moves.
+pub fn base_cost(exchange: &Exchange) -> u64 {
+    let mut cost = REQUEST_COST + head_cost(exchange);
+    if let Some(proxying) = &exchange.route.proxying {
+        if matches!(proxying.protocol, Protocol::Grpc | Protocol::FastCgi) {
+            cost += PROTOCOL_COST;
+        }
+        if exchange.upstream_is_tls(proxying) {
+            cost += TLS_COST;
+        }
+    }
+    cost
+}
+
+/// The head is held as it came and as it is sent on.
+pub fn head_cost(exchange: &Exchange) -> u64 {
+    2 * exchange.request_bytes
+}
 
 /// A request in flight. Dropping it is the log phase, however the request ended.
 pub struct ActiveRequest {
     pub exchange: Box<Exchange>,
     pub downstream: Rc<ClientConnection>,
+    /// The connection's own, until the request is admitted or refused.
+    pub claim: Rc<Claim>,
     /// Its places under `limit-connections`.
     pub permits: Vec<ConnectionPermit>,
 }
 
 impl ActiveRequest {
     pub fn new(exchange: Exchange, downstream: Rc<ClientConnection>) -> Self {
-        downstream.in_flight.update(|count| count + 1);
+        downstream.claim.connection.in_flight.update(|count| count + 1);
+        downstream.claim.connection.was_used.set(true);
         downstream.info.requests.update(|count| count + 1);
         downstream.worker.recorder.request_started();
         Self {
             exchange: Box::new(exchange),
+            claim: downstream.claim.clone(),
             downstream,
             permits: Vec::new(),
         }
+    }
+
+    /// Charges the request to the owner of its route. Without room there, it is refused, and its connection pays.
+    pub fn admit(&mut self, has_body: bool) -> Result<(), Reason> {
+        let (downstream, exchange) = (&self.downstream, &*self.exchange);
+        let (worker, connection) = (&downstream.worker, &downstream.claim.connection);
+        let accounts = worker.shared.budgets.of_request(exchange);
+        let admitted = Claim::admit(accounts, connection, base_cost(exchange));
+        let outcome = if admitted.is_some() {
+            Ok(())
+        } else {
+            Err(Reason::MemoryShareExceeded)
+        };
+        self.claim = admitted.unwrap_or_else(|| {
+            let claim = Claim::new(worker.clients.clone(), connection, 0);
+            claim.add(REFUSAL_COST + head_cost(exchange));
+            claim
+        });
+        if exchange.version == Version::HTTP_2 {
+            downstream.newest_stream.set(Some(self.claim.clone()));
+        } else if has_body {
+            downstream.intake.expect_body(&self.claim);
+        } else {
+            downstream.intake.expect_head(&downstream.claim);
+        }
+        outcome
     }
 }
 
@@ -33,9 +94,19 @@ impl Drop for ActiveRequest {
     fn drop(&mut self) {
         let (downstream, exchange) = (&self.downstream, &mut *self.exchange);
         let now = Instant::now();
-        downstream.in_flight.update(|count| count - 1);
+        downstream.claim.connection.in_flight.update(|count| count - 1);
+        downstream.claim.touch(now);
+        if exchange.version != Version::HTTP_2 {
+            downstream.intake.expect_head(&downstream.claim);
+        }
         downstream.idle_since.set(now);
         downstream.activity.first_read.set(None);
+        if self.claim.was_shed() {
+            exchange.reason = Some(Reason::MemoryShareExceeded);
+            if exchange.status == 0 {
+                exchange.status = Reason::MemoryShareExceeded.usual_status();
+            }
+        }
         if exchange.status == 0 && std::thread::panicking() {
             (exchange.status, exchange.reason) = (500, Some(Reason::InternalError));
         } else if exchange.status == 0 {

@@ -9,7 +9,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, Bytes};
+use bytes::Buf;
 use futures::future::try_join;
 use futures::{FutureExt, TryFutureExt};
 use http::Response;
@@ -17,8 +17,8 @@ use http_body::{Body, Frame, SizeHint};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::connection::{ClientConnection, TICK};
-use crate::proxy::bodies::response::Outgoing;
-use crate::proxy::bodies::{BoxError, PollFrame};
+use crate::proxy::bodies::BoxError;
+use crate::proxy::bodies::response::{Outgoing, Unsent};
 
 /// Progress shows only when the next piece is asked for, so pieces are no larger than one frame.
 const PIECE: usize = 16 << 10;
@@ -70,13 +70,7 @@ impl SendTimeouts {
         F: Future<Output = Result<Response<Outgoing>, E>>,
     {
         let flow = self.flow.clone();
-        response.map_ok(|response| {
-            response.map(|body| Pieces {
-                body,
-                rest: Bytes::new(),
-                flow,
-            })
-        })
+        response.map_ok(|response| response.map(|body| Pieces { body, rest: None, flow }))
     }
 
     /// Fails once the task that it is polled in has waited too long for the client.
@@ -123,35 +117,46 @@ impl SendTimeouts {
 impl<F: Future + 'static> hyper::rt::Executor<F> for SendTimeouts {
     fn execute(&self, stream: F) {
         // Whichever ends first ends both. Unlike `select`, this needs neither a box nor a second copy of the stream.
-        tokio::task::spawn_local(try_join(stream.map(|_| Err::<(), ()>(())), self.clone().alarm()));
+        let task = tokio::task::spawn_local(try_join(stream.map(|_| Err::<(), ()>(())), self.clone().alarm()));
+        if let Some(claim) = self.downstream.newest_stream.take() {
+            claim.task.get_or_init(|| task.abort_handle());
+        }
     }
 }
 
 /// A response body, cut into pieces of at most one frame.
 pub struct Pieces {
     body: Outgoing,
-    rest: Bytes,
+    rest: Option<Unsent>,
     flow: Rc<Flow>,
 }
 
 impl Pieces {
-    fn poll_bytes(&mut self, cx: &mut Context<'_>) -> PollFrame {
-        if self.rest.is_empty() {
-            let polled = Pin::new(&mut self.body).poll_frame(cx);
-            self.flow.awaited.set(Some(if polled.is_ready() {
-                Awaited::Client
-            } else {
-                Awaited::Upstream
-            }));
-            match &polled {
-                Poll::Ready(Some(Ok(frame))) if let Some(data) = frame.data_ref().filter(|data| data.len() > PIECE) => {
-                    self.rest = data.clone();
+    fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Unsent>, BoxError>>> {
+        let mut rest = match self.rest.take() {
+            Some(rest) => rest,
+            None => {
+                let polled = Pin::new(&mut self.body).poll_frame(cx);
+                let awaits_upstream = polled.is_pending() && !self.body.awaits_client();
+                self.flow.awaited.set(Some(if awaits_upstream {
+                    Awaited::Upstream
+                } else {
+                    Awaited::Client
+                }));
+                match ready!(polled).transpose()?.map(Frame::into_data) {
+                    Some(Ok(data)) => data,
+                    Some(Err(trailers)) => return Poll::Ready(Some(Ok(trailers))),
+                    None => return Poll::Ready(None),
                 }
-                _ => return polled,
             }
-        }
+        };
         self.flow.awaited.set(Some(Awaited::Client));
-        Poll::Ready(Some(Ok(Frame::data(self.rest.split_to(self.rest.len().min(PIECE))))))
+        if rest.remaining() <= PIECE {
+            return Poll::Ready(Some(Ok(Frame::data(rest))));
+        }
+        let piece = rest.split_to(PIECE);
+        self.rest = Some(rest);
+        Poll::Ready(Some(Ok(Frame::data(piece))))
     }
 }
 
@@ -166,11 +171,11 @@ impl Body for Pieces {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.rest.is_empty() && self.body.is_end_stream()
+        self.rest.is_none() && self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        if self.rest.is_empty() {
+        if self.rest.is_none() {
             self.body.size_hint()
         } else {
             SizeHint::default()
@@ -187,12 +192,12 @@ impl Drop for Pieces {
 
 /// Bytes of a response, which are counted for as long as h2 holds them.
 pub struct Piece {
-    bytes: Bytes,
+    bytes: Unsent,
     flow: Rc<Flow>,
 }
 
 impl Piece {
-    fn new(bytes: Bytes, flow: Rc<Flow>) -> Self {
+    fn new(bytes: Unsent, flow: Rc<Flow>) -> Self {
         flow.made.update(|count| count + 1);
         Self { bytes, flow }
     }
@@ -200,11 +205,11 @@ impl Piece {
 
 impl Buf for Piece {
     fn remaining(&self) -> usize {
-        self.bytes.len()
+        self.bytes.remaining()
     }
 
     fn chunk(&self) -> &[u8] {
-        &self.bytes
+        self.bytes.chunk()
     }
 
     fn advance(&mut self, count: usize) {

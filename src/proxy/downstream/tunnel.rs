@@ -7,14 +7,14 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::io::InspectWriter;
 
 use super::connection::ClientConnection;
-use super::request::ActiveRequest;
+use super::request::{ActiveRequest, head_cost};
 use crate::proxy::net::closing::Linger;
 use crate::proxy::net::pump::{Broken, pump};
 use crate::proxy::net::stream::Stream;
 use crate::proxy::upstream::connection::Connection;
 
-/// The size of the buffer of each direction.
-const BUFFER: usize = 8 << 10;
+/// The memory of an idle tunnel, besides its request's head.
+const TUNNEL_COST: u64 = 4 << 10;
 
 pub struct Tunnel {
     pub upstream: Connection,
@@ -23,7 +23,7 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    pub async fn run(self: Box<Self>, stream: Stream) {
+    pub async fn run(self: Box<Self>, mut stream: Stream) {
         let Self {
             upstream,
             timeout,
@@ -33,6 +33,10 @@ impl Tunnel {
             return;
         };
         let downstream = active.downstream.clone();
+        let claim = active.claim.clone();
+        claim.set_base(TUNNEL_COST + head_cost(&active.exchange));
+        stream.remove_meter();
+        downstream.intake.release();
 
         let (mut from_client, mut to_client) = tokio::io::split(stream);
         let (from_backend, mut to_backend) = tokio::io::split(upstream);
@@ -41,11 +45,12 @@ impl Tunnel {
             // The socket may still hold the end of the 101 response.
             if to_client.flush().await.is_ok() {
                 let counted = InspectWriter::new(&mut to_client, |bytes| sent += bytes.len() as u64);
-                let _ = pump(from_backend, counted, BUFFER).await;
+                let _ = pump(from_backend, counted, &claim).await;
             }
         };
+        let claim = &claim;
         let upward = async move {
-            match pump(&mut from_client, &mut to_backend, BUFFER).await {
+            match pump(&mut from_client, &mut to_backend, claim).await {
                 // The backend may still answer a client that has only stopped sending.
                 Ok(()) => drop(to_backend.shutdown().await),
                 // A backend that answers and leaves makes a write fail, and its answer must still arrive.

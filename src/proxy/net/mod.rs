@@ -1,6 +1,7 @@
 //! Sockets and byte streams, for both sides of the proxy.
 
 pub mod closing;
+pub mod frames;
 pub mod proxy_protocol;
 pub mod pump;
 pub mod socket;

@@ -3,7 +3,7 @@
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -15,10 +15,19 @@ use super::socket::{Activity, Socket};
 pub trait Io: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Io for T {}
 
+/// Sees what is read from a stream, and decides how much that may be.
+pub trait Meter {
+    fn poll_read_size(&self, cx: &mut Context<'_>) -> Poll<usize>;
+    fn note_read(&self, bytes: &[u8]);
+    /// A read has found nothing.
+    fn note_empty(&self);
+}
+
 /// One type for plain and TLS streams, so that hyper is compiled once.
 pub struct Stream {
     io: Box<dyn Io>,
     unread: Bytes,
+    meter: Option<Weak<dyn Meter>>,
 }
 
 impl Stream {
@@ -26,11 +35,45 @@ impl Stream {
         Self {
             io: Box::new(io),
             unread: Bytes::new(),
+            meter: None,
         }
     }
 
     pub fn watched(socket: TcpStream, activity: Rc<Activity>) -> Self {
-        Self::new(Socket::new(socket, activity))
+        Self::new(Socket::new(socket, activity, None))
+    }
+
+    /// Shows the meter what has been read ahead, and all that is read for as long as the meter lives.
+    pub fn set_meter(&mut self, meter: &Rc<impl Meter + 'static>) {
+        meter.note_read(&self.unread);
+        self.meter = Some(Rc::downgrade(meter) as Weak<dyn Meter>);
+    }
+
+    pub fn remove_meter(&mut self) {
+        self.meter = None;
+    }
+
+    fn poll_read_metered(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let io = Pin::new(&mut self.io);
+        let Some(meter) = self.meter.as_ref().and_then(Weak::upgrade) else {
+            return io.poll_read(cx, buffer);
+        };
+        let (size, before) = (ready!(meter.poll_read_size(cx)), buffer.filled().len());
+        // A little more is let through, since a shorter buffer would have to be zeroed first.
+        let polled = if buffer.remaining() / 2 < size {
+            io.poll_read(cx, buffer)
+        } else {
+            let mut part = ReadBuf::new(buffer.initialize_unfilled_to(size));
+            let polled = io.poll_read(cx, &mut part);
+            let count = part.filled().len();
+            buffer.advance(count);
+            polled
+        };
+        match polled {
+            Poll::Pending => meter.note_empty(),
+            Poll::Ready(_) => meter.note_read(&buffer.filled()[before..]),
+        }
+        polled
     }
 
     /// What has been read ahead.
@@ -51,7 +94,7 @@ impl Stream {
         std::future::poll_fn(|cx| {
             let mut space = [MaybeUninit::uninit(); 8192];
             let mut buffer = ReadBuf::uninit(&mut space);
-            ready!(Pin::new(&mut self.io).poll_read(cx, &mut buffer))?;
+            ready!(self.poll_read_metered(cx, &mut buffer))?;
             self.unread = [&self.unread, buffer.filled()].concat().into();
             Poll::Ready(if buffer.filled().is_empty() {
                 Err(io::ErrorKind::UnexpectedEof.into())
@@ -66,7 +109,7 @@ impl Stream {
 impl AsyncRead for Stream {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
-            return Pin::new(&mut self.io).poll_read(cx, buffer);
+            return self.poll_read_metered(cx, buffer);
         }
         let count = self.unread.len().min(buffer.remaining());
         buffer.put_slice(&self.unread[..count]);

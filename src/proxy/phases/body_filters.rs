@@ -6,12 +6,17 @@ use http::{HeaderMap, HeaderValue, Method, Version, header};
 use crate::base::headers::{entries, header_value, number};
 use crate::engine::exchange::Exchange;
 use crate::model::route::body_filters::Compression;
+use crate::proxy::bodies::compress::Coding;
 use crate::proxy::bodies::filtered::{self, Filter};
 use crate::proxy::bodies::response::Payload;
 use crate::proxy::bodies::substitute::Substitute;
+use crate::proxy::budgets::Hold;
+use crate::proxy::downstream::request::ActiveRequest;
+use crate::telemetry::budgets::{Remedy, Resource};
 
 /// Applies the route's `sub_filter`, if the response has a body of one of its types.
-pub(super) fn substitute(exchange: &Exchange, head: &mut Parts, payload: Payload) -> Payload {
+pub(super) fn substitute(active: &ActiveRequest, head: &mut Parts, payload: Payload) -> Payload {
+    let exchange = &*active.exchange;
     let Some(substitution) = &exchange.route.filters.substitution else {
         return payload;
     };
@@ -28,15 +33,16 @@ pub(super) fn substitute(exchange: &Exchange, head: &mut Parts, payload: Payload
         .pairs
         .iter()
         .map(|(find, put)| (find.render(exchange).into(), put.render(exchange).into()));
-    apply_filter(
-        &mut head.headers,
-        payload,
-        Box::new(Substitute::new(pairs.collect(), substitution.every_time)),
-    )
+    let filter = Substitute::new(pairs.collect(), substitution.every_time);
+    let mut hold = Hold::new(&active.claim);
+    hold.set(filter.cost());
+    apply_filter(active, &mut head.headers, payload, Box::new(filter), hold)
 }
 
-/// Compresses the body, if the route, the response and the client allow that. Brotli comes before gzip.
-pub(super) fn compress(exchange: &Exchange, head: &mut Parts, payload: Payload) -> Payload {
+/// Compresses the body, if the route, the response and the client allow that. Brotli comes before gzip, and
+/// without memory to spare for either the body goes as it is.
+pub(super) fn compress(active: &ActiveRequest, head: &mut Parts, payload: Payload) -> Payload {
+    let exchange = &*active.exchange;
     let (filters, headers) = (&exchange.route.filters, &mut head.headers);
     let is_encoded = |headers: &HeaderMap| {
         headers
@@ -72,13 +78,24 @@ pub(super) fn compress(exchange: &Exchange, head: &mut Parts, payload: Payload) 
                 .as_ref()
                 .is_none_or(|unfit| unfit.is_match(agent) == Ok(false))
     };
-    let (coding, filter) = match (brotli, gzip) {
-        (Some(brotli), _) if accepts(exchange, "br") => ("br", filtered::brotli(brotli.level)),
-        (_, Some(gzip)) if accepts(exchange, "gzip") && is_fit(gzip) => ("gzip", filtered::gzip(gzip.level)),
-        _ => return payload,
-    };
-    headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static(coding));
-    apply_filter(headers, payload, filter)
+    let codings = [
+        brotli
+            .filter(|_| accepts(exchange, "br"))
+            .map(|brotli| Coding::Brotli(brotli.level)),
+        gzip.filter(|gzip| accepts(exchange, "gzip") && is_fit(gzip))
+            .map(|gzip| Coding::Gzip(gzip.level)),
+    ];
+    let mut hold = Hold::new(&active.claim);
+    for coding in codings.into_iter().flatten() {
+        if hold.try_set(coding.cost()) {
+            headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static(coding.name()));
+            return apply_filter(active, headers, payload, coding.encoder(), hold);
+        }
+    }
+    if codings.iter().any(Option::is_some) {
+        active.claim.accounts.report(Resource::Memory, Remedy::Uncompressed);
+    }
+    payload
 }
 
 fn accepts(exchange: &Exchange, coding: &str) -> bool {
@@ -93,7 +110,13 @@ fn accepts(exchange: &Exchange, coding: &str) -> bool {
 }
 
 /// Passes the body through a filter, and removes or weakens the headers that describe its exact bytes.
-fn apply_filter(headers: &mut HeaderMap, payload: Payload, filter: Box<dyn Filter>) -> Payload {
+fn apply_filter(
+    active: &ActiveRequest,
+    headers: &mut HeaderMap,
+    payload: Payload,
+    filter: Box<dyn Filter>,
+    hold: Hold,
+) -> Payload {
     headers.remove(header::CONTENT_LENGTH);
     headers.remove(header::ACCEPT_RANGES);
     if let Some(tag) = headers.remove(header::ETAG) {
@@ -103,5 +126,5 @@ fn apply_filter(headers: &mut HeaderMap, payload: Payload, filter: Box<dyn Filte
             headers.insert(header::ETAG, header_value([b"W/", tag.as_bytes()].concat()));
         }
     }
-    filtered::through(payload, filter)
+    filtered::through(payload, filter, active.downstream.worker.clone(), hold)
 }

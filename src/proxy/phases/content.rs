@@ -14,6 +14,7 @@ use crate::proxy::bodies::buffered;
 use crate::proxy::bodies::download::Download;
 use crate::proxy::bodies::request::RequestBody;
 use crate::proxy::bodies::response::Payload;
+use crate::proxy::budgets::Need;
 use crate::proxy::upstream::tries::{self, UpstreamRequest, UpstreamResponse};
 
 /// Sends the request to its mirrors and its upstream, and makes a reply of the upstream's response.
@@ -57,6 +58,7 @@ async fn fetch(
     };
     UpstreamRequest {
         worker,
+        claim: &active.claim,
         exchange,
         proxying,
         headers,
@@ -118,7 +120,8 @@ fn take_response(
         acceleration.buffering.unwrap_or(proxying.response_buffering.enabled) && proxying.protocol != Protocol::Grpc;
     let stats = Some(download.stats.clone());
     let payload = if is_buffered && !download.is_end_stream() {
-        buffered::read_ahead(download, proxying.response_buffering, worker.shared.spill_dir.clone())
+        let folder = worker.shared.spill_dir.clone();
+        buffered::read_ahead(download, proxying.response_buffering, folder, &context.active.claim)
     } else {
         Payload::Download(download)
     };
@@ -142,10 +145,18 @@ async fn prepare_body(context: &RequestContext, route: &Route, proxying: &Proxyi
         Protocol::Http11 => proxying.buffer_request,
     };
     if buffers || subrequest::mirrors_body(route) {
-        context
+        let needs_length = matches!(proxying.protocol, Protocol::FastCgi | Protocol::Http10);
+        let can_stream = !needs_length || context.body.length().is_some();
+        let need = if can_stream { Need::Optional } else { Need::Essential };
+        let is_whole = context
             .body
-            .buffer(&context.active.downstream.worker.shared.spill_dir)
-            .await
+            .buffer(&context.active.downstream.worker.shared.spill_dir, need)
+            .await?;
+        if is_whole || can_stream {
+            Ok(())
+        } else {
+            Err(context.body.refuse())
+        }
     } else if context.active.exchange.version == Version::HTTP_2 {
         Ok(())
     } else {

@@ -13,6 +13,9 @@ use crate::proxy::downstream::request::ActiveRequest;
 use crate::proxy::downstream::tunnel::Tunnel;
 use crate::proxy::upstream::connection::Connection;
 
+/// The size of a response's head and own body that a request's base cost covers.
+const FREE_REPLY: u64 = 8 << 10;
+
 /// Filters a reply, and makes it the response that hyper sends.
 pub(super) fn finish(context: RequestContext, reply: Reply) -> Response<Outgoing> {
     let RequestContext {
@@ -29,7 +32,13 @@ pub(super) fn finish(context: RequestContext, reply: Reply) -> Response<Outgoing
     }
     exchange.status = head.status.as_u16();
     filter_headers(exchange, &mut head.headers);
-    let payload = filter_body(exchange, &mut head, payload, reply.is_streamed);
+    let own_size = if let Payload::Bytes(bytes) = &payload {
+        bytes.len() as u64
+    } else {
+        0
+    };
+    let payload = filter_body(&active, &mut head, payload, reply.is_streamed);
+    let exchange = &mut *active.exchange;
     let payload = frame_body(exchange, &mut head, payload, is_upgrade);
 
     let is_exhausted = active.downstream.is_exhausted(&exchange.snapshot.global.downstream);
@@ -47,6 +56,9 @@ pub(super) fn finish(context: RequestContext, reply: Reply) -> Response<Outgoing
             .insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     record_head(exchange, &head.headers);
+    active
+        .claim
+        .add((exchange.head_bytes_sent + own_size).saturating_sub(FREE_REPLY));
 
     if let Some(upstream) = reply.switched {
         prepare_tunnel(active, upstream);
@@ -83,10 +95,10 @@ fn filter_headers(exchange: &mut Exchange, headers: &mut HeaderMap) {
 }
 
 /// Passes the body through the route's filters, in nginx's order.
-fn filter_body(exchange: &Exchange, head: &mut Parts, payload: Payload, is_streamed: bool) -> Payload {
-    let payload = body_filters::substitute(exchange, head, payload);
-    let payload = body_filters::compress(exchange, head, payload);
-    let filters = &exchange.route.filters;
+fn filter_body(active: &ActiveRequest, head: &mut Parts, payload: Payload, is_streamed: bool) -> Payload {
+    let payload = body_filters::substitute(active, head, payload);
+    let payload = body_filters::compress(active, head, payload);
+    let filters = &active.exchange.route.filters;
     if filters.rate > 0 && !is_streamed {
         return throttled(payload, filters.rate, filters.rate_after);
     }

@@ -86,7 +86,10 @@ pub(super) async fn inspect_request(
         if context.body.exists() && !is_answered {
             inspectors.in_turn(queue, &mut inspection, take(&mut steps)).await?;
             context.body.set_limits(exchange.route.body);
-            context.body.buffer(&shared.spill_dir).await?;
+            context
+                .body
+                .buffer(&shared.spill_dir, crate::proxy::budgets::Need::Essential)
+                .await?;
             // The engine has no place for trailers, and a backend that speaks HTTP/2 would get them.
             context.body.drop_trailers();
             let mut upload = context.body.upload(&Progress::unwatched());

@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use http::uri::PathAndQuery;
 use http::{Extensions, HeaderValue, Request, Response, header};
+use http_body::Body;
 use hyper::body::Incoming;
 
 pub use self::digest::Nonces;
@@ -22,6 +23,7 @@ pub use self::password::PasswordHasher;
 use super::bodies::download::DownloadStats;
 use super::bodies::request::RequestBody;
 use super::bodies::response::{Outgoing, Payload};
+use super::budgets::CountedBody;
 use super::downstream::connection::ClientConnection;
 use super::downstream::request::ActiveRequest;
 use super::upstream::connection::Connection;
@@ -29,6 +31,7 @@ use crate::engine::effects::{Effects, Forwarded};
 use crate::engine::exchange::Exchange;
 use crate::engine::local_reply::LocalReply;
 use crate::engine::phases;
+use crate::model::reason::Reason;
 use crate::model::route::Route;
 use crate::model::route::access::{ExternalAuth, Limits, Password};
 use crate::model::route::firewall::Firewall;
@@ -93,22 +96,30 @@ pub fn handle(
         target,
         head.headers,
     );
-    let body = RequestBody::new(body);
+    let mut active = ActiveRequest::new(exchange, downstream);
+    let routed = active.exchange.route_request(authority.as_ref());
+    active.downstream.worker.recorder.routed(&mut active.exchange);
+    let has_body = !body.is_end_stream();
+    let admitted = active.admit(has_body);
+    let body = if has_body {
+        let counted = CountedBody::new(body, active.downstream.windows.get(), &active.claim);
+        RequestBody::new(counted, &active.claim)
+    } else {
+        RequestBody::default()
+    };
     let mut context = RequestContext {
-        active: ActiveRequest::new(exchange, downstream),
+        active,
         client_body: body.clone(),
         body,
         header_case: head.extensions,
         inspected: None,
     };
-    let exchange = &mut context.active.exchange;
-    let routed = exchange.route_request(authority.as_ref());
-    context.active.downstream.worker.recorder.routed(exchange);
     async move {
-        let mut reply = match phases::run(&mut context, routed).await {
-            Ok(reply) => reply,
-            Err(local) => reply::own(&context.active.exchange, local),
+        let outcome = match admitted {
+            Ok(()) => phases::run(&mut context, routed).await,
+            Err(reason) => Err(refuse(&mut context.active.exchange, reason, routed)),
         };
+        let mut reply = outcome.unwrap_or_else(|local| reply::own(&context.active.exchange, local));
         if let Some(inspected) = context.inspected.take() {
             let inspecting = Box::pin(firewall::inspect_response(
                 &mut context.active.exchange,
@@ -123,6 +134,16 @@ pub fn handle(
         }
         Ok(filters::finish(context, reply))
     }
+}
+
+/// The answer to a request that has no room. It gets no error page, which would need room too. A health check passes.
+fn refuse(exchange: &mut Exchange, reason: Reason, routed: Result<(), LocalReply>) -> LocalReply {
+    let reply = match routed {
+        Err(reply) if reply.reason == Reason::HealthCheck => reply,
+        _ => reason.into(),
+    };
+    exchange.note_reply(reply.reason);
+    reply
 }
 
 impl Effects for RequestContext {

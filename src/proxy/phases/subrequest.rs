@@ -16,6 +16,8 @@ use crate::model::route::proxying::Protocol;
 use crate::proxy::bodies::discard;
 use crate::proxy::bodies::download::Download;
 use crate::proxy::bodies::request::RequestBody;
+use crate::proxy::budgets::{Claim, Need};
+use crate::proxy::downstream::request::base_cost;
 use crate::proxy::state::auth_cache::{self, AuthResponse};
 use crate::proxy::upstream::tries::{UpstreamRequest, UpstreamResponse};
 use crate::proxy::worker::Worker;
@@ -34,7 +36,15 @@ pub(super) async fn ask_auth_server(context: &mut RequestContext, auth: &Externa
         if let Some(known) = cache.and_then(|(_, key)| answers.get(&key)) {
             return Ok(known);
         }
-        let (answer, download) = call(worker, request, &RequestBody::default(), &context.header_case).await?;
+
+        let (answer, download) = call(
+            worker,
+            &context.active.claim,
+            request,
+            &RequestBody::default(),
+            &context.header_case,
+        )
+        .await?;
         tokio::task::spawn_local(discard(download));
         if let Some((cache, key)) = cache {
             answers.put(key, cache, &answer);
@@ -53,6 +63,7 @@ pub(super) async fn ask_auth_server(context: &mut RequestContext, auth: &Externa
 /// Sends a subrequest upstream, and returns the head of its response and the body.
 async fn call(
     worker: &Rc<Worker>,
+    claim: &Rc<Claim>,
     exchange: &mut Exchange,
     body: &RequestBody,
     header_case: &Extensions,
@@ -62,6 +73,7 @@ async fn call(
     let headers = exchange.choose_backend(proxying, RequestContext::draw)?;
     let UpstreamResponse { head, connection } = UpstreamRequest {
         worker,
+        claim,
         exchange,
         proxying,
         headers,
@@ -93,9 +105,15 @@ pub(super) fn mirrors_body(route: &Route) -> bool {
 }
 
 /// Sends a copy of the request to each mirror, in a task of its own, so that it can neither slow nor fail the request.
-/// Past its Ingress's share of places none is sent.
+/// Past its Ingress's share of places or of memory none is sent, nor if the body could not be kept.
 pub(super) fn mirror(context: &RequestContext, route: &Route) {
     let worker = &context.active.downstream.worker;
+    if mirrors_body(route) && !context.body.has_ended() {
+        return tracing::warn!(
+            host = context.active.exchange.hostname,
+            "a body is too large to be kept; its mirror is left out"
+        );
+    }
     for mirror in &route.mirrors {
         let Some(place) = worker.mirrors.admit(context.active.exchange.owner().cloned()) else {
             return tracing::warn!(
@@ -103,6 +121,14 @@ pub(super) fn mirror(context: &RequestContext, route: &Route) {
                 "too many mirrored requests are in flight; one is left out"
             );
         };
+        let (of_request, cost) = (&context.active.claim, base_cost(&context.active.exchange));
+        if !of_request.has_room(cost, Need::Optional) {
+            return tracing::warn!(
+                host = context.active.exchange.hostname,
+                "no memory is spare for a mirrored request; it is left out"
+            );
+        }
+        let claim = Claim::new(of_request.accounts.clone(), &of_request.connection, cost);
         let mut copy = Box::new(context.active.exchange.mirror_request(mirror));
         let body = if mirrors_body(route) {
             context.body.clone()
@@ -110,11 +136,13 @@ pub(super) fn mirror(context: &RequestContext, route: &Route) {
             RequestBody::default()
         };
         let (worker, header_case) = (worker.clone(), context.header_case.clone());
-        tokio::task::spawn_local(async move {
-            if let Ok((_, download)) = call(&worker, &mut copy, &body, &header_case).await {
+        let of_task = claim.clone();
+        let task = tokio::task::spawn_local(async move {
+            if let Ok((_, download)) = call(&worker, &of_task, &mut copy, &body, &header_case).await {
                 discard(download).await;
             }
             drop(place);
         });
+        claim.task.get_or_init(|| task.abort_handle());
     }
 }

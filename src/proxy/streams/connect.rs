@@ -1,19 +1,49 @@
 //! Connecting a stream to one of its backend's endpoints.
 
 use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::OpenSession;
 use super::rotation::Turn;
+use crate::engine::session::Status;
+use crate::model::backend::BackendKey;
+use crate::proxy::budgets::{Accounts, Claim, Holder};
+use crate::proxy::net::socket::Activity;
+use crate::proxy::net::stream::Stream;
 use crate::proxy::upstream::client::Failure;
 use crate::proxy::upstream::dial::{Dial, Dialled};
+use crate::proxy::upstream::socket;
+use crate::proxy::worker::Worker;
+
+/// The memory of an idle stream, besides that of its client's connection.
+const STREAM_COST: u64 = 4 << 10;
+
+/// Charges a stream to its backend, if that has room. `of_client` is the claim of the client's connection.
+pub fn admit(open: &mut OpenSession, backend: &BackendKey, of_client: &Claim) -> Option<Rc<Claim>> {
+    let connection = &of_client.connection;
+    let accounts = open.worker.shared.budgets.of(Holder::Backend(backend.clone()));
+    // However quiet it is, it is no longer an idle connection.
+    connection.in_flight.set(1);
+    let claim = Claim::admit(accounts, connection, STREAM_COST);
+    if claim.is_none() {
+        open.status = Status::Closed;
+    }
+    claim
+}
 
 /// Tries endpoints until one connects. `connect_timeout` is for each try.
-pub async fn connect(open: &mut OpenSession, turn: &Turn<'_>, connect_timeout: Duration) -> Option<TcpStream> {
+pub async fn connect(
+    open: &mut OpenSession,
+    turn: &Turn<'_>,
+    claim: &Claim,
+    connect_timeout: Duration,
+) -> Option<Stream> {
     let worker = open.worker.clone();
+    let (dialler, accounts) = (worker.clone(), claim.accounts.clone());
     let (mut tries_left, last_start) = {
         let streams = &worker.shared.snapshot.load().global.streams;
         (streams.tries, Instant::now() + streams.retry_timeout)
@@ -21,7 +51,7 @@ pub async fn connect(open: &mut OpenSession, turn: &Turn<'_>, connect_timeout: D
     let dial = Dial {
         worker: &worker,
         backend: Some(turn.backend),
-        open: move |to| connect_to(to, connect_timeout),
+        open: move |to| connect_to(dialler.clone(), accounts.clone(), to, connect_timeout),
     };
     loop {
         let endpoint = turn.next(&worker, &open.tried)?;
@@ -33,6 +63,10 @@ pub async fn connect(open: &mut OpenSession, turn: &Turn<'_>, connect_timeout: D
             Dialled::Overtaken(other, upstream) => {
                 open.dial(other);
                 upstream
+            }
+            Dialled::Ended(Err(Failure::OverShare)) => {
+                open.status = Status::Closed;
+                return None;
             }
             Dialled::Ended(Err(error)) => {
                 tracing::warn!(upstream = open.upstream_name, %endpoint, %error, "cannot connect a stream");
@@ -50,11 +84,14 @@ pub async fn connect(open: &mut OpenSession, turn: &Turn<'_>, connect_timeout: D
     }
 }
 
-async fn connect_to(endpoint: SocketAddr, connect_timeout: Duration) -> Result<TcpStream, Failure> {
-    let connected = timeout(connect_timeout, TcpStream::connect(endpoint))
+async fn connect_to(
+    worker: Rc<Worker>,
+    accounts: Arc<Accounts>,
+    endpoint: SocketAddr,
+    connect_timeout: Duration,
+) -> Result<Stream, Failure> {
+    let connecting = socket::connect(&worker, &accounts, endpoint, Activity::new());
+    timeout(connect_timeout, connecting)
         .await
-        .map_err(|_| Failure::ConnectTimeout)?;
-    connected
-        .and_then(|upstream| upstream.set_nodelay(true).map(|()| upstream))
-        .map_err(Failure::Connect)
+        .map_err(|_| Failure::ConnectTimeout)?
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::OpenSession;
-use super::connect::connect;
+use super::connect::{admit, connect};
 use super::hello::{Hello, Progress};
 use super::relay::{self, Idle};
 use super::rotation::Turn;
@@ -13,7 +13,7 @@ use crate::engine::connection::Connection;
 use crate::engine::session::{Session, Status};
 use crate::model::listener::ListenerId;
 use crate::model::streams::{Passthrough, Transport};
-use crate::proxy::net::socket::Activity;
+use crate::proxy::budgets::Claim;
 use crate::proxy::net::stream::Stream;
 use crate::proxy::worker::Worker;
 
@@ -42,7 +42,7 @@ pub async fn serve(
     worker: Rc<Worker>,
     connection: Connection,
     downstream: Stream,
-    activity: &Activity,
+    of_client: &Claim,
     Chosen { name, host }: Chosen,
 ) {
     let (client, is_admitted) = {
@@ -61,9 +61,12 @@ pub async fn serve(
         None => open.status = Status::Closed,
         Some(_) if !is_admitted => open.status = Status::Forbidden,
         Some(backend) => {
+            let Some(claim) = admit(&mut open, backend, of_client) else {
+                return;
+            };
             let turn = Turn::take(&mut open, backend, &host.rotation).await;
-            if let Some(upstream) = Box::pin(connect(&mut open, &turn, host.connect_timeout)).await {
-                relay::run(&mut open, downstream, activity, upstream, Idle::OnceHalfClosed).await;
+            if let Some(upstream) = Box::pin(connect(&mut open, &turn, &claim, host.connect_timeout)).await {
+                relay::run(&mut open, downstream, &claim, upstream, Idle::OnceHalfClosed).await;
             }
         }
     }

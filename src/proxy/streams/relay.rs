@@ -2,24 +2,22 @@
 
 use std::cell::Cell;
 use std::pin::pin;
+use std::rc::Rc;
 use std::time::Instant;
 
 use futures::future::{Either, select};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
+
 use tokio::sync::Notify;
 use tokio::time::sleep_until;
 use tokio_util::io::InspectWriter;
 
 use super::OpenSession;
 use crate::engine::session::Status;
+use crate::proxy::budgets::Claim;
 use crate::proxy::net::closing::{Closing, discarding};
 use crate::proxy::net::pump::{Broken, pump};
-use crate::proxy::net::socket::Activity;
 use crate::proxy::net::stream::Stream;
-
-/// The size of the buffer of each direction, as nginx's `proxy_buffer_size`.
-const BUFFER: usize = 16 << 10;
 
 /// When silence ends a connection.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,9 +27,10 @@ pub enum Idle {
     OnceHalfClosed,
 }
 
-/// Runs until both sides have closed, either fails, or both are silent for too long. `activity` is that of `downstream`.
-pub async fn run(open: &mut OpenSession, mut downstream: Stream, activity: &Activity, upstream: TcpStream, idle: Idle) {
-    let timed_out = !relay(open, &mut downstream, activity, upstream, idle).await;
+/// Runs until both sides have closed, either fails, or both are silent for too long.
+pub async fn run(open: &mut OpenSession, mut downstream: Stream, claim: &Rc<Claim>, upstream: Stream, idle: Idle) {
+    let activity = &*claim.connection.activity;
+    let timed_out = !relay(open, &mut downstream, claim, upstream, idle).await;
     let is_stalled = timed_out && activity.blocked.get().is_some();
     if !is_stalled {
         let send_timeout = open.worker.shared.snapshot.load().global.streams.idle_timeout;
@@ -43,15 +42,15 @@ pub async fn run(open: &mut OpenSession, mut downstream: Stream, activity: &Acti
 async fn relay(
     open: &mut OpenSession,
     downstream: &mut Stream,
-    activity: &Activity,
-    mut upstream: TcpStream,
+    claim: &Rc<Claim>,
+    upstream: Stream,
     idle: Idle,
 ) -> bool {
     let OpenSession { session, worker, .. } = open;
     session.status = Status::Finished;
     let (last_moved, half_closed) = (Cell::new(Instant::now()), Notify::new());
     let (from_client, to_client) = tokio::io::split(downstream);
-    let (from_backend, to_backend) = upstream.split();
+    let (from_backend, to_backend) = tokio::io::split(upstream);
     let to_backend = InspectWriter::new(to_backend, |bytes| {
         last_moved.set(Instant::now());
         session.bytes_received += bytes.len() as u64;
@@ -72,12 +71,12 @@ async fn relay(
         }
     };
     let both = async {
-        let upward = pin!(pass_on(from_client, to_backend, &half_closed));
-        let downward = pin!(pass_on(from_backend, to_client, &half_closed));
+        let upward = pin!(pass_on(from_client, to_backend, claim, &half_closed));
+        let downward = pin!(pass_on(from_backend, to_client, claim, &half_closed));
         match select(upward, downward).await {
             Either::Left((Ok(()), downward)) => downward.await,
             // A backend that answers and leaves makes a write fail, and its answer must still arrive.
-            Either::Left((Err(Broken::Sink(_)), downward)) if let Some(client) = activity.socket() => {
+            Either::Left((Err(Broken::Sink(_)), downward)) if let Some(client) = claim.connection.activity.socket() => {
                 discarding(&client, downward).await
             }
             Either::Right((Ok(()), upward)) => upward.await,
@@ -97,8 +96,13 @@ async fn relay(
 }
 
 /// Passes on the bytes of one direction, and then their end.
-async fn pass_on(from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin, ended: &Notify) -> Result<(), Broken> {
-    let copied = pump(from, &mut to, BUFFER).await;
+async fn pass_on(
+    from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    claim: &Rc<Claim>,
+    ended: &Notify,
+) -> Result<(), Broken> {
+    let copied = pump(from, &mut to, claim).await;
     ended.notify_one();
     copied?;
     to.shutdown().await.map_err(Broken::Sink)

@@ -15,10 +15,13 @@ use tokio_util::task::TaskTracker;
 
 use super::datagrams::{Datagrams, Flow};
 use super::udp_session;
+use crate::base::budget::Charge;
 use crate::model::streams::Port;
 use crate::panics::Vital;
+use crate::proxy::budgets::{Accounts, Holder};
 use crate::proxy::downstream::listener::PAUSE_AFTER_ERROR;
 use crate::proxy::worker::Worker;
+use crate::telemetry::budgets::{Remedy, Resource};
 
 /// Each session takes a descriptor and an ephemeral port. Past this many in all, a socket with more than its share
 /// ends its least recently used session for each new one.
@@ -27,6 +30,8 @@ const MAX_SESSIONS: usize = 8192;
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 const DATAGRAM_OVERHEAD: usize = 64;
 const MAX_DATAGRAM_LENGTH: usize = 65_535;
+/// The memory of a session.
+const SESSION_COST: u64 = 6 << 10;
 
 static SOCKETS: AtomicUsize = AtomicUsize::new(0);
 static SESSIONS: AtomicUsize = AtomicUsize::new(0);
@@ -40,6 +45,7 @@ pub struct Bound {
 pub struct Datagram {
     pub bytes: Vec<u8>,
     _room: OwnedSemaphorePermit,
+    _memory: Charge,
 }
 
 impl Datagram {
@@ -56,10 +62,18 @@ pub struct UdpListener {
     pub worker: Rc<Worker>,
     /// Every datagram is read into this, so that an idle session holds no buffer.
     pub scratch: RefCell<Vec<u8>>,
-    /// Dropping a sender ends its session.
-    sessions: RefCell<LruCache<Flow, (mpsc::UnboundedSender<Datagram>, Counted)>>,
+    sessions: RefCell<LruCache<Flow, SessionHandle>>,
+    accounts: Arc<Accounts>,
     room: Arc<Semaphore>,
     running: TaskTracker,
+}
+
+/// Dropping it ends its session.
+struct SessionHandle {
+    inbox: mpsc::UnboundedSender<Datagram>,
+    _counted: Counted,
+    /// For its memory and its descriptor.
+    _charges: [Charge; 2],
 }
 
 /// Counts its owner in a total, until it is dropped.
@@ -86,6 +100,7 @@ pub async fn serve(worker: Rc<Worker>, Bound { socket, port, removed }: Bound) {
     };
     let (_counted, _vital) = (Counted::among(&SOCKETS), Vital);
     let listener = Rc::new(UdpListener {
+        accounts: worker.shared.budgets.of(Holder::Port(port)),
         port,
         socket,
         worker,
@@ -116,6 +131,35 @@ pub async fn serve(worker: Rc<Worker>, Bound { socket, port, removed }: Bound) {
 }
 
 impl UdpListener {
+    fn refuse(&self, resource: Resource) {
+        self.accounts.report(resource, Remedy::Refused);
+        self.worker.recorder.datagram_dropped(self.port);
+    }
+
+    /// Ends the least recently used session if there is no room for one more. Returns whether a new one may start.
+    fn make_room(&self, sessions: &mut LruCache<Flow, SessionHandle>) -> bool {
+        // The datagrams that wait need room as well, so sessions leave some.
+        let lacking = if !self.accounts.memory.has_room(SESSION_COST + MAX_DATAGRAM_LENGTH as u64) {
+            Some(Resource::Memory)
+        } else if !self.accounts.connections.has_room(1) {
+            Some(Resource::Connections)
+        } else {
+            None
+        };
+        let share = MAX_SESSIONS / SOCKETS.load(Ordering::Relaxed).max(1);
+        match lacking {
+            Some(resource) if sessions.is_empty() => {
+                self.refuse(resource);
+                return false;
+            }
+            Some(resource) => self.accounts.report(resource, Remedy::ClosedIdle),
+            None if SESSIONS.load(Ordering::Relaxed) >= MAX_SESSIONS && sessions.len() >= share => {}
+            None => return true,
+        }
+        sessions.pop_lru();
+        true
+    }
+
     /// Reads one datagram, and queues it for its flow's session, which it starts if there is none.
     fn receive(self: &Rc<Self>) -> io::Result<()> {
         let mut scratch = self.scratch.borrow_mut();
@@ -128,13 +172,19 @@ impl UdpListener {
             self.worker.recorder.datagram_dropped(self.port);
             return Ok(());
         };
+        let mut memory = Charge::new(self.accounts.memory.clone());
+        if !memory.try_add((length + DATAGRAM_OVERHEAD) as u64) {
+            self.refuse(Resource::Memory);
+            return Ok(());
+        }
         let mut datagram = Datagram {
             bytes: scratch[..length].to_vec(),
             _room: room,
+            _memory: memory,
         };
         let mut sessions = self.sessions.borrow_mut();
-        if let Some((session, _)) = sessions.get(&flow) {
-            match session.send(datagram) {
+        if let Some(session) = sessions.get(&flow) {
+            match session.inbox.send(datagram) {
                 Ok(()) => return Ok(()),
                 Err(unsent) => datagram = unsent.0,
             }
@@ -143,12 +193,21 @@ impl UdpListener {
             self.worker.recorder.datagram_dropped(self.port);
             return Ok(());
         }
-        let share = MAX_SESSIONS / SOCKETS.load(Ordering::Relaxed).max(1);
-        if SESSIONS.load(Ordering::Relaxed) >= MAX_SESSIONS && sessions.len() >= share {
-            sessions.pop_lru();
+        if !self.make_room(&mut sessions) {
+            return Ok(());
         }
         let (sender, mut inbox) = mpsc::unbounded_channel();
-        sessions.put(flow, (sender, Counted::among(&SESSIONS)));
+        let costs = [(&self.accounts.memory, SESSION_COST), (&self.accounts.connections, 1)];
+        let handle = SessionHandle {
+            inbox: sender,
+            _counted: Counted::among(&SESSIONS),
+            _charges: costs.map(|(account, cost)| {
+                let mut charge = Charge::new(account.clone());
+                charge.set(cost);
+                charge
+            }),
+        };
+        sessions.put(flow, handle);
         let listener = self.clone();
         spawn_local(self.running.track_future(async move {
             let mut next = Some(datagram);

@@ -16,6 +16,7 @@ use super::{OpenSession, rotation};
 use crate::engine::session::{Session, Status};
 use crate::model::backend::{BackendKey, Endpoints};
 use crate::model::listener::ListenerId;
+use crate::proxy::budgets::descriptors;
 use crate::proxy::downstream::listener::new_connection;
 
 /// A refusal that comes this soon, and before any reply, means that nothing was delivered.
@@ -108,6 +109,9 @@ async fn dial(endpoint: SocketAddr) -> io::Result<UdpSocket> {
         Ipv6Addr::UNSPECIFIED.into()
     };
     let socket = UdpSocket::bind(SocketAddr::new(any, 0)).await?;
+    if descriptors::is_reserved(&socket) {
+        return Err(io::Error::other("nearly all file descriptors are in use"));
+    }
     socket.connect(endpoint).await.map(|()| socket)
 }
 

@@ -32,6 +32,8 @@ pub enum Failure {
     Invalid(String),
     #[error("timed out")]
     Timeout,
+    #[error("the backend holds its whole share of the file descriptors")]
+    OverShare,
 }
 
 impl Failure {
@@ -43,6 +45,7 @@ impl Failure {
             Self::Unsent | Self::Broken(_) => Reason::UpstreamBroken,
             Self::Invalid(_) => Reason::UpstreamInvalid,
             Self::Timeout => Reason::UpstreamTimeout,
+            Self::OverShare => Reason::ConnectionShareExceeded,
         }
     }
 }

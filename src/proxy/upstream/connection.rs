@@ -5,23 +5,27 @@ use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use http::{HeaderName, StatusCode, response};
-use tokio::net::TcpStream;
+
 use tokio::time::Sleep;
 
 use super::client::{Client, Failure};
 use super::dial::HANGS_AFTER;
 use super::fastcgi::FastCgi;
 use super::http1::Http1;
+use super::socket;
 use super::through_hyper::ThroughHyper;
 use super::tls::TlsClient;
 use crate::model::global::PoolLimits;
 use crate::model::route::proxying::{Protocol, Timeouts};
+use crate::proxy::budgets::{Accounts, Intake};
 use crate::proxy::net::socket::Activity;
 use crate::proxy::net::stream::Stream;
+use crate::proxy::worker::Worker;
 
 const MIN_WAIT: Duration = Duration::from_millis(1);
 /// A backend that is silent for this long after an upload was cut short is taken to be waiting for the rest.
@@ -88,6 +92,8 @@ pub struct Parts {
     pub peer: Peer,
     pub progress: Rc<Progress>,
     pub client: Box<dyn Client>,
+    /// It charges the request for what is read, unless the protocol is HTTP/2.
+    pub intake: Rc<Intake>,
     timer: Pin<Box<Sleep>>,
     opened: Instant,
     requests: u64,
@@ -108,26 +114,35 @@ impl std::ops::DerefMut for Connection {
 }
 
 impl Connection {
-    pub async fn open(peer: Peer, timeout: Duration) -> Result<Self, Failure> {
+    /// Connects to the peer. `accounts` are those of its backend.
+    pub async fn open(
+        worker: Rc<Worker>,
+        accounts: Arc<Accounts>,
+        peer: Peer,
+        timeout: Duration,
+    ) -> Result<Self, Failure> {
         let activity = Activity::new();
         let connect = async {
-            let socket = TcpStream::connect(peer.address).await?;
-            socket.set_nodelay(true)?;
-            let stream = Stream::watched(socket, activity.clone());
+            let stream = socket::connect(&worker, &accounts, peer.address, activity.clone()).await?;
             match &peer.secure {
-                Some(secure) => secure.connect(stream, peer.protocol == Protocol::Grpc).await,
+                Some(secure) => secure
+                    .connect(stream, peer.protocol == Protocol::Grpc)
+                    .await
+                    .map_err(Failure::Connect),
                 None => Ok(stream),
             }
         };
-        let stream = tokio::time::timeout(timeout, connect)
+        let mut stream = tokio::time::timeout(timeout, connect)
             .await
-            .map_err(|_| Failure::ConnectTimeout)?
-            .map_err(Failure::Connect)?;
+            .map_err(|_| Failure::ConnectTimeout)??;
+        let is_own_client = matches!(peer.protocol, Protocol::Http10 | Protocol::Http11) && !peer.preserve_header_case;
+        let intake = Intake::new(activity.clone(), is_own_client);
+        stream.set_meter(&intake);
         let client: Box<dyn Client> = match peer.protocol {
             Protocol::Grpc => Box::new(ThroughHyper::http2(stream).await?),
             Protocol::FastCgi => Box::new(FastCgi::new(stream)),
             _ if peer.preserve_header_case => Box::new(ThroughHyper::http1(stream).await?),
-            Protocol::Http10 | Protocol::Http11 => Box::new(Http1::new(stream)),
+            Protocol::Http10 | Protocol::Http11 => Box::new(Http1::new(stream, intake.clone())),
         };
         Ok(Self(Box::new(Parts {
             timer: Box::pin(tokio::time::sleep(Duration::from_secs(3600))),
@@ -136,6 +151,7 @@ impl Connection {
             requests: 0,
             peer,
             client,
+            intake,
         })))
     }
 
@@ -252,6 +268,8 @@ impl Connection {
 
     /// The bare stream, after a 101 response.
     pub async fn into_stream(self) -> Option<Stream> {
-        self.0.client.into_stream().await
+        let mut stream = self.0.client.into_stream().await?;
+        stream.remove_meter();
+        Some(stream)
     }
 }

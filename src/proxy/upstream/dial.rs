@@ -191,7 +191,7 @@ async fn probe<T, Opening: Future<Output = Result<T, Failure>>>(
 /// Whether a connect ends in time. A refusal is an answer too: it holds nobody up.
 async fn answers<T>(opening: impl Future<Output = Result<T, Failure>>) -> bool {
     match timeout(HANGS_AFTER, opening).await {
-        Err(_) | Ok(Err(Failure::ConnectTimeout)) => false,
+        Err(_) | Ok(Err(Failure::ConnectTimeout | Failure::OverShare)) => false,
         Ok(Err(Failure::Connect(error))) => error.kind() != io::ErrorKind::HostUnreachable,
         Ok(_) => true,
     }

@@ -1,5 +1,7 @@
 //! The request that goes upstream, and what is taken out of the response.
 
+use std::rc::Rc;
+
 use http::uri::PathAndQuery;
 use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Version, header};
 
@@ -9,6 +11,7 @@ use crate::engine::exchange::Exchange;
 use crate::model::route::proxying::{Protocol, Proxying};
 use crate::model::route::request_headers::RequestHeaders;
 use crate::proxy::bodies::request::RequestBody;
+use crate::proxy::budgets::Claim;
 
 /// The request of one try, for a client to put in its protocol's form.
 pub struct Outbound<'a> {
@@ -20,6 +23,7 @@ pub struct Outbound<'a> {
     /// The headers that carry the try's span, in place of the client's.
     pub trace: Option<&'a HeaderMap>,
     pub body: &'a RequestBody,
+    pub claim: &'a Rc<Claim>,
     /// hyper's note of the letter case of the client's header names.
     pub header_case: &'a Extensions,
 }

@@ -9,6 +9,7 @@ mod fastcgi;
 pub mod http1;
 mod message;
 pub mod resolve;
+pub mod socket;
 mod through_hyper;
 mod tls;
 pub mod tries;

@@ -1,6 +1,7 @@
 //! hyper's clients: HTTP/2, and HTTP/1 under `preserveHeaderCase`, since only hyper can read its note of the spelling.
 
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use futures::FutureExt;
@@ -19,6 +20,8 @@ use super::http1::{MAX_HEAD_SIZE, MAX_HEADERS};
 use super::message::Outbound;
 use crate::proxy::bodies::PollFrame;
 use crate::proxy::bodies::request::Upload;
+use crate::proxy::budgets::{Claim, CountedBody, Windows};
+use crate::proxy::net::frames::FrameCounter;
 use crate::proxy::net::stream::Stream;
 use crate::proxy::worker::LocalExecutor;
 
@@ -26,6 +29,8 @@ const HTTP2_WINDOW: u32 = 256 << 10;
 /// h2 ends a connection whose unread small frames, at 256 bytes each, fill half of this. A stream's window of the
 /// smallest gRPC messages must fit.
 const HTTP2_CONNECTION_WINDOW: u32 = 128 * HTTP2_WINDOW;
+/// How much of an upload may wait for the socket.
+const HTTP2_SEND_BUFFER: usize = 64 << 10;
 
 /// As in nginx, an HTTP/2 connection carries one request at a time, so each has its own timers and window.
 enum Sender {
@@ -40,8 +45,11 @@ type Awaited = LocalBoxFuture<'static, Result<Response<Incoming>, TrySendError<R
 pub struct ThroughHyper {
     sender: Sender,
     task: Task,
-    awaited: Option<Awaited>,
-    body: Option<Incoming>,
+    /// The response that is awaited, and who pays for it.
+    awaited: Option<(Awaited, Rc<Claim>)>,
+    body: Option<CountedBody>,
+    /// Set for HTTP/2.
+    windows: Option<Rc<Windows>>,
 }
 
 impl ThroughHyper {
@@ -56,23 +64,35 @@ impl ThroughHyper {
         let task = AbortOnDropHandle::new(spawn_local(async { connection.without_shutdown().await.ok() }));
         Ok(Self {
             sender: Sender::Http1(sender),
+            windows: None,
             task,
             awaited: None,
             body: None,
         })
     }
 
-    pub async fn http2(stream: Stream) -> Result<Self, Failure> {
+    /// Lets go of the request's claim, which must not follow the connection into the pool.
+    fn end_response(&mut self) {
+        self.body = None;
+        if let Some(windows) = &self.windows {
+            windows.charge_headers_to(None);
+        }
+    }
+
+    pub async fn http2(mut stream: Stream) -> Result<Self, Failure> {
+        let windows = Windows::new(FrameCounter::default(), MAX_HEAD_SIZE);
+        stream.set_meter(&windows);
         let mut builder = http2::Builder::new(LocalExecutor);
         builder
             .max_header_list_size(MAX_HEAD_SIZE as u32)
             .initial_stream_window_size(HTTP2_WINDOW)
             .initial_connection_window_size(HTTP2_CONNECTION_WINDOW)
-            .max_send_buf_size(HTTP2_WINDOW as usize);
+            .max_send_buf_size(HTTP2_SEND_BUFFER);
         let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(failure)?;
         let task = AbortOnDropHandle::new(spawn_local(async { connection.await.ok().and(None) }));
         Ok(Self {
             sender: Sender::Http2(sender),
+            windows: Some(windows),
             task,
             awaited: None,
             body: None,
@@ -127,7 +147,7 @@ impl Client for ThroughHyper {
         let mut request = Request::new(body);
         *request.method_mut() = outbound.method().clone();
         *request.headers_mut() = outbound.header_map();
-        self.awaited = Some(match &mut self.sender {
+        let response = match &mut self.sender {
             Sender::Http1(sender) => {
                 *request.uri_mut() = Uri::from(outbound.target.clone());
                 *request.version_mut() = outbound.version();
@@ -138,19 +158,31 @@ impl Client for ThroughHyper {
                 address_for_http2(&mut request, outbound).map_err(|error| Failure::Broken(error.into()))?;
                 sender.try_send_request(request).boxed_local()
             }
-        });
+        };
+        self.awaited = Some((response, outbound.claim.clone()));
+        if let Some(windows) = &self.windows {
+            windows.charge_headers_to(Some(outbound.claim));
+        }
         Ok(())
     }
 
     fn poll_head(&mut self, cx: &mut Context<'_>, _: Option<&[HeaderName]>) -> Poll<Result<Parts, Failure>> {
-        let outcome = ready!(self.awaited.as_mut().ok_or(Failure::Unsent)?.poll_unpin(cx));
+        let (response, claim) = self.awaited.as_mut().ok_or(Failure::Unsent)?;
+        let (outcome, claim) = (ready!(response.poll_unpin(cx)), claim.clone());
         self.awaited = None;
         let response = outcome.map_err(|mut error| match error.take_message() {
             Some(_) => Failure::Unsent,
             None => failure(error.into_error()),
         })?;
         let (head, body) = response.into_parts();
-        self.body = Some(body).filter(|body| !body.is_end_stream());
+        if head.headers.len() > MAX_HEADERS {
+            return Poll::Ready(Err(Failure::Invalid("it has too many header lines".into())));
+        }
+        if body.is_end_stream() {
+            self.end_response();
+        } else {
+            self.body = Some(CountedBody::new(body, self.windows.as_ref(), &claim));
+        }
         Poll::Ready(Ok(head))
     }
 
@@ -160,7 +192,7 @@ impl Client for ThroughHyper {
         };
         let frame = ready!(Pin::new(&mut *body).poll_frame(cx)).transpose()?;
         if body.is_end_stream() || frame.as_ref().is_none_or(|frame| frame.is_trailers()) {
-            self.body = None;
+            self.end_response();
         }
         Poll::Ready(frame.map(Ok))
     }
@@ -172,7 +204,7 @@ impl Client for ThroughHyper {
     fn body_size(&self) -> SizeHint {
         self.body
             .as_ref()
-            .map_or_else(|| SizeHint::with_exact(0), Incoming::size_hint)
+            .map_or_else(|| SizeHint::with_exact(0), CountedBody::size_hint)
     }
 
     /// hyper's task has yet to see the end of the response, so only the later questions can tell.

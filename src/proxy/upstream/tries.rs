@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::uri::PathAndQuery;
-use http::{Extensions, HeaderMap, HeaderName, Method, StatusCode, header, response};
+use http::{Extensions, HeaderMap, HeaderName, Method, StatusCode, Version, header, response};
 
 use super::balance::{self, Choice, Picker};
 use super::client::Failure;
@@ -25,6 +25,7 @@ use crate::model::reason::Reason;
 use crate::model::route::proxying::{Destination, Proxying};
 use crate::model::route::request_headers::RequestHeaders;
 use crate::proxy::bodies::request::RequestBody;
+use crate::proxy::budgets::{Claim, Holder};
 use crate::proxy::state::latency::FAILURE_PENALTY;
 use crate::proxy::worker::Worker;
 
@@ -37,6 +38,7 @@ pub struct UpstreamResponse {
 /// One request on its way upstream.
 pub struct UpstreamRequest<'a> {
     pub worker: &'a Rc<Worker>,
+    pub claim: &'a Rc<Claim>,
     pub exchange: &'a mut Exchange,
     pub proxying: &'a Proxying,
     pub headers: &'a RequestHeaders,
@@ -274,17 +276,20 @@ impl UpstreamRequest<'_> {
 
     /// Opens a connection to the peer. If another endpoint overtakes it, that connection is left in `state`.
     async fn connect(&self, peer: &Peer, state: &mut RetryState) -> Result<Connection, Failure> {
-        let (like, timeout) = (peer.clone(), self.proxying.timeouts.connect);
-        let open = move |address| {
-            Connection::open(
-                Peer {
-                    address,
-                    ..like.clone()
-                },
-                timeout,
-            )
-        };
         let backend = self.exchange.target_backend().map(|backend| &backend.key);
+        // The connections to a URL count against the object that names it.
+        let accounts = match backend {
+            Some(backend) => self.worker.shared.budgets.of(Holder::Backend(backend.clone())),
+            None => self.claim.accounts.clone(),
+        };
+        let (worker, like, timeout) = (self.worker.clone(), peer.clone(), self.proxying.timeouts.connect);
+        let open = move |address| {
+            let peer = Peer {
+                address,
+                ..like.clone()
+            };
+            Connection::open(worker.clone(), accounts.clone(), peer, timeout)
+        };
         let mut cookie = None;
         let next = |seen: &[SocketAddr]| {
             let choice = self.choose(&state.resolved, &[&state.tried, seen].concat())?;
@@ -319,6 +324,7 @@ impl UpstreamRequest<'_> {
         let record = self.exchange.tries.pop();
 
         let upload = self.body.upload(&connection.progress);
+        connection.intake.expect_head(self.claim);
         let Parts { client, peer, .. } = &mut *connection;
         let Self {
             exchange,
@@ -326,6 +332,7 @@ impl UpstreamRequest<'_> {
             headers,
             body,
             header_case,
+            claim,
             ..
         } = self;
         let begun = client.begin(
@@ -337,6 +344,7 @@ impl UpstreamRequest<'_> {
                 headers,
                 trace,
                 body,
+                claim,
                 header_case,
             },
             upload,
@@ -356,6 +364,12 @@ impl UpstreamRequest<'_> {
         if head.status == StatusCode::SWITCHING_PROTOCOLS && !asked_upgrade() {
             return Err(Failure::Invalid("101 to a request that asked for no upgrade".into()));
         }
+        if head.status == StatusCode::SWITCHING_PROTOCOLS && self.exchange.version == Version::HTTP_2 {
+            return Err(Failure::Invalid(
+                "101 to a client that speaks HTTP/2, which cannot be upgraded".into(),
+            ));
+        }
+        connection.intake.expect_body(self.claim);
         Ok(UpstreamResponse { head, connection })
     }
 
@@ -382,6 +396,7 @@ impl UpstreamRequest<'_> {
             Err(Failure::Broken(_)) => (retries.on.error, true),
             Err(Failure::Invalid(_)) => (retries.on.invalid_header, true),
             Err(Failure::Timeout) => (retries.on.timeout, true),
+            Err(Failure::OverShare) => return false,
         };
         let tries = &self.exchange.tries[state.first..];
         asked_for

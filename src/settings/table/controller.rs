@@ -3,7 +3,7 @@
 use crate::base::key::Key;
 use crate::settings::declaration::{Risk, key, settings};
 use crate::settings::kinds::{Bool, List, OBJECT, TEXT, Text};
-use crate::settings::units::Time;
+use crate::settings::units::{Size, Time};
 
 const RISK: Text<Risk> = Text::new("Low, Medium, High or Critical", |text| {
     let all = [Risk::Low, Risk::Medium, Risk::High, Risk::Critical];
@@ -32,4 +32,8 @@ settings! {
         key("default-ssl-certificate").field("defaultSSLCertificate").not_in_config_map();
     /// Longest wait for requests to finish at shutdown.
     WORKER_SHUTDOWN_TIMEOUT: Time = Time, key("worker-shutdown-timeout").default("240s").field("workerShutdownTimeout");
+    /// The memory that all requests and connections together may hold, at least 16Mi. Unset, it is half of the container's memory limit, or 512Mi without one.
+    MEMORY_BUDGET: Size = Size, key("memory-budget").field("memoryBudget").not_in_config_map();
+    /// The disk that all buffered bodies together may take in --spill-dir. With 0, what outgrows memory is streamed.
+    SPILL_BUDGET: Size = Size, key("spill-budget").default("1g").field("spillBudget").not_in_config_map();
 }

@@ -16,8 +16,13 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
 pub use self::activity::Activity;
+use crate::base::budget::Charge;
 
 const DISCARD_BUFFER: usize = 32 << 10;
+/// How much the kernel may hold that it cannot send yet. Left to itself, it takes megabytes for a peer that stalls.
+pub const MAX_UNSENT_IN_KERNEL: u32 = 128 << 10;
+/// The kernel doubles it, which gives the size that a socket starts with.
+const FIXED_RECEIVE_BUFFER: usize = 64 << 10;
 
 pub struct Socket(Rc<RefCell<State>>);
 
@@ -26,14 +31,17 @@ struct State {
     activity: Rc<Activity>,
     /// What was written under [`Activity::takes_any_write`]. The next write, flush or shutdown sends it first.
     unsent: BytesMut,
+    /// What its descriptor counts for.
+    _charge: Option<Charge>,
 }
 
 impl Socket {
-    pub fn new(tcp: TcpStream, activity: Rc<Activity>) -> Self {
+    pub fn new(tcp: TcpStream, activity: Rc<Activity>, charge: Option<Charge>) -> Self {
         let state = Rc::new(RefCell::new(State {
             tcp,
             activity: activity.clone(),
             unsent: BytesMut::new(),
+            _charge: charge,
         }));
         activity.socket.get_or_init(|| Rc::downgrade(&state));
         Self(state)
@@ -43,6 +51,12 @@ impl Socket {
     pub fn reset_on_close(&self) {
         // It fails only for a connection that has ended.
         let _ = self.0.borrow().tcp.set_zero_linger();
+    }
+
+    /// Keeps the kernel from enlarging the receive buffer.
+    pub fn fix_receive_buffer(&self) {
+        // It fails only for a connection that has ended.
+        let _ = socket2::SockRef::from(&self.0.borrow().tcp).set_recv_buffer_size(FIXED_RECEIVE_BUFFER);
     }
 
     /// Throws away what comes next, and holds no buffer while it waits. `false` is the end of the input.
@@ -70,6 +84,16 @@ impl State {
             self.unsent.advance(ready!(written)?);
         }
         Poll::Ready(Ok(()))
+    }
+}
+
+impl Drop for State {
+    /// A message that is given up in the middle of a write is lost anyway. After an orderly close, the kernel would
+    /// keep its buffers for minutes.
+    fn drop(&mut self) {
+        if self.activity.blocked.get().is_some() {
+            let _ = self.tcp.set_zero_linger();
+        }
     }
 }
 
@@ -143,7 +167,7 @@ mod tests {
         let (listener, activity) = (listener.listen(1).unwrap(), Activity::new());
         let tcp = tcp.connect(listener.local_addr().unwrap()).await.unwrap();
         (
-            Socket::new(tcp, activity.clone()),
+            Socket::new(tcp, activity.clone(), None),
             activity,
             listener.accept().await.unwrap().0,
         )

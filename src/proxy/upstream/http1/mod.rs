@@ -6,6 +6,7 @@ pub mod response;
 use std::io;
 use std::mem::MaybeUninit;
 use std::pin::{Pin, pin};
+use std::rc::Rc;
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::BytesMut;
@@ -22,30 +23,30 @@ use super::client::{Client, Failure};
 use super::message::Outbound;
 use crate::proxy::bodies::request::Upload;
 use crate::proxy::bodies::{BoxError, PollFrame};
+use crate::proxy::budgets::Intake;
 use crate::proxy::net::stream::Stream;
 
 const FIRST_READ: usize = 8 << 10;
-const MAX_READ_SIZE: usize = 256 << 10;
 
 pub struct Http1 {
     stream: Stream,
     writer: Writer,
     buffer: BytesMut,
-    /// It grows while reads fill it.
-    read_size: usize,
+    /// It says how much may be read at a time.
+    intake: Rc<Intake>,
     head: HeadReader,
     framing: Framing,
     keeps_alive: bool,
 }
 
 impl Http1 {
-    pub fn new(stream: Stream) -> Self {
+    pub fn new(stream: Stream, intake: Rc<Intake>) -> Self {
         Self {
             stream,
             writer: Writer::default(),
             buffer: BytesMut::new(),
             head: HeadReader::default(),
-            read_size: FIRST_READ,
+            intake,
             framing: Framing::Ended,
             keeps_alive: true,
         }
@@ -72,24 +73,24 @@ impl Http1 {
 
     /// Reads more into the buffer. `false` at the end of the stream.
     fn poll_more(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
-        let read = if self.read_size == FIRST_READ {
+        let size = self.intake.read_size();
+        let read = if size <= FIRST_READ {
             self.poll_small_read(cx)
         } else {
-            self.poll_large_read(cx)
+            self.poll_large_read(cx, size)
         };
-        let (count, room) = match ready!(read) {
-            // Many TLS servers close without saying so.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Poll::Ready(Ok(false)),
-            read => read?,
-        };
-        if count == room {
-            self.read_size = (self.read_size * 8).min(MAX_READ_SIZE);
+        if read.is_pending() && size > FIRST_READ && self.intake.read_size() <= FIRST_READ {
+            self.buffer = BytesMut::from(&self.buffer[..]);
         }
-        Poll::Ready(Ok(count > 0))
+        match ready!(read) {
+            // Many TLS servers close without saying so.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Poll::Ready(Ok(false)),
+            read => Poll::Ready(Ok(read? > 0)),
+        }
     }
 
-    /// Reads through the stack, so that a connection holds no buffer while it waits. Returns the count and the room.
-    fn poll_small_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<(usize, usize)>> {
+    /// Reads through the stack, so that a connection holds no buffer while it waits.
+    fn poll_small_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
         let mut space = [MaybeUninit::uninit(); FIRST_READ];
         let mut read = ReadBuf::uninit(&mut space);
         ready!(Pin::new(&mut self.stream).poll_read(cx, &mut read))?;
@@ -98,26 +99,26 @@ impl Http1 {
         } else {
             self.buffer.extend_from_slice(read.filled())
         }
-        Poll::Ready(Ok((read.filled().len(), FIRST_READ)))
+        Poll::Ready(Ok(read.filled().len()))
     }
 
-    fn poll_large_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<(usize, usize)>> {
+    fn poll_large_read(&mut self, cx: &mut Context<'_>, size: usize) -> Poll<io::Result<usize>> {
         let wanted = match self.framing {
-            Framing::Length(left) => left.min(self.read_size as u64) as usize,
-            _ => self.read_size,
+            Framing::Length(left) => left.min(size as u64) as usize,
+            _ => size,
         };
         // Short reads share one allocation, or each would hold on to a whole one.
         if self.buffer.capacity() - self.buffer.len() <= wanted / 4 {
             self.buffer.reserve(wanted);
         }
-        let room = self.buffer.capacity() - self.buffer.len();
-        tokio_util::io::poll_read_buf(Pin::new(&mut self.stream), cx, &mut self.buffer).map_ok(|count| (count, room))
+
+        tokio_util::io::poll_read_buf(Pin::new(&mut self.stream), cx, &mut self.buffer)
     }
 
     /// An idle connection keeps no buffer.
     fn shrink_if_ended(&mut self) {
         if self.framing == Framing::Ended && self.buffer.is_empty() {
-            (self.buffer, self.read_size) = (BytesMut::new(), FIRST_READ);
+            self.buffer = BytesMut::new();
         }
     }
 
