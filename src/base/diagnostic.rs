@@ -86,6 +86,8 @@ pub enum Code {
     GuardNotEnforceable,
     /// A refused edit touches a guard.
     RefusedEdit,
+    /// Its regular expressions together cost too much to compile.
+    OverBudget,
     InternalError,
 }
 

@@ -133,10 +133,16 @@ impl Compiler {
     /// depend on no other host.
     fn link_names(&mut self, name: &str, host: &Host, www: Option<Host>) {
         if let Some(before) = self.draft.table.hosts.get(name).cloned() {
-            self.draft.table.aliases.remove(name, &before.aliases);
+            self.draft
+                .table
+                .aliases
+                .remove(name, &before.alias_giver, &before.aliases);
         }
         if name != CATCH_ALL {
-            self.draft.table.aliases.add(&host.name, &host.aliases);
+            self.draft
+                .table
+                .aliases
+                .add(&host.name, &host.alias_giver, &host.aliases);
         }
         if let Some(before) = self.links.www_names.remove(name) {
             self.draft.table.redirects.remove(&before);

@@ -118,7 +118,9 @@ impl CanaryRule {
             Some((value, _)) if value.is_empty() => None,
             Some((value, HeaderTest::AlwaysOrNever)) => always_or_never(&value),
             Some((value, HeaderTest::Equals(wanted))) => (*value == *wanted.as_bytes()).then_some(true),
-            Some((value, HeaderTest::Matches(pattern))) => pattern.is_match(&value)?.then_some(true),
+            Some((value, HeaderTest::Matches(pattern))) => {
+                pattern.is_match(&value, &exchange.match_budget)?.then_some(true)
+            }
             None => None,
         };
         Ok(by_header.or_else(|| always_or_never(exchange.cookie(self.cookie.as_ref()?)?)))

@@ -16,7 +16,7 @@ use super::trail::Decision;
 use super::url::Url;
 use crate::base::object::ObjectRef;
 use crate::base::path::{escape_path, escape_target};
-use crate::base::pattern::{Pattern, TooComplex};
+use crate::base::pattern::{MatchBudget, Pattern, TooComplex};
 use crate::model::backend::Backend;
 use crate::model::balancing::Affinity;
 use crate::model::hosts::host::Host;
@@ -84,14 +84,16 @@ pub struct Exchange {
     pub(super) left_location: bool,
     pub(super) assigned: Vec<(Variable, Vec<u8>)>,
     pub(super) captures: Vec<ShortText>,
+    /// The steps that are left for all matching, in subrequests too.
+    pub match_budget: Rc<MatchBudget>,
     /// How many maps are being evaluated, one within another.
     pub(super) map_depth: Cell<u8>,
-    /// A map hit the backtracking limit, or was nested too deeply.
+    /// A variable could not be worked out within the budget for matching, or maps were nested too deeply.
     ///
     /// This error and the next are flags in `Cell`s because variables are read through `&self` and, as in nginx, always
-    /// give a value: a log line or a header has no way to fail, and takes an empty one. Only a script must not act on
-    /// such a value, so `run_script` checks both flags when it ends.
-    pub(super) map_failed: Cell<bool>,
+    /// give a value: a log line or a header has no way to fail, and takes an empty one. But nothing may be decided by
+    /// such a value, so `run_script` checks both flags when it ends, and `check_variables` this one after the guards.
+    pub(super) variable_failed: Cell<bool>,
     /// A variable was read whose GeoIP2 database is missing.
     pub(super) lacks_database: Cell<bool>,
     pub(super) request_id: OnceCell<[u8; 32]>,
@@ -168,8 +170,9 @@ impl Exchange {
             assigned: Vec::new(),
             captures: Vec::new(),
             request_id: OnceCell::new(),
+            match_budget: Rc::default(),
             map_depth: Cell::new(0),
-            map_failed: Cell::new(false),
+            variable_failed: Cell::new(false),
             lacks_database: Cell::new(false),
             origin: None,
             internal_redirects: 0,
@@ -206,6 +209,7 @@ impl Exchange {
             rewritten: self.rewritten,
             assigned: self.assigned.clone(),
             request_id: self.request_id.clone(),
+            match_budget: self.match_budget.clone(),
             host: self.host.clone(),
             route: route.clone(),
             origin: self.origin.clone(),
@@ -230,6 +234,8 @@ impl Exchange {
     /// Takes over the variables that a subrequest set.
     pub fn adopt_variables(&mut self, subrequest: &mut Self) {
         self.assigned = std::mem::take(&mut subrequest.assigned);
+        self.variable_failed
+            .set(self.variable_failed.get() || subrequest.variable_failed.get());
     }
 
     /// The hosts of the listener that the request came in on.
@@ -304,13 +310,13 @@ impl Exchange {
     /// Matches, and on success makes the groups the current `$1` to `$9` and named variables.
     pub fn capture(&mut self, pattern: &Pattern, text: &[u8]) -> Result<bool, TooComplex> {
         if !pattern.has_groups() {
-            let is_match = pattern.is_match(text)?;
+            let is_match = pattern.is_match(text, &self.match_budget)?;
             if is_match {
                 self.captures.clear();
             }
             return Ok(is_match);
         }
-        let Some(groups) = pattern.groups(text)? else {
+        let Some(groups) = pattern.groups(text, &self.match_budget)? else {
             return Ok(false);
         };
         let text_of = |group: Option<_>| {
@@ -320,6 +326,8 @@ impl Exchange {
         };
         self.captures = groups.into_iter().map(text_of).collect();
         for (index, name) in pattern.names() {
+            // Assigning searches all variables.
+            self.match_budget.spend(50 + 4 * self.assigned.len())?;
             self.assign(
                 &Variable::named(name),
                 self.captures.get(index).map(|group| group.to_vec()).unwrap_or_default(),

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use http::{HeaderName, header};
 
 use super::exchange::Exchange;
+use crate::base::pattern::TooComplex;
 use crate::model::route::fastcgi::{FastCgi, Parameter};
 use crate::script::template::Template;
 use crate::script::variable::Variable;
@@ -43,9 +44,20 @@ impl FastCgi {
             .unwrap_or(&NONE)
     }
 
-    pub fn split<'a>(&self, path: &'a [u8]) -> (&'a [u8], &'a [u8]) {
-        let Some(groups) = self.split_path.as_ref().and_then(|pattern| pattern.groups(path).ok()?) else {
-            return (path, &[]);
+    /// Splits the request's path into the script's name and what follows it.
+    pub fn split<'a>(&self, exchange: &'a Exchange) -> (&'a [u8], &'a [u8]) {
+        let path = exchange.path();
+        let found = self
+            .split_path
+            .as_ref()
+            .map(|pattern| pattern.groups(path, &exchange.match_budget));
+        let groups = match found {
+            Some(Ok(Some(groups))) => groups,
+            Some(Ok(None)) | None => return (path, &[]),
+            Some(Err(TooComplex)) => {
+                exchange.variable_failed.set(true);
+                return (&[], &[]);
+            }
         };
         let group = |at: usize| {
             groups
@@ -58,8 +70,8 @@ impl FastCgi {
         (group(1), group(2))
     }
 
-    pub fn script_name(&self, path: &[u8]) -> Vec<u8> {
-        let name = self.split(path).0;
+    pub fn script_name(&self, exchange: &Exchange) -> Vec<u8> {
+        let name = self.split(exchange).0;
         let index = if name.ends_with(b"/") { self.index.as_str() } else { "" };
         [name, index.as_bytes()].concat()
     }

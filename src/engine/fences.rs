@@ -2,7 +2,7 @@
 
 use super::exchange::Exchange;
 use crate::base::pattern::TooComplex;
-use crate::model::hosts::fences::{Fence, Fences};
+use crate::model::hosts::fences::Fence;
 use crate::model::hosts::router::Location;
 use crate::model::route::proxying::Destination;
 use crate::model::route::steps::Step;
@@ -16,10 +16,12 @@ impl Exchange {
             return Ok(None);
         }
         let of_absent_hosts = self.hosts().fences_of_absent_hosts(&self.hostname, &self.host);
-        for fence in location.fences.iter().chain(of_absent_hosts.flat_map(Fences::iter)) {
+        let lowered = path.to_ascii_lowercase();
+        let lists = std::iter::once(&location.fences).chain(of_absent_hosts);
+        for fence in lists.flat_map(|fences| fences.near(&lowered)) {
             // The version before a refused edit has the same guards, so its own routes go on serving.
             let is_own = location.route.origin.as_ref().and_then(|origin| origin.owner.as_ref()) == Some(&fence.owner);
-            if !is_own && fence.matcher.matches(path)? {
+            if !is_own && fence.matcher.matches(path, &self.match_budget)? {
                 return Ok(Some(fence));
             }
         }

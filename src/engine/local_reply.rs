@@ -62,7 +62,6 @@ impl From<Reason> for LocalReply {
 
 impl From<TooComplex> for LocalReply {
     fn from(_: TooComplex) -> Self {
-        tracing::warn!("a regular expression hit the backtracking limit");
         Reason::RegexTooComplex.into()
     }
 }

@@ -7,13 +7,21 @@ use ipnet::IpNet;
 
 use super::exchange::Exchange;
 use crate::base::pattern::{Groups, Pattern, TooComplex};
+use crate::model::hosts::owners::MAX_NAME_LENGTH;
+use crate::model::route::proxying::Proxying;
+use crate::model::route::request_headers::RequestHeaders;
 use crate::script::map::{Map, Table};
 use crate::script::template::{Part, Template};
 use crate::script::variable::Variable;
 
+/// What looking a value up costs, beside its length.
+const STEPS_OF_A_LOOKUP: usize = 200;
+
 impl Map {
     pub fn value(&self, exchange: &Exchange) -> Result<Vec<u8>, TooComplex> {
         let source = self.source.render(exchange);
+        // Maps can read each other many times over without any regex.
+        exchange.match_budget.spend(STEPS_OF_A_LOOKUP + source.len())?;
         let found = match &self.table {
             Table::Addresses(ranges) => find_by_address(ranges, &source),
             Table::Texts { exact, hostnames, .. } => find_by_text(exact, *hostnames, &source),
@@ -25,7 +33,7 @@ impl Map {
             && !source.is_empty()
         {
             for (pattern, value) in patterns {
-                if let Some(groups) = pattern.groups(&source)? {
+                if let Some(groups) = pattern.groups(&source, &exchange.match_budget)? {
                     return Ok(render_with_groups(value, pattern, &groups, &source, exchange));
                 }
             }
@@ -81,6 +89,22 @@ fn render_with_groups(
 }
 
 impl Exchange {
+    /// Fails if a variable that the guards have read, or that goes upstream, cannot be worked out. An empty value in
+    /// its place could lift a limit, or hide something from the backend.
+    pub(super) fn check_variables(&mut self, proxying: &Proxying, headers: &RequestHeaders) -> Result<(), TooComplex> {
+        if !self.snapshot.global.maps.is_empty() {
+            self.settle_maps(headers.listed.iter().flat_map(|listed| listed.value.variables()));
+        }
+        if let Some(fastcgi) = &proxying.fastcgi {
+            fastcgi.split(self);
+        }
+        if self.variable_failed.take() {
+            Err(TooComplex)
+        } else {
+            Ok(())
+        }
+    }
+
     /// nginx keeps a map's first value, so that a rewrite of its source does not change it.
     pub(super) fn settle_maps<'a>(&mut self, variables: impl IntoIterator<Item = &'a Variable>) {
         for variable in variables {
@@ -101,8 +125,13 @@ fn wildcards(name: &[u8]) -> impl Iterator<Item = Vec<u8>> {
             .filter(|(_, byte)| **byte == b'.')
             .map(|(at, _)| at)
     };
-    let leading = dots().flat_map(|at| [[b"*", &name[at..]].concat(), name[at..].to_vec()]);
-    let trailing = dots().rev().map(|at| [&name[..at], b".*"].concat());
+    let leading = dots()
+        .filter(|at| name.len() - at <= MAX_NAME_LENGTH)
+        .flat_map(|at| [[b"*", &name[at..]].concat(), name[at..].to_vec()]);
+    let trailing = dots()
+        .rev()
+        .filter(|at| *at <= MAX_NAME_LENGTH)
+        .map(|at| [&name[..at], b".*"].concat());
     std::iter::once_with(move || [b".", name].concat())
         .chain(leading)
         .chain(trailing)

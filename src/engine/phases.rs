@@ -34,6 +34,14 @@ impl Exchange {
     /// Records why the proxy answers the request itself.
     pub fn note_reply(&mut self, reason: Reason) {
         self.reason = Some(reason);
+        if reason == Reason::RegexTooComplex {
+            let owner = self.owner().map(tracing::field::display);
+            tracing::warn!(
+                host = &*self.host.name,
+                owner,
+                "a request has spent its budget for matching"
+            );
+        }
         self.record(|exchange| Decision::Replied {
             reason,
             route: exchange.route.clone(),
@@ -103,6 +111,7 @@ async fn serve<E: Effects>(effects: &mut E) -> Result<Served<E::Response>, Local
         let is_read = matches!(exchange.method, Method::GET | Method::HEAD | Method::POST);
         return Err(LocalReply::page(Reason::NoProxyPass, if is_read { 404 } else { 405 }));
     };
+    exchange.check_variables(proxying, headers)?;
     if exchange.backend.is_none() && exchange.url.is_none() {
         // The built-in default backend is an upstream to ingress-nginx, so only interception gives its 404 a page.
         let reply = LocalReply::from(Reason::NoDefaultBackend);

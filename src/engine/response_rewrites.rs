@@ -93,7 +93,7 @@ impl ResponseRewrites {
         for rule in &self.cookie_flags {
             let matches = match &rule.name {
                 Find::Text(name) => name.render(exchange).eq_ignore_ascii_case(cookie),
-                Find::Pattern(pattern) => pattern.is_match(cookie)?,
+                Find::Pattern(pattern) => pattern.is_match(cookie, &exchange.match_budget)?,
             };
             if matches {
                 return Ok(&rule.attributes);

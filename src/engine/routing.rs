@@ -104,7 +104,7 @@ impl Exchange {
             if let Some(edit) = self.branch.as_ref().and_then(|branch| branch.edit.as_ref()) {
                 edit.apply(Arc::make_mut(&mut self.route));
             }
-            if self.map_failed.take() {
+            if self.variable_failed.take() {
                 return Err(TooComplex.into());
             }
             // The script may have let in a client that it is there to keep out.
@@ -119,7 +119,10 @@ impl Exchange {
     /// `is_internal` when a rewrite or an internal redirect made the path.
     fn choose_route(&mut self, is_internal: bool) -> Result<(), LocalReply> {
         let host = self.host.clone();
-        let found = host.router.find(self.path())?.ok_or(Reason::NoRoute)?;
+        let found = host
+            .router
+            .find(self.path(), &self.match_budget)?
+            .ok_or(Reason::NoRoute)?;
         let (Found::Location(location) | Found::AddSlash(location)) = found;
         if let Some(fence) = self.fence_before(location, self.path())? {
             let (closed, owner) = (fence.closed.clone(), fence.owner.clone());

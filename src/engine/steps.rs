@@ -113,7 +113,9 @@ impl Condition {
             Self::Always => Ok(true),
             Self::Equals(variable, text) => Ok(exchange.value(variable) == text.render(exchange)),
             Self::Not(condition) => condition.holds(exchange).map(|holds| !holds),
-            Self::Listed(variable, matchers) => TextMatcher::any(matchers, &exchange.value(variable)),
+            Self::Listed(variable, matchers) => {
+                TextMatcher::any(matchers, &exchange.value(variable), &exchange.match_budget)
+            }
         }
     }
 }

@@ -94,14 +94,14 @@ impl Exchange {
     fn map_value(&self, map: &Map) -> Value<'_> {
         let depth = self.map_depth.get();
         self.map_depth.set(depth + 1);
-        let value = if depth < MAX_MAP_DEPTH && !self.map_failed.get() {
+        let value = if depth < MAX_MAP_DEPTH && !self.variable_failed.get() {
             map.value(self).ok()
         } else {
             None
         };
         self.map_depth.set(depth);
         if value.is_none() {
-            self.map_failed.set(true);
+            self.variable_failed.set(true);
         }
         value.unwrap_or_default().into()
     }
@@ -175,8 +175,8 @@ impl Exchange {
             B::ContentType => header_lines(&self.headers, &header::CONTENT_TYPE),
             B::ErrorStatus => self.error_status.map(shown).unwrap_or_default(),
             B::DocumentRoot => text(DOCUMENT_ROOT),
-            B::FastCgiPathInfo => FastCgi::of(self).split(self.path()).1.into(),
-            B::FastCgiScriptName => FastCgi::of(self).script_name(self.path()).into(),
+            B::FastCgiPathInfo => FastCgi::of(self).split(self).1.into(),
+            B::FastCgiScriptName => FastCgi::of(self).script_name(self).into(),
             B::RequestFilename => [DOCUMENT_ROOT.as_bytes(), self.path()].concat().into(),
             B::EscapedRequestUri => shown(percent_encode(self.target.as_str().as_bytes(), IN_COMPONENT)),
             B::FullForwardedFor => self.forwarded_for_with(shown(self.snapshot.global.trust.sender(connection).ip())),

@@ -31,7 +31,10 @@ pub fn steps(reader: &mut Reader<'_>) -> Vec<Step> {
         None => (Condition::Always, Template::literal("*")),
         Some(listed) => match Pattern::new(&format!("(?:{})$", listed.join("|")), true) {
             Ok(pattern) if !listed.is_empty() => (Condition::Matches(origin.clone(), pattern), origin.into()),
-            _ => return Vec::new(),
+            _ => {
+                reader.check_budget(&CORS_ALLOW_ORIGIN);
+                return Vec::new();
+            }
         },
     };
     let text = |setting| settings.get(setting).map(Template::literal);

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::annotations::MATCH_MODES;
+use super::path_patterns::covering;
 use super::reader::Reader;
 use super::rules::{PathRule, Rules};
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
-use crate::base::pattern::Pattern;
+use crate::base::pattern::{Fault, Pattern};
 use crate::model::hosts::router::Matcher;
 use crate::settings::table::extensions::ENABLE_CCE_MATCH_MODES;
 
@@ -51,6 +52,7 @@ pub(super) fn apply(annotations: &BTreeMap<String, String>, rules: &mut Rules, r
             return;
         }
     };
+    reader.findings.check_budget(|| Field::Annotation(MATCH_MODES.into()));
     entries.sort_by_key(|entry| entry.host.is_none());
     for Entry { host, path, matcher } in entries {
         let hosts = rules
@@ -105,7 +107,7 @@ fn entry(fields: &BTreeMap<String, Json>) -> Result<Option<Entry>, String> {
     let matcher = match &*mode.trim().to_ascii_uppercase() {
         "STARTS_WITH" => Matcher::Prefix(path.clone()),
         "EQUAL_TO" => Matcher::Exact(path.clone()),
-        "REGEX" => Matcher::Regex(Pattern::new(&format!("^(?:{path})"), false)?),
+        "REGEX" => Matcher::Regex(pattern(&path)?),
         _ => return Err(format!("{mode:?} is not STARTS_WITH, EQUAL_TO or REGEX")),
     };
     Ok(Some(Entry {
@@ -113,4 +115,13 @@ fn entry(fields: &BTreeMap<String, Json>) -> Result<Option<Entry>, String> {
         path,
         matcher,
     }))
+}
+
+/// Compiles a path of the mode `REGEX`. Past the budget the Ingress is refused, and the pattern is for its fence.
+fn pattern(path: &str) -> Result<Pattern, String> {
+    let source = format!("^(?:{path})");
+    match Pattern::compile(&source, false) {
+        Err(Fault::OverBudget) => Ok(covering(path)),
+        compiled => compiled.map_err(|fault| fault.describe(&source)),
+    }
 }

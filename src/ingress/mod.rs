@@ -24,6 +24,7 @@ pub mod options;
 pub mod parsed;
 mod parts;
 mod passwords;
+mod path_patterns;
 mod reader;
 mod redirects;
 mod responses;

@@ -16,10 +16,13 @@ use super::parts::Parts;
 use super::reader::Reader;
 use super::rules::Rules;
 use super::snippets::Snippets;
-use super::{annotations, balancing, certificates, host_settings, match_modes, parts, redirects, rules, snippets};
+use super::{
+    annotations, balancing, certificates, host_settings, match_modes, parts, path_patterns, redirects, rules, snippets,
+};
 use crate::base::diagnostic::{Diagnostic, Field, Severity, Verdict};
 use crate::base::key::Key;
 use crate::base::object::ObjectRef;
+use crate::base::pattern::with_compile_budget;
 use crate::config::error_pages;
 use crate::config::profile::Profile;
 use crate::model::backend::BackendKey;
@@ -71,15 +74,23 @@ pub fn read(
     resolver: &dyn Resolver,
     earlier: Vec<Diagnostic>,
 ) -> ParsedIngress {
+    with_compile_budget(|| read_within_budget(ingress, options, profile, resolver, earlier))
+}
+
+fn read_within_budget(
+    ingress: &Ingress,
+    options: &Options,
+    profile: &Arc<Profile>,
+    resolver: &dyn Resolver,
+    earlier: Vec<Diagnostic>,
+) -> ParsedIngress {
     let metadata = &ingress.metadata;
     let key = key_of(ingress);
     let no_annotations = BTreeMap::new();
     let no_spec = IngressSpec::default();
     let spec = ingress.spec.as_ref().unwrap_or(&no_spec);
-    let mut findings = Findings {
-        diagnostics: earlier,
-        ..Findings::default()
-    };
+    let mut findings = Findings::default();
+    findings.diagnostics = earlier;
     let written = metadata.annotations.as_ref().unwrap_or(&no_annotations);
     let annotations = annotations::read(written, options, profile.settings(), &mut findings);
     let settings = Settings {
@@ -107,16 +118,23 @@ pub fn read(
         snippets::read(&rules, &mut reader)
     };
     let backend = balancing::read(&mut reader);
-    let serving = if is_canary {
+    let mut serving = if is_canary {
         Serving::default()
     } else {
+        path_patterns::compile(&mut rules, &mut reader);
         Serving::read(spec, &rules, snippets, &mut reader)
     };
+    reader.findings.check_budget(|| "metadata.annotations".into());
+    if reader.findings.is_over_budget {
+        path_patterns::reduce_to_fences(&mut rules);
+        serving.parts.rewrites.forget_targets();
+    }
     let Findings {
         mut diagnostics,
         references,
         waiting,
         unreadable,
+        ..
     } = reader.findings;
     if is_canary {
         soften_for_canary(&mut diagnostics);

@@ -7,6 +7,7 @@ use super::findings::Findings;
 use super::options::Options;
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
 use crate::base::key::Key;
+use crate::base::pattern::is_over_compile_budget;
 use crate::config::profile::Profile;
 use crate::references::{Contents, Problem, Reference, Resolver, Unusable};
 use crate::script::template::{Declared, Template};
@@ -82,6 +83,14 @@ impl Reader<'_> {
                 self.report(severity, Code::InvalidValue, setting, cause, "correct it");
                 None
             }
+        }
+    }
+
+    /// Refuses the Ingress if the regexes of this setting have spent its budget.
+    pub fn check_budget(&mut self, setting: &dyn Entry) {
+        if is_over_compile_budget() {
+            let field = self.field(setting);
+            self.findings.check_budget(|| field);
         }
     }
 

@@ -6,7 +6,6 @@ use http::HeaderName;
 
 use super::reader::Reader;
 use super::rules::Rules;
-use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::base::pattern::Pattern;
 use crate::model::route::Route;
 use crate::model::route::steps::Step;
@@ -22,13 +21,6 @@ pub struct Rewrites {
     by_path: HashMap<String, Option<Rewrite>>,
     /// The value of `X-Forwarded-Prefix` for a rewritten request.
     prefix: Option<Template>,
-    /// The patterns of its paths. They are only kept, so that its hosts find them compiled.
-    locations: Vec<Pattern>,
-}
-
-/// Compiles the pattern by which a path matches on a host that has a regex.
-pub fn location_pattern(path: &str) -> Result<Pattern, String> {
-    Pattern::new(&format!("^{path}"), true)
 }
 
 impl Rewrites {
@@ -46,24 +38,12 @@ impl Rewrites {
             .map(|rule| rule.path.as_str())
             .chain(["/"]);
         for path in paths {
-            let is_rewritten = target.is_some_and(|target| target != path);
-            if is_rewritten || rewrites.use_regex {
-                match location_pattern(path) {
-                    Ok(pattern) => rewrites.locations.push(pattern),
-                    Err(cause) => reader.findings.add(Diagnostic::new(
-                        Severity::Refuses,
-                        Code::InvalidValue,
-                        "spec.rules",
-                        cause,
-                        "correct the path",
-                    )),
-                }
-            }
-            if is_rewritten && let Some(target) = target {
+            if let Some(target) = target.filter(|target| *target != path) {
                 let rewrite = Pattern::new(path, true).ok().and_then(|pattern| {
                     let rewrite = Rewrite::new(Some(pattern), target, Flag::Break, &|text| reader.parse_template(text));
                     reader.or_refuse(&REWRITE_TARGET, rewrite)
                 });
+                reader.check_budget(&REWRITE_TARGET);
                 rewrites.by_path.insert(path.into(), rewrite);
             }
         }
@@ -72,6 +52,13 @@ impl Rewrites {
         }
         rewrites.prefix = reader.template(&X_FORWARDED_PREFIX);
         rewrites
+    }
+
+    /// Frees the rewrites of an Ingress that is refused.
+    pub fn forget_targets(&mut self) {
+        for rewrite in self.by_path.values_mut() {
+            *rewrite = None;
+        }
     }
 
     pub fn wants_regex(&self, path: &str) -> bool {

@@ -11,6 +11,7 @@ use regex::Regex;
 use super::reader::Reader;
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
 use crate::base::key::Key;
+use crate::base::pattern::Pattern;
 use crate::model::backend::{BackendKey, PortRef, Scope};
 use crate::model::hosts::router::Matcher;
 use crate::model::hosts::table::CATCH_ALL;
@@ -46,6 +47,8 @@ pub struct PathRule {
     pub(super) is_implementation_specific: bool,
     /// How it matches, where the Ingress says so itself.
     pub mode: Option<Box<Matcher>>,
+    /// How it matches where it is a regex. A plain path has none, and nor has a regex that is not valid.
+    pub(super) pattern: Option<Pattern>,
     pub backend: BackendKey,
     place: Place,
 }
@@ -177,6 +180,7 @@ fn path(rule: &HTTPIngressPath, place: Place, reader: &mut Reader<'_>) -> Option
         exact: rule.path_type == "Exact",
         is_implementation_specific: rule.path_type == "ImplementationSpecific",
         mode: None,
+        pattern: None,
         backend,
         place,
     })

@@ -5,7 +5,7 @@
 
 use fastrand::Rng;
 
-use super::{Groups, Pattern};
+use super::{Groups, MatchBudget, Pattern, matcher};
 
 #[rustfmt::skip]
 const ATOMS: &[&str] = &[
@@ -160,8 +160,13 @@ fn compare(source: &str, generator: &mut Generator) -> Result<usize, String> {
     let mut matches = 0;
     for text in (0..24).map(|_| generator.text()) {
         let expected = groups_by_pcre(&pcre, &text);
-        let found = (pattern.is_match(&text), pattern.groups(&text));
-        if found != (Ok(expected.is_some()), Ok(expected.clone())) {
+        let budget = MatchBudget::default();
+        let found = (
+            pattern.is_match(&text, &budget),
+            pattern.groups(&text, &budget),
+            matcher::groups_with_memo(&pattern.0.program, &text, generator.random.usize(..100)),
+        );
+        if found != (Ok(expected.is_some()), Ok(expected.clone()), Ok(expected.clone())) {
             let text = text.escape_ascii();
             return Err(format!(
                 "{source:?} (ignoring case: {ignore_case}) on \"{text}\": {found:?}, not {expected:?}"
@@ -217,4 +222,17 @@ fn well_formed_patterns_match_and_capture_as_in_pcre() {
 #[test]
 fn scraps_of_syntax_are_read_as_in_pcre() {
     compare_seeds(|generator| generator.some_of(SCRAPS, 7));
+}
+
+#[test]
+fn lists_of_words_match_and_capture_as_in_pcre() {
+    const PIECES: &[&str] = &[
+        "a", "a", "a", "A", "b", "b", "/", "é", "(a)", "a?", ".", "(?i)", "(?-i)", "$",
+    ];
+    compare_seeds(|generator| {
+        let words: Vec<_> = (0..generator.random.usize(4..30))
+            .map(|_| generator.some_of(PIECES, 5))
+            .collect();
+        format!("({}){}", words.join("|"), generator.pick(&["", "$", "b", "+$"]))
+    });
 }

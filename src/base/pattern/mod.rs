@@ -1,12 +1,17 @@
 //! Regular expressions in PCRE's dialect, over bytes, with bounded work.
 //!
-//! The engine matches with an automaton, in linear time, and backtracks only for what an automaton cannot do, such as
-//! a lookaround. Two of PCRE's habits are of that kind ([`Exactness`]), so a pattern has a quick form without them, and
-//! an exact one for the rare match in which they count.
+//! fancy-regex parses them. The compiler and the matcher are tidegate's own, since tenants write the patterns and
+//! clients the texts: all work has to be counted, and no crate counts that inside a lookaround or an automaton.
 
+mod byte_set;
+mod compile_budget;
+mod compiler;
 mod dialect;
 #[cfg(test)]
 mod differential;
+mod match_budget;
+mod matcher;
+mod program;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -14,68 +19,134 @@ mod tests;
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, OnceLock, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
-use fancy_regex::{BytesMode, Expr, Regex, RegexBuilder};
+use fancy_regex::internal::FLAG_CASEI;
+use fancy_regex::{Assertion, Expr};
 use parking_lot::Mutex;
 
-use dialect::{Exactness, translate};
+use compile_budget::UNITS_OF_AN_OBJECT;
+pub use compile_budget::{is_over_compile_budget, with_compile_budget};
+pub use match_budget::{MatchBudget, Standing, TooComplex, first_match};
+use program::Program;
 
 pub const MAX_PATTERN_LENGTH: usize = 16 * 1024;
-const BACKTRACK_LIMIT: usize = 100_000;
-const COMPILED_SIZE_LIMIT: usize = 2 * 1024 * 1024;
+/// What compiling one pattern may cost, and what the smallest does, in the units of [`compile_budget`].
+const MAX_PATTERN_UNITS: usize = 100_000;
+const MIN_PATTERN_UNITS: usize = 32;
 
-/// The patterns in use. Many Ingresses have the same one, and a host that is compiled again asks for all of its own.
-static IN_USE: LazyLock<Mutex<BySource>> = LazyLock::new(Mutex::default);
-
-type BySource = HashMap<(String, bool), Weak<Compiled>>;
+/// The patterns in use, since many Ingresses have the same one.
+static IN_USE: LazyLock<Mutex<HashMap<Source, Weak<Compiled>>>> = LazyLock::new(Mutex::default);
 
 #[derive(Clone)]
 pub struct Pattern(Arc<Compiled>);
 
-struct Compiled {
-    source: Box<str>,
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Source {
+    text: Arc<str>,
     ignore_case: bool,
-    quick: Regex,
-    /// What the quick form leaves out.
-    omitted: Exactness,
-    /// Compiled when a match first needs it, which for most patterns is never.
-    exact: OnceLock<Option<Box<Regex>>>,
-    /// The quick form cannot even tell whether a text matches.
-    is_always_exact: bool,
-    lead: Vec<u8>,
 }
 
-/// The match was given up. This must fail the request: taking it for "no match" could skip a guard.
+struct Compiled {
+    source: Source,
+    program: Program,
+    /// The named groups, by number.
+    names: Box<[(usize, String)]>,
+    lead: Box<[u8]>,
+    /// What compiling it cost.
+    units: usize,
+}
+
+/// Why a pattern is not compiled.
 #[derive(Debug, PartialEq)]
-pub struct TooComplex;
+pub enum Fault {
+    Invalid(String),
+    TooLong,
+    TooLarge,
+    /// The object that it is part of has spent its budget.
+    OverBudget,
+}
+
+impl Fault {
+    /// Says what is wrong with `source`, in words for people.
+    pub fn describe(&self, source: &str) -> String {
+        match self {
+            Self::Invalid(cause) => format!("{source:?} is not a regular expression: {cause}"),
+            Self::TooLong => format!("a regular expression may have {MAX_PATTERN_LENGTH} bytes at most"),
+            Self::TooLarge => {
+                format!("a regular expression may compile to {MAX_PATTERN_UNITS} units at most, unlike {source:?}")
+            }
+            Self::OverBudget => {
+                format!(
+                    "the regular expressions of one object may compile to {UNITS_OF_AN_OBJECT} units in all, and this object's need more"
+                )
+            }
+        }
+    }
+}
 
 /// The span of each group, starting with the whole match.
 pub type Groups = Vec<Option<Range<usize>>>;
 
 impl Pattern {
     pub fn new(source: &str, ignore_case: bool) -> Result<Self, String> {
+        Self::compile(source, ignore_case).map_err(|fault| fault.describe(source))
+    }
+
+    /// Like `new`, for a caller that tells the faults apart.
+    pub fn compile(source: &str, ignore_case: bool) -> Result<Self, Fault> {
+        if is_over_compile_budget() {
+            return Err(Fault::OverBudget);
+        }
         if source.len() > MAX_PATTERN_LENGTH {
-            return Err(format!(
-                "a regular expression may have {MAX_PATTERN_LENGTH} bytes at most"
-            ));
+            return Err(Fault::TooLong);
         }
-        let key = (source.to_owned(), ignore_case);
-        if let Some(compiled) = IN_USE.lock().get(&key).and_then(Weak::upgrade) {
-            return Ok(Self(compiled));
-        }
-        let compiled = Compiled::new(source, ignore_case)
-            .map(Arc::new)
-            .map_err(|cause| format!("{source:?} is not a regular expression: {cause}"))?;
-        let mut in_use = IN_USE.lock();
-        // Before the map would grow, forget the patterns that nothing uses any more.
-        if in_use.len() == in_use.capacity() {
-            in_use.retain(|_, each| each.strong_count() > 0);
-            let kept = in_use.len();
-            in_use.reserve(kept);
-        }
-        in_use.insert(key, Arc::downgrade(&compiled));
+        let source = Source {
+            text: source.into(),
+            ignore_case,
+        };
+        let known = IN_USE.lock().get(&source).and_then(Weak::upgrade);
+        let compiled = match known {
+            Some(compiled) => compiled,
+            None => remember(Compiled::new(source)?),
+        };
+        compile_budget::charge_once(&compiled.source, compiled.units)?;
         Ok(Self(compiled))
+    }
+
+    /// The pattern for the texts that start with `start`. It costs no more than a copy of that, and so needs no budget.
+    pub fn starting_with(start: &str, ignore_case: bool) -> Self {
+        Self::fixed(start, ignore_case, None, "")
+    }
+
+    /// The pattern for a path in any letter case, and unless `is_exact` for all below it. It needs no budget either.
+    pub fn path_in_any_case(path: &str, is_exact: bool) -> Self {
+        let end = Expr::Assertion(Assertion::EndTextIgnoreTrailingNewlines { crlf: false });
+        if is_exact {
+            return Self::fixed(path, true, Some(end), "$");
+        }
+        let slash = Expr::LiteralBytes { bytes: b"/".into() };
+        Self::fixed(path, true, Some(Expr::Alt(vec![slash, end])), "(?:/|$)")
+    }
+
+    fn fixed(start: &str, ignore_case: bool, end: Option<Expr>, end_text: &str) -> Self {
+        let literal = Expr::Literal {
+            val: start.into(),
+            casei: ignore_case,
+        };
+        let parts = [Expr::Assertion(Assertion::StartText), literal].into_iter().chain(end);
+        let program = compiler::compile(&Expr::Concat(parts.collect()), &mut { usize::MAX });
+        Self(Arc::new(Compiled {
+            source: Source {
+                text: format!("^{}{end_text}", regex::escape(start)).into(),
+                ignore_case,
+            },
+            // Fixed text always compiles.
+            program: program.unwrap_or_else(|_| Program::giving_up()),
+            names: Box::default(),
+            lead: start.as_bytes().to_ascii_lowercase().into(),
+            units: 0,
+        }))
     }
 
     /// What every text that matches starts with, in lower case. It may be empty.
@@ -83,89 +154,79 @@ impl Pattern {
         &self.0.lead
     }
 
-    pub fn is_match(&self, text: &[u8]) -> Result<bool, TooComplex> {
-        self.0.regex_for(text)?.is_match(text).map_err(|_| TooComplex)
+    pub fn is_match(&self, text: &[u8], budget: &MatchBudget) -> Result<bool, TooComplex> {
+        Ok(matcher::search(&self.0.program, text, budget, |_| ())?.is_some())
     }
 
-    pub fn groups(&self, text: &[u8]) -> Result<Option<Groups>, TooComplex> {
-        let regex = if !self.0.omitted.empty_rounds {
-            self.0.regex_for(text)?
-        } else if self.is_match(text)? {
-            self.0.exact()?
-        } else {
-            return Ok(None);
-        };
-        let Some(found) = regex.captures(text).map_err(|_| TooComplex)? else {
-            return Ok(None);
-        };
-        Ok(Some(
-            (0..found.len())
-                .map(|index| found.get(index).map(|group| group.range()))
-                .collect(),
-        ))
+    pub fn groups(&self, text: &[u8], budget: &MatchBudget) -> Result<Option<Groups>, TooComplex> {
+        let groups = matcher::search(&self.0.program, text, budget, |found| found.groups())?;
+        // Callers copy the groups, and thousands of them can each span the whole text.
+        let sizes = groups
+            .iter()
+            .flatten()
+            .map(|group| group.as_ref().map_or(0, Range::len));
+        budget.spend(sizes.map(|size| 16 + size).sum())?;
+        Ok(groups)
     }
 
     pub fn has_groups(&self) -> bool {
-        self.0.quick.captures_len() > 1
+        self.0.program.groups > 1
     }
 
     /// The named groups, with their numbers.
     pub fn names(&self) -> impl Iterator<Item = (usize, &str)> {
-        self.0
-            .quick
-            .capture_names()
-            .enumerate()
-            .filter_map(|(index, name)| Some((index, name?)))
+        self.0.names.iter().map(|(number, name)| (*number, name.as_str()))
     }
 }
 
 impl Compiled {
-    fn new(source: &str, ignore_case: bool) -> fancy_regex::Result<Self> {
-        let quick = translate(source, Exactness::default());
-        let root = Expr::parse_tree(&quick.text)?.expr;
-        let empty_rounds = shape::has_empty_rounds(&root);
+    /// Compiles a pattern. One that fails is charged here for the work that it took.
+    fn new(source: Source) -> Result<Self, Fault> {
+        let mut allowance = MAX_PATTERN_UNITS - MIN_PATTERN_UNITS - source.text.len();
+        let compiled = Self::within(source, &mut allowance);
+        if compiled.is_err() {
+            compile_budget::charge(MAX_PATTERN_UNITS - allowance)?;
+        }
+        compiled
+    }
+
+    fn within(source: Source, allowance: &mut usize) -> Result<Self, Fault> {
+        let flags = if source.ignore_case { FLAG_CASEI } else { 0 };
+        let tree = Expr::parse_tree_with_flags(&dialect::translate(&source.text), flags)
+            .map_err(|error| Fault::Invalid(error.to_string()))?;
+        let program = compiler::compile(&tree.expr, allowance)?;
+        let mut names = Vec::new();
+        for (name, numbers) in &tree.named_groups {
+            names.extend(numbers.iter().map(|number| (*number, name.clone())));
+        }
+        names.sort();
         Ok(Self {
-            source: source.into(),
-            ignore_case,
-            quick: build(&quick.text, ignore_case)?,
-            omitted: Exactness {
-                final_newline: quick.minds_final_newline,
-                empty_rounds,
-            },
-            exact: OnceLock::new(),
-            is_always_exact: empty_rounds && shape::depends_on_spans(&root),
-            lead: shape::lead(&root),
+            source,
+            program,
+            names: names.into(),
+            lead: shape::lead(&tree.expr).into(),
+            units: MAX_PATTERN_UNITS - *allowance,
         })
-    }
-
-    /// The form that tells whether `text` matches.
-    fn regex_for(&self, text: &[u8]) -> Result<&Regex, TooComplex> {
-        let needs_exact = self.is_always_exact || (self.omitted.final_newline && text.ends_with(b"\n"));
-        if needs_exact { self.exact() } else { Ok(&self.quick) }
-    }
-
-    fn exact(&self) -> Result<&Regex, TooComplex> {
-        let compile = || {
-            build(&translate(&self.source, self.omitted).text, self.ignore_case)
-                .ok()
-                .map(Box::new)
-        };
-        self.exact.get_or_init(compile).as_deref().ok_or(TooComplex)
     }
 }
 
-fn build(translated: &str, ignore_case: bool) -> fancy_regex::Result<Regex> {
-    RegexBuilder::new(translated)
-        .bytes_mode(BytesMode::Ascii)
-        .case_insensitive(ignore_case)
-        .backtrack_limit(BACKTRACK_LIMIT)
-        .delegate_size_limit(COMPILED_SIZE_LIMIT)
-        .build()
+/// Enters a pattern among those in use.
+fn remember(compiled: Compiled) -> Arc<Compiled> {
+    let compiled = Arc::new(compiled);
+    let mut in_use = IN_USE.lock();
+    // Before the map would grow, forget the patterns that nothing uses any more.
+    if in_use.len() == in_use.capacity() {
+        in_use.retain(|_, each| each.strong_count() > 0);
+        let kept = in_use.len();
+        in_use.reserve(kept);
+    }
+    in_use.insert(compiled.source.clone(), Arc::downgrade(&compiled));
+    compiled
 }
 
 impl PartialEq for Pattern {
     fn eq(&self, other: &Self) -> bool {
-        self.0.source == other.0.source && self.0.ignore_case == other.0.ignore_case
+        self.0.source == other.0.source
     }
 }
 
@@ -178,7 +239,8 @@ impl fmt::Debug for Pattern {
 /// Writes it as nginx's configuration would.
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "~{} {}", if self.0.ignore_case { "*" } else { "" }, self.0.source)
+        let Source { text, ignore_case } = &self.0.source;
+        write!(f, "~{} {text}", if *ignore_case { "*" } else { "" })
     }
 }
 
@@ -204,11 +266,11 @@ impl TextMatcher {
         }
     }
 
-    pub fn any(matchers: &[Self], text: &[u8]) -> Result<bool, TooComplex> {
+    pub fn any(matchers: &[Self], text: &[u8], budget: &MatchBudget) -> Result<bool, TooComplex> {
         for matcher in matchers {
             let matches = match matcher {
                 Self::Exact(exact) => exact.as_bytes().eq_ignore_ascii_case(text),
-                Self::Pattern(pattern) => !text.is_empty() && pattern.is_match(text)?,
+                Self::Pattern(pattern) => !text.is_empty() && pattern.is_match(text, budget)?,
             };
             if matches {
                 return Ok(true);

@@ -3,6 +3,7 @@
 use serde_json::Value as Json;
 
 use crate::base::diagnostic::Diagnostic;
+use crate::base::pattern::with_compile_budget;
 use crate::config::controller;
 use crate::config::environment::Environment;
 use crate::settings::crd::ProxyConfig;
@@ -34,8 +35,12 @@ impl Accepted {
         } else {
             json.clone()
         };
-        let spec = spec::parse(&json)?;
-        let problems = controller::problems(&spec.values, environment);
+        let (spec, problems) = with_compile_budget(|| {
+            spec::parse(&json).map(|spec| {
+                let problems = controller::problems(&spec.values, environment);
+                (spec, problems)
+            })
+        })?;
         if problems.is_empty() {
             Ok(Self {
                 generation: generation.unwrap_or(1),

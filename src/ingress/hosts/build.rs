@@ -49,7 +49,7 @@ pub fn build(name: &str, ingresses: &[Arc<ParsedIngress>], owners: &Owners, cont
     };
     let HostWide {
         aliases,
-        alias_namespace,
+        alias_giver,
         tls,
         base,
         inherited,
@@ -83,7 +83,7 @@ pub fn build(name: &str, ingresses: &[Arc<ParsedIngress>], owners: &Owners, cont
     let host = Host {
         name: name.into(),
         aliases,
-        alias_namespace: alias_namespace.into(),
+        alias_giver,
         certificate,
         certificate_namespace: certificate_namespace.unwrap_or_default().into(),
         tls,

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::paths::PathClaim;
 use crate::base::pattern::Pattern;
 use crate::ingress::parsed::ParsedIngress;
-use crate::ingress::rewrites::location_pattern;
 use crate::ingress::rules::PathRule;
 use crate::model::hosts::fences::{Fence, Fences};
 use crate::model::hosts::router::{Location, Matcher, Router};
@@ -142,17 +141,17 @@ fn matchers(parsed: &ParsedIngress, rule: &PathRule, ignores_case: bool) -> Vec<
         return vec![mode.clone()];
     }
     if parsed.wants_regex(&rule.path)
-        && let Ok(pattern) = location_pattern(&rule.path)
+        && let Some(pattern) = &rule.pattern
     {
-        return vec![Matcher::Regex(pattern)];
+        return vec![Matcher::Regex(pattern.clone())];
     }
-    let (whole, end) = if rule.exact {
-        (&*rule.path, "$")
+    let whole = if rule.exact {
+        &rule.path
     } else {
-        (rule.path.trim_end_matches('/'), "(?:/|$)")
+        rule.path.trim_end_matches('/')
     };
-    if ignores_case && let Ok(pattern) = Pattern::new(&format!("^{}{end}", regex::escape(whole)), true) {
-        return vec![Matcher::Regex(pattern)];
+    if ignores_case {
+        return vec![Matcher::Regex(Pattern::path_in_any_case(whole, rule.exact))];
     }
     let mut matchers = vec![Matcher::Exact(whole.into())];
     if !rule.exact {

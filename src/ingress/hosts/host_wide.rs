@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::notes::{Notes, note};
 use super::paths::PathClaim;
 use crate::base::diagnostic::{Code, Diagnostic, Severity};
+use crate::base::key::Key;
 use crate::config::controller::ControllerConfig;
 use crate::ingress::client_certificates::ClientCertificates;
 use crate::ingress::inherited::Inherited;
@@ -27,7 +28,7 @@ use crate::snippet::{Block, Group};
 /// The settings that are in effect for a whole host.
 pub struct HostWide<'a> {
     pub aliases: Vec<Alias>,
-    pub alias_namespace: &'a str,
+    pub alias_giver: Key,
     pub tls: Arc<TlsPolicy>,
     pub base: Arc<Route>,
     pub inherited: Inherited<'a>,
@@ -165,7 +166,7 @@ impl<'a> Members<'a, '_> {
         let mut tls = self.tls_policy(usable, controller);
         global.http.edit_tls(&mut tls);
         server.edit_tls(&mut tls);
-        let (aliases, alias_namespace) = self.aliases(owners).unwrap_or_default();
+        let (aliases, alias_giver) = self.aliases(owners).unwrap_or_default();
         let certificate_headers = usable.map_or(&[][..], |each| &each.headers);
         let inherited = Inherited {
             certificate_headers,
@@ -174,15 +175,15 @@ impl<'a> Members<'a, '_> {
         };
         HostWide {
             aliases,
-            alias_namespace,
+            alias_giver,
             tls,
             base,
             inherited,
         }
     }
 
-    /// The host's aliases, with the namespace that gives them. A name that belongs to another namespace is left out.
-    fn aliases(&mut self, owners: &Owners) -> Option<(Vec<Alias>, &'a str)> {
+    /// The host's aliases, with the Ingress that gives them. A name that belongs to another namespace is left out.
+    fn aliases(&mut self, owners: &Owners) -> Option<(Vec<Alias>, Key)> {
         let provider = self.oldest(&SERVER_ALIAS, |member| !member.host.aliases.is_empty())?;
         let namespace = provider.key.namespace.as_str();
         let is_foreign = |alias: &&Alias| matches!(alias, Alias::Name(name) if !owners.admits(name, namespace));
@@ -194,7 +195,7 @@ impl<'a> Members<'a, '_> {
                 .filter(|alias| !is_foreign(alias))
                 .cloned()
                 .collect(),
-            namespace,
+            provider.key.clone(),
         ))
     }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::fences::Fencing;
 use super::notes::{Notes, note};
 use super::paths::PathClaim;
-use crate::base::diagnostic::{Code, Diagnostic};
+use crate::base::diagnostic::{Code, Diagnostic, Verdict};
 use crate::base::pattern::Pattern;
 use crate::ingress::inherited::Inherited;
 use crate::ingress::parsed::ParsedIngress;
-use crate::ingress::rewrites::location_pattern;
+use crate::ingress::path_patterns::location_pattern;
 use crate::model::hosts::router::{Location, Matcher, Router};
 
 /// The Ingress that makes every path of the host a regex, if there is one.
@@ -41,7 +41,7 @@ pub fn of_paths(
         };
         let matchers = match (claim.mode, regex_owner) {
             (Some(mode), _) => vec![mode.clone()],
-            (None, Some(regex_owner)) => regex_matchers(host, claim, claims, regex_owner, notes),
+            (None, Some(regex_owner)) => vec![regex_matcher(host, claim, claims, regex_owner, notes)],
             (None, None) => matchers(claim, claims),
         };
         for mut matcher in matchers {
@@ -50,6 +50,7 @@ pub fn of_paths(
             }
             let location = Location {
                 nested: nested.clone(),
+                may_be_passed_over: !claim.owner.guarded && claim.owner.verdict < Verdict::Closed,
                 ..Location::new(matcher, route.clone())
             };
             locations.push(fencing.around_path(location, claim));
@@ -81,22 +82,21 @@ fn matchers(claim: &PathClaim<'_>, all: &[PathClaim<'_>]) -> Vec<Matcher> {
 fn rank_among_regexes(matcher: &mut Matcher) {
     if let Matcher::Prefix(path) = matcher
         && path != "/"
-        && let Ok(pattern) = Pattern::new(&format!("^{}", regex::escape(path)), false)
     {
-        *matcher = Matcher::Regex(pattern);
+        *matcher = Matcher::Regex(Pattern::starting_with(path, false));
     }
 }
 
-/// The matchers of a path on a host where `regex_owner` uses a regex. One regex makes ingress-nginx write every
+/// The matcher of a path on a host where `regex_owner` uses a regex. One regex makes ingress-nginx write every
 /// location of the host as a case-insensitive regex with no end.
-fn regex_matchers(
+fn regex_matcher(
     host: &str,
     claim: &PathClaim<'_>,
     all: &[PathClaim<'_>],
     regex_owner: &ParsedIngress,
     notes: &mut Notes,
-) -> Vec<Matcher> {
-    let mut paths = vec![claim.path.to_owned()];
+) -> Matcher {
+    let compile = |path: &str| location_pattern(path).unwrap_or_else(|_| Pattern::starting_with(path, true));
     if !claim.owner.wants_regex(claim.path) && claim.path != "/" {
         let cause = format!(
             "Ingress {} uses a regex on host {host:?}, so {:?} matches every path that starts with it, in any letter case",
@@ -114,14 +114,11 @@ fn regex_matchers(
             .about(regex_owner.object()),
         );
         // Without an exact twin, the path itself already matches all that is below it.
-        if let [Matcher::Prefix(below)] = &matchers(claim, all)[..] {
-            paths = vec![below.clone()];
+        if let [Matcher::Prefix(below)] = &matchers(claim, all)[..]
+            && below != claim.path
+        {
+            return Matcher::Regex(compile(below));
         }
     }
-    let pattern = |path: String| {
-        location_pattern(&path)
-            .or_else(|_| location_pattern(&regex::escape(&path)))
-            .ok()
-    };
-    paths.into_iter().filter_map(pattern).map(Matcher::Regex).collect()
+    Matcher::Regex(claim.pattern().cloned().unwrap_or_else(|| compile(claim.path)))
 }

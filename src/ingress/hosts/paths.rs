@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 
 use super::notes::{Notes, note};
 use crate::base::diagnostic::{Code, Diagnostic, Field};
+use crate::base::pattern::Pattern;
 use crate::ingress::parsed::ParsedIngress;
 use crate::ingress::rules::PathRule;
 use crate::model::backend::BackendKey;
@@ -48,6 +49,11 @@ impl<'a> PathClaim<'a> {
             is_implied: !owner.rules.hosts.is_empty(),
             rule: None,
         }
+    }
+
+    /// The pattern that was compiled for the path when its Ingress was read, if one was.
+    pub fn pattern(&self) -> Option<&'a Pattern> {
+        self.rule?.pattern.as_ref()
     }
 
     pub fn field(&self) -> Field {

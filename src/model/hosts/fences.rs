@@ -1,9 +1,13 @@
 //! Fences close the paths of a refused Ingress that has a guard, so that no broader route serves them without it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use smallvec::SmallVec;
 
 use super::router::Matcher;
 use crate::base::object::ObjectRef;
+use crate::base::prefixes::Prefixes;
 use crate::model::route::Route;
 
 /// One closed path.
@@ -19,15 +23,34 @@ pub struct Fence {
 /// A leading part of one host's list of fences. All the host's locations share the list, which has the strongest first.
 #[derive(Clone, Debug, Default)]
 pub struct Fences {
-    all: Option<Arc<[Fence]>>,
+    all: Option<Arc<List>>,
     count: usize,
 }
 
+#[derive(Debug)]
+struct List {
+    fences: Vec<Fence>,
+    /// Indexes into `fences`, by what each one's paths start with, in lower case.
+    leads: Prefixes<Vec<usize>>,
+}
+
 impl Fences {
-    pub fn new(all: Vec<Fence>) -> Self {
+    pub fn new(fences: Vec<Fence>) -> Self {
+        if fences.is_empty() {
+            return Self::default();
+        }
+        let mut leads = BTreeMap::<Box<[u8]>, Vec<usize>>::new();
+        for (at, fence) in fences.iter().enumerate() {
+            let lead = match &fence.matcher {
+                Matcher::Exact(path) | Matcher::Prefix(path) => path.as_bytes(),
+                Matcher::Regex(pattern) => pattern.lead(),
+            };
+            leads.entry(lead.to_ascii_lowercase().into()).or_default().push(at);
+        }
+        let leads = Prefixes::new(Vec::from_iter(leads));
         Self {
-            count: all.len(),
-            all: if all.is_empty() { None } else { Some(all.into()) },
+            count: fences.len(),
+            all: Some(Arc::new(List { fences, leads })),
         }
     }
 
@@ -44,6 +67,14 @@ impl Fences {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Fence> {
-        self.all.iter().flat_map(|all| all.iter()).take(self.count)
+        self.all.iter().flat_map(|all| &all.fences).take(self.count)
+    }
+
+    /// The fences that may match a path, strongest first. The path is in lower case.
+    pub fn near(&self, path: &[u8]) -> impl Iterator<Item = &Fence> + use<'_> {
+        let near = self.all.iter().flat_map(|all| all.leads.of(path)).flatten();
+        let mut places: SmallVec<[usize; 4]> = near.copied().filter(|at| *at < self.count).collect();
+        places.sort_unstable();
+        places.into_iter().filter_map(|at| self.all.as_ref()?.fences.get(at))
     }
 }

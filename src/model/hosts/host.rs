@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::aliases::Alias;
 use super::router::Router;
+use crate::base::key::Key;
 use crate::model::route::Route;
 use crate::model::tls::TlsPolicy;
 use crate::pki::certificate::Certificate;
@@ -13,8 +14,8 @@ use crate::pki::certificate::Certificate;
 pub struct Host {
     pub name: Arc<str>,
     pub aliases: Vec<Alias>,
-    /// The namespace of the Ingress that gives the aliases.
-    pub alias_namespace: Box<str>,
+    /// The Ingress that gives the aliases.
+    pub alias_giver: Key,
     pub certificate: Option<HostCertificate>,
     /// The namespace of the Ingress that gives the certificate.
     pub certificate_namespace: Box<str>,

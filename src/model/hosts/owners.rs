@@ -8,6 +8,9 @@ use crate::base::sharded::Sharded;
 /// In `hostOwners`, any namespace, or any host.
 pub const ANY: &str = "*";
 
+/// The longest name in DNS. No wildcard is looked up for a longer part of a name, of which a client could send thousands.
+pub const MAX_NAME_LENGTH: usize = 253;
+
 pub type Namespaces = Arc<BTreeSet<String>>;
 
 /// The owners of all hosts, by grant or by claim.
@@ -21,9 +24,15 @@ pub struct Owners {
 impl Owners {
     /// Whether `namespace` may use `host`.
     pub fn admits(&self, host: &str, namespace: &str) -> bool {
-        match self.grants.of(host) {
+        self.admission(host)(namespace)
+    }
+
+    /// The same test, for asking about many namespaces.
+    pub fn admission(&self, host: &str) -> impl Fn(&str) -> bool + use<'_> {
+        let (grant, claim) = (self.grants.of(host), self.claims.get(host));
+        move |namespace| match grant {
             Some(grant) => grant.admits(namespace),
-            None => self.claims.get(host).is_none_or(|owner| **owner == *namespace),
+            None => claim.is_none_or(|owner| **owner == *namespace),
         }
     }
 }
@@ -46,7 +55,10 @@ impl Grants {
         if self.0.is_empty() {
             return None;
         }
-        let mut wildcards = host.match_indices('.').map(|(at, _)| format!("*{}", &host[at..]));
+        let dots = host
+            .match_indices('.')
+            .filter(|(at, _)| host.len() - at <= MAX_NAME_LENGTH);
+        let mut wildcards = dots.map(|(at, _)| format!("*{}", &host[at..]));
         self.0
             .get(host)
             .or_else(|| wildcards.find_map(|wildcard| self.0.get(&wildcard)))

@@ -3,12 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::fences::Fences;
-use crate::base::pattern::{Pattern, TooComplex};
+use crate::base::object::ObjectRef;
+use crate::base::pattern::{MatchBudget, Pattern, Standing, TooComplex, first_match};
 use crate::base::prefixes::Prefixes;
 use crate::model::route::Route;
+
+/// The steps that the regexes of all owners take in turn, before each owner gets a share of its own.
+const UNSHARED_STEPS: usize = 100_000;
+/// What sorting one location by its owner costs.
+const STEPS_TO_SORT: usize = 50;
 
 /// A location's test of the path.
 #[derive(Clone, Debug)]
@@ -28,6 +35,8 @@ pub struct Location {
     pub nested: Option<Arc<Router>>,
     /// The paths that it must not serve, although it matches them.
     pub fences: Fences,
+    /// Its owner has no guard. So if its regex is too costly for a path, another owner's location may take the request.
+    pub may_be_passed_over: bool,
 }
 
 /// The locations of a host, or those nested in one location, indexed for the search.
@@ -62,11 +71,11 @@ impl<'a> Choice<'a> {
 }
 
 impl Matcher {
-    pub fn matches(&self, path: &[u8]) -> Result<bool, TooComplex> {
+    pub fn matches(&self, path: &[u8], budget: &MatchBudget) -> Result<bool, TooComplex> {
         match self {
             Self::Exact(whole) => Ok(path == whole.as_bytes()),
             Self::Prefix(start) => Ok(path.starts_with(start.as_bytes())),
-            Self::Regex(pattern) => pattern.is_match(path),
+            Self::Regex(pattern) => pattern.is_match(path, budget),
         }
     }
 }
@@ -79,13 +88,14 @@ impl Location {
             stops_regexes: false,
             nested: None,
             fences: Fences::default(),
+            may_be_passed_over: false,
         }
     }
 
     /// Chooses among the nested locations, and falls back to this one.
-    fn descend(&self, path: &[u8]) -> Result<Choice<'_>, TooComplex> {
+    fn descend(&self, path: &[u8], budget: &MatchBudget) -> Result<Choice<'_>, TooComplex> {
         if let Some(nested) = &self.nested
-            && let Some(choice) = nested.search(path)?
+            && let Some(choice) = nested.search(path, budget)?
         {
             return Ok(choice);
         }
@@ -93,6 +103,10 @@ impl Location {
             found: Found::Location(self),
             is_final: false,
         })
+    }
+
+    fn owner(&self) -> Option<&ObjectRef> {
+        self.route.origin.as_ref()?.owner.as_ref()
     }
 
     fn path(&self) -> &[u8] {
@@ -137,12 +151,12 @@ impl Router {
 
     /// Finds the location for a path: an exact match, else the first regex, else the longest prefix. The search is then
     /// repeated among the locations nested in it.
-    pub fn find(&self, path: &[u8]) -> Result<Option<Found<'_>>, TooComplex> {
-        Ok(self.search(path)?.map(|choice| choice.found))
+    pub fn find(&self, path: &[u8], budget: &MatchBudget) -> Result<Option<Found<'_>>, TooComplex> {
+        Ok(self.search(path, budget)?.map(|choice| choice.found))
     }
 
     /// Does the work of [`Self::find`], and also says whether the choice is final.
-    fn search(&self, path: &[u8]) -> Result<Option<Choice<'_>>, TooComplex> {
+    fn search(&self, path: &[u8], budget: &MatchBudget) -> Result<Option<Choice<'_>>, TooComplex> {
         if let Ok(at) = self.exact.binary_search_by(|each| each.path().cmp(path)) {
             return Ok(Some(Choice::settled(Found::Location(&self.exact[at]))));
         }
@@ -155,20 +169,20 @@ impl Router {
         }
         let mut by_prefix = None;
         if let Some(prefix) = prefix {
-            let choice = prefix.descend(path)?;
+            let choice = prefix.descend(path, budget)?;
             if choice.is_final || prefix.stops_regexes {
                 return Ok(Some(choice));
             }
             by_prefix = Some(choice);
         }
-        match self.first_regex(path)? {
-            Some(location) => Ok(Some(Choice::settled(location.descend(path)?.found))),
+        match self.first_regex(path, budget)? {
+            Some(location) => Ok(Some(Choice::settled(location.descend(path, budget)?.found))),
             None => Ok(by_prefix),
         }
     }
 
     /// The first regex location that matches the path.
-    fn first_regex(&self, path: &[u8]) -> Result<Option<&Location>, TooComplex> {
+    fn first_regex(&self, path: &[u8], budget: &MatchBudget) -> Result<Option<&Location>, TooComplex> {
         if self.regexes.is_empty() {
             return Ok(None);
         }
@@ -176,12 +190,62 @@ impl Router {
         lowered.make_ascii_lowercase();
         let mut candidates: SmallVec<[usize; 16]> = self.leads.of(&lowered).flatten().copied().collect();
         candidates.sort_unstable();
-        for location in candidates.into_iter().map(|at| &self.regexes[at]) {
-            if matches!(&location.matcher, Matcher::Regex(pattern) if pattern.is_match(path)?) {
-                return Ok(Some(location));
+        let pattern = |at| self.pattern(&candidates, at);
+        match budget.lend(UNSHARED_STEPS, |steps| first_match(pattern, 0, path, steps)) {
+            Standing::Matched(at) => Ok(Some(&self.regexes[candidates[at]])),
+            Standing::Missed => Ok(None),
+            Standing::Undecided(at) => self.first_costly_regex(&candidates[at..], path, budget),
+        }
+    }
+
+    /// Goes on with a search that has turned out costly. The owners share most of the budget equally, so that none can
+    /// spend what another needs to find its route, or to run it.
+    fn first_costly_regex(
+        &self,
+        candidates: &[usize],
+        path: &[u8],
+        budget: &MatchBudget,
+    ) -> Result<Option<&Location>, TooComplex> {
+        budget.spend(STEPS_TO_SORT * candidates.len())?;
+        let mut by_owner = HashMap::<_, Vec<usize>>::default();
+        for &at in candidates {
+            by_owner.entry(self.regexes[at].owner()).or_default().push(at);
+        }
+        let lists = Vec::from_iter(by_owner.into_values());
+        let standings = budget.lend(budget.left() / 4 * 3, |steps| {
+            steps.share_among(lists.len(), |owner, at| self.pattern(&lists[owner], at), path)
+        });
+        let (mut matched, mut undecided) = (Vec::new(), Vec::<usize>::new());
+        for (list, standing) in lists.iter().zip(standings) {
+            match standing {
+                Standing::Matched(at) => matched.push(list[at]),
+                Standing::Undecided(at) => undecided.extend(&list[at..]),
+                Standing::Missed => {}
             }
         }
-        Ok(None)
+        let Some(winner) = matched.into_iter().min() else {
+            return if undecided.is_empty() {
+                Ok(None)
+            } else {
+                Err(TooComplex)
+            };
+        };
+        undecided.retain(|at| *at < winner);
+        if !undecided.iter().all(|at| self.regexes[*at].may_be_passed_over) {
+            return Err(TooComplex);
+        }
+        if let Some(owner) = undecided.first().and_then(|at| self.regexes[*at].owner()) {
+            tracing::warn!(%owner, "regex paths are too costly for a request, which another Ingress takes");
+        }
+        Ok(Some(&self.regexes[winner]))
+    }
+
+    /// The pattern at a place in a list of indexes into `regexes`.
+    fn pattern(&self, list: &[usize], at: usize) -> Option<&Pattern> {
+        match &self.regexes[*list.get(at)?].matcher {
+            Matcher::Regex(pattern) => Some(pattern),
+            Matcher::Exact(_) | Matcher::Prefix(_) => None,
+        }
     }
 }
 
@@ -215,8 +279,11 @@ mod tests {
                     .map(|each| Location::new(Matcher::Regex(each.clone()), Arc::default())),
             );
             for path in (0..60).map(|_| format!("/{}", join(&TEXT, 4))) {
-                let first = patterns.iter().position(|each| each.is_match(path.as_bytes()).unwrap());
-                let chosen = router.first_regex(path.as_bytes()).unwrap();
+                let budget = MatchBudget::default();
+                let first = patterns
+                    .iter()
+                    .position(|each| each.is_match(path.as_bytes(), &budget).unwrap());
+                let chosen = router.first_regex(path.as_bytes(), &budget).unwrap();
                 let place = chosen.and_then(|chosen| router.locations().position(|each| std::ptr::eq(each, chosen)));
                 assert_eq!(place, first, "{path:?} among {patterns:?}");
                 matched += usize::from(first.is_some());

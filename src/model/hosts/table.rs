@@ -50,9 +50,8 @@ impl HostTable {
             .or_else(|| self.aliased_host(name))
             .or_else(|| self.wildcard_host(name))
             .or_else(|| {
-                self.first_admitted(self.aliases.by_regex(name), |namespace| {
-                    self.owners.admits(name, namespace)
-                })
+                self.hosts
+                    .get(self.aliases.by_regex(name, self.owners.admission(name))?)
             })
             .unwrap_or(&self.catch_all)
     }
@@ -67,18 +66,10 @@ impl HostTable {
                     .is_none_or(|wildcard| self.owners.admits(&wildcard.name, namespace))
         };
         let by_name = self.aliases.by_name(name).find_map(|host| self.hosts.get(host));
-        by_name.or_else(|| self.first_admitted(self.aliases.by_wildcard(name), may_take))
-    }
-
-    /// The first of the `aliased` hosts whose aliases come from a namespace that `admits` accepts.
-    fn first_admitted<'a>(
-        &'a self,
-        aliased: impl Iterator<Item = &'a Arc<str>>,
-        admits: impl Fn(&str) -> bool,
-    ) -> Option<&'a Arc<Host>> {
-        aliased
-            .filter_map(|host| self.hosts.get(host))
-            .find(|host| admits(&host.alias_namespace))
+        by_name.or_else(|| {
+            let mut by_wildcard = self.aliases.by_wildcard(name).filter_map(|host| self.hosts.get(host));
+            by_wildcard.find(|host| may_take(&host.alias_giver.namespace))
+        })
     }
 
     fn wildcard_host(&self, name: &str) -> Option<&Arc<Host>> {

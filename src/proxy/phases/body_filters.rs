@@ -76,7 +76,7 @@ pub(super) fn compress(active: &ActiveRequest, head: &mut Parts, payload: Payloa
             && gzip
                 .unfit_agents
                 .as_ref()
-                .is_none_or(|unfit| unfit.is_match(agent) == Ok(false))
+                .is_none_or(|unfit| unfit.is_match(agent, &exchange.match_budget) == Ok(false))
     };
     let codings = [
         brotli

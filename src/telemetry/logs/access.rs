@@ -14,7 +14,13 @@ use crate::script::variable::{Builtin, Variable};
 
 /// Writes a request's line, unless its target is skipped. `line` is scratch space.
 pub fn log_request(log: &AccessLog, exchange: &Exchange, line: &mut Vec<u8>) {
-    if TextMatcher::any(&log.skipped, exchange.target.as_str().as_bytes()).unwrap_or(false) {
+    if TextMatcher::any(
+        &log.skipped,
+        exchange.target.as_str().as_bytes(),
+        &exchange.match_budget,
+    )
+    .unwrap_or(false)
+    {
         return;
     }
     line.clear();

@@ -1,4 +1,4 @@
-//! `[...]`. To the engine `[`, `&&`, `--` and `~~` are operators in there, so punctuation is written as codes.
+//! `[...]`. To the parser `[`, `&&`, `--` and `~~` are operators in there, so punctuation is written as codes.
 
 use super::escapes::Bytes;
 use super::{Token, Translator, literal, part, token};

@@ -8,7 +8,7 @@ static CODE: Token = token!(r"([0-7]{1,3})|o\{([0-7]+)\}|x\{([[:xdigit:]]+)\}|x(
 static CONTROL: Token = token!(r"c([ -~])");
 static SHORTHAND: Token = token!(r"[dDsSwW]|[pP](?:\{[ -|]*\}|\w)");
 
-/// What an escape or a member of a class stands for, in the engine's spelling.
+/// What an escape or a member of a class stands for, in the parser's spelling.
 pub(super) enum Bytes {
     One(String),
     Set(String),
@@ -19,8 +19,6 @@ impl Translator<'_> {
     pub(super) fn escape(&mut self) {
         if let Some(group) = self.backreference() {
             self.out.push_str(&format!(r"\k<{group}>"));
-        } else if self.eat("Z") {
-            self.end_of_text();
         } else if self.eat("R") {
             self.out.push_str(r"(?>\r\n|[\n-\r\x85])");
         } else {
@@ -65,7 +63,7 @@ impl Translator<'_> {
             Some(b'v') => Bytes::Set(r"[\n-\r\x85]".into()),
             Some(b'V') => Bytes::Set(r"[^\n-\r\x85]".into()),
             Some(letter) if letter.is_ascii_alphabetic() => Bytes::One(format!(r"\{}", char::from(letter))),
-            // Among them `\<` and `\>`, which are word boundaries to the engine.
+            // Among them `\<` and `\>`, which are word boundaries to the parser.
             Some(other) => Bytes::One(literal(other)),
             None => Bytes::One(r"\".into()),
         }

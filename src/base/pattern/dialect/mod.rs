@@ -1,5 +1,5 @@
-//! Rewrites what PCRE reads otherwise than fancy-regex, the engine, does. The rest is copied, faults included, for the
-//! engine to judge. nginx never turns on PCRE's UTF mode, so a character is a byte.
+//! Rewrites what PCRE reads otherwise than fancy-regex, the parser, does. The rest is copied, faults included, for the
+//! parser to judge. nginx never turns on PCRE's UTF mode, so a character is a byte.
 
 mod classes;
 mod escapes;
@@ -8,23 +8,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
 
-/// A lookahead that always holds. It keeps the engine's automaton out of the group that it is in.
-const BACKTRACK: &str = r"(?!\b\B)";
-
-/// What to spell out in full. Each takes a pattern from the engine's automaton to its backtracking.
-#[derive(Clone, Copy, Default)]
-pub struct Exactness {
-    /// `$` and `\Z` also match before a final newline, which `%0A` can put in a path. `(?m)^` does not match after it.
-    pub final_newline: bool,
-    /// A loop such as `(a*)*` ends with a round that matches nothing.
-    pub empty_rounds: bool,
-}
-
-pub struct Translation {
-    pub text: String,
-    /// Whether [`Exactness::final_newline`] makes a difference.
-    pub minds_final_newline: bool,
-}
+/// A lookahead that always holds.
+const ALWAYS: &str = r"(?!\b\B)";
 
 #[derive(Clone, Copy, Default)]
 struct Flags {
@@ -40,13 +25,11 @@ struct Flags {
 struct Translator<'a> {
     rest: &'a [u8],
     out: String,
-    exactness: Exactness,
-    minds_final_newline: bool,
     flags: Flags,
     /// Between `\Q` and `\E`.
     is_quoting: bool,
-    /// For each open parenthesis, where it is in `out` and the flags outside it.
-    open: Vec<(usize, Flags)>,
+    /// For each open parenthesis, the flags outside it.
+    open: Vec<Flags>,
     /// The capturing groups so far.
     groups: usize,
 }
@@ -66,23 +49,18 @@ static SPACE_OR_LINE_COMMENT: Token = token!(r"[\s\x85]+|#[^\n]*");
 static QUANTIFIER: Token = token!(r"[*+?]|\{(?:\d+,?\d*|,\d+)\}");
 static FLAGS: Token = token!(r"\(\?([imsxU]*)(?:-([imsxU]*))?([:)])");
 static CAPTURE: Token = token!(r"\((?:[^?*]|\?(?:P?<[^=!]|'))");
-static LOOKBEHIND: Token = token!(r"\(\?<[=!]");
 static CONDITION: Token = token!(r"\(\?\((?:(DEFINE|[-+]?\d+|<\w+>|'\w+')|(\w+))\)");
 static CALL: Token = token!(r"\(\?(?:R|([-+]?\d+)|&(\w+))\)");
 
-pub fn translate(source: &str, exactness: Exactness) -> Translation {
+pub fn translate(source: &str) -> String {
     let mut translator = Translator {
         rest: source.as_bytes(),
-        exactness,
         ..Translator::default()
     };
     while let Some(first) = translator.skip_filler() {
         translator.item(first);
     }
-    Translation {
-        text: translator.out,
-        minds_final_newline: translator.minds_final_newline,
-    }
+    translator.out
 }
 
 /// A group of a token, or nothing.
@@ -110,7 +88,7 @@ impl<'a> Translator<'a> {
         }
         if let Some(quantifier) = self.take(&QUANTIFIER) {
             self.out.push_str(part(&quantifier, 0));
-            // Under `(?U)` the engine makes even a possessive one lazy.
+            // Under `(?U)` the parser makes even a possessive one lazy.
             if self.flags.ungreedy && self.skip_filler() == Some(b'+') && !self.is_quoting {
                 self.out.push('?');
             }
@@ -122,32 +100,13 @@ impl<'a> Translator<'a> {
             b'[' => self.class(),
             b'\\' => self.escape(),
             b'{' => self.out.push_str(&literal(first)),
-            b'$' if !self.flags.multiline => self.end_of_text(),
-            b'^' if self.flags.multiline => self.near_final_newline("^", r"(?:\A|^(?!\z))"),
+            b'$' if !self.flags.multiline => self.out.push_str(r"\Z"),
             _ => self.out.push(first.into()),
         }
     }
 
-    fn end_of_text(&mut self) {
-        // The engine keeps to its automaton for a lookahead that ends the pattern, but will not repeat one.
-        self.near_final_newline(
-            r"\z",
-            if self.rest.is_empty() {
-                r"(?=\n?\z)"
-            } else {
-                r"(?:\z|(?=\n\z))"
-            },
-        );
-    }
-
-    fn near_final_newline(&mut self, plain: &str, exact: &str) {
-        self.minds_final_newline = true;
-        self.out
-            .push_str(if self.exactness.final_newline { exact } else { plain });
-    }
-
     fn open_group(&mut self) {
-        let outside = (self.out.len(), self.flags);
+        let outside = self.flags;
         if let Some(call) = self.take(&CALL) {
             let group = [part(&call, 1), part(&call, 2)]
                 .into_iter()
@@ -165,18 +124,13 @@ impl<'a> Translator<'a> {
         }
         self.open.push(outside);
         if let Some(condition) = self.take(&CONDITION) {
-            // The engine would take a bare name for text to match.
+            // The parser would take a bare name for text to match.
             match part(&condition, 2) {
                 "" => self.out.push_str(part(&condition, 0)),
                 name => self.out.push_str(&format!("(?(<{name}>)")),
             }
-            // With nothing in its branches, the engine would fail where the condition is false.
-            self.out.push_str(BACKTRACK);
-            return;
-        }
-        if let Some(lookbehind) = self.take(&LOOKBEHIND) {
-            // The automaton misses an empty branch, as in `(?<=^|/)`, before a byte that would continue UTF-8.
-            self.out.extend([part(&lookbehind, 0), BACKTRACK]);
+            // With nothing in its branches, the parser would fail where the condition is false.
+            self.out.push_str(ALWAYS);
             return;
         }
         if self.peek(&CAPTURE).is_some() {
@@ -186,7 +140,7 @@ impl<'a> Translator<'a> {
         self.out.push('(');
     }
 
-    /// The engine is told of all but `x`, which is applied here.
+    /// The parser is told of all but `x`, which is applied here.
     fn set_flags(&mut self, on: &str, off: &str, has_body: bool) {
         for (letters, is_on) in [(on, true), (off, false)] {
             if letters.contains('m') {
@@ -210,12 +164,7 @@ impl<'a> Translator<'a> {
 
     fn close_group(&mut self) {
         self.out.push(')');
-        let Some((start, flags)) = self.open.pop() else { return };
-        self.flags = flags;
-        if self.exactness.empty_rounds && matches!(self.skip_filler(), Some(b'*' | b'+' | b'{')) {
-            self.out.insert_str(start, &format!("(?:{BACKTRACK}"));
-            self.out.push(')');
-        }
+        self.flags = self.open.pop().unwrap_or(self.flags);
     }
 
     /// Passes over what matches nothing, and returns the byte after it.
@@ -256,7 +205,9 @@ impl<'a> Translator<'a> {
     }
 
     fn peek(&self, token: &Token) -> Option<Captures<'a>> {
-        token.as_ref()?.captures(self.rest)
+        // Most looks fail, and this way they allocate nothing.
+        let token = token.as_ref().filter(|token| token.is_match(self.rest))?;
+        token.captures(self.rest)
     }
 
     fn take(&mut self, token: &Token) -> Option<Captures<'a>> {
