@@ -23,7 +23,7 @@ impl<T> Prefixes<T> {
         let mut entries = Vec::with_capacity(pairs.len());
         for (key, value) in pairs {
             entries.push(Entry {
-                shorter: longest(&entries, &key),
+                shorter: longest_among(&entries, entries.len(), &key),
                 key,
                 value,
             });
@@ -56,7 +56,12 @@ impl<T> Prefixes<T> {
 /// The index of the longest key that `text` starts with. Such a key sorts before `text` and is a prefix of every key in
 /// between, so it is on the `shorter` chain of the last key before `text`.
 fn longest<T>(entries: &[Entry<T>], text: &[u8]) -> Option<usize> {
-    let before = entries.partition_point(|entry| *entry.key <= *text).checked_sub(1);
+    longest_among(entries, entries.partition_point(|entry| *entry.key <= *text), text)
+}
+
+/// The same, where the first `count` keys are known to be those that sort before `text`.
+fn longest_among<T>(entries: &[Entry<T>], count: usize, text: &[u8]) -> Option<usize> {
+    let before = count.checked_sub(1);
     std::iter::successors(before, |at| entries[*at].shorter).find(|at| text.starts_with(&entries[*at].key))
 }
 

@@ -10,21 +10,12 @@ use k8s_openapi::api::core::v1::Namespace;
 use super::state::Compiler;
 use super::state::claims::Claim;
 use super::state::records::{ClaimedHosts, RecordId};
-use crate::base::index::Index;
 use crate::base::key::Key;
 use crate::base::object::ObjectRef;
 use crate::ingress::parsed::ParsedIngress;
 
 /// How long a claim outlasts its last Ingress, so that a reinstall does not lose it.
 const GRACE: SignedDuration = SignedDuration::from_mins(10);
-
-/// The namespaces whose Ingresses name a host.
-struct Users<'a> {
-    /// Those whose Ingresses may begin a claim, oldest first.
-    claimants: Vec<&'a str>,
-    /// All of them, even those with only a canary or a refused Ingress, which keeps a claim and begins none.
-    all: BTreeSet<&'a str>,
-}
 
 impl Compiler {
     /// When the next claim ends, unless an Ingress comes back for it.
@@ -135,8 +126,7 @@ impl Compiler {
 
     /// Decides who has the host: a namespace whose record lists it, else the present holder, else the oldest claimant.
     fn decide_claim(&self, host: &String) -> Option<Claim> {
-        let users = self.users(host);
-        let renew = |namespace: &str, end| self.renew_claim(host, &users, namespace, end);
+        let renew = |namespace: &str, end| self.renew_claim(host, namespace, end);
         // Until the first snapshot, an older Ingress may still be waiting for its Secret.
         let held = if self.options.remembers_claims && self.published {
             self.claim(host)
@@ -152,21 +142,18 @@ impl Compiler {
         });
         // Two records list one host only while it changes hands. A claim that is in use is then the newer.
         let precedence = |claim: &Claim| {
-            let place = users
-                .claimants
-                .iter()
-                .position(|namespace| *namespace == claim.namespace);
+            let place = self.claimants(host).position(|namespace| namespace == claim.namespace);
             (claim.end.is_some(), place.unwrap_or(usize::MAX))
         };
         recorded
-            .min_by_key(precedence)
+            .min_by(|a, b| precedence(a).cmp(&precedence(b)))
             .or_else(|| held.as_ref().and_then(|held| renew(&held.namespace, held.end)))
-            .or_else(|| users.claimants.iter().find_map(|namespace| renew(namespace, None)))
+            .or_else(|| self.claimants(host).find_map(|namespace| renew(namespace, None)))
     }
 
     /// The claim that `namespace` would have on the host from now on, if it may have one. An unused claim lasts until
     /// `end`, or for the grace period if it has no end yet.
-    fn renew_claim(&self, host: &str, users: &Users<'_>, namespace: &str, end: Option<Timestamp>) -> Option<Claim> {
+    fn renew_claim(&self, host: &String, namespace: &str, end: Option<Timestamp>) -> Option<Claim> {
         let grant = self.draft.table.owners.grants.of(host);
         if self.claims.terminates(namespace) || grant.is_some_and(|grant| !grant.admits(namespace)) {
             return None;
@@ -175,7 +162,8 @@ impl Compiler {
             namespace: namespace.to_owned(),
             end,
         };
-        if users.all.contains(namespace) {
+        // Even a canary or a refused Ingress keeps a claim, though it begins none.
+        if self.users_of(host).any(|key| key.namespace == namespace) {
             return Some(claim(None));
         }
         // Under a grant an unused claim protects nothing, and would shut the host's users out if the grant went.
@@ -195,22 +183,18 @@ impl Compiler {
         self.members.dependents(host).chain(self.alias_users.dependents(host))
     }
 
-    fn users(&self, host: &String) -> Users<'_> {
-        let in_order = |index: &'_ Index<String>| {
-            let live = index
-                .dependents(host)
-                .filter_map(|key| self.ingresses.get(key)?.live.as_ref());
-            let mut ingresses: Vec<_> = live.filter(|parsed| self.may_begin_claim(parsed, host)).collect();
-            ingresses.sort_by_cached_key(|parsed| self.precedence_of(parsed));
-            ingresses
-                .into_iter()
-                .map(|parsed| parsed.key.namespace.as_str())
-                .collect::<Vec<_>>()
-        };
-        Users {
-            claimants: [in_order(&self.members), in_order(&self.alias_users)].concat(),
-            all: self.users_of(host).map(|key| key.namespace.as_str()).collect(),
-        }
+    /// The namespace of each Ingress that may begin a claim on the host: those with a rule first, and each kind oldest
+    /// first.
+    fn claimants<'a>(&'a self, host: &'a String) -> impl Iterator<Item = &'a str> {
+        let with_rule = self.ranked_members.of(host).map(|member| &member.parsed);
+        let mut with_alias: Vec<_> = (self.alias_users.dependents(host))
+            .filter_map(|key| self.ingresses.get(key)?.live.as_ref())
+            .collect();
+        with_alias.sort_by_cached_key(|parsed| self.precedence_of(parsed));
+        with_rule
+            .chain(with_alias)
+            .filter(|parsed| self.may_begin_claim(parsed, host))
+            .map(|parsed| parsed.key.namespace.as_str())
     }
 
     /// Whether the Ingress can claim `name` for its namespace. An alias or a www redirect needs a host to lead to, on

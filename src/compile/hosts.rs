@@ -8,7 +8,7 @@ use crate::base::object::ObjectRef;
 use crate::config::controller::ControllerConfig;
 use crate::ingress::hosts::build::{Built, build};
 use crate::ingress::hosts::canaries::Pairing;
-use crate::ingress::hosts::notes::note;
+use crate::ingress::hosts::notes::{Notes, note};
 use crate::ingress::parsed::ParsedIngress;
 use crate::model::hosts::host::Host;
 use crate::model::hosts::table::CATCH_ALL;
@@ -16,20 +16,9 @@ use crate::model::hosts::table::CATCH_ALL;
 impl Compiler {
     /// The host's Ingresses from the namespaces that may use it, in order of precedence.
     fn ingresses_of(&self, host: &String) -> Vec<Arc<ParsedIngress>> {
-        let keys = self
-            .members
-            .dependents(host)
-            .filter(|key| self.draft.table.owners.admits(host, &key.namespace));
-        let all = keys
-            .filter_map(|key| self.ingresses.get(key))
-            .flat_map(|entry| entry.versions());
-        // The two versions of an Ingress with a refused edit may differ in their hosts.
-        let mut ingresses: Vec<_> = all
-            .filter(|parsed| parsed.rules.host_names().any(|name| name == host))
-            .cloned()
-            .collect();
-        ingresses.sort_by_cached_key(|parsed| self.precedence_of(parsed));
-        ingresses
+        let admits = self.draft.table.owners.admission(host);
+        let all = self.ranked_members.of(host).map(|member| &member.parsed);
+        all.filter(|parsed| admits(&parsed.key.namespace)).cloned().collect()
     }
 
     /// The key that decides between two Ingresses. The older sorts first, but one that is on its way out yields to
@@ -52,7 +41,7 @@ impl Compiler {
             let exists = name == CATCH_ALL || ingresses.iter().any(|parsed| parsed.makes_hosts());
             let mut built = build(name, &ingresses, &self.draft.table.owners, controller);
             self.follow_wildcard_certificate(name, &ingresses, &mut built);
-            self.take_notes(name, &mut built);
+            self.store_notes(name, built.notes);
             self.draft.table.fences.remove(name.as_str());
             self.link_canaries(name, built.pairings);
             self.link_names(name, &built.host, built.www);
@@ -153,20 +142,17 @@ impl Compiler {
         }
     }
 
-    /// Hands each Ingress the diagnostics from building the host, and dirties its report if they have changed.
-    fn take_notes(&mut self, host: &String, built: &mut Built) {
-        for key in self.members.dependents(host) {
-            let Some(entry) = self.ingresses.get_mut(key) else {
-                continue;
-            };
-            let notes = built.notes.remove(key);
-            if entry.host_notes.get(host) != notes.as_ref() {
+    /// Keeps the diagnostics from building the host, and dirties the reports of the Ingresses whose own have changed.
+    fn store_notes(&mut self, host: &str, notes: Notes) {
+        let mut before = self.links.notes.remove(host).unwrap_or_default();
+        for (key, now) in &notes {
+            if before.remove(key).as_ref() != Some(now) {
                 self.dirty.reports.insert(ObjectRef::ingress(key));
-                match notes {
-                    Some(notes) => entry.host_notes.insert(host.to_owned(), notes),
-                    None => entry.host_notes.remove(host),
-                };
             }
+        }
+        self.dirty.reports.extend(before.keys().map(ObjectRef::ingress));
+        if !notes.is_empty() {
+            self.links.notes.insert(host.into(), notes);
         }
     }
 }

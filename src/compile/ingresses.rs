@@ -8,6 +8,7 @@ use k8s_openapi::api::networking::v1::Ingress;
 use super::publication::Change;
 use super::state::Compiler;
 use super::state::ingresses::{IngressEntry, means_the_same};
+use super::state::members::Member;
 use super::state::records::RecordId;
 use super::versions::Version;
 use crate::base::diagnostic::{Code, Diagnostic, Severity};
@@ -252,16 +253,26 @@ impl Compiler {
         let Some(entry) = self.ingresses.get_mut(key) else {
             return;
         };
-        entry.host_notes.clear();
         let before = [
             replace(&mut entry.live, live.clone()),
             replace(&mut entry.fencing, fencing.clone()),
         ];
-        for parsed in before.iter().flatten() {
-            self.unlink(parsed);
+        for (parsed, is_fencing) in before.iter().zip([false, true]) {
+            if let Some(parsed) = parsed {
+                self.ranked_members.remove(parsed, is_fencing);
+                self.unlink(parsed);
+            }
         }
-        for parsed in live.iter().chain(&fencing) {
-            self.link(parsed);
+        let is_leaving = self.is_leaving(key);
+        for (parsed, is_fencing) in [(live, false), (fencing, true)] {
+            if let Some(parsed) = parsed {
+                self.link(&parsed);
+                self.ranked_members.add(&Member {
+                    parsed,
+                    is_leaving,
+                    is_fencing,
+                });
+            }
         }
     }
 

@@ -33,12 +33,11 @@ impl Compiler {
         if !entry.held_back.is_empty() {
             return entry.held_back.iter().cloned().chain(excluded).collect();
         }
-        let mut all: Vec<_> = live
-            .diagnostics
-            .iter()
-            .chain(entry.host_notes.values().flatten())
-            .cloned()
-            .collect();
+        let notes = live
+            .rules
+            .host_names()
+            .filter_map(|host| self.links.notes.get(host)?.get(&live.key));
+        let mut all: Vec<_> = live.diagnostics.iter().chain(notes.flatten()).cloned().collect();
         if !live.is_refused() {
             for (key, field) in live.backend_fields() {
                 if let Some(problem) = self.backend_problems.get(key) {

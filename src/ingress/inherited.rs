@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use http::HeaderName;
 
+use super::route_cache::Sources;
 use crate::model::tls::UpstreamTls;
 use crate::script::template::Template;
 use crate::snippet::Block;
 
 /// The host-wide settings that each route of the host takes over.
-#[derive(Default)]
 pub struct Inherited<'a> {
     /// The request headers that describe the client's certificate.
     pub certificate_headers: &'a [(HeaderName, Template)],
@@ -18,4 +18,6 @@ pub struct Inherited<'a> {
     pub backend_tls: HashMap<&'a str, Arc<UpstreamTls>>,
     /// The Ingress's server snippet and the global one.
     pub server: Block,
+    /// What all but `backend_tls` is made from. While that is the same, so is each route.
+    pub(super) sources: Arc<Sources>,
 }

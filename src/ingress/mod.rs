@@ -29,6 +29,7 @@ mod reader;
 mod redirects;
 mod responses;
 mod rewrites;
+mod route_cache;
 mod routes;
 pub mod rules;
 mod snippets;

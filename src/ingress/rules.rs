@@ -9,6 +9,7 @@ use k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressBackend, IngressS
 use regex::Regex;
 
 use super::reader::Reader;
+use super::route_cache::RouteCache;
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
 use crate::base::key::Key;
 use crate::base::pattern::Pattern;
@@ -49,6 +50,7 @@ pub struct PathRule {
     pub mode: Option<Box<Matcher>>,
     /// How it matches where it is a regex. A plain path has none, and nor has a regex that is not valid.
     pub(super) pattern: Option<Pattern>,
+    pub(super) route: RouteCache,
     pub backend: BackendKey,
     place: Place,
 }
@@ -181,6 +183,7 @@ fn path(rule: &HTTPIngressPath, place: Place, reader: &mut Reader<'_>) -> Option
         is_implementation_specific: rule.path_type == "ImplementationSpecific",
         mode: None,
         pattern: None,
+        route: RouteCache::default(),
         backend,
         place,
     })

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::ingress::hosts::canaries::Pairing;
+use crate::ingress::hosts::notes::Notes;
 use crate::model::backend::BackendKey;
 
 /// What each host has put outside itself, so that it can be taken back when the host is built again.
@@ -14,4 +15,6 @@ pub struct HostLinks {
     pub canaries: BTreeMap<BackendKey, BTreeSet<(String, Pairing)>>,
     /// The name that redirects to each host that has one.
     pub www_names: HashMap<String, Arc<str>>,
+    /// What building each host had to say to its Ingresses, if anything.
+    pub notes: HashMap<String, Notes>,
 }

@@ -1,6 +1,5 @@
 //! What is kept of each Ingress.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::networking::v1::Ingress;
@@ -27,8 +26,6 @@ pub struct IngressEntry {
     /// Why `live` was not read from `object`, when it was not.
     pub held_back: Vec<Diagnostic>,
     pub references: Vec<Reference>,
-    /// What compiling each of its hosts found.
-    pub host_notes: BTreeMap<String, Vec<Diagnostic>>,
     /// Its verdict and the state of its backends. It is `None` while the Ingress is not ours.
     pub summary: Option<Summary>,
 }

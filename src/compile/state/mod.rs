@@ -5,6 +5,7 @@ pub mod configs;
 pub mod draft;
 pub mod host_links;
 pub mod ingresses;
+pub mod members;
 pub mod records;
 pub mod reference_cache;
 pub mod services;
@@ -19,6 +20,7 @@ use super::state::configs::Config;
 use super::state::draft::Draft;
 use super::state::host_links::HostLinks;
 use super::state::ingresses::IngressEntry;
+use super::state::members::RankedMembers;
 use super::state::records::{RecordId, Records};
 use super::state::reference_cache::ReferenceCache;
 use super::state::services::{BackendProblem, Services};
@@ -76,6 +78,8 @@ pub struct Compiler {
     pub(super) class_profiles: HashMap<String, Arc<Profile>>,
     /// The Ingresses of each host.
     pub(super) members: Index<String>,
+    /// Their versions, in order of precedence.
+    pub(super) ranked_members: RankedMembers,
     /// The Ingresses that have each name as an alias or a www redirect.
     pub(super) alias_users: Index<String>,
     pub(super) claims: Claims,

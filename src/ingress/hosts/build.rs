@@ -1,6 +1,5 @@
 //! Builds one host from its Ingresses.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::canaries::Pairing;
@@ -34,14 +33,14 @@ pub struct Built {
 
 /// Builds a host. `ingresses` are those of the namespaces that may use the host, oldest first.
 pub fn build(name: &str, ingresses: &[Arc<ParsedIngress>], owners: &Owners, controller: &ControllerConfig) -> Built {
-    let mut notes = Notes::new();
+    let mut notes = Notes::default();
     let members: Vec<&ParsedIngress> = ingresses
         .iter()
         .map(Arc::as_ref)
         .filter(|parsed| parsed.makes_hosts())
         .collect();
     let mut claims = paths::claims(name, &members, &mut notes);
-    claims.sort_by_key(|claim| Reverse((claim.path.len(), claim.path)));
+    claims.sort_by_key(|claim| paths::order(claim.path));
     let mut host_members = Members {
         host: name,
         all: &members,
@@ -54,14 +53,22 @@ pub fn build(name: &str, ingresses: &[Arc<ParsedIngress>], owners: &Owners, cont
         base,
         inherited,
     } = host_members.decide(&claims, owners, controller);
-    let fencing = Fencing::new(name, ingresses, locations::regex_owner(&claims).is_some());
+    let regex_owner = locations::regex_owner(&claims);
+    let fencing = Fencing::new(name, ingresses, regex_owner.is_some());
     let mut locations: Vec<_> = inherited
         .server
         .locations(&base)
         .into_iter()
         .map(|location| fencing.around_snippet(location))
         .collect();
-    locations.extend(locations::of_paths(name, &claims, &inherited, &fencing, &mut notes));
+    locations.extend(locations::of_paths(
+        name,
+        &claims,
+        regex_owner,
+        &inherited,
+        &fencing,
+        &mut notes,
+    ));
     if name == CATCH_ALL {
         locations.extend([
             Location::new(Matcher::Prefix("/".into()), controller.default_route.clone()),

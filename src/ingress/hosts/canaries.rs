@@ -1,10 +1,11 @@
 //! Pairing canaries with their main Ingresses. As in ingress-nginx, a canary attaches to the main path's backend,
 //! so it also takes its share of every other route to that Service port.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::notes::{Notes, note};
-use super::paths::PathClaim;
+use super::paths::{self, PathClaim};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::key::Key;
 use crate::base::object::ObjectRef;
@@ -30,7 +31,7 @@ pub fn pair(
     inherited: &Inherited<'_>,
     notes: &mut Notes,
 ) -> Vec<Pairing> {
-    let mut pairings: Vec<Pairing> = Vec::new();
+    let mut pairings = BTreeMap::new();
     for canary in ingresses
         .iter()
         .filter(|parsed| parsed.is_canary() && !parsed.is_refused())
@@ -51,7 +52,7 @@ pub fn pair(
             }
         }
     }
-    pairings
+    pairings.into_values().collect()
 }
 
 /// Finds the main backend for one path of a canary.
@@ -64,9 +65,7 @@ fn pair_path(
 ) -> Result<Pairing, Box<Diagnostic>> {
     let canary = wanted.owner;
     let path = wanted.path;
-    let claim = claims
-        .iter()
-        .find(|claim| claim.path == path && claim.exact == wanted.exact);
+    let claim = paths::find(claims, path, wanted.exact);
     let (Some(claim), Some(main), Some(backend)) = (claim, claim.and_then(|claim| claim.backend), wanted.backend)
     else {
         let cause =
@@ -133,9 +132,11 @@ pub fn choose<'a, P: Ord>(
 }
 
 /// Adds a pairing, unless its main backend already has one. A backend has one canary, which is the oldest.
-fn add(pairing: Pairing, wanted: &PathClaim<'_>, pairings: &mut Vec<Pairing>, notes: &mut Notes) {
-    match pairings.iter().find(|earlier| earlier.main == pairing.main) {
-        None => pairings.push(pairing),
+fn add(pairing: Pairing, wanted: &PathClaim<'_>, pairings: &mut BTreeMap<BackendKey, Pairing>, notes: &mut Notes) {
+    match pairings.get(&pairing.main) {
+        None => {
+            pairings.insert(pairing.main.clone(), pairing);
+        }
         Some(earlier) if *earlier == pairing => {}
         Some(earlier) => {
             let cause = format!(

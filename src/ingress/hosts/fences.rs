@@ -3,7 +3,10 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::paths::PathClaim;
+use crate::base::key::Key;
 use crate::base::pattern::Pattern;
 use crate::ingress::parsed::ParsedIngress;
 use crate::ingress::rules::PathRule;
@@ -39,7 +42,8 @@ impl<'a> Rank<'a> {
 
 /// The fences of one host.
 pub struct Fencing<'a> {
-    ingresses: &'a [Arc<ParsedIngress>],
+    /// The place of each Ingress, counted from the oldest. It is empty without fences.
+    places: HashMap<&'a Key, usize>,
     /// The rank of each fence, highest first.
     ranks: Vec<Rank<'a>>,
     /// Every path of the host is a regex, so none is exact and all ignore case.
@@ -75,9 +79,20 @@ impl<'a> Fencing<'a> {
             }
         }
         ranked.sort_by_key(|(rank, _)| Reverse(*rank));
+        let mut places = HashMap::default();
+        if !ranked.is_empty() {
+            // Of the two versions of an Ingress, the first counts.
+            places.extend(
+                ingresses
+                    .iter()
+                    .enumerate()
+                    .rev()
+                    .map(|(place, parsed)| (&parsed.key, place)),
+            );
+        }
         let (ranks, fences) = ranked.into_iter().unzip();
         Self {
-            ingresses,
+            places,
             ranks,
             all_regexes,
             fences: Fences::new(fences),
@@ -89,11 +104,7 @@ impl<'a> Fencing<'a> {
         if self.fences.is_empty() {
             return location;
         }
-        let place = self
-            .ingresses
-            .iter()
-            .position(|parsed| parsed.key == claim.owner.key)
-            .unwrap_or_default();
+        let place = self.places.get(&claim.owner.key).copied().unwrap_or_default();
         let path = if claim.is_implied { "" } else { claim.path };
         with_fences(
             location,

@@ -1,7 +1,6 @@
 //! The settings that hold for a whole host. The oldest Ingress that has one supplies it, and the others are told.
 
 use std::collections::HashMap;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use super::notes::{Notes, note};
@@ -12,6 +11,7 @@ use crate::config::controller::ControllerConfig;
 use crate::ingress::client_certificates::ClientCertificates;
 use crate::ingress::inherited::Inherited;
 use crate::ingress::parsed::ParsedIngress;
+use crate::ingress::route_cache::Sources;
 use crate::model::hosts::aliases::Alias;
 use crate::model::hosts::owners::Owners;
 use crate::model::hosts::table::CATCH_ALL;
@@ -44,7 +44,7 @@ pub struct Members<'a, 'n> {
 /// The steps that run before a route is chosen. A broken guard (`Err`) becomes a step that closes the host.
 fn host_script(
     certificates: Option<Result<&ClientCertificates, ()>>,
-    snippet: Option<Result<&Block, ()>>,
+    snippet: Option<Result<&Arc<Block>, ()>>,
     claims: &[PathClaim<'_>],
     global_snippet: &Block,
 ) -> Vec<Step> {
@@ -130,11 +130,11 @@ impl<'a> Members<'a, '_> {
 
     /// Finds the guard in effect, which is `Err` when that is broken. A broken one closes the host only if its
     /// namespace owns the host's oldest Ingress. Otherwise it closes its own paths, and is passed over here.
-    fn guard<T: Deref + 'a, E: 'a>(
+    fn guard<T: 'a, E: 'a>(
         &mut self,
         setting: &dyn Entry,
         setting_of: impl Fn(&ParsedIngress) -> &Option<Result<T, E>>,
-    ) -> Option<Result<&'a T::Target, ()>> {
+    ) -> Option<Result<&'a T, ()>> {
         let oldest_namespace = &self.all.first()?.key.namespace;
         let counts = |member: &ParsedIngress| {
             setting_of(member)
@@ -143,7 +143,7 @@ impl<'a> Members<'a, '_> {
         };
         let winner = self.oldest(setting, counts)?;
         match setting_of(winner).as_ref()? {
-            Ok(guard) => Some(Ok(&**guard)),
+            Ok(guard) => Some(Ok(guard)),
             Err(_) => {
                 self.close_host(winner, setting);
                 Some(Err(()))
@@ -154,6 +154,7 @@ impl<'a> Members<'a, '_> {
     /// Merges the host-wide settings of the Ingresses, and notes for each what it loses.
     pub fn decide(&mut self, claims: &[PathClaim<'a>], owners: &Owners, controller: &ControllerConfig) -> HostWide<'a> {
         let certificates = self.guard(&AUTH_TLS_SECRET, |member| &member.host.client_certificates);
+        let certificates = certificates.map(|guard| guard.map(Box::as_ref));
         let snippet = self.guard(&SERVER_SNIPPET, |member| &member.host.server_snippet);
         let usable = certificates.and_then(Result::ok);
         let global = &controller.profile.snippets;
@@ -172,6 +173,11 @@ impl<'a> Members<'a, '_> {
             certificate_headers,
             backend_tls: self.backend_tls(controller),
             server,
+            sources: Arc::new(Sources {
+                profile: controller.profile.clone(),
+                server_snippet: snippet.and_then(Result::ok).cloned(),
+                certificate_headers: certificate_headers.to_vec(),
+            }),
         };
         HostWide {
             aliases,
@@ -217,14 +223,18 @@ impl<'a> Members<'a, '_> {
             identity: None,
             ..(**tls).clone()
         });
+        // The older of two offers comes later, and replaces the other.
+        let first_offers: HashMap<_, _> = offers
+            .iter()
+            .rev()
+            .map(|(provider, tls)| (&provider.key.namespace, *tls))
+            .collect();
         let mut by_namespace = HashMap::new();
         for member in self.all {
-            let own = offers
-                .iter()
-                .find(|(provider, _)| provider.key.namespace == member.key.namespace);
+            let own = first_offers.get(&member.key.namespace);
             let inherited = match own {
                 _ if tls.identity.is_none() => tls,
-                Some((_, own)) => own,
+                Some(own) => own,
                 None => {
                     self.warn_of_withheld_certificate(member, oldest);
                     &anonymous

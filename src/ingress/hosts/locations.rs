@@ -1,6 +1,7 @@
 //! The locations that ingress-nginx would write for the paths of a host.
 
-use std::sync::Arc;
+use foldhash::HashSet;
+use smallvec::{SmallVec, smallvec};
 
 use super::fences::Fencing;
 use super::notes::{Notes, note};
@@ -10,7 +11,7 @@ use crate::base::pattern::Pattern;
 use crate::ingress::inherited::Inherited;
 use crate::ingress::parsed::ParsedIngress;
 use crate::ingress::path_patterns::location_pattern;
-use crate::model::hosts::router::{Location, Matcher, Router};
+use crate::model::hosts::router::{Location, Matcher};
 
 /// The Ingress that makes every path of the host a regex, if there is one.
 pub fn regex_owner<'a>(claims: &[PathClaim<'a>]) -> Option<&'a ParsedIngress> {
@@ -24,25 +25,25 @@ pub fn regex_owner<'a>(claims: &[PathClaim<'a>]) -> Option<&'a ParsedIngress> {
 pub fn of_paths(
     host: &str,
     claims: &[PathClaim<'_>],
+    regex_owner: Option<&ParsedIngress>,
     inherited: &Inherited<'_>,
     fencing: &Fencing<'_>,
     notes: &mut Notes,
 ) -> Vec<Location> {
-    let regex_owner = regex_owner(claims);
     let has_regex = regex_owner.is_some() || claims.iter().any(|claim| matches!(claim.mode, Some(Matcher::Regex(_))));
-    let mut locations = Vec::new();
+    let exact_paths: HashSet<_> = claims
+        .iter()
+        .filter(|claim| claim.exact)
+        .map(|claim| claim.path)
+        .collect();
+    let mut locations = Vec::with_capacity(2 * claims.len());
     for claim in claims {
-        let (route, nested) = claim.owner.route(claim.path, claim.backend, inherited);
-        let route = Arc::new(route);
-        let nested = if nested.is_empty() {
-            None
-        } else {
-            Some(Arc::new(Router::new(nested)))
-        };
+        let (route, nested) = claim.route(inherited);
+        let has_exact_twin = !claim.exact && exact_paths.contains(claim.path);
         let matchers = match (claim.mode, regex_owner) {
-            (Some(mode), _) => vec![mode.clone()],
-            (None, Some(regex_owner)) => vec![regex_matcher(host, claim, claims, regex_owner, notes)],
-            (None, None) => matchers(claim, claims),
+            (Some(mode), _) => smallvec![mode.clone()],
+            (None, Some(regex_owner)) => smallvec![regex_matcher(host, claim, has_exact_twin, regex_owner, notes)],
+            (None, None) => matchers(claim, has_exact_twin),
         };
         for mut matcher in matchers {
             if has_regex {
@@ -61,18 +62,17 @@ pub fn of_paths(
 
 /// The matchers of a path on a host without regexes. A prefix matches by segment, so it is two locations: the path
 /// itself, and all below it (`location.go`).
-fn matchers(claim: &PathClaim<'_>, all: &[PathClaim<'_>]) -> Vec<Matcher> {
-    let path = claim.path.to_owned();
+fn matchers(claim: &PathClaim<'_>, has_exact_twin: bool) -> SmallVec<[Matcher; 2]> {
+    let path = claim.path;
     if claim.exact {
-        return vec![Matcher::Exact(path)];
+        return smallvec![Matcher::Exact(path.into())];
     }
     if path.ends_with('/') {
-        return vec![Matcher::Prefix(path)];
+        return smallvec![Matcher::Prefix(path.into())];
     }
-    let has_exact_twin = all.iter().any(|other| other.exact && other.path == path);
-    let mut matchers = vec![Matcher::Prefix(format!("{path}/"))];
+    let mut matchers: SmallVec<_> = smallvec![Matcher::Prefix([path, "/"].concat())];
     if !has_exact_twin {
-        matchers.push(Matcher::Exact(path));
+        matchers.push(Matcher::Exact(path.into()));
     }
     matchers
 }
@@ -92,7 +92,7 @@ fn rank_among_regexes(matcher: &mut Matcher) {
 fn regex_matcher(
     host: &str,
     claim: &PathClaim<'_>,
-    all: &[PathClaim<'_>],
+    has_exact_twin: bool,
     regex_owner: &ParsedIngress,
     notes: &mut Notes,
 ) -> Matcher {
@@ -114,10 +114,8 @@ fn regex_matcher(
             .about(regex_owner.object()),
         );
         // Without an exact twin, the path itself already matches all that is below it.
-        if let [Matcher::Prefix(below)] = &matchers(claim, all)[..]
-            && below != claim.path
-        {
-            return Matcher::Regex(compile(below));
+        if has_exact_twin && !claim.path.ends_with('/') {
+            return Matcher::Regex(compile(&format!("{}/", claim.path)));
         }
     }
     Matcher::Regex(claim.pattern().cloned().unwrap_or_else(|| compile(claim.path)))

@@ -1,6 +1,6 @@
 //! What building a host has to say to each of its Ingresses.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::base::diagnostic::Diagnostic;
 use crate::base::key::Key;

@@ -1,15 +1,20 @@
 //! Which Ingress wins each path of a host.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::notes::{Notes, note};
 use crate::base::diagnostic::{Code, Diagnostic, Field};
 use crate::base::pattern::Pattern;
+use crate::ingress::inherited::Inherited;
 use crate::ingress::parsed::ParsedIngress;
+use crate::ingress::route_cache::PathRoute;
 use crate::ingress::rules::PathRule;
 use crate::model::backend::BackendKey;
-use crate::model::hosts::router::Matcher;
+use crate::model::hosts::router::{Matcher, Router};
 use crate::model::hosts::table::CATCH_ALL;
 
 /// A path and the Ingress that has it.
@@ -56,6 +61,24 @@ impl<'a> PathClaim<'a> {
         self.rule?.pattern.as_ref()
     }
 
+    /// Its route, which is that of the host's last build if nothing that it is made from has changed.
+    pub(super) fn route(&self, inherited: &Inherited<'_>) -> PathRoute {
+        let make = || {
+            let (route, nested) = self.owner.route(self.path, self.backend, inherited);
+            let nested = if nested.is_empty() {
+                None
+            } else {
+                Some(Arc::new(Router::new(nested)))
+            };
+            (Arc::new(route), nested)
+        };
+        let backend_tls = inherited.backend_tls.get(&*self.owner.key.namespace);
+        match self.rule {
+            Some(rule) => rule.route.get_or_make(&inherited.sources, backend_tls, make),
+            None => make(),
+        }
+    }
+
     pub fn field(&self) -> Field {
         self.rule.map_or_else(|| "spec.defaultBackend".into(), PathRule::field)
     }
@@ -75,8 +98,8 @@ pub fn claims<'a>(host: &str, members: &[&'a ParsedIngress], notes: &mut Notes) 
             .iter()
             .map(|rule| PathClaim::of_rule(owner, rule))
     });
-    let mut winners: HashMap<(&str, bool), &ParsedIngress> = HashMap::new();
-    let mut claims = Vec::new();
+    let mut winners: HashMap<(&str, bool), &ParsedIngress> = HashMap::with_capacity(members.len());
+    let mut claims = Vec::with_capacity(members.len() + 1);
     for claim in catch_alls.chain(paths) {
         match winners.entry((claim.path, claim.exact)) {
             Entry::Vacant(free) => {
@@ -122,6 +145,18 @@ pub fn claims<'a>(host: &str, members: &[&'a ParsedIngress], notes: &mut Notes) 
         }
     }
     claims
+}
+
+/// The key by which a host's claims are sorted: the longer path first.
+pub fn order(path: &str) -> impl Ord + use<'_> {
+    Reverse((path.len(), path))
+}
+
+/// Finds the claim on a path among claims that are sorted by [`order`].
+pub fn find<'a, 'b>(claims: &'b [PathClaim<'a>], path: &str, exact: bool) -> Option<&'b PathClaim<'a>> {
+    let first = claims.partition_point(|claim| (claim.path.len(), claim.path) > (path.len(), path));
+    let mut same_path = claims[first..].iter().take_while(|claim| claim.path == path);
+    same_path.find(|claim| claim.exact == exact)
 }
 
 /// Whether `other` already has a path, in the same role as `wanting` asks for it: as a canary, or as a main Ingress.
