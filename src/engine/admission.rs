@@ -35,7 +35,7 @@ impl Exchange {
         self.check_client_certificate()
     }
 
-    fn check_client_certificate(&self) -> Result<(), LocalReply> {
+    pub(super) fn check_client_certificate(&self) -> Result<(), LocalReply> {
         let Some((auth, handshake)) = self.host.tls.client_auth.as_ref().zip(self.connection.tls.as_ref()) else {
             return Ok(());
         };

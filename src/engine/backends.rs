@@ -19,7 +19,15 @@ type Draw = fn(u64) -> u64;
 impl Exchange {
     /// Sets the backend or the URL, and returns the headers for it. Neither means the built-in 404 page.
     /// `draw` gives a number below its argument, by which weights decide.
+    ///
+    /// This is the last step that needs the snapshot, so it lets go of that.
     pub fn choose_backend<'a>(&mut self, proxying: &'a Proxying, draw: Draw) -> Result<&'a RequestHeaders, LocalReply> {
+        let chosen = self.set_destination(proxying, draw);
+        self.release_snapshot();
+        chosen
+    }
+
+    fn set_destination<'a>(&mut self, proxying: &'a Proxying, draw: Draw) -> Result<&'a RequestHeaders, LocalReply> {
         self.backend = None;
         self.canary = None;
         self.url = None;
@@ -30,7 +38,7 @@ impl Exchange {
             }
             Destination::Backends { split, standby } => {
                 let key = split.choose(draw).ok_or(Reason::InvalidBackend)?;
-                let main = self.snapshot.backends.get(key).ok_or(Reason::NoEndpoints)?.clone();
+                let main = self.backend(key).ok_or(Reason::NoEndpoints)?.clone();
                 self.canary = self.choose_canary(&main, proxying, draw)?;
                 if self.canary.is_none() && main.endpoints.is_empty() {
                     let standby = standby.as_ref().ok_or(Reason::NoEndpoints)?;

@@ -11,6 +11,7 @@ use crate::model::route::access::{ExternalAuth, Limits, Password};
 use crate::model::route::firewall::Firewall;
 use crate::model::route::proxying::Proxying;
 use crate::model::route::request_headers::RequestHeaders;
+use crate::model::snapshot::Snapshot;
 use crate::passwords::Hash;
 
 /// The steps of a request that take I/O, chance, or state that requests share. The proxy carries them out.
@@ -20,6 +21,9 @@ pub trait Effects {
     type Response;
 
     fn exchange(&mut self) -> &mut Exchange;
+
+    /// The current snapshot, for a request that goes on after it has waited.
+    fn snapshot(&self) -> Arc<Snapshot>;
 
     /// Draws a random number below `total`, for a choice by weight.
     fn draw(total: u64) -> u64;

@@ -61,7 +61,14 @@ impl Try {
 
 /// One request, with its variables, the decisions made on it, and its response.
 pub struct Exchange {
+    /// Once a backend is chosen, this and `host` are only stubs: see `waiting.rs`.
     pub snapshot: Arc<Snapshot>,
+    pub(super) has_snapshot_stub: bool,
+    pub(super) has_host_stub: bool,
+    /// Its auth subrequest has yet to be routed by `host`. A later version of that might lead it past the auth server.
+    pub(super) keeps_host: bool,
+    /// The backends of its route, if it has had to wait before it chose one.
+    pub(super) kept_backends: Box<[Arc<Backend>]>,
     pub connection: Rc<Connection>,
     pub started: Instant,
     pub client: Client,
@@ -158,6 +165,10 @@ impl Exchange {
             version,
             headers,
             target,
+            has_snapshot_stub: false,
+            has_host_stub: false,
+            keeps_host: false,
+            kept_backends: Box::default(),
             started: Instant::now(),
             hostname: String::new(),
             request_bytes: 0,
@@ -210,6 +221,8 @@ impl Exchange {
             assigned: self.assigned.clone(),
             request_id: self.request_id.clone(),
             match_budget: self.match_budget.clone(),
+            has_snapshot_stub: self.has_snapshot_stub,
+            has_host_stub: self.has_host_stub,
             host: self.host.clone(),
             route: route.clone(),
             origin: self.origin.clone(),

@@ -19,6 +19,8 @@ pub(super) async fn check(
     wanted: &[(Variable, Template)],
 ) -> Result<(), LocalReply> {
     let mut request = Box::new(auth_request(effects.exchange(), auth));
+    effects.exchange().release_all();
+    request.resume(effects.snapshot());
     effects.ask_auth_server(auth, &mut request).await;
     let exchange = effects.exchange();
     if request.status == 401

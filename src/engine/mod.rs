@@ -27,3 +27,4 @@ pub mod trail;
 pub mod url;
 mod values;
 pub mod variables;
+mod waiting;

@@ -54,10 +54,13 @@ pub async fn run<E: Effects>(effects: &mut E, mut routed: Result<(), LocalReply>
     // An error page or an internal redirect leads to another route, which goes through the same phases.
     loop {
         let is_answered = routed.is_err();
+        effects.exchange().keep_host_for_auth();
         if let Some(firewall) = firewall_of(effects.exchange())
             && !effects.is_inspected(&firewall, is_answered)
         {
+            effects.exchange().release_snapshot_early();
             routed = Box::pin(effects.inspect(firewall, is_answered)).await.and(routed);
+            resume(effects);
         }
         let served = match routed {
             Ok(()) => serve(effects).await,
@@ -65,16 +68,17 @@ pub async fn run<E: Effects>(effects: &mut E, mut routed: Result<(), LocalReply>
         };
         routed = match served {
             Ok(Served::Forwarded(Forwarded::Response(response))) => return Ok(response),
-            Ok(Served::Forwarded(Forwarded::Redirected(target))) => effects.exchange().get_instead(target.as_bytes()),
+            Ok(Served::Forwarded(Forwarded::Redirected(target))) => resume(effects).get_instead(target.as_bytes()),
             Ok(Served::Final(reply)) => {
                 effects.exchange().note_reply(reply.reason);
                 return Err(reply);
             }
             Err(reply) => {
                 let is_body_lost = !effects.has_whole_body() || matches!(reply.status, 400 | 408 | 413);
-                let exchange = effects.exchange();
+                let exchange = resume(effects);
                 exchange.note_reply(reply.reason);
                 let Some(routed) = exchange.enter_error_page(&reply) else {
+                    exchange.release_all();
                     return Err(reply);
                 };
                 exchange.drops_body |= is_body_lost;
@@ -85,6 +89,14 @@ pub async fn run<E: Effects>(effects: &mut E, mut routed: Result<(), LocalReply>
             effects.drop_body();
         }
     }
+}
+
+/// Readies the exchange for more routing.
+fn resume(effects: &mut impl Effects) -> &mut Exchange {
+    let current = effects.snapshot();
+    let exchange = effects.exchange();
+    exchange.resume(current);
+    exchange
 }
 
 /// The firewall of the request's route. What a host answers before it has a route is not inspected.
@@ -102,10 +114,14 @@ async fn serve<E: Effects>(effects: &mut E) -> Result<Served<E::Response>, Local
     // ingress-nginx answers 503 for a Service without endpoints before it checks access.
     let upstream = match &route.proxying {
         Some(proxying) => Some((proxying, effects.exchange().choose_backend(proxying, E::draw)?)),
-        None => None,
+        None => {
+            effects.exchange().release_snapshot();
+            None
+        }
     };
     guards::check(effects, &route).await?;
     let exchange = effects.exchange();
+    exchange.release_all();
     let Some((proxying, headers)) = upstream else {
         // nginx would look for a file, which only these methods can ask for.
         let is_read = matches!(exchange.method, Method::GET | Method::HEAD | Method::POST);

@@ -21,6 +21,7 @@ pub const MAX_INTERNAL_REDIRECTS: u8 = 10;
 impl Exchange {
     /// Runs the host's script, then chooses a route and runs that one's.
     pub(super) fn route_from_host(&mut self) -> Result<(), LocalReply> {
+        self.resume_host()?;
         self.route = self.host.base.clone();
         self.branch = None;
         self.find_real_address();
@@ -118,6 +119,7 @@ impl Exchange {
 
     /// `is_internal` when a rewrite or an internal redirect made the path.
     fn choose_route(&mut self, is_internal: bool) -> Result<(), LocalReply> {
+        self.resume_host()?;
         let host = self.host.clone();
         let found = host
             .router

@@ -199,12 +199,11 @@ impl Exchange {
             B::PassPort => self.client.port.as_bytes().into(),
             B::ProxyAddForwardedFor => self.forwarded_for_with(self.builtin(B::RemoteAddr)),
             B::ProxyAlternativeUpstreamName => text(self.canary.as_ref().map_or("", |canary| &canary.upstream_name)),
-            B::ProxyHost => text(
-                self.url
-                    .as_ref()
-                    .map_or_else(|| self.upstream_name(), |url| url.host_header()),
-            ),
-            B::ProxyUpstreamName => text(self.upstream_name()),
+            B::ProxyHost => match &self.url {
+                Some(url) => text(url.host_header()),
+                None => self.upstream_name(),
+            },
+            B::ProxyUpstreamName => self.upstream_name(),
             B::RemoteAddr if self.client.address.ip() == connection.peer.ip() => {
                 connection.peer_address.as_bytes().into()
             }
@@ -294,18 +293,18 @@ impl Exchange {
             .verify_cached(self.host.tls.client_auth.as_ref()?)
     }
 
-    fn upstream_name(&self) -> &str {
+    fn upstream_name(&self) -> Value<'_> {
         match (
             &self.backend,
             self.route.proxying.as_ref().map(|proxying| &proxying.destination),
         ) {
-            (Some(backend), _) => &backend.upstream_name,
-            (None, Some(Destination::Backends { split, .. })) => {
-                let first = split.backends().next().and_then(|key| self.snapshot.backends.get(key));
-                first.map_or("-", |backend| &backend.upstream_name)
-            }
-            (None, Some(Destination::DefaultBackend(_))) => DEFAULT_UPSTREAM_NAME,
-            (None, _) => "-",
+            (Some(backend), _) => text(&backend.upstream_name),
+            (None, Some(Destination::Backends { split, .. })) => split
+                .backends()
+                .next()
+                .map_or(text("-"), |key| shown(key.upstream_name())),
+            (None, Some(Destination::DefaultBackend(_))) => text(DEFAULT_UPSTREAM_NAME),
+            (None, _) => text("-"),
         }
     }
 

@@ -8,6 +8,7 @@ use super::global::Global;
 use super::hosts::table::HostTable;
 use super::listener::{Listener, ListenerId};
 use super::streams::{Port, StreamService};
+use crate::base::attached::Attached;
 use crate::base::sharded::Sharded;
 
 /// Everything that the proxy serves at one moment.
@@ -16,9 +17,22 @@ pub struct Snapshot {
     pub global: Arc<Global>,
     pub listeners: BTreeMap<ListenerId, Listener>,
     pub backends: Sharded<Arc<Backend>, BackendKey>,
+    pub stub: Attached,
 }
 
 impl Snapshot {
+    /// This snapshot's global settings alone, for a request that waits and must not keep the rest alive.
+    pub fn stub(self: &Arc<Self>) -> &Arc<Self> {
+        static EMPTY: LazyLock<Snapshot> = LazyLock::new(Snapshot::default);
+        let make = || {
+            Arc::new(Self {
+                global: self.global.clone(),
+                ..EMPTY.clone()
+            })
+        };
+        self.stub.get_or_init(make).unwrap_or(self)
+    }
+
     /// The hosts of a listener. One that is gone has none, so its open connections get 404.
     pub fn hosts(&self, listener: ListenerId) -> &HostTable {
         static NONE: LazyLock<HostTable> = LazyLock::new(HostTable::default);

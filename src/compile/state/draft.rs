@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::base::attached::Attached;
 use crate::base::sharded::Sharded;
 use crate::model::backend::{Backend, BackendKey};
 use crate::model::global::Global;
@@ -41,6 +42,7 @@ impl Draft {
             global: self.global.clone(),
             listeners,
             backends: self.backends.clone(),
+            stub: Attached::default(),
         }
     }
 }

@@ -9,6 +9,7 @@ use super::notes::Notes;
 use super::passthrough::Candidate;
 use super::paths::PathClaim;
 use super::{canaries, locations, paths};
+use crate::base::attached::Attached;
 use crate::config::controller::ControllerConfig;
 use crate::ingress::parsed::ParsedIngress;
 use crate::ingress::redirects;
@@ -97,6 +98,7 @@ pub fn build(name: &str, ingresses: &[Arc<ParsedIngress>], owners: &Owners, cont
         base,
         router: Router::new(locations),
         named,
+        stub: Attached::default(),
     };
     Built {
         host,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::aliases::Alias;
 use super::router::Router;
+use crate::base::attached::Attached;
 use crate::base::key::Key;
 use crate::model::route::Route;
 use crate::model::tls::TlsPolicy;
@@ -25,6 +26,7 @@ pub struct Host {
     pub router: Router,
     /// The named locations. Each name includes its `@`.
     pub named: Vec<(String, Arc<Route>)>,
+    pub stub: Attached,
 }
 
 /// The certificate of a host that has TLS.
@@ -36,6 +38,20 @@ pub enum HostCertificate {
 }
 
 impl Host {
+    /// This host without its locations, aliases and certificate, for a request that waits and must not keep them alive.
+    pub fn stub(self: &Arc<Self>) -> &Arc<Self> {
+        let make = || {
+            Arc::new(Self {
+                name: self.name.clone(),
+                tls: self.tls.clone(),
+                base: self.base.clone(),
+                named: self.named.clone(),
+                ..Self::default()
+            })
+        };
+        self.stub.get_or_init(make).unwrap_or(self)
+    }
+
     /// The namespace that gives the certificate, if the host has one.
     pub fn certificate_giver(&self) -> Option<&str> {
         self.certificate.as_ref().map(|_| &*self.certificate_namespace)

@@ -190,6 +190,10 @@ impl Effects for DryRun {
         &mut self.exchange
     }
 
+    fn snapshot(&self) -> Arc<Snapshot> {
+        self.exchange.snapshot.clone()
+    }
+
     /// Draws the highest number, which gives a canary the request only if it takes them all.
     fn draw(total: u64) -> u64 {
         total.saturating_sub(1)

@@ -1,0 +1,94 @@
+//! What a request keeps of the configuration while it waits.
+//!
+//! A request can last for days, and every change makes a new snapshot. So before it waits it lets go of its snapshot and
+//! its host, and keeps their stubs, its route and its backend. If it has to be routed again, as for an error page, it
+//! goes on in the snapshot that is current then.
+
+use std::sync::Arc;
+
+use super::exchange::Exchange;
+use super::local_reply::LocalReply;
+use crate::model::backend::{Backend, BackendKey};
+use crate::model::hosts::table::CATCH_ALL;
+use crate::model::reason::Reason;
+use crate::model::route::access::AuthTarget;
+use crate::model::route::proxying::Destination;
+use crate::model::snapshot::Snapshot;
+
+impl Exchange {
+    /// Lets go of all hosts, locations and backends but the request's own.
+    pub(super) fn release_snapshot(&mut self) {
+        // `explain` never waits, and reads the snapshot afterwards.
+        if self.trail.is_some() {
+            return;
+        }
+        if !self.has_snapshot_stub {
+            self.snapshot = self.snapshot.stub().clone();
+            self.has_snapshot_stub = true;
+        }
+        if !self.has_host_stub && !self.keeps_host {
+            self.host = self.host.stub().clone();
+            self.has_host_stub = true;
+        }
+    }
+
+    /// Keeps the host for now, if the route's auth subrequest is for one of its paths.
+    pub(super) fn keep_host_for_auth(&mut self) {
+        let auth = self.route.access.external.as_ref();
+        self.keeps_host = auth.is_some_and(|auth| matches!(auth.target, AuthTarget::Path(_)));
+    }
+
+    /// Lets go of the snapshot and of a host that was kept.
+    pub(super) fn release_all(&mut self) {
+        self.keeps_host = false;
+        self.release_snapshot();
+    }
+
+    /// Lets go of the snapshot, for a request that has yet to choose its backend. It keeps those of its route, which a
+    /// later snapshot may lack.
+    pub(super) fn release_snapshot_early(&mut self) {
+        if let Some(proxying) = &self.route.proxying
+            && let Destination::Backends { split, .. } = &proxying.destination
+        {
+            self.kept_backends = split.backends().filter_map(|key| self.backend(key)).cloned().collect();
+        }
+        self.release_snapshot();
+    }
+
+    /// Takes up the current snapshot, if the request has let go of its own.
+    pub fn resume(&mut self, current: Arc<Snapshot>) {
+        if self.has_snapshot_stub {
+            self.snapshot = current;
+            self.has_snapshot_stub = false;
+        }
+    }
+
+    pub(super) fn backend(&self, key: &BackendKey) -> Option<&Arc<Backend>> {
+        let kept = || self.kept_backends.iter().find(|backend| backend.key == *key);
+        self.snapshot.backends.get(key).or_else(kept)
+    }
+
+    /// Takes up the present version of the request's host, to choose a route again. A host that has gone to another
+    /// namespace has none for it.
+    pub(super) fn resume_host(&mut self) -> Result<(), LocalReply> {
+        if !self.has_host_stub {
+            return Ok(());
+        }
+        let (table, name) = (self.hosts(), &*self.host.name);
+        let host = if name == CATCH_ALL {
+            Some(&table.catch_all)
+        } else {
+            table.hosts.get(name)
+        };
+        let is_admitted = self
+            .owner()
+            .is_none_or(|owner| table.owners.admits(name, &owner.key.namespace));
+        self.host = host.filter(|_| is_admitted).ok_or(Reason::NoRoute)?.clone();
+        self.has_host_stub = false;
+        // The host may want another certificate by now. For an error page, the guards see to that.
+        if self.error_status.is_none() {
+            self.check_client_certificate()?;
+        }
+        Ok(())
+    }
+}
