@@ -37,6 +37,7 @@ use crate::model::route::access::{ExternalAuth, Limits, Password};
 use crate::model::route::firewall::Firewall;
 use crate::model::route::proxying::Proxying;
 use crate::model::route::request_headers::RequestHeaders;
+use crate::model::snapshot::Snapshot;
 use crate::passwords::Hash;
 
 /// nginx's code for closing the connection without an answer.
@@ -151,6 +152,10 @@ impl Effects for RequestContext {
 
     fn exchange(&mut self) -> &mut Exchange {
         &mut self.active.exchange
+    }
+
+    fn snapshot(&self) -> Arc<Snapshot> {
+        self.active.downstream.worker.shared.snapshot.load_full()
     }
 
     fn draw(total: u64) -> u64 {

@@ -138,6 +138,7 @@ pub(super) fn mirror(context: &RequestContext, route: &Route) {
         let (worker, header_case) = (worker.clone(), context.header_case.clone());
         let of_task = claim.clone();
         let task = tokio::task::spawn_local(async move {
+            copy.resume(worker.shared.snapshot.load_full());
             if let Ok((_, download)) = call(&worker, &of_task, &mut copy, &body, &header_case).await {
                 discard(download).await;
             }

@@ -146,7 +146,7 @@ impl UpstreamRequest<'_> {
         };
         // The request may have waited long for its body or an earlier try, and the pods may be others by now.
         let current = self.worker.shared.snapshot.load();
-        if !Arc::ptr_eq(&current, &exchange.snapshot)
+        if !Arc::ptr_eq(current.stub(), &exchange.snapshot)
             && resolved.is_empty()
             && let Some(newer) = current.backends.get(&backend.key)
             && !newer.endpoints.is_empty()
