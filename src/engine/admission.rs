@@ -15,6 +15,9 @@ use crate::model::reason::Reason;
 use crate::model::route::proxying::Destination;
 use crate::script::variable::Variable;
 
+/// hyper refuses an HTTP/1 request with more header lines before it gets here, but does not count those of HTTP/2.
+const MAX_HEADER_LINES: usize = 256;
+
 impl Exchange {
     /// Refuses what nginx refuses while reading a request, and finds the host. `authority` is that of an absolute
     /// target or of HTTP/2.
@@ -84,6 +87,9 @@ impl Exchange {
     }
 
     fn check_head(&mut self, downstream: &Downstream) -> Result<(), LocalReply> {
+        if self.version == Version::HTTP_2 && self.headers.len() > MAX_HEADER_LINES {
+            return Err(LocalReply::page(Reason::HeadersTooLarge, 431));
+        }
         let limits = self.route.header_limits.unwrap_or(downstream.header_limits);
         let mut size = self.method.as_str().len() + self.target.as_str().len() + "  HTTP/1.1\r\n".len();
         if size > limits.line {

@@ -251,6 +251,30 @@ impl Exchange {
             .set(self.variable_failed.get() || subrequest.variable_failed.get());
     }
 
+    /// An estimate of the bytes that its target, headers, variables and captures hold.
+    pub fn heap_size(&self) -> usize {
+        /// What a place in a `HeaderMap` takes, beside the name and the value.
+        const HEADER_OVERHEAD: usize = 112;
+        let line = |name: &HeaderName, value: &HeaderValue| HEADER_OVERHEAD + name.as_str().len() + value.len();
+        let kept = self
+            .upstream_headers
+            .iter()
+            .chain(&self.sent_headers)
+            .flat_map(|headers| headers.iter());
+        let headers = self.headers.iter().chain(kept).map(|(name, value)| line(name, value));
+        let extra = self.extra_headers.iter().map(|(name, value)| line(name, value));
+        let variables = self.assigned.iter().map(|each| size_of_val(each) + each.1.capacity());
+        let captures = self.captures.iter().map(|each| size_of_val(each) + each.len());
+        let rewritten = self.path.iter().chain(&self.query).map(Vec::capacity);
+        let lists: usize = headers
+            .chain(extra)
+            .chain(variables)
+            .chain(captures)
+            .chain(rewritten)
+            .sum();
+        self.target.as_str().len() + self.hostname.len() + lists
+    }
+
     /// The hosts of the listener that the request came in on.
     pub fn hosts(&self) -> &HostTable {
         self.snapshot.hosts(self.connection.listener)
