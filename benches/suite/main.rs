@@ -38,6 +38,8 @@ enum Part {
     Idle,
     /// Start, memory and the cost of a change, with many Ingresses in a real API server.
     Scale,
+    /// The cost of a change when they all share one host.
+    Crowded,
     /// `tidegate check` on many Ingresses.
     Check,
 }
@@ -50,7 +52,7 @@ struct Flags {
     /// How many times each measurement is repeated.
     #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
-    /// For `scale`, which also measures a tenth as many.
+    /// For `crowded`, and for `scale`, which also measures a tenth as many.
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u16).range(10..))]
     ingresses: u16,
     /// `cargo bench` passes it.
@@ -82,6 +84,7 @@ fn main() -> ExitCode {
             Part::Latency => latency::run(&stage, rounds).print(),
             Part::Idle => idle::run(&stage).print(),
             Part::Scale => scale::run(flags.ingresses.into(), rounds).print(),
+            Part::Crowded => scale::crowded(flags.ingresses.into(), rounds).print(),
             Part::Check => Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/check"))
                 .arg(&binary)
                 .status()

@@ -1,4 +1,5 @@
-//! Many Ingresses in a real API server. Each has its own host and Service, and one in ten has a certificate.
+//! Many Ingresses in a real API server. Each has its own host and Service, and one in ten has a certificate; or all
+//! share one host.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::ops::Range;
@@ -78,6 +79,46 @@ pub fn run(count: usize, rounds: usize) -> Table {
     row(&name, None, unrelated.memory - large.memory, Some(5.0));
     row("With a certificate each: start, s", None, certified.start, Some(15.0));
     row("With a certificate each: memory, MiB", None, certified.memory, None);
+    table
+}
+
+/// The cost of a change on a host that all Ingresses share, each with a path of its own.
+pub fn crowded(count: usize, rounds: usize) -> Table {
+    let cluster = Cluster::start();
+    let on_the_host = |name: &str| {
+        let paths = [(&*format!("/{name}"), "Prefix", "s0")];
+        Ingress::new(name).host("i0.example.com").paths(&paths)
+    };
+    cluster.create_all(service("s0"));
+    // `Replica::start` asks for this path.
+    cluster.apply(on_the_host("small"));
+    fill(&cluster, 1..count, |n| vec![on_the_host(&format!("i{n}")).into()]);
+    let replica = Replica::start(&cluster);
+    let mut table = Table::new(
+        &format!("One more Ingress on a host with {count}"),
+        &["Host", "Served after, ms", "Target"],
+    );
+    let mut measure = |kind: &str, stem: &str| {
+        replica.wait_until_at_rest();
+        let add = |n| {
+            let name = format!("{stem}-{n}-new");
+            cluster.apply(on_the_host(&name));
+            let stored = Instant::now();
+            wait_until_found(&format!("http://i0.example.com/{name}/small"));
+            let delay = stored.elapsed();
+            sleep(BETWEEN_CHANGES);
+            delay.as_secs_f64() * 1e3
+        };
+        let delay = median((0..rounds).map(add).collect());
+        let target = table.at_most(20.0, delay);
+        table.row([kind.into(), format!("{delay:.1}"), target]);
+    };
+    measure("Prefixes", "plain");
+    // Snippets are off, so this is refused, and a snippet is a guard.
+    cluster.apply(on_the_host("refused").annotation("configuration-snippet", "deny all;"));
+    measure("With a fence", "fenced");
+    cluster.apply(on_the_host("regex").annotation("use-regex", "true"));
+    measure("With a regex too, of which all others are warned", "warned");
     table
 }
 
@@ -162,6 +203,17 @@ impl<'a> Replica<'a> {
         }
     }
 
+    /// The leader writes status and Events for a while after many Ingresses have changed.
+    fn wait_until_at_rest(&self) {
+        loop {
+            let before = self.cluster.writes();
+            sleep(SETTLING);
+            if self.cluster.writes() - before < 100 {
+                return;
+            }
+        }
+    }
+
     fn idle_writes(&self) -> u64 {
         sleep(SETTLING);
         let before = self.cluster.writes();
@@ -179,10 +231,14 @@ impl Drop for Replica<'_> {
 }
 
 fn wait_until_served(name: &str) {
-    let request = Request::new((ADDRESS, 80).into(), &format!("http://{name}.example.com/small"));
+    wait_until_found(&format!("http://{name}.example.com/small"));
+}
+
+fn wait_until_found(url: &str) {
+    let request = Request::new((ADDRESS, 80).into(), url);
     let began = Instant::now();
     while request.status() != 200 {
-        assert!(began.elapsed() < 5 * PATIENCE, "{name} is not served");
+        assert!(began.elapsed() < 5 * PATIENCE, "{url} is not served");
         sleep((began.elapsed() / 50).max(Duration::from_millis(1)));
     }
 }

@@ -4,11 +4,15 @@ mod backends;
 mod changes;
 mod clients;
 mod cluster;
+mod crowded_hosts;
 mod drill;
 mod framing;
+mod header_lines;
 mod http2;
+mod long_requests;
 // A release binary has no tripwires.
 #[cfg(debug_assertions)]
 mod panics;
+mod regexes;
 mod resources;
 mod shutdown;

@@ -1,4 +1,5 @@
 mod backends;
+mod budgets;
 mod edits;
 mod fences;
 mod order;

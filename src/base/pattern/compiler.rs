@@ -134,7 +134,7 @@ impl Compiler<'_> {
 
     /// Compiles parts that follow each other. Neighbouring literals become one instruction.
     fn sequence(&mut self, parts: &[Expr]) -> Compiled {
-        let case_of = |part| shape::literal(part).map(|(_, ignore_case)| ignore_case);
+        let case_of = |part: &Expr| shape::literal(part).map(|(_, ignore_case)| ignore_case);
         for chunk in parts.chunk_by(|a, b| case_of(a).is_some() && case_of(a) == case_of(b)) {
             let Some(ignore_case) = case_of(&chunk[0]) else {
                 self.expr(&chunk[0])?;
@@ -154,7 +154,7 @@ impl Compiler<'_> {
     /// Compiles branches that are tried in order. Those that start with fixed text are found by their first byte, so
     /// that a long list of words costs little more than a short one.
     fn alternation(&mut self, branches: &[&[Expr]], depth: usize) -> Compiled {
-        let case_of = |branch| shape::first_byte(branch).map(|(_, ignore_case)| ignore_case);
+        let case_of = |branch: &[Expr]| shape::first_byte(branch).map(|(_, ignore_case)| ignore_case);
         let mut choices = Vec::new();
         for chunk in branches.chunk_by(|a, b| case_of(a).is_some() && case_of(a) == case_of(b)) {
             if chunk.len() >= MIN_SWITCH_BRANCHES && depth < MAX_SWITCH_DEPTH {

@@ -158,7 +158,8 @@ fn compare(source: &str, generator: &mut Generator) -> Result<usize, String> {
         .filter_map(|(number, name)| Some((number, name.as_deref()?)));
     assert!(pattern.names().eq(names), "{pattern:?}");
     let mut matches = 0;
-    for text in (0..24).map(|_| generator.text()) {
+    for _ in 0..24 {
+        let text = generator.text();
         let expected = groups_by_pcre(&pcre, &text);
         let budget = MatchBudget::default();
         let found = (

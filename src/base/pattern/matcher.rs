@@ -129,6 +129,13 @@ impl Matcher<'_> {
             if self.match_from(start)? {
                 return Ok(true);
             }
+            // A pattern that starts like `.*` has just tried all that it could from anywhere within that run.
+            if let Some(&Instruction::Run {
+                set, max: UNBOUNDED, ..
+            }) = self.program.instructions.first()
+            {
+                start += self.scan(&self.program.sets[set as usize], start, self.text.len());
+            }
             start += 1;
         }
         Ok(false)

@@ -6,7 +6,7 @@ static NUMBER: Token = token!(r"[1-9]\d*");
 static REFERENCE: Token = token!(r"[gk]\{([-+]?\w+)\}|g([-+]?\d+)");
 static CODE: Token = token!(r"([0-7]{1,3})|o\{([0-7]+)\}|x\{([[:xdigit:]]+)\}|x([[:xdigit:]]{0,2})");
 static CONTROL: Token = token!(r"c([ -~])");
-static SHORTHAND: Token = token!(r"[dDsSwW]|[pP](?:\{[ -|]*\}|\w)");
+static SHORTHAND: Token = token!(r"[dDsSwW]|[pP](?:\{[ -z|]*\}|\w)");
 
 /// What an escape or a member of a class stands for, in the parser's spelling.
 pub(super) enum Bytes {

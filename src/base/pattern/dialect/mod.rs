@@ -107,6 +107,12 @@ impl<'a> Translator<'a> {
 
     fn open_group(&mut self) {
         let outside = self.flags;
+        // A comment that has an end was skipped. Looking for that end again from each later `(?#` would be quadratic.
+        if self.eat("(?#") {
+            self.out.push_str("(?#");
+            self.rest = &[];
+            return;
+        }
         if let Some(call) = self.take(&CALL) {
             let group = [part(&call, 1), part(&call, 2)]
                 .into_iter()

@@ -1,0 +1,51 @@
+//! Changes on a host that many Ingresses share.
+
+use serde_json::json;
+
+use super::drill::Drill;
+use crate::support::*;
+
+fn on_app(name: &str, path: &str) -> Ingress {
+    Ingress::new(name)
+        .host("app.example.com")
+        .paths(&[(path, "Prefix", "web")])
+}
+
+#[test]
+fn every_route_of_a_crowded_host_follows_what_the_host_passes_down() {
+    let pod = Backend::named("web");
+    let spec = |global: &str| json!({"allowSnippetAnnotations": true, "serverSnippet": global});
+    let crowd = (0..200).map(|n| on_app(&format!("i{n}"), &format!("/s{n}")));
+    let mut drill = Drill::start(crowd.fold(Site::serving(&[&pod]).spec(spec("")), SiteBuilder::with));
+    let url = format!("{APP}s100");
+    for (snippet, status) in [("deny all;", 403), ("allow all;", 200), ("deny all;", 403)] {
+        drill.apply(on_app("edited", "/edited").annotation("server-snippet", snippet));
+        assert_eq!(drill.status(&url), status, "{snippet}");
+    }
+    drill.delete("Ingress", "edited");
+    assert_eq!(drill.status(&url), 200);
+    drill.configure(spec("deny all;"));
+    assert_eq!(drill.status(&url), 403);
+    drill.finish();
+}
+
+#[test]
+fn a_refused_ingress_with_many_paths_fences_only_those() {
+    let pod = Backend::named("web");
+    let mut drill = Drill::start(Site::serving(&[&pod]));
+    let paths: Vec<_> = (0..500).map(|n| format!("/refused/{n}")).collect();
+    let rules: Vec<_> = paths.iter().map(|path| (path.as_str(), "Prefix", "web")).collect();
+    // Snippets are off, and a snippet is a guard.
+    drill.apply(
+        on_app("bad", "/")
+            .paths(&rules)
+            .annotation("configuration-snippet", "deny all;"),
+    );
+    let statuses = |drill: &Drill| {
+        ["refused/499/a", "REFUSED/0", "refused/500", ""].map(|path| drill.status(&format!("{APP}{path}")))
+    };
+    assert_eq!(statuses(&drill), [503, 200, 200, 200]);
+    drill.annotate(&[("use-regex", "true")]);
+    assert_eq!(statuses(&drill), [503, 503, 200, 200]);
+    drill.finish();
+}
