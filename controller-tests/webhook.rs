@@ -74,6 +74,9 @@ fn admission_uses_the_compiler() {
         a_host_of_another_namespace_is_denied_with_the_rule_to_add(&install);
         what_is_not_ours_passes(&install);
         bad_requests_are_refused("127.0.0.1:8441".parse().unwrap());
+        a_crowd_keeps_no_review_out(&install, &a);
+        #[cfg(feature = "waf")]
+        a_slow_trial_holds_up_no_other_review(&install);
         replicas_share_a_certificate_and_repair_it(&install, &a, &b);
         drop((a, b));
         a_certificate_can_come_from_files(&install);
@@ -202,6 +205,57 @@ fn bad_requests_are_refused(address: SocketAddr) {
     assert_eq!(request().post("{}").status(), 400);
     assert_eq!(request().post("[".repeat(100_000)).status(), 400);
     assert_eq!(request().post(vec![b' '; (4 << 20) + 1]).status(), 413);
+}
+
+fn a_crowd_keeps_no_review_out(install: &Install, replica: &Proxy) {
+    let before = replica.open_files().len();
+    let request = Request::new("127.0.0.1:8441".parse().unwrap(), "https://localhost/");
+    // Past the handshake, a connection may stay idle for longer than this test waits.
+    let _crowd: Vec<_> = (0..300).map(|_| request.connect().unwrap()).collect();
+    assert!(!kubectl_apply(install, faulty("crowded")).0);
+    assert!(replica.open_files().len() < before + 140);
+}
+
+#[cfg(feature = "waf")]
+fn a_slow_trial_holds_up_no_other_review(install: &Install) {
+    let guarded = |name: &str, rules: &str| {
+        let ingress = Ingress::new(name).annotation("enable-modsecurity", "true");
+        ingress.annotation("modsecurity-snippet", rules)
+    };
+    let review = |ingress: Ingress| {
+        let object = Value::from(ingress);
+        let (name, namespace) = (&object["metadata"]["name"], &object["metadata"]["namespace"]);
+        let kind = json!({"group": "networking.k8s.io", "version": "v1", "kind": "Ingress"});
+        let resource = json!({"group": "networking.k8s.io", "version": "v1", "resource": "ingresses"});
+        let asked = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+            "uid": "1", "kind": kind, "resource": resource, "name": name, "namespace": namespace,
+            "operation": "CREATE", "userInfo": {}, "object": object}});
+        let request = Request::new("127.0.0.1:8441".parse().unwrap(), "https://localhost/");
+        request.post(asked.to_string()).send().text()
+    };
+    install.configure("default", json!({"allowSnippetAnnotations": true}));
+    wait_until("snippets are allowed", || {
+        review(faulty("allowed")).contains(r#""allowed":true"#)
+    });
+    let rule = |id| format!("SecRule ARGS \"@rx ^(?:.|.|.)*[xy]$\" \"id:{id},phase:1\"\n");
+    let slow: String = (1..1000).map(rule).collect();
+    std::thread::scope(|scope| {
+        let hogs: Vec<_> = (0..20)
+            .map(|at| guarded("hog/hog", &format!("SecMarker m{at}\n{slow}")))
+            .map(|ingress| scope.spawn(|| review(ingress)))
+            .collect();
+        wait_until("rules that do not load are denied", || {
+            review(guarded("broken", "SecAction \"id:1,explode\"")).contains(r#""allowed":false"#)
+        });
+        for hog in hogs {
+            let answer = hog.join().unwrap();
+            assert!(answer.contains("could not be tried in time"), "{answer}");
+        }
+    });
+    install.configure("default", json!({}));
+    wait_until("snippets are denied", || {
+        review(faulty("denied")).contains(r#""allowed":false"#)
+    });
 }
 
 fn replicas_share_a_certificate_and_repair_it(install: &Install, a: &Proxy, b: &Proxy) {

@@ -40,7 +40,7 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
     ),
     (
         "compile",
-        &["config", "engine", "ingress", "model", "references", "settings"],
+        &["config", "engine", "ingress", "model", "references", "settings", "waf"],
     ),
     ("sources", &["compile", "geoip", "pki", "references"]),
     ("operator", &["compile", "references", "settings", "sources"]),

@@ -227,8 +227,10 @@ impl Site {
                 .text()
                 .contains(&outdated)
         };
+        // ModSecurity's rules are loaded beside the compiler, and come with a later publication.
+        let is_on_trial = || cfg!(feature = "waf") && self.proxy.metric("tidegate_ingresses_on_trial", &[]) > 0.0;
         wait_until("the change is published", || {
-            self.proxy.publications() > before && !is_outdated()
+            self.proxy.publications() > before && !is_outdated() && !is_on_trial()
         });
     }
 }

@@ -1,11 +1,12 @@
 //! Changes, outages and bad company, while other requests flow.
 
+mod admin_port;
 mod backends;
 mod changes;
 mod clients;
 mod cluster;
 mod crowded_hosts;
-mod drill;
+pub mod drill;
 mod framing;
 mod header_lines;
 mod http2;
@@ -15,4 +16,5 @@ mod long_requests;
 mod panics;
 mod regexes;
 mod resources;
+mod series;
 mod shutdown;

@@ -273,15 +273,28 @@ fn one_ingress_cannot_take_all_the_room_for_bodies() {
     });
     let mut site = start(&pod).with(other).start();
     site.annotate(&annotations);
-    let upload = |url: &str| site.request(url).post(vec![b'a'; 45 << 20]).status();
+    let upload = |url: &str| site.request(url).post(vec![b'a'; 7 << 20]).status();
     thread::scope(|scope| {
         let shut = gate.write();
-        let first = [(); 2].map(|()| scope.spawn(|| upload(&format!("{APP}held"))));
-        wait_until("two are at the backend", || pod.requests() == 2);
-        assert_eq!([upload(APP), upload(OTHER)], [503, 200]);
+        let mut held = Vec::new();
+        let refused = loop {
+            let next = scope.spawn(|| upload(&format!("{APP}held")));
+            wait_until("it is held or refused", || {
+                pod.requests() > held.len() || next.is_finished()
+            });
+            if next.is_finished() || held.len() == 50 {
+                break next;
+            }
+            held.push(next);
+        };
+        let of_other = upload(OTHER);
         drop(shut);
-        assert_eq!(first.map(|each| each.join().unwrap()), [200; 2]);
+        assert_eq!([refused.join().unwrap(), of_other], [503, 200]);
+        assert!(held.len() >= 8, "only {} fit", held.len());
+        assert!(held.into_iter().all(|each| each.join().unwrap() == 200));
     });
+    site.wait_for_log(&["cannot inspect", "share of memory"]);
+    wait_until("the room is given back", || upload(APP) == 200);
 }
 
 #[test]

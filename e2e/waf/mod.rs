@@ -5,6 +5,10 @@ mod absent;
 #[cfg(feature = "waf")]
 mod inspection;
 #[cfg(feature = "waf")]
+mod memory;
+#[cfg(feature = "waf")]
+mod neighbours;
+#[cfg(feature = "waf")]
 mod rules;
 
 use serde_json::json;
@@ -36,6 +40,20 @@ fn block_with(site: &mut Site, rules: &str) {
 #[cfg(feature = "waf")]
 fn blocking(rules: &str) -> String {
     format!("Include /etc/nginx/modsecurity/modsecurity.conf\nSecRuleEngine On\n{rules}")
+}
+
+/// An Ingress that blocks with these rules alone.
+#[cfg(feature = "waf")]
+fn guarded(name: &str, rules: &str) -> Ingress {
+    let snippet = format!("SecRuleEngine On\n{rules}");
+    Ingress::new(name)
+        .annotation(ON.0, ON.1)
+        .annotation("modsecurity-snippet", &snippet)
+}
+
+#[cfg(feature = "waf")]
+fn deny_word(word: &str) -> String {
+    format!("SecRule ARGS \"@streq {word}\" \"id:1,phase:1,deny,status:418\"")
 }
 
 #[test]

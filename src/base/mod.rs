@@ -2,6 +2,7 @@
 
 pub mod attached;
 pub mod budget;
+pub mod connection_cap;
 pub mod diagnostic;
 pub mod headers;
 pub mod index;

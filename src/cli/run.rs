@@ -186,6 +186,7 @@ impl Replica<'_> {
             }
         };
         let databases = geoip::watch(options.environment.geoip.clone())?;
+        options.environment.waf.work_in_background()?;
         let compiler = Arc::new(RwLock::new(Compiler::new(options)));
         let (changes, changed) = unbounded_channel();
         let pump = Pump::new(feed, changes, self.flags.verbosity, Box::new(self.publisher()));

@@ -49,6 +49,7 @@ impl Compiler {
             Event::NamespaceSelected(name, is_selected) => self.select_namespace(name, is_selected),
             Event::Record(name, map) => self.set_record(name, map.as_deref()),
             Event::DatabasesChanged => self.touch_own_config_report(),
+            Event::TrialEnded => self.touch_ended_trials(),
             Event::Clock(now) => self.set_clock(now),
             Event::Unreadable(reference, error) => {
                 if self.reference_cache.fail(&reference, error) {
@@ -172,11 +173,11 @@ impl Compiler {
         self.reference_cache.first_awaited().is_some()
     }
 
-    /// Hands out what has changed since the last publication. The first snapshot waits for every reference, so that a
-    /// new replica never serves less than an old one.
+    /// Hands out what has changed since the last publication. The first snapshot waits for every reference and for
+    /// ModSecurity's rules, so that a new replica never serves less than an old one.
     pub fn publish(&mut self) -> Publication {
-        let is_complete = !self.waiting() && self.dirty.objects.is_empty();
-        if !self.published && (self.controller.is_none() || !is_complete) {
+        let is_complete = || !self.waiting() && self.dirty.objects.is_empty() && self.first_awaited_trial().is_none();
+        if !self.published && (self.controller.is_none() || !is_complete()) {
             let mut publication = Publication::default();
             if self.controller.is_none() {
                 // A `ProxyConfig` that is not accepted is reported even though nothing is served.
@@ -213,6 +214,9 @@ impl Compiler {
             && let Some(reason) = self.missing_settings()
         {
             return Err(reason);
+        }
+        if let Some(key) = self.first_awaited_trial() {
+            return Err(format!("the ModSecurity rules of Ingress {key} are being loaded"));
         }
         match self.reference_cache.first_awaited() {
             Some(reference) => Err(format!("{reference} is being fetched")),

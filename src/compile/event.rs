@@ -21,6 +21,8 @@ pub enum Event {
     Unreadable(Reference, String),
     /// A GeoIP2 database has been read again, or could not be.
     DatabasesChanged,
+    /// Some ModSecurity rules have been loaded, or have failed to.
+    TrialEnded,
     /// The time, by which claims on hosts end.
     Clock(Timestamp),
 }

@@ -11,7 +11,7 @@ use super::state::ingresses::{IngressEntry, means_the_same};
 use super::state::members::Member;
 use super::state::records::RecordId;
 use super::versions::Version;
-use crate::base::diagnostic::{Code, Diagnostic, Severity};
+use crate::base::diagnostic::{Code, Diagnostic, Severity, Verdict};
 use crate::base::key::Key;
 use crate::base::object::ObjectRef;
 use crate::config::controller::ControllerConfig;
@@ -74,6 +74,7 @@ impl Compiler {
         self.set_live(key, None, None);
         self.note_version(key);
         self.set_references(key, Vec::new());
+        self.follow_trial(key, None);
         if let Some(entry) = self.ingresses.get_mut(key) {
             entry.unrefused = None;
             entry.interim = None;
@@ -157,6 +158,8 @@ impl Compiler {
             Some(before) if latest.is_refused() => self.fall_back(before, &object, latest, controller),
             _ => Version::latest(latest),
         };
+        self.follow_trial(key, Some(&version.parsed));
+        let Some(entry) = self.ingresses.get(key) else { return };
         let waits = self.must_wait(entry, &version);
         let Version {
             parsed,
@@ -192,14 +195,14 @@ impl Compiler {
         self.dirty.reports.insert(ObjectRef::ingress(key));
     }
 
-    /// Whether what is being served stays for now, since the next version lacks a Secret or a ConfigMap.
+    /// Whether what is being served stays for now, since the next version lacks a Secret, a ConfigMap or its rules.
     fn must_wait(&self, entry: &IngressEntry, next: &Version) -> bool {
         let parsed = &next.parsed;
         // A closed version needs nothing that is still to come, and must not leave an open one in its place.
         if parsed.is_refused() || next.is_closed_by_edit {
             return false;
         }
-        if parsed.waiting {
+        if parsed.waiting || (parsed.is_on_trial && parsed.verdict < Verdict::Closed && entry.live.is_some()) {
             return true;
         }
         let is_served = entry

@@ -1,5 +1,5 @@
-//! Turns object events into snapshots. It does no I/O but to load ModSecurity's rules. What it remembers beyond the
-//! objects is written to the cluster as records, so that every replica comes to the same result.
+//! Turns object events into snapshots. It does no I/O but to load the global ModSecurity rules. What it remembers
+//! beyond the objects is written to the cluster as records, so that every replica comes to the same result.
 //!
 //! It decides what has to be compiled again and in which order. What an object means is its front end's business.
 
@@ -21,6 +21,7 @@ mod sharing;
 mod state;
 #[cfg(test)]
 mod tests;
+mod trials;
 mod versions;
 
 pub use configs::ConfigReport;
@@ -29,6 +30,7 @@ pub use kinds::{Object, Scoped, Visitor, Watched, Watching, visit_kinds};
 pub use options::Options;
 pub use publication::{Change, Publication};
 pub use reports::IngressReport;
+pub use review::Review;
 pub use state::Compiler;
 pub use state::records::{RecordChange, RecordId, Registry};
 pub use state::reference_cache::FetchPlan;

@@ -1,5 +1,7 @@
 //! What the webhook says of an Ingress that is about to be stored.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::networking::v1::Ingress;
 
 use super::state::Compiler;
@@ -10,12 +12,16 @@ use crate::ingress::hosts::paths::has_same_path;
 use crate::ingress::parsed::ParsedIngress;
 use crate::ingress::rules::HostRule;
 use crate::references::{Lookup, Reference, Resolver};
+use crate::settings::table::extensions::MODSECURITY_SNIPPET;
+use crate::waf::Load;
 
 /// The webhook's answer. With any denial, the Ingress is not admitted.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Review {
     pub denials: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
+    /// ModSecurity rules that are still on trial. A later review has their verdict, if they are held until then.
+    pub on_trial: Option<Arc<Load>>,
 }
 
 /// A resolver that knows no object. Anyone who reaches the webhook can ask about any namespace, so no answer may depend
@@ -62,7 +68,19 @@ impl Compiler {
             }
         }
         denials.extend(self.taken_paths(&parsed, before.as_ref()));
-        Review { denials, warnings }
+        if parsed.is_on_trial && denials.is_empty() {
+            warnings.push(Diagnostic::warning(
+                Code::Incomplete,
+                parsed.field(&MODSECURITY_SNIPPET),
+                "ModSecurity's rules could not be tried in time, and will close the Ingress if they fail",
+                "look at its Events",
+            ));
+        }
+        Review {
+            denials,
+            warnings,
+            on_trial: parsed.firewall_rules.clone().filter(|_| parsed.is_on_trial),
+        }
     }
 
     /// A denial for each path that the edit adds and another Ingress has.

@@ -57,28 +57,25 @@ pub fn global(fields: &Values, environment: &Environment, findings: &mut Vec<Dia
     } else {
         &ENABLE_MODSECURITY
     };
-    let rules = match environment.waf.load(&program) {
-        Ok(rules) => Some(rules),
-        Err(cause) => {
-            findings.push(if waf::IS_BUILT_IN {
-                Diagnostic::new(
-                    Severity::Refuses,
-                    Code::InvalidValue,
-                    field(culprit),
-                    cause,
-                    "correct it",
-                )
-            } else {
-                Diagnostic::warning(
-                    Code::Unsupported,
-                    field(&ENABLE_MODSECURITY),
-                    cause + ", so its routes are closed",
-                    GET_A_BUILD,
-                )
-            });
-            None
-        }
-    };
+    let rules = environment.waf.load(&program);
+    if let Some(cause) = rules.failure() {
+        findings.push(if waf::IS_BUILT_IN {
+            Diagnostic::new(
+                Severity::Refuses,
+                Code::InvalidValue,
+                field(culprit),
+                cause,
+                "correct it",
+            )
+        } else {
+            Diagnostic::warning(
+                Code::Unsupported,
+                field(&ENABLE_MODSECURITY),
+                format!("{cause}, so its routes are closed"),
+                GET_A_BUILD,
+            )
+        });
+    }
     if let Some((cause, fix)) = snippet(fields).and_then(|text| for_another_version(text, environment)) {
         findings.push(Diagnostic::warning(Code::PartlyIgnored, field(culprit), cause, fix));
     }

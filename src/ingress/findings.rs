@@ -1,10 +1,13 @@
 //! What reading an Ingress finds besides its model.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
 use crate::base::pattern::{Fault, is_over_compile_budget};
+
 use crate::references::Reference;
+use crate::waf::Load;
 
 /// The diagnostics and references that are collected while an Ingress is read.
 #[derive(Default)]
@@ -20,6 +23,10 @@ pub struct Findings {
     pub is_over_budget: bool,
     /// The diagnostics again, since there can be one for each of thousands of paths.
     seen: HashSet<Diagnostic>,
+    /// ModSecurity's rules, loaded or not.
+    pub firewall_rules: Option<Arc<Load>>,
+    /// Those are still being tried or loaded.
+    pub is_on_trial: bool,
 }
 
 impl Findings {

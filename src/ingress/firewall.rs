@@ -11,7 +11,7 @@ use crate::settings::table::extensions::*;
 use crate::waf;
 use crate::waf::{Confined, Source};
 
-/// Loads the rules of the Ingress's routes. There is no firewall if ModSecurity is off, or if a fault closes the
+/// Asks for the rules of the Ingress's routes. There is no firewall if ModSecurity is off, or if a fault closes the
 /// Ingress.
 pub fn read(reader: &mut Reader<'_>) -> Option<Arc<Firewall>> {
     let settings = reader.settings;
@@ -36,20 +36,21 @@ pub fn read(reader: &mut Reader<'_>) -> Option<Arc<Firewall>> {
     if settings.value(&ENABLE_OWASP_CORE_RULES) && !program.global.contains(&Source::CoreRules) {
         program.own.push(Source::CoreRules);
     }
-    let rules = match reader.profile.environment.waf.load(&program) {
-        Ok(rules) => Some(rules),
-        Err(cause) => {
-            report_load_failure(reader, cause, own.is_some());
-            None
-        }
-    };
+    let rules = reader.profile.environment.waf.request(&program, &reader.key.namespace);
+    // The load may end at any moment, so this is asked before its failure is.
+    reader.findings.is_on_trial = rules.is_pending();
+    reader.findings.firewall_rules = Some(rules.clone());
     let transaction_id = reader.template(&MODSECURITY_TRANSACTION_ID);
+    if let Some(cause) = rules.failure() {
+        report_load_failure(reader, cause.into(), own.is_some());
+        return None;
+    }
     // An engine that is off would still hold whole bodies.
     if is_off {
         return None;
     }
     Some(Arc::new(Firewall {
-        rules: Some(rules?),
+        rules,
         transaction_id,
         queue: Default::default(),
     }))

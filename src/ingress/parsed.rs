@@ -36,6 +36,7 @@ use crate::settings::table::responses::DEFAULT_BACKEND;
 use crate::settings::table::routing::SERVER_ALIAS;
 use crate::settings::{Entry, Settings, Values};
 use crate::snippet::declare_groups;
+use crate::waf::Load;
 
 /// One version of an Ingress, read on its own. `hosts/` merges it with the others of each of its hosts.
 pub struct ParsedIngress {
@@ -55,6 +56,10 @@ pub struct ParsedIngress {
     pub waiting: bool,
     /// A reference could not be fetched, so an earlier version is better than this one.
     pub unreadable: bool,
+    /// Its ModSecurity rules. While they are held, the same text is not tried again, even if it failed.
+    pub firewall_rules: Option<Arc<Load>>,
+    /// Those were still being tried or loaded when it was read. Its routes answer 503 until they are loaded.
+    pub is_on_trial: bool,
     annotations: Values,
     /// Every known annotation that it has, valid or not.
     present: Vec<Fingerprint>,
@@ -134,6 +139,8 @@ fn read_within_budget(
         references,
         waiting,
         unreadable,
+        firewall_rules,
+        is_on_trial,
         ..
     } = reader.findings;
     if is_canary {
@@ -157,6 +164,8 @@ fn read_within_budget(
         references,
         waiting,
         unreadable,
+        firewall_rules,
+        is_on_trial,
         custom_backend: serving.custom_backend,
         parts: serving.parts,
     }

@@ -59,30 +59,43 @@ impl Pump {
             .spawn(move || {
                 panics::mark_control_plane();
                 runtime.block_on(async {
-                    self.start(&mut *compiler.write().await).await;
+                    let trials = compiler.read().await.trials();
+                    self.start(&mut *compiler.write().await, trials.clone()).await;
                     has_started.send_replace(true);
-                    self.run(&compiler, throttle, beside).await;
+                    self.run(&compiler, throttle, beside, trials).await;
                 });
             })?;
         Ok(progress)
     }
 
-    /// Makes the first publication, which waits until every reference is fetched or found unreadable.
-    async fn start(&mut self, compiler: &mut Compiler) {
+    /// Makes the first publication, which waits until every reference is fetched or found unreadable, and for
+    /// ModSecurity's rules.
+    async fn start(&mut self, compiler: &mut Compiler, mut trials: watch::Receiver<()>) {
         // That can take many seconds, so what has changed meanwhile goes into the publication too.
         loop {
-            let events = self.feed.take_all();
+            let mut events = self.feed.take_all();
+            events.push(Event::TrialEnded);
             self.compile(compiler, events);
-            if !compiler.waiting() || self.feed.answers.is_closed() {
+            if compiler.waiting() && !self.feed.answers.is_closed() {
+                self.resolve(compiler).await;
+            } else if compiler.first_awaited_trial().is_none() || trials.changed().await.is_err() {
                 break;
             }
-            self.resolve(compiler).await;
+        }
+        for key in compiler.on_trial() {
+            tracing::warn!(ingress = %key, "starting with this Ingress closed, since its namespace's ModSecurity rules are slow to load");
         }
         self.publish(compiler);
     }
 
     /// Publishes at most once per `throttle`, until the feed ends.
-    async fn run(&mut self, compiler: &SharedCompiler, throttle: Duration, mut beside: UnboundedReceiver<Event>) {
+    async fn run(
+        &mut self,
+        compiler: &SharedCompiler,
+        throttle: Duration,
+        mut beside: UnboundedReceiver<Event>,
+        mut trials: watch::Receiver<()>,
+    ) {
         let mut published = Instant::now();
         loop {
             let end_of_claim = compiler.read().await.next_end_of_claim();
@@ -90,6 +103,7 @@ impl Pump {
                 events = self.feed.next() => events,
                 () = sleep_until_time(end_of_claim) => Some(Vec::new()),
                 Some(event) = beside.recv() => Some(vec![event]),
+                Ok(()) = trials.changed() => Some(vec![Event::TrialEnded]),
             };
             let Some(mut events) = events else { return };
             sleep_until(published + throttle).await;
@@ -125,6 +139,7 @@ impl Pump {
 
     fn publish(&mut self, compiler: &mut Compiler) {
         let publication = compiler.publish();
+        crate::compile::metrics::record_new_trials(compiler);
         (self.serve)(&publication, compiler);
         crate::compile::metrics::record(compiler, &publication.changes);
         self.journal.published(&publication, compiler);

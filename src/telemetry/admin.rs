@@ -17,10 +17,12 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use percent_encoding::percent_decode_str;
+use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::{Telemetry, dump};
+use crate::base::connection_cap::{Activity, ConnectionCap};
 
 pub const DUMP_PATH: &str = "/dump";
 const HEAD_TIMEOUT: Duration = Duration::from_secs(90);
@@ -28,6 +30,8 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(90);
 const READER_TIMEOUT: Duration = Duration::from_secs(10);
 /// Scrapes and dumps beyond this many wait their turn. Health checks never do.
 const MAX_CONCURRENT_PAGES: usize = 4;
+/// The most that a connection buffers, which bounds a request's head.
+const MAX_BUFFER_SIZE: usize = 64 << 10;
 const CHUNK_SIZE: usize = 64 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -57,6 +61,7 @@ pub async fn serve(
         health_path,
         pages: Arc::new(Semaphore::new(MAX_CONCURRENT_PAGES)),
     });
+    let mut connections = ConnectionCap::default();
     let mut failing = false;
     loop {
         let (stream, peer) = match listener.accept().await {
@@ -71,23 +76,35 @@ pub async fn serve(
             }
         };
         failing = false;
+        connections
+            .spawn(|activity| admin.clone().serve_connection(stream, peer, activity))
+            .await;
+    }
+}
+
+impl Admin {
+    async fn serve_connection(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, activity: Activity) {
         // Without it, the last small chunk of a page only comes late.
         let _ = stream.set_nodelay(true);
-        let admin = admin.clone();
-        let service = hyper::service::service_fn(move |request| {
-            let admin = admin.clone();
-            async move { io::Result::Ok(admin.answer(request, peer).await) }
+        let service = hyper::service::service_fn(|request| async {
+            let busy = activity.begin();
+            let reply = self.answer(request, peer).await;
+            // The connection is busy for as long as the body lives.
+            let keep_busy = move |error: io::Error| {
+                let _busy = &busy;
+                error
+            };
+            io::Result::Ok(reply.map(|body| body.map_err(keep_busy)))
         });
         let mut server = http1::Builder::new();
         server
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIMEOUT)
+            .max_buf_size(MAX_BUFFER_SIZE)
             .half_close(true);
-        tokio::spawn(server.serve_connection(TokioIo::new(stream), service));
+        let _ = server.serve_connection(TokioIo::new(stream), service).await;
     }
-}
 
-impl Admin {
     async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> Reply {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             let mut reply = text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD\n");

@@ -62,7 +62,9 @@ static PATTERNS: LazyLock<Result<Patterns, regex::Error>> = LazyLock::new(|| {
         environment: Regex::new(r#"(?i)(^|[|,"!&\s])env"#)?,
         macros: Regex::new(r"%\{(?:((?-u:\w)+)(?:[.:][\w.-]+)?\})?")?,
         include: Regex::new(r#"(?i)include[ \t]+"?((?-u:[\w.:*/-])+)"#)?,
-        shared_state: Regex::new(r"(?i)initcol|set(sid|uid|rsc)|setvar:\W*(ip|global|session|user|resource)")?,
+        shared_state: Regex::new(
+            r"(?i)initcol|set(sid|uid|rsc)|(setvar|expirevar):\W*(ip|global|session|user|resource)",
+        )?,
         byte_range: Regex::new(r#"(?i)@validateByteRange((?:\\.|[^"\\])*)"#)?,
         unchecked_regex: Regex::new(r#"(?i)@rxGlobal(?:\\.|[^"\\])*%\{"#)?,
     })
@@ -114,6 +116,11 @@ pub fn confine(snippet: &str, namespace: &str) -> Result<Confined, String> {
         text.insert_str(0, &format!("SecWebAppId \"tenant-{}\"\n", hex::encode(namespace)));
     }
     Ok(Confined { text, left_out, is_off })
+}
+
+/// Whether confined rules remember anything between requests.
+pub fn keeps_state(confined: &str) -> bool {
+    confined.starts_with("SecWebAppId ")
 }
 
 impl Patterns {

@@ -1,28 +1,32 @@
-//! The threads that run the engine, and the bounds on what waits for them. What exceeds a bound is refused.
+//! One request and its response on their way through the engine, and the memory that this takes.
 
-use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::runtime::{Builder, Runtime};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 
-use super::engine::{RuleSet, Transaction};
-use super::loader::LOG_FILES;
+use super::collections::Store;
+use super::engine::Transaction;
+use super::growth::Growth;
+use super::lane::Lane;
+use super::load::{LOG_FILES, Load};
 use super::message::{Denial, Finding, Step};
+use crate::base::budget::{Account, Charge};
 
-/// The most requests that wait for a thread: in all, and of one Ingress.
-const MAX_QUEUE_LENGTH: usize = 4096;
-const MAX_QUEUE_LENGTH_PER_INGRESS: usize = 256;
-/// The most bytes of bodies that the engine holds: in all, of one Ingress, of one request, and of one response.
-const MAX_HELD: usize = 512 << 20;
-const MAX_HELD_PER_INGRESS: usize = 128 << 20;
-const MAX_REQUEST_SIZE: usize = 64 << 20;
-const MAX_RESPONSE_SIZE: usize = 4 << 20;
-/// The most matched rules that one report lists.
+/// The most bytes that the engine keeps of a request's body, and of a response's.
+const MAX_REQUEST_SIZE: u64 = 64 << 20;
+const MAX_RESPONSE_SIZE: u64 = 4 << 20;
+/// The most matched rules that one report lists, and the most bytes of each.
 const MAX_HITS: usize = 64;
-/// The stack of each thread. It is large, since the engine's parsers recurse.
-const STACK_SIZE: usize = 16 << 20;
+const MAX_HIT_LENGTH: usize = 4096;
+/// How many copies the engine makes of a body when it runs rules on it.
+const BODY_COPIES: u64 = 3;
+/// A request is let in only if there is room for this much. In return, no later step is refused for needing as little.
+const SMALL: u64 = 64 << 10;
+
+const FAILED: &str = "the engine failed";
+const NO_MEMORY: &str = "its Ingress has used up its share of memory";
+const ABANDONED: &str = "its client left while it waited";
 
 /// How the inspection of a request ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,25 +46,12 @@ pub struct Report {
     pub hits: Vec<String>,
 }
 
-/// The replica's threads that run the engine, with the bounds that all Ingresses share.
-pub struct Inspectors {
-    threads: usize,
-    on_thread_start: fn(),
-    /// The threads. They start with the first request, so that a replica without a firewall has none.
-    runtime: OnceLock<io::Result<Runtime>>,
-    /// Has a permit for each request that may wait.
-    waiting: Semaphore,
-    /// Has a permit for each byte of bodies that the engine may hold.
-    memory: Arc<Semaphore>,
-}
-
-/// The queue and bounds of one Ingress. Only the requests at its front wait for a thread, so a flood at one Ingress
-/// does not hold up another's requests.
-pub struct Queue {
-    waiting: Semaphore,
-    /// Has a permit for each request at the front.
-    running: Semaphore,
-    memory: Arc<Semaphore>,
+/// What a request is inspected with, and who pays for it.
+pub(super) struct Subject {
+    pub load: Arc<Load>,
+    pub lane: Arc<Lane>,
+    pub memory: Arc<Account>,
+    pub id: Option<String>,
 }
 
 /// The engine's reply to a batch of steps.
@@ -72,7 +63,7 @@ struct Answer {
 
 /// What an [`Inspection`] sends to the task that runs the engine for it.
 enum Message {
-    Steps(Vec<Step>, oneshot::Sender<Answer>),
+    Steps(Vec<Step>, Option<oneshot::Sender<Answer>>),
     Refused(&'static str),
 }
 
@@ -83,96 +74,21 @@ pub struct Inspection {
     pub wants_more: bool,
 }
 
-impl Drop for Inspectors {
-    fn drop(&mut self) {
-        if let Some(Ok(runtime)) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
-    }
-}
-
-impl Inspectors {
-    pub fn new(threads: usize, on_thread_start: fn()) -> Self {
-        Self {
-            threads,
-            on_thread_start,
-            runtime: OnceLock::new(),
-            waiting: Semaphore::new(MAX_QUEUE_LENGTH),
-            memory: Semaphore::new(MAX_HELD).into(),
-        }
-    }
-
-    /// Makes the queue for one Ingress.
-    pub fn queue(&self) -> Queue {
-        Queue {
-            waiting: Semaphore::new(MAX_QUEUE_LENGTH_PER_INGRESS),
-            running: Semaphore::new(self.threads * 2),
-            memory: Semaphore::new(MAX_HELD_PER_INGRESS).into(),
-        }
-    }
-
-    fn start_runtime(&self) -> io::Result<Runtime> {
-        Builder::new_multi_thread()
-            .worker_threads(self.threads)
-            .thread_name("waf")
-            .thread_stack_size(STACK_SIZE)
-            // Without this, a thread would take work from the workers only now and then.
-            .global_queue_interval(1)
-            .on_thread_start(self.on_thread_start)
-            .build()
-    }
-
-    /// Starts to inspect a request. `report` is called once, when the inspection ends.
-    pub fn begin(
-        &self,
-        queue: &Queue,
-        rules: Arc<RuleSet>,
-        id: Option<String>,
-        report: impl FnOnce(Report) + Send + 'static,
-    ) -> Inspection {
+impl Inspection {
+    /// Returns the handle, and the task that runs the engine for it.
+    pub(super) fn new(subject: Subject) -> (Self, impl Future<Output = Report> + Send) {
         let (messages, inbox) = mpsc::unbounded_channel();
-        match self.runtime.get_or_init(|| self.start_runtime()) {
-            Ok(runtime) => {
-                let reservations = [&queue.memory, &self.memory].map(|memory| Reservation {
-                    memory: memory.clone(),
-                    held: None,
-                });
-                runtime.spawn(async move { report(inspect(&rules, id, inbox, reservations).await) });
-            }
-            Err(_) => report(Report {
-                outcome: Outcome::Refused("its threads cannot be started"),
-                hits: Vec::new(),
-            }),
-        }
-        Inspection {
+        let handle = Self {
             messages,
             wants_more: true,
-        }
-    }
-
-    /// Waits in the queue and then shows `steps` to the engine, or refuses with 503 if the queue is full. It is for the
-    /// steps of a request, which has reached no backend yet and so can be turned away.
-    pub async fn in_turn(&self, queue: &Queue, inspection: &mut Inspection, steps: Vec<Step>) -> Result<(), Denial> {
-        let Ok(_waiting) = queue
-            .waiting
-            .try_acquire()
-            .and_then(|own| Ok((own, self.waiting.try_acquire()?)))
-        else {
-            let _ = inspection
-                .messages
-                .send(Message::Refused("too many requests wait for it"));
-            return Err(refusal(503));
         };
-        let _running = queue.running.acquire().await;
-        inspection.show(steps).await
+        (handle, inspect(subject, inbox))
     }
-}
 
-impl Inspection {
     /// Shows `steps` to the engine and waits for its answer.
     pub async fn show(&mut self, steps: Vec<Step>) -> Result<(), Denial> {
         let (reply, answer) = oneshot::channel();
-        let _ = self.messages.send(Message::Steps(steps, reply));
+        let _ = self.messages.send(Message::Steps(steps, Some(reply)));
         let Answer { denial, is_full } = answer.await.map_err(|_| refusal(500))?;
         self.wants_more = !is_full;
         match denial {
@@ -183,7 +99,13 @@ impl Inspection {
 
     /// Shows `steps` to the engine without waiting for its answer.
     pub fn tell(&self, steps: Vec<Step>) {
-        let _ = self.messages.send(Message::Steps(steps, oneshot::channel().0));
+        let _ = self.messages.send(Message::Steps(steps, None));
+    }
+
+    /// Gives the inspection up, and returns the answer for the client.
+    pub(super) fn refuse(&self, cause: &'static str) -> Denial {
+        let _ = self.messages.send(Message::Refused(cause));
+        refusal(503)
     }
 }
 
@@ -197,95 +119,95 @@ fn refusal(status: u16) -> Denial {
 }
 
 /// Runs one transaction of the engine on the messages in `inbox`, until the [`Inspection`] is dropped.
-async fn inspect(
-    rules: &RuleSet,
-    id: Option<String>,
-    mut inbox: mpsc::UnboundedReceiver<Message>,
-    reservations: [Reservation; 2],
-) -> Report {
+async fn inspect(subject: Subject, mut inbox: mpsc::UnboundedReceiver<Message>) -> Report {
+    let Subject { load, lane, memory, id } = subject;
     let hits = Arc::new(Mutex::new(Vec::new()));
     let noted = hits.clone();
     let note = move |line: &str| {
         let mut hits = noted.lock();
         if hits.len() < MAX_HITS {
-            hits.push(line.to_owned());
+            hits.push(line[..line.floor_char_boundary(MAX_HIT_LENGTH)].to_owned());
         }
     };
-    let Ok(transaction) = rules.begin(id.as_deref(), note) else {
+    let Some(rules) = load.rules() else {
         return Report {
             outcome: Outcome::Refused(FAILED),
             hits: Vec::new(),
         };
     };
+    let store = load.collections.store();
     let mut inspector = Inspector {
-        transaction,
-        reservations,
+        transaction: rules.set.begin(&store.instance, id.as_deref(), note),
+        store: &store,
+        growth: rules.growth,
+        charge: Charge::new(memory.clone()),
+        shown: 0,
         body: 0,
         outcome: Outcome::Passed,
         has_begun: false,
     };
-    while let Some(message) = inbox.recv().await {
-        match message {
-            Message::Steps(..) if matches!(inspector.outcome, Outcome::Refused(_)) => {}
-            Message::Steps(steps, reply) => {
-                let answer = inspector.run_steps(&steps);
-                let _ = reply.send(answer);
-            }
-            Message::Refused(cause) => inspector.outcome = Outcome::Refused(cause),
-        }
-    }
-    if inspector.has_begun {
-        inspector.run_steps(&[Step::Logging]);
-    }
+    inspector.follow(&mut inbox, &lane).await;
+    let mut outcome = inspector.outcome;
+    let left_behind = if inspector.has_begun {
+        lane.run(|| inspector.finish()).await
+    } else {
+        inspector.finish()
+    };
+    load.collections.settle(&store, &memory, left_behind);
     let hits = std::mem::take(&mut *hits.lock());
-    let is_detected = inspector.outcome == Outcome::Passed && !hits.is_empty();
-    Report {
-        outcome: if is_detected {
-            Outcome::Detected
-        } else {
-            inspector.outcome
-        },
-        hits,
+    if outcome == Outcome::Passed && !hits.is_empty() {
+        outcome = Outcome::Detected;
     }
-}
-
-const FAILED: &str = "the engine failed";
-
-/// The bytes that one request has reserved of a memory bound: its Ingress's, or the replica's.
-struct Reservation {
-    memory: Arc<Semaphore>,
-    held: Option<OwnedSemaphorePermit>,
-}
-
-impl Reservation {
-    /// Reserves more bytes. It returns false if the bound has too few left.
-    fn grow(&mut self, bytes: usize) -> bool {
-        let Ok(mut held) = self.memory.clone().try_acquire_many_owned(bytes as u32) else {
-            return false;
-        };
-        if let Some(before) = self.held.take() {
-            held.merge(before);
-        }
-        self.held = Some(held);
-        true
-    }
+    Report { outcome, hits }
 }
 
 /// The state of one inspection on the engine's side.
 struct Inspector<'a> {
     transaction: Transaction<'a>,
-    reservations: [Reservation; 2],
-    /// How much of the current body the engine has.
-    body: usize,
+    store: &'a Store,
+    growth: Growth,
+    /// What the engine holds for the transaction.
+    charge: Charge,
+    /// How many bytes the engine has been shown: in all, and of the current body.
+    shown: u64,
+    body: u64,
     outcome: Outcome,
     has_begun: bool,
 }
 
 impl Inspector<'_> {
+    /// Answers messages until the [`Inspection`] is dropped, or stops waiting for an answer.
+    async fn follow(&mut self, inbox: &mut mpsc::UnboundedReceiver<Message>, lane: &Lane) {
+        while let Some(message) = inbox.recv().await {
+            match message {
+                Message::Refused(cause) => self.outcome = Outcome::Refused(cause),
+                Message::Steps(..) if matches!(self.outcome, Outcome::Refused(_)) => {}
+                Message::Steps(steps, None) => _ = lane.run(|| self.run_steps(&steps)).await,
+                // The steps of clients that have left would otherwise pile up outside every queue.
+                Message::Steps(steps, Some(mut reply)) => tokio::select! {
+                    biased;
+                    () = reply.closed() => break,
+                    answer = lane.run(|| self.run_steps(&steps)) => drop(reply.send(answer)),
+                },
+            }
+        }
+        if !self.has_begun && self.outcome == Outcome::Passed {
+            self.outcome = Outcome::Refused(ABANDONED);
+        }
+    }
+
+    /// Runs the logging phase, ends the transaction, and returns how much that has added to the collections.
+    fn finish(mut self) -> i64 {
+        if self.has_begun {
+            self.run_steps(&[Step::Logging]);
+        }
+        self.transaction.end()
+    }
+
     /// Runs steps until one is denied or cannot be inspected.
     fn run_steps(&mut self, steps: &[Step]) -> Answer {
-        let _files = LOG_FILES.read();
-        self.has_begun = true;
+        let store = self.store;
+        let _locks = (store.turn(), LOG_FILES.read());
         let mut is_full = false;
         for step in steps {
             let (denial, outcome) = match self.run_step(step, &mut is_full) {
@@ -304,10 +226,24 @@ impl Inspector<'_> {
         Answer { denial: None, is_full }
     }
 
-    /// Runs one step and counts its body against the bounds. An error is the status and cause of a refusal.
+    /// Runs one step within the Ingress's share of memory. An error is the status and cause of a refusal.
     fn run_step(&mut self, step: &Step, is_full: &mut bool) -> Result<Option<Denial>, (u16, &'static str)> {
-        let Finding { denial, kept, held } = self.transaction.take(step).map_err(|_| (500, FAILED))?;
-        self.body += kept;
+        // A step cannot be stopped, so what it is likely to need is set aside first, and what it has kept is counted
+        // after it.
+        let (before, needed) = (self.charge.amount(), self.room_for(step));
+        if needed > SMALL && !self.charge.try_add(needed) {
+            return Err((503, NO_MEMORY));
+        }
+        self.has_begun = true;
+        let finding = self.transaction.take(step);
+        let held = self.transaction.held();
+        self.charge.set(before);
+        let has_room = held <= before + SMALL || self.charge.try_add(held - before);
+        self.charge.set(held);
+
+        let Finding { denial, kept } = finding.map_err(|_| (500, FAILED))?;
+        self.shown += step.head_size() + kept as u64;
+        self.body += kept as u64;
         match step {
             Step::RequestBody(_) if self.body > MAX_REQUEST_SIZE => return Err((413, "the body is too large for it")),
             Step::RequestBody(bytes) => *is_full = kept < bytes.len(),
@@ -317,13 +253,20 @@ impl Inspector<'_> {
                 *is_full = false;
             }
         }
-        if held > 0 {
-            for reservation in &mut self.reservations {
-                if !reservation.grow(held) {
-                    return Err((503, "it holds too many bodies"));
-                }
-            }
+        if !has_room && denial.is_none() {
+            return Err((503, NO_MEMORY));
         }
         Ok(denial)
+    }
+
+    /// The memory that a step may take while it runs.
+    fn room_for(&self, step: &Step) -> u64 {
+        let of_rules = self.growth.room_for(self.shown + step.head_size());
+        match step {
+            Step::RequestBody(bytes) | Step::ResponseBody(bytes) => bytes.len() as u64,
+            Step::RequestHead(_) => SMALL + step.head_size() + of_rules,
+            Step::EndOfRequest | Step::EndOfResponse => self.body * BODY_COPIES + of_rules,
+            Step::ResponseHead(..) | Step::Logging => of_rules,
+        }
     }
 }

@@ -28,6 +28,19 @@ pub enum Step {
     Logging,
 }
 
+impl Step {
+    /// The bytes of its target and headers, if it has any.
+    pub(super) fn head_size(&self) -> u64 {
+        let (target, headers) = match self {
+            Self::RequestHead(head) => (head.target.len(), &head.headers),
+            Self::ResponseHead(_, headers) => (0, headers),
+            _ => return 0,
+        };
+        let lines = headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+        (target + lines.sum::<usize>()) as u64
+    }
+}
+
 /// The answer to give in place of the backend's.
 #[derive(Debug, PartialEq)]
 pub struct Denial {
@@ -43,6 +56,4 @@ pub struct Finding {
     pub denial: Option<Denial>,
     /// How many bytes of a piece of a body the engine has kept.
     pub kept: usize,
-    /// The memory that those bytes take, which is more if the engine has a second copy.
-    pub held: usize,
 }

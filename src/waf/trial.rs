@@ -2,32 +2,45 @@
 //! not compile, and since the Ingress stays, that would end every replica again and again.
 
 use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Stdio};
 
 use http::{HeaderMap, HeaderValue, Method, header};
 use regex::Regex;
 use rlimit::Resource;
+use rustix::process::Signal;
 
-use super::engine::RuleSet;
+use super::engine::{Instance, RuleSet};
 use super::message::{RequestHead, Step};
 use super::syntax::{self, Directive};
 
 /// The hidden command that calls [`attempt`].
 pub const COMMAND: &str = "try-waf-rules";
 const CPU_SECONDS: u64 = 5;
-const MEMORY: u64 = 512 << 20;
+/// The part of that in which the rules must load. The replica has one parser, for which all namespaces wait.
+const LOADING_SECONDS: u64 = 1;
+/// What a trial may allocate. It counts against the limit of the replica's container.
+const MEMORY: u64 = 48 << 20;
 /// The query and cookie of the sample request. Some operators pass over a short value without using their regex.
 const SAMPLE: &str = "a=some+words+and+0123456789012345";
 
-/// Tries `rules` in a child process, and fails unless that exits cleanly.
-pub(super) fn run_in_child(rules: &str) -> Result<(), String> {
-    match child_status(rules) {
-        Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(format!(
-            "the engine did not survive a trial of these rules ({status}), as happens with a bad regex"
-        )),
-        Err(error) => Err(format!("the rules cannot be tried: {error}")),
+/// Tries `rules` in a child process, and refuses them unless that exits cleanly. The outer error says that there was no
+/// trial.
+pub(super) fn run_in_child(rules: &str) -> io::Result<Result<(), String>> {
+    let status = child_status(rules)?;
+    if status.success() {
+        return Ok(Ok(()));
     }
+    let cause = match status.signal().and_then(Signal::from_named_raw) {
+        Some(Signal::XCPU) => format!("they may take {LOADING_SECONDS} s of CPU to load, and {CPU_SECONDS} s in all"),
+        _ => format!(
+            "that happens with a bad regex, and with rules that need over {} MiB",
+            MEMORY >> 20
+        ),
+    };
+    Ok(Err(format!(
+        "the engine did not survive a trial of these rules ({status}); {cause}"
+    )))
 }
 
 /// Starts the child, writes `rules` to its standard input, and waits for it to end.
@@ -45,31 +58,45 @@ fn child_status(rules: &str) -> io::Result<ExitStatus> {
     let written = writer.write_all(rules.as_bytes());
     drop(writer);
     let status = child.wait()?;
-    written?;
+    // A child that has died cannot have read everything, and its status says more.
+    if status.success() {
+        written?;
+    }
     Ok(status)
 }
 
 /// Runs the trial in the child process, under limits on CPU and memory. Rules that merely do not load pass, since the
 /// real load reports the cause.
 pub fn attempt(rules: &str) -> anyhow::Result<()> {
-    for (resource, limit) in [
-        (Resource::CPU, CPU_SECONDS),
-        (Resource::DATA, MEMORY),
-        (Resource::CORE, 0),
-    ] {
-        let limit = limit.min(resource.get_hard()?);
-        resource.set(limit, limit)?;
-    }
+    limit(Resource::CORE, 0)?;
+    limit(Resource::DATA, data_size()? + MEMORY)?;
+    limit(Resource::CPU, LOADING_SECONDS)?;
     let mut directives = syntax::parse(rules).map_err(anyhow::Error::msg)?;
     directives.retain(|directive| !directive.is("Include"));
-    exercise(directives.iter().map(Directive::text).collect());
+    let instance = Instance::new();
+    let whole = load(directives.iter().map(Directive::text).collect());
+    limit(Resource::CPU, CPU_SECONDS)?;
+    exercise(&instance, whole);
     let selector = Regex::new(r#"(^|[|,"!&])\w+([:.]'?/)"#)?;
     for directive in &directives {
         for probe in probes(directive, &selector) {
-            exercise(probe);
+            exercise(&instance, load(probe));
         }
     }
     Ok(())
+}
+
+fn limit(resource: Resource, most: u64) -> io::Result<()> {
+    let hard = resource.get_hard()?;
+    resource.set(most.min(hard), hard)
+}
+
+/// What already counts against the limit on data. Most of it is stacks and address space that are never touched.
+fn data_size() -> io::Result<u64> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmData:"));
+    let kibibytes = line.and_then(|line| line.trim_end_matches("kB").trim().parse::<u64>().ok());
+    Ok(kibibytes.unwrap_or_default() << 10)
 }
 
 /// Makes small rules that run the regexes in a directive's variables and operator. They are needed since the sample
@@ -86,14 +113,14 @@ fn probes(directive: &Directive, selector: &Regex) -> Vec<String> {
     of_operator.into_iter().chain([of_variables]).collect()
 }
 
-/// Loads `rules` and runs the sample request through them. Only a crash matters, so errors are ignored.
-fn exercise(rules: String) {
-    let Ok(rules) = RuleSet::load(&["SecRuleEngine DetectionOnly\nSecRequestBodyAccess On\n".into(), rules]) else {
-        return;
-    };
-    let Ok(mut transaction) = rules.begin(None, |_| {}) else {
-        return;
-    };
+fn load(rules: String) -> Option<RuleSet> {
+    RuleSet::load(&["SecRuleEngine DetectionOnly\nSecRequestBodyAccess On\n".into(), rules]).ok()
+}
+
+/// Runs the sample request through `rules`. Only a crash matters, so errors are ignored.
+fn exercise(instance: &Instance, rules: Option<RuleSet>) {
+    let Some(rules) = rules else { return };
+    let mut transaction = rules.begin(instance, None, |_| {});
     let address = ([127, 0, 0, 1], 80).into();
     let headers = HeaderMap::from_iter([(header::COOKIE, HeaderValue::from_static(SAMPLE))]);
     let head = RequestHead {

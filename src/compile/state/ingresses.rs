@@ -7,6 +7,7 @@ use k8s_openapi::api::networking::v1::Ingress;
 use crate::base::diagnostic::{Diagnostic, Verdict};
 use crate::ingress::parsed::ParsedIngress;
 use crate::references::Reference;
+use crate::waf::Load;
 
 /// One Ingress of the cluster, ours or not, with the versions of it that still matter.
 #[derive(Default)]
@@ -26,6 +27,8 @@ pub struct IngressEntry {
     /// Why `live` was not read from `object`, when it was not.
     pub held_back: Vec<Diagnostic>,
     pub references: Vec<Reference>,
+    /// The ModSecurity rules of the version that is to be served, which may be a later one than `live`.
+    pub firewall_rules: Option<Arc<Load>>,
     /// Its verdict and the state of its backends. It is `None` while the Ingress is not ours.
     pub summary: Option<Summary>,
 }

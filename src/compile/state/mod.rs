@@ -93,6 +93,8 @@ pub struct Compiler {
     pub(super) verdicts: [usize; 4],
     /// The Ingresses that are closed or refused.
     pub(super) problems: BTreeSet<Key>,
+    /// The Ingresses to read again once their ModSecurity rules are loaded.
+    pub(super) on_trial: BTreeSet<Key>,
 
     pub(super) dirty: Dirty,
     pub(super) changed: Changed,

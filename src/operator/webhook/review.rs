@@ -1,42 +1,95 @@
 //! Answers one AdmissionReview.
 
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use kube::core::{DynamicObject, Status};
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout_at;
 
-use crate::compile::Compiler;
+use crate::base::budget::{Account, Budget, Charge, Registry};
+use crate::compile::{Review, SharedCompiler};
 use crate::operator::{metrics, text};
 
 /// The API server shortens every warning once they pass 4 kB together, and then drops the rest.
 const MAX_WARNINGS: usize = 20;
+/// How long a review waits for a trial of ModSecurity's rules. The API server gives the webhook 5 s.
+const TRIAL_DEADLINE: Duration = Duration::from_secs(3);
+/// The most reviews that wait for a trial, each with a connection. A namespace has its share of them.
+const MAX_WAITING: u64 = 32;
+const PLENTIFUL_EIGHTHS: u64 = 2;
 
-/// Reviews an Ingress. `received` is when the request began to arrive.
-pub fn answer(
-    compiler: &Compiler,
-    request: &AdmissionRequest<Ingress>,
-    received: Instant,
-) -> AdmissionReview<DynamicObject> {
-    let mut response = AdmissionResponse::from(request);
-    let is_whole = request.sub_resource.as_deref().is_none_or(str::is_empty);
-    // Nothing may stand in the way of a deletion, or of removing the finalizers that hold one up.
-    let Some(ingress) = &request.object else {
-        return response.into_review();
-    };
-    if !is_whole || ingress.metadata.deletion_timestamp.is_some() {
-        return response.into_review();
+type Asked = AdmissionRequest<Ingress>;
+
+pub struct Reviewer {
+    compiler: SharedCompiler,
+    /// A review compiles the Ingress's regexes and snippets, so it runs off the listener's thread, one at a time.
+    turn: Arc<Mutex<()>>,
+    waiting: Arc<Budget>,
+    namespaces: Registry<Option<String>, Account>,
+}
+
+impl Reviewer {
+    pub fn new(compiler: SharedCompiler) -> Self {
+        Self {
+            compiler,
+            turn: Arc::default(),
+            waiting: Budget::new(MAX_WAITING, PLENTIFUL_EIGHTHS),
+            namespaces: Registry::default(),
+        }
     }
 
-    let began = Instant::now();
-    let review = compiler.review(ingress, request.old_object.as_ref());
-    let compiling = began.elapsed();
-    if !review.denials.is_empty() {
-        response.allowed = false;
-        response.result = Status::failure(&text::summary(&review.denials), "BadRequest").with_code(400);
+    /// Reviews an Ingress. `received` is when the request began to arrive. It returns `None` after a panic.
+    pub async fn answer(&self, request: Asked, received: Instant) -> Option<AdmissionReview<DynamicObject>> {
+        let mut response = AdmissionResponse::from(&request);
+        let is_whole = request.sub_resource.as_deref().is_none_or(str::is_empty);
+        // Nothing may stand in the way of a deletion, or of removing the finalizers that hold one up.
+        let stays = |ingress: &Ingress| ingress.metadata.deletion_timestamp.is_none();
+        if !is_whole || !request.object.as_ref().is_some_and(stays) {
+            return Some(response.into_review());
+        }
+
+        let request = Arc::new(request);
+        let (mut review, mut compiling) = self.review(&request).await?;
+        if review.denials.is_empty() && self.outwait_trial(&review, &request, received).await {
+            (review, compiling) = self.review(&request).await?;
+        }
+        if !review.denials.is_empty() {
+            response.allowed = false;
+            response.result = Status::failure(&text::summary(&review.denials), "BadRequest").with_code(400);
+        }
+        response.warnings = Some(review.warnings.iter().take(MAX_WARNINGS).map(text::message).collect());
+        let labels = [request.namespace.as_deref().unwrap_or_default(), &request.name];
+        metrics::admission(labels, response.allowed, compiling, received.elapsed());
+        Some(response.into_review())
     }
-    response.warnings = Some(review.warnings.iter().take(MAX_WARNINGS).map(text::message).collect());
-    let labels = [request.namespace.as_deref().unwrap_or_default(), &request.name];
-    metrics::admission(labels, response.allowed, compiling, received.elapsed());
-    response.into_review()
+
+    /// Asks the compiler, and says how long that took.
+    async fn review(&self, request: &Arc<Asked>) -> Option<(Review, Duration)> {
+        let request = request.clone();
+        let turn = self.turn.clone().lock_owned().await;
+        let compiler = self.compiler.clone().read_owned().await;
+        let reviewing = spawn_blocking(move || {
+            let (_turn, began) = (turn, Instant::now());
+            let review = compiler.review(request.object.as_ref()?, request.old_object.as_ref());
+            Some((review, began.elapsed()))
+        });
+        reviewing.await.ok()?
+    }
+
+    /// Waits for the review's trial, if it has one, and says whether that has ended. Other reviews and the compiler go on.
+    async fn outwait_trial(&self, review: &Review, request: &Asked, received: Instant) -> bool {
+        let Some(rules) = &review.on_trial else { return false };
+        let account = self.namespaces.get(&request.namespace, || self.waiting.account(None));
+        let mut place = Charge::new(account);
+        if !place.try_add(1) {
+            return false;
+        }
+        let mut trials = self.compiler.read().await.trials();
+        let ended = trials.wait_for(|()| !rules.is_pending());
+        timeout_at((received + TRIAL_DEADLINE).into(), ended).await.is_ok()
+    }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -14,33 +14,50 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::core::admission::AdmissionReview;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Mutex, Semaphore};
-use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::review;
+use super::review::Reviewer;
+use crate::base::budget::{Budget, Charge};
+use crate::base::connection_cap::{Activity, ConnectionCap};
 use crate::compile::SharedCompiler;
 
-const MAX_CONNECTIONS: usize = 128;
 /// Room for an object and its old version, each at etcd's limit.
 const MAX_BODY_SIZE: usize = 4 << 20;
+/// A body up to this size is always read. Larger ones share [`LARGE_BODIES`] bytes.
+const SMALL_BODY_SIZE: usize = 64 << 10;
+const LARGE_BODIES: u64 = 32 << 20;
+/// The most that a connection buffers, which bounds a request's head.
+const MAX_BUFFER_SIZE: usize = 64 << 10;
 const READ_DEADLINE: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that it is never the one surprised.
 const IDLE_DEADLINE: Duration = Duration::from_secs(120);
 
+type Failure = (StatusCode, String);
+
+struct Webhook {
+    tls: TlsAcceptor,
+    reviewer: Reviewer,
+    bodies: Arc<Budget>,
+}
+
 pub async fn serve(listener: TcpListener, tls: TlsAcceptor, compiler: SharedCompiler) {
-    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(slot) = slots.clone().acquire_owned().await {
+    let webhook = Arc::new(Webhook {
+        tls,
+        reviewer: Reviewer::new(compiler),
+        bodies: Budget::new(LARGE_BODIES, 6),
+    });
+    let mut connections = ConnectionCap::default();
+    loop {
         match listener.accept().await {
             Ok((stream, peer)) => {
-                let connection = serve_connection(stream, tls.clone(), compiler.clone());
-                tokio::spawn(async move {
-                    if let Err(error) = connection.await {
+                let webhook = webhook.clone();
+                let serve = move |activity| async move {
+                    if let Err(error) = serve_connection(stream, &webhook, activity).await {
                         tracing::debug!(%peer, %error, "a connection to the webhook failed");
                     }
-                    drop(slot);
-                });
+                };
+                connections.spawn(serve).await;
             }
             Err(error) => {
                 tracing::warn!(%error, "the webhook cannot accept a connection");
@@ -50,11 +67,11 @@ pub async fn serve(listener: TcpListener, tls: TlsAcceptor, compiler: SharedComp
     }
 }
 
-async fn serve_connection(stream: TcpStream, tls: TlsAcceptor, compiler: SharedCompiler) -> anyhow::Result<()> {
+async fn serve_connection(stream: TcpStream, webhook: &Webhook, activity: Activity) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
-    let stream = timeout(READ_DEADLINE, tls.accept(stream)).await??;
+    let stream = timeout(READ_DEADLINE, webhook.tls.accept(stream)).await??;
     let service = service_fn(|request| async {
-        let (status, content_type, body) = match respond(request, &compiler).await {
+        let (status, content_type, body) = match respond(request, webhook, &activity).await {
             Ok(review) => (StatusCode::OK, "application/json", review),
             Err((status, cause)) => (status, "text/plain", cause),
         };
@@ -66,45 +83,51 @@ async fn serve_connection(stream: TcpStream, tls: TlsAcceptor, compiler: SharedC
         Ok::<_, Infallible>(response)
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(IDLE_DEADLINE);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(IDLE_DEADLINE)
+        .max_buf_size(MAX_BUFFER_SIZE);
     Ok(http.serve_connection(TokioIo::new(stream), service).await?)
 }
 
-async fn respond(request: Request<Incoming>, compiler: &SharedCompiler) -> Result<String, (StatusCode, String)> {
+async fn respond(request: Request<Incoming>, webhook: &Webhook, activity: &Activity) -> Result<String, Failure> {
     let received = Instant::now();
     if request.method() != Method::POST {
         return Err((StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview".into()));
     }
-    let body = Limited::new(request.into_body(), MAX_BODY_SIZE);
-    let body = match timeout(READ_DEADLINE, body.collect()).await {
-        Ok(Ok(body)) => body.to_bytes(),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            return Err((
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the body is over {MAX_BODY_SIZE} bytes"),
-            ));
-        }
-        Ok(Err(error)) => return Err(malformed(error)),
-        Err(late) => return Err((StatusCode::REQUEST_TIMEOUT, late.to_string())),
-    };
+    let mut charge = Charge::new(Arc::new(webhook.bodies.account(None)));
+    let body = timeout(READ_DEADLINE, read(request.into_body(), &mut charge)).await;
+    let body = body.map_err(|late| (StatusCode::REQUEST_TIMEOUT, late.to_string()))??;
+    let _busy = activity.begin();
     let asked: AdmissionReview<Ingress> = serde_json::from_slice(&body).map_err(malformed)?;
+    drop(body);
     let asked = asked.try_into().map_err(malformed)?;
-    // A review compiles the Ingress's regexes and snippets, so it runs off the listener's thread, one at a time.
-    static REVIEWING: Mutex<()> = Mutex::const_new(());
-    let held = (REVIEWING.lock().await, compiler.clone().read_owned().await);
-    let answer = spawn_blocking(move || {
-        let (_turn, compiler) = held;
-        review::answer(&compiler, &asked, received)
-    });
-    let answer = answer.await.ok();
-    let answer = answer.ok_or((
+    let answer = webhook.reviewer.answer(asked, received).await.ok_or((
         StatusCode::INTERNAL_SERVER_ERROR,
         "the review met a bug in tidegate".to_owned(),
     ))?;
     serde_json::to_string(&answer).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
 }
 
-fn malformed(cause: impl std::fmt::Display) -> (StatusCode, String) {
+/// Reads a whole body, and adds a large one to `charge`.
+async fn read(mut body: Incoming, charge: &mut Charge) -> Result<Vec<u8>, Failure> {
+    let mut whole = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let data = frame.map_err(malformed)?.into_data().unwrap_or_default();
+        let size = whole.len() + data.len();
+        if size > MAX_BODY_SIZE {
+            let cause = format!("the body is over {MAX_BODY_SIZE} bytes");
+            return Err((StatusCode::PAYLOAD_TOO_LARGE, cause));
+        }
+        if size > SMALL_BODY_SIZE && !charge.try_add(data.len() as u64) {
+            let cause = "too many large requests are being read".into();
+            return Err((StatusCode::SERVICE_UNAVAILABLE, cause));
+        }
+        whole.extend_from_slice(&data);
+    }
+    Ok(whole)
+}
+
+fn malformed(cause: impl std::fmt::Display) -> Failure {
     (
         StatusCode::BAD_REQUEST,
         format!("not an AdmissionReview of an Ingress: {cause}"),

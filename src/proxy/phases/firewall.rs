@@ -1,18 +1,22 @@
 //! Shows a request, and then its response, to the route's firewall.
 
 use std::mem::take;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use http::{Version, header};
 use http_body::{Body, Frame};
 use http_body_util::BodyExt;
 
 use super::{Reply, RequestContext, reply};
+use crate::base::budget::{Account, Budget, Registry};
 use crate::base::headers::number;
+use crate::base::object::ObjectRef;
 use crate::engine::exchange::Exchange;
 use crate::engine::local_reply::LocalReply;
 use crate::model::reason::Reason;
+use crate::model::route::Origin;
 use crate::model::route::firewall::Firewall;
+use crate::proxy::Shared;
 use crate::proxy::bodies::response::Payload;
 use crate::proxy::upstream::connection::Progress;
 use crate::telemetry;
@@ -62,10 +66,13 @@ pub(super) async fn inspect_request(
     is_answered: bool,
 ) -> Result<(), LocalReply> {
     let (shared, exchange) = (&context.active.downstream.worker.shared, &*context.active.exchange);
-    let rules = firewall.rules.clone().ok_or(Reason::FirewallUnavailable)?;
+    if !firewall.rules.is_loaded() {
+        return Err(Reason::FirewallUnavailable.into());
+    }
+    let namespace = exchange.origin.as_deref().map_or("", Origin::namespace);
     let queue = firewall
         .queue
-        .get_or_init(|| shared.inspectors.queue())
+        .get_or_init(|| shared.inspectors.queue(namespace))
         .ok_or(Reason::InternalError)?;
     let id = firewall
         .transaction_id
@@ -75,16 +82,19 @@ pub(super) async fn inspect_request(
     let (mut inspection, mut steps) = match context.inspected.take().filter(|seen| Arc::ptr_eq(&seen.by, &firewall)) {
         Some(seen) => (seen.inspection, Vec::new()),
         None => (
-            shared
-                .inspectors
-                .begin(queue, rules, id, telemetry::firewall::reporter(exchange)),
+            shared.inspectors.begin(
+                queue,
+                firewall.rules.clone(),
+                memory_account(exchange, shared),
+                id,
+                telemetry::firewall::reporter(exchange),
+            ),
             vec![Step::RequestHead(Box::new(head(exchange)))],
         ),
     };
     let outcome = async {
-        let inspectors = &shared.inspectors;
         if context.body.exists() && !is_answered {
-            inspectors.in_turn(queue, &mut inspection, take(&mut steps)).await?;
+            queue.in_turn(&mut inspection, take(&mut steps)).await?;
             context.body.set_limits(exchange.route.body);
             context
                 .body
@@ -101,14 +111,14 @@ pub(super) async fn inspect_request(
                     steps.push(Step::RequestBody(data));
                 }
                 if !upload.is_end_stream() {
-                    inspectors.in_turn(queue, &mut inspection, take(&mut steps)).await?;
+                    queue.in_turn(&mut inspection, take(&mut steps)).await?;
                 }
             }
         }
         if !is_answered {
             steps.push(Step::EndOfRequest);
         }
-        Ok::<_, LocalReply>(inspectors.in_turn(queue, &mut inspection, steps).await?)
+        Ok::<_, LocalReply>(queue.in_turn(&mut inspection, steps).await?)
     };
     let outcome = outcome.await;
     let (was_denied, saw_only_head) = (outcome.is_err(), is_answered);
@@ -119,6 +129,15 @@ pub(super) async fn inspect_request(
         saw_only_head,
     }));
     outcome
+}
+
+/// The account that pays for what the engine holds: that of the route's Ingress.
+fn memory_account(exchange: &Exchange, _shared: &Shared) -> Arc<Account> {
+    static BUDGET: LazyLock<Arc<Budget>> = LazyLock::new(|| Budget::new(512 << 20, 5));
+    static ACCOUNTS: LazyLock<Registry<Option<ObjectRef>, Account>> = LazyLock::new(Registry::default);
+    let owner = exchange.origin.as_ref().and_then(|origin| origin.owner.clone());
+    let namespace = owner.as_ref().map(|owner| owner.key.namespace.as_str());
+    ACCOUNTS.get(&owner, || BUDGET.account(namespace))
 }
 
 /// Makes a transaction's id safe as a file's name, which the audit log may use it for.

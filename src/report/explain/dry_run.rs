@@ -206,7 +206,9 @@ impl Effects for DryRun {
     }
 
     async fn inspect(&mut self, firewall: Arc<Firewall>, _: bool) -> Result<(), LocalReply> {
-        firewall.rules.as_ref().ok_or(Reason::FirewallUnavailable)?;
+        if !firewall.rules.is_loaded() {
+            return Err(Reason::FirewallUnavailable.into());
+        }
         self.explanation
             .provided(Dependency::Firewall, "no rule of ModSecurity denies it");
         self.inspected_by = Some(firewall);

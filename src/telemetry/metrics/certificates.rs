@@ -9,6 +9,7 @@ use x509_parser::oid_registry::{
 };
 use x509_parser::x509::AttributeTypeAndValue;
 
+use super::caps::short;
 use super::exposition::{Exposition, labels, sample};
 use crate::model::hosts::host::HostCertificate;
 use crate::model::hosts::table::CATCH_ALL;
@@ -25,30 +26,27 @@ struct CertificateInfo {
 pub fn write(snapshot: &Snapshot, class: &str, page: &mut Exposition) -> io::Result<()> {
     let table = snapshot.hosts(ListenerId::Https);
     let default = table.default_certificate.as_ref();
-    let of_hosts = table
-        .hosts
-        .iter()
-        .filter_map(|(name, host)| match host.certificate.as_ref()? {
-            HostCertificate::Own(certificate) => Some((&**name, certificate)),
-            HostCertificate::Default => Some((&**name, default?)),
-        });
-    let served = of_hosts.chain(default.map(|certificate| (CATCH_ALL, certificate)));
-    let all: Vec<CertificateInfo> = served
-        .filter_map(|(host, certificate)| describe(host, certificate, class))
-        .collect();
+    // Each family describes the certificates anew, so that a scrape does not hold all the descriptions.
+    let all = || {
+        let of_hosts = table
+            .hosts
+            .iter()
+            .filter_map(|(name, host)| match host.certificate.as_ref()? {
+                HostCertificate::Own(certificate) => Some((&**name, certificate)),
+                HostCertificate::Default => Some((&**name, default?)),
+            });
+        let served = of_hosts.chain(default.map(|certificate| (CATCH_ALL, certificate)));
+        served.filter_map(|(host, certificate)| describe(host, certificate, class))
+    };
 
-    let expiries = all
-        .iter()
-        .map(|each| sample(each.identity.clone(), each.expires as f64));
+    let expiries = all().map(|each| sample(each.identity, each.expires as f64));
     page.family_without_replica(
         "ssl_expire_time_seconds",
         "When a host's certificate expires.",
         GAUGE,
         expiries,
     )?;
-    let details = all
-        .into_iter()
-        .map(|each| sample([each.identity, each.details].concat(), 1.0));
+    let details = all().map(|each| sample([each.identity, each.details].concat(), 1.0));
     page.family_without_replica(
         "ssl_certificate_info",
         "Always 1, with a certificate's details.",
@@ -59,7 +57,7 @@ pub fn write(snapshot: &Snapshot, class: &str, page: &mut Exposition) -> io::Res
 
 fn describe(host: &str, certificate: &Certificate, class: &str) -> Option<CertificateInfo> {
     let (_, leaf) = x509_parser::parse_x509_certificate(certificate.key.cert.first()?).ok()?;
-    let (issuer, serial) = (leaf.issuer(), leaf.serial.to_string());
+    let (issuer, serial) = (leaf.issuer(), short(&leaf.serial.to_string()).to_owned());
     let algorithms = [
         (OID_PKCS1_RSAENCRYPTION, "RSA"),
         (OID_KEY_TYPE_EC_PUBLIC_KEY, "ECDSA"),
@@ -93,6 +91,6 @@ fn first<'a, 'b: 'a>(mut values: impl Iterator<Item = &'a AttributeTypeAndValue<
     values
         .next()
         .and_then(|value| value.as_str().ok())
-        .unwrap_or_default()
+        .map_or("", short)
         .into()
 }

@@ -2,31 +2,67 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 use prometheus::proto::MetricType::COUNTER;
 
+use super::caps::{Cap, FOLDED, Share};
 use super::exposition::{Exposition, labels, sample};
+use crate::base::budget::Charge;
 use crate::base::object::ObjectRef;
 use crate::model::hosts::table::HostTable;
 use crate::model::route::Origin;
 use crate::model::snapshot::Snapshot;
 
-#[derive(Clone, Default)]
+/// The most rules that have a series: in all, and for one Ingress.
+const MAX_RULES: u64 = 200_000;
+const MAX_RULES_PER_INGRESS: u64 = 1_000;
+
 struct Counts {
-    outcomes: BTreeMap<String, u64>,
-    rules: BTreeMap<String, u64>,
+    outcomes: BTreeMap<&'static str, u64>,
+    /// The hits of each rule, and its place under the cap.
+    rules: BTreeMap<u64, (u64, Charge)>,
+    /// The hits of the rules that found no place.
+    folded: u64,
+    share: Share,
 }
 
+pub(super) static CAP: LazyLock<Arc<Cap>> = LazyLock::new(|| Cap::new("waf_rules", MAX_RULES));
 /// By the object that has the route. `None` is for the routes of the proxy's own.
 static COUNTS: Mutex<BTreeMap<Option<ObjectRef>, Counts>> = Mutex::new(BTreeMap::new());
 
-pub fn count(origin: &Origin, outcome: &str, rules: &[u64]) {
+pub fn count(origin: &Origin, outcome: &'static str, rules: &[u64]) {
     let mut all = COUNTS.lock();
-    let counts = all.entry(origin.owner.clone()).or_default();
-    *counts.outcomes.entry(outcome.into()).or_default() += 1;
+    let counts = all.entry(origin.owner.clone()).or_insert_with(|| Counts {
+        outcomes: BTreeMap::new(),
+        rules: BTreeMap::new(),
+        folded: 0,
+        share: CAP.share(origin.namespace(), MAX_RULES_PER_INGRESS),
+    });
+    *counts.outcomes.entry(outcome).or_default() += 1;
     for rule in rules {
-        *counts.rules.entry(rule.to_string()).or_default() += 1;
+        if let Some((hits, _)) = counts.rules.get_mut(rule) {
+            *hits += 1;
+        } else if let Some(place) = counts.share.place() {
+            counts.rules.insert(*rule, (1, place));
+        } else {
+            counts.folded += 1;
+            counts.share.note_folded(origin.namespace(), origin.name());
+        }
+    }
+}
+
+impl Counts {
+    fn by_outcome(&self) -> Vec<(String, u64)> {
+        let outcomes = self.outcomes.iter();
+        outcomes.map(|(outcome, count)| (outcome.to_string(), *count)).collect()
+    }
+
+    fn by_rule(&self) -> Vec<(String, u64)> {
+        let exact = self.rules.iter().map(|(rule, (hits, _))| (rule.to_string(), *hits));
+        let folded = (self.folded > 0).then(|| (FOLDED.to_owned(), self.folded));
+        exact.chain(folded).collect()
     }
 }
 
@@ -47,21 +83,22 @@ pub fn sweep(snapshot: &Snapshot) {
 
 pub(super) fn write(snapshot: &Snapshot, page: &mut Exposition) -> io::Result<()> {
     sweep(snapshot);
-    let all = COUNTS.lock().clone();
-    let samples = |label, part: fn(&Counts) -> &BTreeMap<String, u64>| {
-        all.iter().flat_map(move |(owner, counts)| {
+    let owners: Vec<_> = COUNTS.lock().keys().cloned().collect();
+    let samples = |label, part: fn(&Counts) -> Vec<(String, u64)>| {
+        owners.iter().flat_map(move |owner| {
             let (namespace, name) = owner
                 .as_ref()
                 .map_or(("", ""), |owner| (&owner.key.namespace, &owner.key.name));
-            part(counts).iter().map(move |(value, count)| {
+            let counts = COUNTS.lock().get(owner).map(part).unwrap_or_default();
+            counts.into_iter().map(move |(value, count)| {
                 sample(
-                    labels([("namespace", namespace), ("ingress", name), (label, value)]),
-                    *count as f64,
+                    labels([("namespace", namespace), ("ingress", name), (label, &value)]),
+                    count as f64,
                 )
             })
         })
     };
-    let requests = samples("outcome", |counts| &counts.outcomes);
+    let requests = samples("outcome", Counts::by_outcome);
     page.family(
         "waf_requests_total",
         "Requests that came to ModSecurity.",
@@ -72,6 +109,6 @@ pub(super) fn write(snapshot: &Snapshot, page: &mut Exposition) -> io::Result<()
         "waf_rule_hits_total",
         "Matches of ModSecurity's rules.",
         COUNTER,
-        samples("rule", |counts| &counts.rules),
+        samples("rule", Counts::by_rule),
     )
 }

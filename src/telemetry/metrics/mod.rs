@@ -1,10 +1,12 @@
 //! Metrics with ingress-nginx's names and labels. Workers count in plain integers, and a scrape turns those into the
 //! prometheus crate's families, together with whatever is in its default registry.
 
+mod caps;
 mod certificates;
 mod exposition;
 pub mod firewall;
 mod process;
+mod route_series;
 mod routes;
 mod series;
 pub mod streams;
@@ -119,7 +121,8 @@ impl Metrics {
         self.write_reloads(&snapshot, &mut page)?;
         certificates::write(&snapshot, &self.options.controller_class, &mut page)?;
         firewall::write(&snapshot, &mut page)?;
-        self.routes.write(&snapshot, &mut page)
+        self.routes.write(&snapshot, &mut page)?;
+        caps::write([&self.routes.cap, &firewall::CAP], &mut page)
     }
 
     fn write_activity(&self, page: &mut Exposition) -> io::Result<()> {

@@ -12,8 +12,11 @@ use parking_lot::Mutex;
 use prometheus::proto::MetricType::{COUNTER, HISTOGRAM};
 use prometheus::proto::{LabelPair, Metric};
 
+use super::caps::{Cap, FOLDED, short};
 use super::exposition::{Exposition, labels, sample};
-use super::series::{HistogramLayout, REQUEST_METRICS, Series, layouts, method_label};
+use super::route_series::{Counter, IngressSeries, Name, RouteSeries};
+use super::series::{HistogramLayout, Labels, REQUEST_METRICS, Series, Status, layouts, method_label};
+use crate::base::budget::Registry;
 use crate::engine::exchange::Exchange;
 use crate::model::hosts::host::Host;
 use crate::model::hosts::table::{CATCH_ALL, HostTable};
@@ -25,8 +28,13 @@ use crate::telemetry::Options;
 const MAX_SHARDS: usize = 16;
 const ROUTE_LABELS: [&str; 5] = ["host", "namespace", "ingress", "service", "path"];
 
-/// The values of [`ROUTE_LABELS`].
-type Name<T> = [T; 5];
+/// The most series: in all, of one Ingress, and of all the requests that no Ingress answers, such as each host's 404s.
+const MAX_SERIES: u64 = 160_000;
+const MAX_SERIES_PER_INGRESS: u64 = 2_000;
+const MAX_SERIES_WITHOUT_INGRESS: u64 = 30_000;
+/// The most copies that workers have of busy series. Without a copy, a worker only shares a lock with the others.
+const MAX_COPIES: u64 = 16_000;
+const MAX_COPIES_PER_INGRESS: u64 = 1_000;
 
 pub struct Routes {
     enabled: bool,
@@ -37,17 +45,11 @@ pub struct Routes {
     shards: usize,
     /// A worker comes here only for the first request after a route was compiled.
     by_name: Mutex<HashMap<Name<String>, Arc<RouteSeries>>>,
+    /// By namespace and name.
+    ingresses: Registry<[String; 2], IngressSeries>,
+    pub(super) cap: Arc<Cap>,
+    copies: Arc<Cap>,
 }
-
-struct RouteSeries {
-    name: Name<String>,
-    shards: Box<[Shard]>,
-}
-
-/// One worker's series. Only a scrape competes for the lock, and holds it for one small copy.
-#[derive(Default)]
-#[repr(align(64))]
-struct Shard(Mutex<Vec<Series>>);
 
 impl Routes {
     pub fn new(options: &Options) -> Self {
@@ -61,6 +63,9 @@ impl Routes {
                 .map_or(1, usize::from)
                 .min(MAX_SHARDS),
             by_name: Mutex::default(),
+            ingresses: Registry::default(),
+            cap: Cap::new("requests", MAX_SERIES),
+            copies: Cap::new("copies", MAX_COPIES),
         }
     }
 
@@ -79,44 +84,59 @@ impl Routes {
     }
 
     fn count(&self, route: &RouteSeries, worker: usize, exchange: &Exchange, now: Instant) {
-        let method = method_label(&exchange.method);
-        let status = if self.status_classes {
-            exchange.status / 100
-        } else {
-            exchange.status
-        };
         let canary = exchange.canary.as_ref().map(|canary| &canary.key);
-        let mut shard = route.shards[worker % self.shards].0.lock();
-        let at = match shard.iter().position(|series| series.is_for(method, status, canary)) {
-            Some(at) => at,
-            None => {
-                shard.reserve_exact(1);
-                shard.push(Series::new(method, status, canary, &self.layouts));
-                shard.len() - 1
-            }
+        let labels = Labels {
+            status: if self.status_classes {
+                Status::Class(exchange.status / 100)
+            } else {
+                Status::Exact(exchange.status)
+            },
+            method: method_label(&exchange.method),
+            is_canary: canary.is_some(),
+            canary,
         };
-        shard[at].record(exchange, now, &self.layouts);
+        let counter = Counter {
+            shard: worker % self.shards,
+            shards: self.shards,
+        };
+        route.count(counter, labels, &self.layouts, |series| {
+            series.record(exchange, now, &self.layouts)
+        });
     }
 
     fn host_label<'a>(&self, host: &'a Host) -> &'a str {
         if self.per_host { &host.name } else { "" }
     }
 
+    /// The values of a route's [`ROUTE_LABELS`].
+    fn name<'a>(&self, host: &'a Host, origin: Option<&'a Origin>) -> Name<&'a str> {
+        name_of(self.host_label(host), origin).map(short)
+    }
+
     fn find(&self, host: &Host, origin: Option<&Origin>) -> Arc<RouteSeries> {
-        let name = name_of(self.host_label(host), origin).map(String::from);
-        let make = |name: &Name<String>| {
-            Arc::new(RouteSeries {
-                name: name.clone(),
-                shards: (0..self.shards).map(|_| Shard::default()).collect(),
-            })
-        };
+        let name = self.name(host, origin).map(String::from);
+        let make = |name: &Name<String>| Arc::new(RouteSeries::new(name.clone(), self.ingress(&name[1], &name[2])));
         self.by_name.lock().entry(name).or_insert_with_key(make).clone()
+    }
+
+    fn ingress(&self, namespace: &str, name: &str) -> Arc<IngressSeries> {
+        let limit = if name.is_empty() {
+            MAX_SERIES_WITHOUT_INGRESS
+        } else {
+            MAX_SERIES_PER_INGRESS
+        };
+        self.ingresses.get(&[namespace.into(), name.into()], || IngressSeries {
+            name: [FOLDED, namespace, name, FOLDED, FOLDED].map(String::from),
+            series: self.cap.share(namespace, limit),
+            copies: self.copies.share(namespace, MAX_COPIES_PER_INGRESS),
+            folded: Mutex::default(),
+        })
     }
 
     /// Frees the series of routes and canaries that are gone, and returns the routes that are left.
     fn live(&self, snapshot: &Snapshot) -> Vec<Arc<RouteSeries>> {
         let names: HashSet<_> = origins(snapshot)
-            .map(|(host, origin)| name_of(self.host_label(host), origin))
+            .map(|(host, origin)| self.name(host, origin))
             .collect();
         let all: Vec<_> = self.by_name.lock().values().cloned().collect();
         let (live, gone): (Vec<_>, Vec<_>) = all
@@ -131,12 +151,12 @@ impl Routes {
         }
         let has_backend = |series: &Series| {
             series
+                .labels()
                 .canary
-                .as_ref()
                 .is_none_or(|key| snapshot.backends.get(key).is_some())
         };
-        for shard in live.iter().flat_map(|route| &route.shards) {
-            shard.0.lock().retain(has_backend);
+        for route in &live {
+            route.retain(has_backend);
         }
         live
     }
@@ -148,14 +168,19 @@ impl Routes {
     pub fn write(&self, snapshot: &Snapshot, page: &mut Exposition) -> io::Result<()> {
         let mut live = self.live(snapshot);
         live.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        let totals: Vec<_> = live.iter().map(|route| (&route.name, route.totals())).collect();
+        let mut ingresses: Vec<_> = live.iter().map(|route| &route.ingress).collect();
+        ingresses.sort_unstable_by_key(|ingress| &ingress.name);
+        ingresses.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        // Each family reads the series anew, so that a scrape holds a copy of only one route's at a time.
         let all = || {
-            totals
-                .iter()
-                .flat_map(|(name, totals)| totals.iter().map(move |series| (*name, series)))
+            let exact = live.iter().map(|route| (&route.name, route.totals()));
+            let folded = ingresses.iter().map(|each| (&each.name, each.folded.lock().clone()));
+            exact
+                .chain(folded)
+                .flat_map(|(name, totals)| totals.into_iter().map(move |series| (name, series)))
         };
         if self.counts_requests {
-            let counts = all().map(|(name, series)| sample(self.labels(name, series), series.requests as f64));
+            let counts = all().map(|(name, series)| sample(self.labels(name, &series), series.requests as f64));
             page.family(
                 REQUEST_METRICS[0],
                 "Requests that were answered or abandoned.",
@@ -164,7 +189,7 @@ impl Routes {
             )?;
         }
         let retried = all().filter(|(_, series)| series.retries > 0);
-        let retries = retried.map(|(name, series)| sample(self.labels(name, series), series.retries as f64));
+        let retries = retried.map(|(name, series)| sample(self.labels(name, &series), series.retries as f64));
         page.family(
             "upstream_retries_total",
             "Tries after a request's first.",
@@ -174,7 +199,7 @@ impl Routes {
         for layout in &self.layouts {
             let histograms = all().filter_map(|(name, series)| {
                 let histogram = series.histogram(layout)?;
-                let mut metric = Metric::from_label(self.labels(name, series));
+                let mut metric = Metric::from_label(self.labels(name, &series));
                 metric.set_histogram(histogram);
                 Some(metric)
             });
@@ -184,33 +209,11 @@ impl Routes {
     }
 
     fn labels(&self, name: &Name<String>, series: &Series) -> Vec<LabelPair> {
-        let status = format!("{}{}", series.status, if self.status_classes { "xx" } else { "" });
-        let canary = series
-            .canary
-            .as_ref()
-            .map(|key| key.upstream_name())
-            .unwrap_or_default();
         let of_route = ROUTE_LABELS
             .into_iter()
-            .zip(name.iter().map(String::as_str))
+            .zip(name.iter().cloned())
             .skip(usize::from(!self.per_host));
-        labels(of_route.chain([("method", series.method), ("status", &status), ("canary", &canary)]))
-    }
-}
-
-impl RouteSeries {
-    fn totals(&self) -> Vec<Series> {
-        let mut totals: Vec<Series> = Vec::new();
-        for series in self.shards.iter().flat_map(|shard| shard.0.lock().clone()) {
-            match totals
-                .iter_mut()
-                .find(|total| total.is_for(series.method, series.status, series.canary.as_ref()))
-            {
-                Some(total) => total.add(&series),
-                None => totals.push(series),
-            }
-        }
-        totals
+        labels(of_route.chain(series.labels().pairs()))
     }
 }
 

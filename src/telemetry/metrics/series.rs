@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use http::Method;
 use prometheus::proto::{Bucket, Histogram};
 
+use super::caps::FOLDED;
 use crate::engine::exchange::Exchange;
 use crate::model::backend::BackendKey;
 use crate::telemetry::Options;
@@ -96,11 +97,58 @@ pub fn method_label(method: &Method) -> &'static str {
     }
 }
 
+/// What tells the series of one route apart.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Labels<'a> {
+    pub status: Status,
+    pub method: &'static str,
+    pub is_canary: bool,
+    /// The canary's backend, which a folded series leaves out.
+    pub canary: Option<&'a BackendKey>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Status {
+    Exact(u16),
+    /// Its first digit.
+    Class(u16),
+}
+
+impl Labels<'_> {
+    /// Keeps only what error rates need: the class of the status, and whether a canary answered.
+    pub fn folded(self) -> Labels<'static> {
+        Labels {
+            status: match self.status {
+                Status::Exact(status) => Status::Class(status / 100),
+                class => class,
+            },
+            method: FOLDED,
+            is_canary: self.is_canary,
+            canary: None,
+        }
+    }
+
+    /// The names and values of the labels.
+    pub fn pairs(self) -> [(&'static str, String); 3] {
+        let status = match self.status {
+            Status::Exact(status) => status.to_string(),
+            Status::Class(class) => format!("{class}xx"),
+        };
+        let canary = match self.canary {
+            Some(key) => key.upstream_name(),
+            None if self.is_canary => FOLDED.into(),
+            None => String::new(),
+        };
+        [("method", self.method.into()), ("status", status), ("canary", canary)]
+    }
+}
+
 #[derive(Clone)]
 pub struct Series {
-    pub method: &'static str,
-    pub status: u16,
-    pub canary: Option<BackendKey>,
+    status: Status,
+    method: &'static str,
+    is_canary: bool,
+    canary: Option<Box<BackendKey>>,
     pub requests: u64,
     pub retries: u64,
     sums: [f64; HISTOGRAMS],
@@ -108,12 +156,13 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn new(method: &'static str, status: u16, canary: Option<&BackendKey>, layouts: &[HistogramLayout]) -> Self {
+    pub fn new(labels: Labels, layouts: &[HistogramLayout]) -> Self {
         let buckets = vec![0; layouts.iter().map(|layout| layout.bounds.len() + 1).sum()].into();
         Self {
-            method,
-            status,
-            canary: canary.cloned(),
+            status: labels.status,
+            method: labels.method,
+            is_canary: labels.is_canary,
+            canary: labels.canary.cloned().map(Box::new),
             requests: 0,
             retries: 0,
             sums: [0.0; HISTOGRAMS],
@@ -121,8 +170,13 @@ impl Series {
         }
     }
 
-    pub fn is_for(&self, method: &str, status: u16, canary: Option<&BackendKey>) -> bool {
-        self.status == status && self.method == method && self.canary.as_ref() == canary
+    pub fn labels(&self) -> Labels<'_> {
+        Labels {
+            status: self.status,
+            method: self.method,
+            is_canary: self.is_canary,
+            canary: self.canary.as_deref(),
+        }
     }
 
     pub fn record(&mut self, exchange: &Exchange, now: Instant, layouts: &[HistogramLayout]) {

@@ -1,17 +1,19 @@
 //! The engine: loads rules into libmodsecurity, and runs transactions on them.
 
+mod heap;
+mod instance;
+
 use std::sync::{Arc, LazyLock};
 
 use http::{HeaderName, HeaderValue};
-use modsecurity::{ModSecurity, ModSecurityError, ModSecurityResult, Rules};
+use modsecurity::{ModSecurityError, ModSecurityResult, Rules};
+
+pub use instance::Instance;
 
 use super::message::{Denial, Finding, RequestHead, Step};
 
 /// Whether this build has ModSecurity.
 pub const IS_BUILT_IN: bool = true;
-
-/// The library's one instance. It is never dropped, since that would shut down libxml2 for the whole process.
-static ENGINE: LazyLock<ModSecurity> = LazyLock::new(|| ModSecurity::builder().with_log_callbacks().build());
 
 /// Whether the library cuts a path short at `%3F`. Before 3.0.12, it decodes a target before it looks for the query, so
 /// `%3F` hides the rest of the path. Distributions patch old versions, so the behaviour is tested and not the version.
@@ -22,19 +24,22 @@ pub struct RuleSet(Rules);
 
 /// The engine's state for one request and its response.
 pub struct Transaction<'a> {
+    instance: &'a Instance,
     rules: &'a Rules,
     id: Option<&'a str>,
     on_hit: Arc<dyn Fn(&str) + Send + Sync>,
     /// The library's transactions. One sees the request as it was sent. If the library would cut its path, a second
     /// sees it with that path made whole. Either can deny.
     views: Vec<modsecurity::Transaction<'a>>,
+    /// The bytes that the library has allocated during the steps so far, less those that it has freed.
+    held: i64,
 }
 
 /// Tests whether a rule sees the part of a path after `%3F`.
 fn sees_whole_paths() -> ModSecurityResult<bool> {
-    let mut rules = Rules::new();
+    let (instance, mut rules) = (Instance::new(), Rules::new());
     rules.add_plain("SecRuleEngine On\nSecRule REQUEST_FILENAME \"@streq /a?b\" \"id:1,phase:1,deny,nolog\"\n")?;
-    let mut transaction = ENGINE.transaction_builder().with_rules(&rules).build()?;
+    let mut transaction = instance.0.transaction_builder().with_rules(&rules).build()?;
     transaction.process_connection("127.0.0.1", 80, "127.0.0.1", 80)?;
     transaction.process_uri("/a%3Fb", "GET", "1.1")?;
     transaction.process_request_headers()?;
@@ -53,7 +58,6 @@ impl RuleSet {
     /// Loads texts into one rule set. Of a setting that several texts have, the first counts. Within one text, the last
     /// does.
     pub(super) fn load(texts: &[String]) -> Result<Self, String> {
-        LazyLock::force(&ENGINE);
         LazyLock::force(&CUTS_PATHS);
         let mut rules = Rules::new();
         for text in texts.iter().filter(|text| !text.trim().is_empty()) {
@@ -67,20 +71,21 @@ impl RuleSet {
         Ok(Self(rules))
     }
 
-    /// Starts a transaction. `on_hit` gets the log line of each rule that matches.
+    /// Starts a transaction, with the collections of `instance`. `on_hit` gets the log line of each rule that matches.
     pub(super) fn begin<'a>(
         &'a self,
+        instance: &'a Instance,
         id: Option<&'a str>,
         on_hit: impl Fn(&str) + Send + Sync + 'static,
-    ) -> Result<Transaction<'a>, String> {
-        let mut transaction = Transaction {
+    ) -> Transaction<'a> {
+        Transaction {
+            instance,
             rules: &self.0,
             id,
-            on_hit: Arc::new(on_hit),
+            on_hit: Arc::new(move |line: &str| heap::unmeasured(|| on_hit(line))),
             views: Vec::new(),
-        };
-        transaction.add_view().map_err(|error| error.to_string())?;
-        Ok(transaction)
+            held: 0,
+        }
     }
 }
 
@@ -95,12 +100,27 @@ fn without_position(message: &str) -> &str {
 impl Transaction<'_> {
     /// Shows one step to the engine, and returns its answer.
     pub fn take(&mut self, step: &Step) -> Result<Finding, String> {
-        self.show(step).map_err(|error| error.to_string())
+        let mut held = self.held;
+        let finding = heap::measured(&mut held, || self.show(step));
+        self.held = held;
+        finding.map_err(|error| error.to_string())
+    }
+
+    /// The memory that the steps so far have taken: bodies, variables, and what they added to collections.
+    pub fn held(&self) -> u64 {
+        self.held.max(0).cast_unsigned()
+    }
+
+    /// Frees the transaction. What it has taken and not given back is how much the collections have grown.
+    pub fn end(self) -> i64 {
+        let mut held = self.held;
+        heap::measured(&mut held, || drop(self.views));
+        held
     }
 
     fn add_view(&mut self) -> ModSecurityResult<()> {
         let log = self.on_hit.clone();
-        let mut builder = ENGINE.transaction_builder().with_rules(self.rules);
+        let mut builder = self.instance.0.transaction_builder().with_rules(self.rules);
         builder = builder.with_logging(move |line| {
             if let Some(line) = line {
                 log(line);
@@ -118,14 +138,17 @@ impl Transaction<'_> {
             Step::RequestHead(head) if *CUTS_PATHS => with_whole_path(&head.target),
             _ => None,
         };
+        if self.views.is_empty() {
+            self.add_view()?;
+        }
         if whole_path.is_some() {
             self.add_view()?;
         }
         let mut finding = Finding::default();
         for (view, target) in self.views.iter_mut().zip([None, whole_path.as_deref()]) {
-            let kept = run(view, step, target)?;
-            (finding.kept, finding.held) = (finding.kept.max(kept), finding.held + kept);
-            finding.denial = finding.denial.or(denial(view, &*self.on_hit));
+            finding.kept = finding.kept.max(run(view, step, target)?);
+            let denial = denial(view, &*self.on_hit);
+            heap::unmeasured(|| finding.denial = finding.denial.take().or(denial));
         }
         Ok(finding)
     }
@@ -138,7 +161,7 @@ fn denial(view: &mut modsecurity::Transaction<'_>, on_hit: impl Fn(&str)) -> Opt
         on_hit(line);
     }
     let status = intervention.status();
-    let location = intervention.url().map(String::from);
+    let location = heap::unmeasured(|| intervention.url().map(String::from));
     // As in nginx, a denial with the status 200 is none.
     if status == 200 && location.is_none() {
         return None;
