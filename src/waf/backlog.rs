@@ -22,10 +22,10 @@ const NICENESS: i32 = 5;
 /// Sound rules are tried and loaded in less than this.
 const SLOW: Duration = Duration::from_secs(1);
 /// A starting replica waits no longer for a namespace once it has spent this much on it: on slow programs, or on all.
-const PATIENCE_WITH_SLOW: Duration = Duration::from_secs(10);
-const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_WAIT_FOR_SLOW: Duration = Duration::from_secs(10);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 /// A namespace that has had nothing loaded for this long is forgotten.
-const MEMORY: Duration = Duration::from_secs(600);
+const FORGET_AFTER: Duration = Duration::from_secs(600);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Backlog {
@@ -85,7 +85,7 @@ impl Backlog {
         let tenants = self.tenants.lock();
         tenants
             .get(namespace)
-            .is_none_or(|tenant| tenant.spent < PATIENCE && tenant.spent_on_slow < PATIENCE_WITH_SLOW)
+            .is_none_or(|tenant| tenant.spent < MAX_WAIT && tenant.spent_on_slow < MAX_WAIT_FOR_SLOW)
     }
 
     fn work(&self) {
@@ -135,7 +135,9 @@ impl Backlog {
             }
         }
         tenants.retain(|_, each| {
-            each.is_running || !each.waiting.is_empty() || each.last_ended.is_some_and(|ended| now - ended < MEMORY)
+            each.is_running
+                || !each.waiting.is_empty()
+                || each.last_ended.is_some_and(|ended| now - ended < FORGET_AFTER)
         });
         self.has_work.notify_all();
         self.progress.send_replace(());

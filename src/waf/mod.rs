@@ -21,7 +21,7 @@ pub mod trial;
 pub use confine::{Confined, confine};
 pub use engine::IS_BUILT_IN;
 pub use inspection::{Inspection, Outcome, Report};
-pub use inspectors::Inspectors;
+pub use inspectors::{Inspectors, Queue};
 pub use load::Load;
 pub use loader::Loader;
 pub use message::{Denial, RequestHead, Step};

@@ -55,30 +55,30 @@ impl MatchBudget {
         rivals: usize,
         pattern: impl Fn(usize, usize) -> Option<&'a Pattern>,
         text: &[u8],
-    ) -> Vec<Standing> {
-        let mut standings = vec![Standing::Undecided(0); rivals];
+    ) -> Vec<ListMatch> {
+        let mut results = vec![ListMatch::Undecided(0); rivals];
         let mut last_share = 0;
         for _ in 0..ROUNDS {
-            let open = standings.iter().filter(|each| matches!(each, Standing::Undecided(_)));
+            let open = results.iter().filter(|each| matches!(each, ListMatch::Undecided(_)));
             let share = self.left().checked_div(open.count()).unwrap_or(0);
             // A pattern that was given up would only be given up again.
             if share <= last_share {
                 break;
             }
             last_share = share;
-            for (rival, standing) in standings.iter_mut().enumerate() {
-                if let Standing::Undecided(from) = *standing {
-                    *standing = self.lend(share, |share| first_match(|at| pattern(rival, at), from, text, share));
+            for (rival, result) in results.iter_mut().enumerate() {
+                if let ListMatch::Undecided(from) = *result {
+                    *result = self.lend(share, |share| first_match(|at| pattern(rival, at), from, text, share));
                 }
             }
         }
-        standings
+        results
     }
 }
 
 /// How far the search in a list of patterns has come. The numbers are places in the list.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum ListMatch {
     Matched(usize),
     Missed,
     /// This pattern was given up, and none before it matches.
@@ -91,14 +91,14 @@ pub fn first_match<'a>(
     from: usize,
     text: &[u8],
     budget: &MatchBudget,
-) -> Standing {
+) -> ListMatch {
     let mut at = from;
     while let Some(pattern) = pattern(at) {
         match pattern.is_match(text, budget) {
-            Ok(true) => return Standing::Matched(at),
+            Ok(true) => return ListMatch::Matched(at),
             Ok(false) => at += 1,
-            Err(TooComplex) => return Standing::Undecided(at),
+            Err(TooComplex) => return ListMatch::Undecided(at),
         }
     }
-    Standing::Missed
+    ListMatch::Missed
 }

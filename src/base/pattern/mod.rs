@@ -27,7 +27,7 @@ use parking_lot::Mutex;
 
 use compile_budget::UNITS_OF_AN_OBJECT;
 pub use compile_budget::{is_over_compile_budget, with_compile_budget};
-pub use match_budget::{MatchBudget, Standing, TooComplex, first_match};
+pub use match_budget::{ListMatch, MatchBudget, TooComplex, first_match};
 use program::Program;
 
 pub const MAX_PATTERN_LENGTH: usize = 16 * 1024;

@@ -215,6 +215,6 @@ fn a_costly_rival_leaves_the_others_their_share() {
     let pattern = |rival: usize, at| (at == 0).then_some(&patterns[rival]);
     assert_eq!(
         MatchBudget::default().share_among(3, pattern, text.as_bytes()),
-        [Standing::Undecided(0), Standing::Missed, Standing::Matched(0)]
+        [ListMatch::Undecided(0), ListMatch::Missed, ListMatch::Matched(0)]
     );
 }

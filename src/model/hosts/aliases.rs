@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::owners::MAX_NAME_LENGTH;
 use crate::base::key::Key;
-use crate::base::pattern::{MatchBudget, Pattern, Standing};
+use crate::base::pattern::{ListMatch, MatchBudget, Pattern};
 use crate::base::sharded::Sharded;
 
 /// The steps that finding the host of one name may take, for each Ingress with regex aliases and in all.
@@ -110,15 +110,15 @@ impl Aliases {
         let rivals = Vec::from_iter(self.regexes.iter().filter(|(giver, _)| admits(&giver.namespace)));
         let budget = MatchBudget::new(STEPS_IN_ALL.min(STEPS_OF_AN_INGRESS * rivals.len()));
         let pattern = |rival: usize, at| rivals[rival].1.patterns.get(at);
-        let standings = budget.share_among(rivals.len(), pattern, name.as_bytes());
+        let results = budget.share_among(rivals.len(), pattern, name.as_bytes());
         let mut hosts = Vec::new();
-        for ((ingress, regexes), standing) in rivals.iter().zip(standings) {
-            match standing {
-                Standing::Matched(_) => hosts.extend(regexes.hosts.first()),
-                Standing::Undecided(_) => {
+        for ((ingress, regexes), result) in rivals.iter().zip(results) {
+            match result {
+                ListMatch::Matched(_) => hosts.extend(regexes.hosts.first()),
+                ListMatch::Undecided(_) => {
                     tracing::warn!(%ingress, "regex aliases are too costly for a name, and are passed over")
                 }
-                Standing::Missed => {}
+                ListMatch::Missed => {}
             }
         }
         hosts.into_iter().min()

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::fences::Fences;
 use crate::base::object::ObjectRef;
-use crate::base::pattern::{MatchBudget, Pattern, Standing, TooComplex, first_match};
+use crate::base::pattern::{ListMatch, MatchBudget, Pattern, TooComplex, first_match};
 use crate::base::prefixes::Prefixes;
 use crate::model::route::Route;
 
@@ -192,9 +192,9 @@ impl Router {
         candidates.sort_unstable();
         let pattern = |at| self.pattern(&candidates, at);
         match budget.lend(UNSHARED_STEPS, |steps| first_match(pattern, 0, path, steps)) {
-            Standing::Matched(at) => Ok(Some(&self.regexes[candidates[at]])),
-            Standing::Missed => Ok(None),
-            Standing::Undecided(at) => self.first_costly_regex(&candidates[at..], path, budget),
+            ListMatch::Matched(at) => Ok(Some(&self.regexes[candidates[at]])),
+            ListMatch::Missed => Ok(None),
+            ListMatch::Undecided(at) => self.first_costly_regex(&candidates[at..], path, budget),
         }
     }
 
@@ -212,15 +212,15 @@ impl Router {
             by_owner.entry(self.regexes[at].owner()).or_default().push(at);
         }
         let lists = Vec::from_iter(by_owner.into_values());
-        let standings = budget.lend(budget.left() / 4 * 3, |steps| {
+        let results = budget.lend(budget.left() / 4 * 3, |steps| {
             steps.share_among(lists.len(), |owner, at| self.pattern(&lists[owner], at), path)
         });
         let (mut matched, mut undecided) = (Vec::new(), Vec::<usize>::new());
-        for (list, standing) in lists.iter().zip(standings) {
-            match standing {
-                Standing::Matched(at) => matched.push(list[at]),
-                Standing::Undecided(at) => undecided.extend(&list[at..]),
-                Standing::Missed => {}
+        for (list, result) in lists.iter().zip(results) {
+            match result {
+                ListMatch::Matched(at) => matched.push(list[at]),
+                ListMatch::Undecided(at) => undecided.extend(&list[at..]),
+                ListMatch::Missed => {}
             }
         }
         let Some(winner) = matched.into_iter().min() else {

@@ -1,26 +1,27 @@
 //! Shows a request, and then its response, to the route's firewall.
 
 use std::mem::take;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use http::{Version, header};
 use http_body::{Body, Frame};
 use http_body_util::BodyExt;
 
 use super::{Reply, RequestContext, reply};
-use crate::base::budget::{Account, Budget, Registry};
+
 use crate::base::headers::number;
-use crate::base::object::ObjectRef;
+
 use crate::engine::exchange::Exchange;
 use crate::engine::local_reply::LocalReply;
 use crate::model::reason::Reason;
 use crate::model::route::Origin;
 use crate::model::route::firewall::Firewall;
-use crate::proxy::Shared;
+use crate::proxy::bodies::request::RequestBody;
 use crate::proxy::bodies::response::Payload;
+use crate::proxy::budgets::Need;
 use crate::proxy::upstream::connection::Progress;
 use crate::telemetry;
-use crate::waf::{Denial, Inspection, RequestHead, Step};
+use crate::waf::{Denial, Inspection, Queue, RequestHead, Step};
 
 const MAX_ID_LENGTH: usize = 128;
 
@@ -85,7 +86,7 @@ pub(super) async fn inspect_request(
             shared.inspectors.begin(
                 queue,
                 firewall.rules.clone(),
-                memory_account(exchange, shared),
+                shared.budgets.of_request(exchange).memory.clone(),
                 id,
                 telemetry::firewall::reporter(exchange),
             ),
@@ -96,24 +97,8 @@ pub(super) async fn inspect_request(
         if context.body.exists() && !is_answered {
             queue.in_turn(&mut inspection, take(&mut steps)).await?;
             context.body.set_limits(exchange.route.body);
-            context
-                .body
-                .buffer(&shared.spill_dir, crate::proxy::budgets::Need::Essential)
-                .await?;
-            // The engine has no place for trailers, and a backend that speaks HTTP/2 would get them.
-            context.body.drop_trailers();
-            let mut upload = context.body.upload(&Progress::unwatched());
-            while inspection.wants_more
-                && let Some(frame) = upload.frame().await
-            {
-                let frame = frame.map_err(|_| Reason::InternalError)?;
-                if let Ok(data) = frame.into_data() {
-                    steps.push(Step::RequestBody(data));
-                }
-                if !upload.is_end_stream() {
-                    queue.in_turn(&mut inspection, take(&mut steps)).await?;
-                }
-            }
+            context.body.buffer(&shared.spill_dir, Need::Essential).await?;
+            steps = show_body(&context.body, queue, &mut inspection).await?;
         }
         if !is_answered {
             steps.push(Step::EndOfRequest);
@@ -131,13 +116,30 @@ pub(super) async fn inspect_request(
     outcome
 }
 
-/// The account that pays for what the engine holds: that of the route's Ingress.
-fn memory_account(exchange: &Exchange, _shared: &Shared) -> Arc<Account> {
-    static BUDGET: LazyLock<Arc<Budget>> = LazyLock::new(|| Budget::new(512 << 20, 5));
-    static ACCOUNTS: LazyLock<Registry<Option<ObjectRef>, Account>> = LazyLock::new(Registry::default);
-    let owner = exchange.origin.as_ref().and_then(|origin| origin.owner.clone());
-    let namespace = owner.as_ref().map(|owner| owner.key.namespace.as_str());
-    ACCOUNTS.get(&owner, || BUDGET.account(namespace))
+/// Shows what is buffered of a body, for as long as the engine wants more. Returns the last piece unshown, so that it
+/// can go with the end of the request.
+async fn show_body(body: &RequestBody, queue: &Queue, inspection: &mut Inspection) -> Result<Vec<Step>, LocalReply> {
+    // The engine has no place for trailers, and a backend that speaks HTTP/2 would get them.
+    body.drop_trailers();
+    let mut upload = body.upload(&Progress::unwatched());
+    let mut left = body.received();
+    while inspection.wants_more && left > 0 {
+        let frame = upload.frame().await.and_then(Result::ok);
+        let data = frame
+            .and_then(|frame| frame.into_data().ok())
+            .ok_or(Reason::InternalError)?;
+        left -= data.len() as u64;
+        let steps = vec![Step::RequestBody(data)];
+        if left == 0 && body.has_ended() {
+            return Ok(steps);
+        }
+        queue.in_turn(inspection, steps).await?;
+    }
+    // The rest would be streamed past the engine.
+    if inspection.wants_more && !body.has_ended() {
+        return Err(body.refuse().into());
+    }
+    Ok(Vec::new())
 }
 
 /// Makes a transaction's id safe as a file's name, which the audit log may use it for.
