@@ -582,6 +582,15 @@ spec:
                 description: "The line that the access log has for each request. Default: $remote_addr - $remote_user [$time_local] \"$request\" $status $body_bytes_sent \"$http_referer\" \"$http_user_agent\" $request_length $request_time [$proxy_upstream_name] [$proxy_alternative_upstream_name] $upstream_addr $upstream_response_length $upstream_response_time $upstream_status $req_id."
                 maxLength: 8192
                 type: string
+              memoryBudget:
+                description: >-
+                  The memory that all requests and connections together may hold, at least 16Mi.
+                  Unset, it is half of the container's memory limit, or 512Mi without one.
+                maxLength: 32
+                minLength: 1
+                minimum: 0
+                pattern: ^[0-9]+([kKmMgG]|[KMG]i)?$
+                x-kubernetes-int-or-string: true
               modsecuritySnippet:
                 description: >-
                   ModSecurity's rules and settings, in place of the base configuration. An
@@ -888,6 +897,13 @@ spec:
                 maxItems: 20000
                 type: array
                 x-kubernetes-list-type: atomic
+              spillBudget:
+                description: "The disk that all buffered bodies together may take in --spill-dir. With 0, what outgrows memory is streamed. Default: 1g."
+                maxLength: 32
+                minLength: 1
+                minimum: 0
+                pattern: ^[0-9]+([kKmMgG]|[KMG]i)?$
+                x-kubernetes-int-or-string: true
               sslCiphers:
                 description: "The TLS 1.2 suites offered to clients, of which only ECDHE with AEAD exist here. For a host, the oldest Ingress that has it counts. Default: ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256:ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-GCM-SHA384:ECDHE-ECDSA-CHACHA20-POLY1305:ECDHE-RSA-CHACHA20-POLY1305. The annotation ssl-ciphers beats it."
                 maxLength: 8192

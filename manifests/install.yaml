@@ -388,6 +388,8 @@ spec:
           periodSeconds: 5
           timeoutSeconds: 5
         resources:
+          limits:
+            memory: 1Gi
           requests:
             cpu: 100m
             memory: 64Mi
@@ -429,7 +431,8 @@ spec:
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
       volumes:
-      - emptyDir: {}
+      - emptyDir:
+          sizeLimit: 2Gi
         name: spill
 ---
 apiVersion: policy/v1

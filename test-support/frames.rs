@@ -13,6 +13,7 @@ pub const GOAWAY: u8 = 7;
 pub const WINDOW_UPDATE: u8 = 8;
 pub const CONTINUATION: u8 = 9;
 
+pub const ACK: u8 = 1;
 pub const END_STREAM: u8 = 1;
 pub const END_HEADERS: u8 = 4;
 
@@ -69,15 +70,22 @@ impl Frame {
     }
 }
 
-/// A header in HPACK, uncompressed. Name and value are shorter than 127 bytes.
+/// A header in HPACK, uncompressed.
 pub fn field(name: &str, value: &str) -> Vec<u8> {
-    [
-        &[0, name.len() as u8],
-        name.as_bytes(),
-        &[value.len() as u8],
-        value.as_bytes(),
-    ]
-    .concat()
+    [vec![0], string(name), string(value)].concat()
+}
+
+/// A length, in as many groups of seven bits as it needs, and then the text (RFC 7541, section 5).
+fn string(text: &str) -> Vec<u8> {
+    let mut bytes = vec![text.len().min(127) as u8];
+    if let Some(mut rest) = text.len().checked_sub(127) {
+        while rest >= 128 {
+            bytes.push(128 + (rest % 128) as u8);
+            rest /= 128;
+        }
+        bytes.push(rest as u8);
+    }
+    [&bytes, text.as_bytes()].concat()
 }
 
 /// One TLS connection. It answers nothing by itself, not even a ping.

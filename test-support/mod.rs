@@ -13,6 +13,7 @@ mod cluster;
 pub mod dns;
 pub mod frames;
 mod gate;
+pub mod hogs;
 mod http2;
 pub mod network;
 pub mod objects;

@@ -227,9 +227,28 @@ impl Process {
 
     /// The bytes of memory that no file backs.
     pub fn memory(&self) -> u64 {
+        self.status_bytes("RssAnon:")
+    }
+
+    /// The most bytes that it has ever had in memory, its program's pages included.
+    pub fn peak_memory(&self) -> u64 {
+        self.status_bytes("VmHWM:")
+    }
+
+    fn status_bytes(&self, label: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(label)).unwrap();
         line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
+    }
+
+    /// The size of the files in `folder` that it has open, even those without a name.
+    pub fn bytes_open_in(&self, folder: &Path) -> u64 {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap();
+        let size = |link: PathBuf| {
+            let is_inside = fs::read_link(&link).ok()?.starts_with(folder);
+            Some(fs::metadata(link).ok().filter(|_| is_inside)?.len())
+        };
+        descriptors.filter_map(|entry| size(entry.ok()?.path())).sum()
     }
 
     pub fn cpu_time(&self) -> Duration {

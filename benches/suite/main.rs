@@ -9,9 +9,12 @@
 mod support;
 
 mod bursts;
+mod cgroup;
+mod headroom;
 mod idle;
 mod latency;
 mod meter;
+mod overload;
 mod peers;
 mod scale;
 mod speed;
@@ -40,6 +43,10 @@ enum Part {
     Scale,
     /// The cost of a change when they all share one host.
     Crowded,
+    /// A bystander's requests beside every kind of overload at once, in a cgroup. It needs root.
+    Overload,
+    /// Large loads that must fit the default budgets.
+    Headroom,
     /// `tidegate check` on many Ingresses.
     Check,
 }
@@ -85,6 +92,8 @@ fn main() -> ExitCode {
             Part::Idle => idle::run(&stage).print(),
             Part::Scale => scale::run(flags.ingresses.into(), rounds).print(),
             Part::Crowded => scale::crowded(flags.ingresses.into(), rounds).print(),
+            Part::Overload => overload::run().print(),
+            Part::Headroom => headroom::run().print(),
             Part::Check => Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/check"))
                 .arg(&binary)
                 .status()

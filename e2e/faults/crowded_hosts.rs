@@ -24,7 +24,7 @@ fn every_route_of_a_crowded_host_follows_what_the_host_passes_down() {
     }
     drill.delete("Ingress", "edited");
     assert_eq!(drill.status(&url), 200);
-    drill.configure(spec("deny all;"));
+    drill.configure(spec("if ($host = app.example.com) { return 403; }"));
     assert_eq!(drill.status(&url), 403);
     drill.finish();
 }

@@ -9,10 +9,13 @@ use crate::support::bulk::MIB;
 use crate::support::*;
 
 pub const BYSTANDER: &str = "http://bystander.example.com/";
+pub const OVER_SHARE: &str = "tidegate_over_share_total";
 /// With this, freed memory goes back at once, so that a leak shows without the allocator's ten seconds of waiting.
 pub const PROMPT_ALLOCATOR: (&str, &str) = ("MALLOC_CONF", "dirty_decay_ms:0");
 /// For the allocator's caches and for what is made on first use.
 const MEMORY_SLACK: u64 = 8 * MIB as u64;
+/// For the few connections that a test may still have open.
+const BUDGET_SLACK: f64 = 512e3;
 /// For pooled connections, and the bystanders' own.
 const DESCRIPTOR_SLACK: usize = 12;
 
@@ -54,6 +57,18 @@ pub fn assert_no_spin(proxy: &Proxy) {
         sleep(Duration::from_millis(300));
         proxy.cpu_time() - before < Duration::from_millis(30)
     });
+}
+
+/// A charge that outlived its request would shrink the replica for good.
+#[track_caller]
+fn assert_budgets_given_back(proxy: &Proxy) {
+    proxy.wait_for_metric("tidegate_spill_budget_used_bytes", &[], 0);
+    let used = || proxy.metric("tidegate_memory_budget_used_bytes", &[]);
+    assert!(
+        holds_within(PATIENCE, || used() < BUDGET_SLACK),
+        "{} bytes are still charged",
+        used()
+    );
 }
 
 #[track_caller]
@@ -109,6 +124,15 @@ impl Drill {
         self.bystanders.paused(|| assert_no_spin(self));
     }
 
+    /// Waits until something has been done because a holder was over its share of this budget.
+    #[track_caller]
+    pub fn wait_until_over_share(&self, budget: &str) {
+        let label = format!("budget=\"{budget}\"");
+        wait_until(&format!("a holder is over its share of {budget}"), || {
+            self.metric(OVER_SHARE, &[&label]) > 0.0
+        });
+    }
+
     /// For a fault that lets no new connection in.
     pub fn without_bystanders(&mut self, fault: impl FnOnce(&mut Site)) {
         self.bystanders.paused(|| fault(&mut self.site));
@@ -133,6 +157,7 @@ impl Drill {
         bystanders.assert_unharmed();
         assert_no_post_came_twice([&pod]);
         level.assert_regained(&site);
+        assert_budgets_given_back(&site);
         assert_no_spin(&site);
         assert!(site.is_ready());
         site

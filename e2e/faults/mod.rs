@@ -5,12 +5,15 @@ mod backends;
 mod changes;
 mod clients;
 mod cluster;
+mod connections;
 mod crowded_hosts;
 pub mod drill;
 mod framing;
 mod header_lines;
 mod http2;
 mod long_requests;
+mod long_work;
+mod memory;
 // A release binary has no tripwires.
 #[cfg(debug_assertions)]
 mod panics;
@@ -18,3 +21,4 @@ mod regexes;
 mod resources;
 mod series;
 mod shutdown;
+mod spill;

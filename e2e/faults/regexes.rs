@@ -85,6 +85,11 @@ fn costly_paths_fail_no_request_of_a_neighbour_unless_they_are_guarded() {
     drill.apply(bad.clone());
     assert_eq!(drill.get(&url).text(), "from own");
     drill.wait_for_log(&["app/bad", "too costly"]);
+    assert_eq!(
+        drill.status(&url.replace("shop", "other")),
+        500,
+        "a broader route took it"
+    );
 
     drill.apply(bad.annotation(GUARD.0, GUARD.1));
     assert_eq!(drill.status(&url), 500);

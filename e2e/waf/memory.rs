@@ -69,6 +69,31 @@ fn variables_cannot_outgrow_the_share_in_a_rule_that_the_trial_does_not_reach() 
 }
 
 #[test]
+fn a_body_that_outgrows_its_share_of_disk_never_passes_uninspected() {
+    let pod = Backend::named("web");
+    let spec = json!({"allowSnippetAnnotations": true, "spillBudget": "2Mi", "proxyBodySize": 0});
+    let rules = |limits: &str| {
+        format!("SecRequestBodyAccess On\n{limits}\nSecRule REQUEST_BODY \"@contains evil\" \"id:1,phase:2,deny\"")
+    };
+    let mut site = start(&pod).spec(spec).with(guarded("app", &rules(""))).start();
+    let post = |site: &Site, size: usize, end: &str| {
+        let form = site
+            .request(APP)
+            .header("Content-Type", "application/x-www-form-urlencoded");
+        form.post(format!("a={}{end}", "a".repeat(size))).status()
+    };
+    assert_eq!([post(&site, MIB / 2, ""), post(&site, MIB / 2, "evil")], [200, 403]);
+    assert_eq!((post(&site, 4 * MIB, "evil"), pod.requests()), (503, 1));
+
+    // Rules that want only the start let the rest stream on.
+    site.apply(guarded(
+        "app",
+        &rules("SecRequestBodyLimit 1000\nSecRequestBodyLimitAction ProcessPartial"),
+    ));
+    assert_eq!((post(&site, 4 * MIB, ""), pod.last().body.len()), (200, 4 * MIB + 2));
+}
+
+#[test]
 fn the_hits_of_too_many_rules_are_folded() {
     let pod = Backend::named("web");
     let rule = |id: usize| {

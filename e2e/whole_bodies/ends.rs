@@ -1,7 +1,7 @@
 //! Where waiting for a client begins and ends.
 
 use std::io::{ErrorKind, Read};
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::thread::{self, sleep};
 use std::time::Duration;
 
@@ -23,11 +23,13 @@ fn download(site: &Site, root: &str, framing: &str, size: usize) -> Request {
 fn a_drain_waits_for_what_the_kernel_holds_and_then_for_one_more_request() {
     let pod = pod();
     let mut site = Site::serving(&[&pod]).flag("--shutdown-grace-period=0").start();
-    let mut wire = download(&site, APP, "length", MIB).begin();
+    // More than the client's kernel takes, and no more than both kernels do.
+    const SIZE: usize = 160 << 10;
+    let mut wire = download(&site, APP, "length", SIZE).begin();
     site.wait_for_stdout(&["/length/"]);
     site.terminate();
     assert!(!holds_within(Duration::from_secs(3), || site.exit_status().is_some()));
-    check(&wire.read_response("GET").unwrap().body, MIB).unwrap();
+    check(&wire.read_response("GET").unwrap().body, SIZE).unwrap();
     assert_eq!(
         download(&site, APP, "length", 2)
             .send_on(&mut wire)
@@ -149,7 +151,15 @@ fn a_tcp_client_that_goes_on_sending_gets_the_answer_of_a_pod_that_has_left() {
         });
         let services = json!({"tcpServices": [{"port": 5432, "service": "app/web", "servicePort": 80}]});
         let site = Site::builder().service("web", &[&pod]).spec(services).start();
-        let mut wire = Request::new((Ipv4Addr::LOCALHOST, 5432).into(), APP).connect().unwrap();
+        // The whole answer must fit the proxy's receive buffer, and not the client's.
+        std::fs::write("/proc/sys/net/ipv4/tcp_rmem", "4096 4194304 6291456").unwrap();
+        let client = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+        client.set_recv_buffer_size(64 << 10).unwrap();
+        client.set_read_timeout(Some(PATIENCE)).unwrap();
+        client
+            .connect(&SocketAddr::from((Ipv4Addr::LOCALHOST, 5432)).into())
+            .unwrap();
+        let mut wire = Wire::plain(client.into()).unwrap();
         wire.send("x").unwrap();
         wait_until("the pod has left", || {
             pod.connections() == 1 && pod.open_connections() == 0

@@ -65,6 +65,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 64Mi}
+            limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -72,7 +73,7 @@ spec:
           volumeMounts:
             - {name: spill, mountPath: /tmp}
       volumes:
-        - {name: spill, emptyDir: {}}
+        - {name: spill, emptyDir: {sizeLimit: 2Gi}}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

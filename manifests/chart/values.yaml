@@ -61,8 +61,12 @@ replicas: 2
 shutdownGracePeriod: 15
 terminationGracePeriodSeconds: 300
 
+# Traffic may hold half of the memory limit. docs/limits.md says how to size it.
 resources:
   requests: {cpu: 100m, memory: 64Mi}
+  limits: {memory: 1Gi}
+# The volume for buffered bodies. Keep it above spillBudget, or the kubelet evicts the pod.
+spillSizeLimit: 2Gi
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []

@@ -96,6 +96,11 @@ impl Budget {
         (self.limit() / 8).saturating_sub(self.free())
     }
 
+    /// Whether all that is free is the part for small holders.
+    pub fn is_down_to_last_part(&self) -> bool {
+        self.limit().saturating_sub(self.used()) < self.limit() / LAST_PART
+    }
+
     fn ring_if_exhausted(&self) {
         if self.shortfall() > 0 {
             self.alarm.notify_waiters();
@@ -169,10 +174,6 @@ impl Charge {
     /// A charge of nothing yet.
     pub fn new(account: Arc<Account>) -> Self {
         Self { account, amount: 0 }
-    }
-
-    pub fn account(&self) -> &Arc<Account> {
-        &self.account
     }
 
     pub fn amount(&self) -> u64 {
@@ -298,7 +299,7 @@ mod tests {
         let mut large = charge(&budget, "a");
         assert!(large.try_add(LIMIT / 4));
         budget.set_ceiling(0);
-        assert!(budget.shortfall() > 0 && large.account().is_over_share());
+        assert!(budget.shortfall() > 0 && large.account.is_over_share());
         assert!(charge(&budget, "b").try_add(LIMIT / 100));
     }
 }

@@ -21,7 +21,7 @@ const MAX_HEADER_LINES: usize = 256;
 impl Exchange {
     /// Refuses what nginx refuses while reading a request, and finds the host. `authority` is that of an absolute
     /// target or of HTTP/2.
-    pub(super) fn admit(&mut self, authority: Option<&Authority>) -> Result<(), LocalReply> {
+    pub fn admit(&mut self, authority: Option<&Authority>) -> Result<(), LocalReply> {
         let downstream = self.snapshot.global.downstream;
         self.find_host(authority)?;
         self.check_head(&downstream)?;

@@ -25,6 +25,11 @@ impl Exchange {
     /// `authority` is that of an absolute target or of HTTP/2.
     pub fn route_request(&mut self, authority: Option<&Authority>) -> Result<(), LocalReply> {
         self.admit(authority)?;
+        self.route_admitted()
+    }
+
+    /// The second half of [`Self::route_request`], which has all its matching of paths.
+    pub fn route_admitted(&mut self) -> Result<(), LocalReply> {
         self.record(|exchange| Decision::Admitted {
             path: exchange.path().to_vec(),
         });

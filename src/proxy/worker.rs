@@ -14,7 +14,7 @@ use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::budgets::{Accounts, Claim, ConnectionShare, Holder, Shedder, Turns};
+use super::budgets::{Accounts, Claim, ConnectionShare, CostlyHosts, Holder, Shedder, Turns};
 use super::downstream::listener::{Accepted, ListenSocket};
 use super::state::latency::Latencies;
 use super::state::mirrors::Mirrors;
@@ -41,6 +41,7 @@ pub struct Worker {
     pub latencies: Latencies,
     pub mirrors: Rc<Mirrors>,
     pub turns: Turns,
+    pub costly_hosts: CostlyHosts,
     /// What pays for connections outside their requests.
     pub clients: Arc<Accounts>,
     /// A child of the shared token, so that workers do not contend for its lock.
@@ -200,6 +201,7 @@ async fn work(shared: Arc<Shared>, mut inbox: Assignments) {
         latencies: Default::default(),
         mirrors: Rc::default(),
         turns: Turns::default(),
+        costly_hosts: CostlyHosts::default(),
         clients: shared.budgets.of(Holder::Clients),
         draining: shared.draining.child_token(),
         shared,

@@ -13,6 +13,7 @@ use tonic::{Code, Status, Streaming};
 
 use self::peers::{Client, Note, Pod};
 use super::{annotated, slice_at};
+use crate::faults::drill::Drill;
 use crate::support::*;
 
 fn serving(pod: &Pod, annotations: &[(&str, &str)]) -> Site {
@@ -152,6 +153,36 @@ fn a_chatty_server_survives_a_client_that_falls_behind() {
         assert!(bystander.echoes().await);
         assert_eq!(last_count(unread).await.unwrap(), flood.count);
     });
+}
+
+#[test]
+fn responses_that_nobody_reads_stay_within_the_memory_budget() {
+    let pod = plain_pod();
+    let app = annotated("app", &[("backend-protocol", "GRPC")]);
+    let site = Site::serving(&[]).with(slice_at(pod.address)).with(app);
+    let drill = Drill::start(site.spec(json!({"memoryBudget": "16Mi"})));
+    let before = drill.peak_memory();
+    let flood = Note {
+        count: u32::MAX,
+        ..Note::saying("x".repeat(16_000))
+    };
+    with_client(drill.https, async |client| {
+        let mut unread = Vec::new();
+        for connection in [
+            client,
+            Client::connect(drill.https).await,
+            Client::connect(drill.https).await,
+        ] {
+            for _ in 0..100 {
+                unread.push(connection.stream("Series", stream::iter([flood.clone()])).await);
+            }
+        }
+        drill.wait_until_over_share("memory");
+        drill.assert_calm();
+    });
+    let grown = (drill.peak_memory() - before) >> 20;
+    assert!(grown < 32, "it grew by {grown} MiB");
+    drill.finish();
 }
 
 #[test]

@@ -45,18 +45,20 @@ impl Note {
         }
     }
 
-    /// `count` numbered notes, each after a pause and so in a frame of its own.
+    /// `count` numbered notes with its text, each after a pause and so in a frame of its own.
     pub fn series(&self) -> impl Stream<Item = Note> + use<> {
         let pause = Duration::from_millis(self.pause_ms);
-        stream::iter(1..=self.count).then(move |count| async move {
+        let notes = stream::iter(1..=self.count).zip(stream::repeat(self.text.clone()));
+        notes.then(move |(count, text)| async move {
             if pause.is_zero() {
                 tokio::task::yield_now().await
             } else {
                 tokio::time::sleep(pause).await
             }
             Note {
+                text,
                 count,
-                ..Note::default()
+                pause_ms: 0,
             }
         })
     }

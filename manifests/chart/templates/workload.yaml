@@ -136,7 +136,7 @@ spec:
         - {{ toJson . }}
         {{- end }}
       volumes:
-        - {name: spill, emptyDir: {}}
+        - {name: spill, emptyDir: {sizeLimit: {{ toJson .Values.spillSizeLimit }} }}
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}
         {{- end }}

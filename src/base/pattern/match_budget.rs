@@ -33,6 +33,11 @@ impl MatchBudget {
         self.0.get()
     }
 
+    /// The steps that have been taken of the budget of a request.
+    pub fn spent_of_a_request(&self) -> usize {
+        STEPS_OF_A_REQUEST.saturating_sub(self.left())
+    }
+
     /// Takes the steps, or else all that is left.
     pub fn spend(&self, steps: usize) -> Result<(), TooComplex> {
         let before = self.0.replace(self.left().saturating_sub(steps));

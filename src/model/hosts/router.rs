@@ -105,6 +105,15 @@ impl Location {
         })
     }
 
+    /// Whether `other` may take a request for which this regex was too costly. A broader route never does.
+    fn yields_to(&self, other: &Self) -> bool {
+        let fixed_start = |location: &Self| match &location.matcher {
+            Matcher::Regex(pattern) => pattern.lead().len(),
+            Matcher::Exact(path) | Matcher::Prefix(path) => path.len(),
+        };
+        self.may_be_passed_over && fixed_start(other) > fixed_start(self)
+    }
+
     fn owner(&self) -> Option<&ObjectRef> {
         self.route.origin.as_ref()?.owner.as_ref()
     }
@@ -231,7 +240,10 @@ impl Router {
             };
         };
         undecided.retain(|at| *at < winner);
-        if !undecided.iter().all(|at| self.regexes[*at].may_be_passed_over) {
+        if !undecided
+            .iter()
+            .all(|at| self.regexes[*at].yields_to(&self.regexes[winner]))
+        {
             return Err(TooComplex);
         }
         if let Some(owner) = undecided.first().and_then(|at| self.regexes[*at].owner()) {

@@ -170,12 +170,10 @@ impl Claim {
         }
         self.change_memory(0, more);
         self.connection.shedder.list(self);
-        if !fits(
-            &self.connection.memory,
-            0,
-            &self.accounts.memory,
-            CONNECTION_PARTS_AT_MOST,
-        ) {
+        let account = &self.accounts.memory;
+        // A burst on many connections can come faster than the shedder has its turns.
+        let has_outrun_shedder = account.budget().is_down_to_last_part() && account.is_over_share();
+        if has_outrun_shedder || !fits(&self.connection.memory, 0, account, CONNECTION_PARTS_AT_MOST) {
             self.shed();
         }
     }

@@ -6,6 +6,7 @@
 
 mod cgroup;
 mod claim;
+mod costly_hosts;
 pub mod descriptors;
 mod intake;
 mod shedding;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use self::claim::{Claim, ConnectionShare, Hold, Need};
+pub use self::costly_hosts::CostlyHosts;
 pub use self::intake::Intake;
 pub use self::shedding::Shedder;
 pub use self::turns::Turns;

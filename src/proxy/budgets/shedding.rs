@@ -87,6 +87,16 @@ impl Shedder {
                 && claim.accounts.memory.is_over_share()
                 && (is_exhausted || is_stalled(claim))
         });
+        // A connection that has only just fallen idle is likely to have a request on its way. A few are not the cause.
+        let is_fresh = |claim: &Rc<Claim>| claim.buffers() == 0 && !is_stalled(claim);
+        let of_fresh: u64 = victims
+            .iter()
+            .filter(|claim| is_fresh(claim))
+            .map(|claim| claim.held())
+            .sum();
+        if of_fresh < budgets.memory.limit() / 64 {
+            victims.retain(|claim| !is_fresh(claim));
+        }
         let Some(largest) = victims
             .iter()
             .map(|claim| &claim.accounts)

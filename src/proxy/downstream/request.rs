@@ -1,6 +1,7 @@
 //! A request in flight on a downstream connection.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use http::Version;
@@ -9,7 +10,7 @@ use super::connection::ClientConnection;
 use crate::engine::exchange::Exchange;
 use crate::model::reason::Reason;
 use crate::model::route::proxying::Protocol;
-use crate::proxy::budgets::Claim;
+use crate::proxy::budgets::{Accounts, Claim};
 use crate::proxy::state::limits::ConnectionPermit;
 
 /// The memory of a request that waits for its upstream, besides its head and any body.
@@ -34,9 +35,9 @@ pub fn base_cost(exchange: &Exchange) -> u64 {
     cost
 }
 
-/// The head is held as it came and as it is sent on.
+/// The head is held as it came, and once more with what scripts have made of it.
 pub fn head_cost(exchange: &Exchange) -> u64 {
-    2 * exchange.request_bytes
+    exchange.request_bytes + exchange.heap_size() as u64
 }
 
 /// A request in flight. Dropping it is the log phase, however the request ended.
@@ -63,11 +64,11 @@ impl ActiveRequest {
         }
     }
 
-    /// Charges the request to the owner of its route. Without room there, it is refused, and its connection pays.
-    pub fn admit(&mut self, has_body: bool) -> Result<(), Reason> {
+    /// Charges the request to `accounts`. Without room there, it is refused, and its connection pays.
+    pub fn admit(&mut self, accounts: Arc<Accounts>, has_body: bool) -> Result<(), Reason> {
         let (downstream, exchange) = (&self.downstream, &*self.exchange);
         let (worker, connection) = (&downstream.worker, &downstream.claim.connection);
-        let accounts = worker.shared.budgets.of_request(exchange);
+
         let admitted = Claim::admit(accounts, connection, base_cost(exchange));
         let outcome = if admitted.is_some() {
             Ok(())
@@ -116,6 +117,10 @@ impl Drop for ActiveRequest {
         if let Some(last) = exchange.tries.last_mut() {
             last.finished.get_or_insert(now - last.started);
         }
+        downstream
+            .worker
+            .costly_hosts
+            .note(exchange, || self.claim.accounts.clone());
         downstream.worker.recorder.finished(exchange, now);
     }
 }

@@ -8,6 +8,7 @@ mod firewall;
 mod limits;
 mod password;
 mod reply;
+mod routing;
 mod subrequest;
 
 use std::rc::Rc;
@@ -20,6 +21,7 @@ use hyper::body::Incoming;
 
 pub use self::digest::Nonces;
 pub use self::password::PasswordHasher;
+use self::routing::{Routing, begin_routing, route_in_turn};
 use super::bodies::download::DownloadStats;
 use super::bodies::request::RequestBody;
 use super::bodies::response::{Outgoing, Payload};
@@ -68,7 +70,7 @@ struct RequestContext {
 #[error("closed without a response")]
 pub struct Closed;
 
-/// Routes a request at once, and returns the future that runs its other phases.
+/// Routes a request at once, unless its host is costly, and returns the future that runs its other phases.
 pub fn handle(
     downstream: Rc<ClientConnection>,
     request: Request<Incoming>,
@@ -98,10 +100,9 @@ pub fn handle(
         head.headers,
     );
     let mut active = ActiveRequest::new(exchange, downstream);
-    let routed = active.exchange.route_request(authority.as_ref());
-    active.downstream.worker.recorder.routed(&mut active.exchange);
+    let (routing, payer) = begin_routing(&mut active, authority.as_ref());
     let has_body = !body.is_end_stream();
-    let admitted = active.admit(has_body);
+    let admitted = active.admit(payer, has_body);
     let body = if has_body {
         let counted = CountedBody::new(body, active.downstream.windows.get(), &active.claim);
         RequestBody::new(counted, &active.claim)
@@ -116,6 +117,11 @@ pub fn handle(
         inspected: None,
     };
     async move {
+        let routed = match routing {
+            Routing::Done(routed) => routed,
+            Routing::Waiting if admitted.is_ok() => Box::pin(route_in_turn(&mut context.active)).await,
+            Routing::Waiting => Ok(()),
+        };
         let outcome = match admitted {
             Ok(()) => phases::run(&mut context, routed).await,
             Err(reason) => Err(refuse(&mut context.active.exchange, reason, routed)),
