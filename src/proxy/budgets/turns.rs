@@ -29,7 +29,8 @@ impl Turns {
         let place = self.on_worker.places.get(&accounts.holder, Mutex::default);
         let _place = place.lock().await;
         let _turn = self.on_worker.turn.lock().await;
-        tokio::task::yield_now().await;
+        // `yield_now` alone ends at its next poll, and hyper polls a body again without giving way.
+let _ = tokio::task::spawn_local(tokio::task::yield_now()).await;
         slice()
     }
 
