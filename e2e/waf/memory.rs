@@ -14,7 +14,7 @@ fn collections_are_bounded_and_a_full_one_leaves_other_namespaces_theirs() {
                    SecAction "id:3,phase:1,pass,nolog,setvar:ip.seen=x%{ARGS.pad}%{ARGS.pad}%{ARGS.pad}%{ARGS.pad}""#;
     let site = start(&pod)
         .service("hog/web", &[&pod])
-        .spec(json!({"allowSnippetAnnotations": true, "disableAccessLog": true}));
+        .spec(json!({"allowSnippetAnnotations": true, "disableAccessLog": true, "keepAliveRequests": 10_000}));
     let site = site.with(guarded("app", rules)).with(guarded("hog/hog", rules));
     let mut site = site.env(PROMPT_ALLOCATOR.0, PROMPT_ALLOCATOR.1).start();
     let known = format!("{APP}?who=ada");
@@ -42,7 +42,8 @@ fn requests_that_store_nothing_new_do_not_fill_the_collections() {
     let pod = Backend::named("web");
     let rules = r#"SecAction "id:1,phase:1,pass,nolog,initcol:global=all,setvar:global.last=%{ARGS.pad}"
                    SecRule ARGS:pad "@rx ^a" "id:2,phase:1,status:302,redirect:/%{ARGS.pad},msg:'%{ARGS.pad}'""#;
-    let site = start(&pod).spec(json!({"allowSnippetAnnotations": true, "disableAccessLog": true}));
+    let site = start(&pod)
+        .spec(json!({"allowSnippetAnnotations": true, "disableAccessLog": true, "keepAliveRequests": 10_000}));
     let mut site = site.with(guarded("app", rules)).start();
     let request = site.request(&format!("{APP}?pad={}", "a".repeat(7000)));
     let mut wire = request.connect().unwrap();

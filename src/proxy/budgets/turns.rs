@@ -30,7 +30,7 @@ impl Turns {
         let _place = place.lock().await;
         let _turn = self.on_worker.turn.lock().await;
         // `yield_now` alone ends at its next poll, and hyper polls a body again without giving way.
-let _ = tokio::task::spawn_local(tokio::task::yield_now()).await;
+        let _ = tokio::task::spawn_local(tokio::task::yield_now()).await;
         slice()
     }
 

@@ -28,7 +28,7 @@ struct Counts {
     share: Share,
 }
 
-pub(super) static CAP: LazyLock<Arc<Cap>> = LazyLock::new(|| Cap::new("waf_rules", MAX_RULES));
+pub(super) static CAP: LazyLock<Arc<Cap>> = LazyLock::new(|| Cap::new("rule_hits", MAX_RULES));
 /// By the object that has the route. `None` is for the routes of the proxy's own.
 static COUNTS: Mutex<BTreeMap<Option<ObjectRef>, Counts>> = Mutex::new(BTreeMap::new());
 
