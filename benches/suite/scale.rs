@@ -109,7 +109,7 @@ pub fn crowded(count: usize, rounds: usize) -> Table {
             sleep(BETWEEN_CHANGES);
             delay.as_secs_f64() * 1e3
         };
-        let delay = median((0..rounds).map(add).collect());
+        let delay = median((0..rounds).map(add));
         let target = table.at_most(20.0, delay);
         table.row([kind.into(), format!("{delay:.1}"), target]);
     };

@@ -19,4 +19,8 @@ fn both_versions_of_http_take_256_header_lines_and_no_more() {
         let statuses = [request.status(), Http2::connect(&request).send(&request).status()];
         assert_eq!(statuses, [status; 2], "{count}");
     }
+    let crumbs = (0..300).fold(site.request(SECURE_APP), |request, n| {
+        request.header("cookie", format!("c{n}=1"))
+    });
+    assert_eq!(Http2::connect(&crumbs).send(&crumbs).status(), 200);
 }

@@ -95,3 +95,47 @@ fn a_flood_of_requests_that_are_costly_to_route_waits_for_its_turns() {
     assert_eq!(drill.status(APP), 200);
     drill.finish();
 }
+
+#[test]
+fn on_a_costly_host_each_ingress_pays_for_its_own_requests() {
+    let (hung, pod) = (Backend::unreachable(), Backend::named("neighbour"));
+    let neighbour = Ingress::new("neighbour")
+        .host("app.example.com")
+        .paths(&[("/b", "Prefix", "neighbour")]);
+    let spec = json!({"memoryBudget": "16Mi", "blockUserAgents": [r"~(.*)*(.*)*\1\2!$"], "proxyConnectTimeout": 600});
+    let site = Site::serving(&[&hung]).service("neighbour", &[&pod]).with(neighbour);
+    let site = site.spec(spec).flag("--workers=1").start();
+    let request = site.request(&format!("{SECURE_APP}b"));
+    assert_eq!(request.clone().header("User-Agent", "a".repeat(60)).status(), 500);
+
+    let mut flood = Vec::new();
+    for _ in 0..12 {
+        flood.push(hogs::requests(&site.request(SECURE_APP)));
+        // Its turn comes after theirs.
+        assert_eq!(
+            Http2::connect(&request).send(&request.clone().post("order")).status(),
+            200
+        );
+    }
+    assert_eq!(pod.last().text(), "order");
+    wait_until("the other Ingress has all of its share", || {
+        site.metric("tidegate_memory_budget_used_bytes", &[]) > 9.0 * MIB as f64
+    });
+    assert_eq!(request.status(), 200);
+}
+
+#[test]
+fn filters_within_each_other_take_their_turns_beside_a_client_that_reads_nothing() {
+    let page = String::from_iter((0..100_000).map(|row| format!("<p>old {}</p>", row * 7919 % 104_729)));
+    let pod = Backend::always(Reply::ok(page.clone()).header("Content-Type", "text/html"));
+    let drill = on_one_worker(
+        Site::serving(&[&pod]),
+        "gzip on; sub_filter_once off; sub_filter old new;",
+    );
+    let stalled = Frames::begin(&drill.request(SECURE_APP));
+    let response = drill.request(APP).header("Accept-Encoding", "gzip").send();
+    let text = io::read_to_string(flate2::read::GzDecoder::new(&response.body[..])).unwrap();
+    assert!(text == page.replace("old", "new"));
+    drop(stalled);
+    drill.finish();
+}

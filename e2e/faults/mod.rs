@@ -10,6 +10,7 @@ mod crowded_hosts;
 pub mod drill;
 mod framing;
 mod header_lines;
+mod headroom;
 mod http2;
 mod long_requests;
 mod long_work;

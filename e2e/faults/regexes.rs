@@ -57,6 +57,20 @@ fn a_thousand_ordinary_regex_paths_are_served() {
 }
 
 #[test]
+fn lookaheads_without_an_anchor_take_a_cookie_of_the_largest_usual_size() {
+    let pod = Backend::named("web");
+    let mut site = Site::serving(&[&pod])
+        .spec(json!({"allowSnippetAnnotations": true}))
+        .start();
+    site.annotate(&[(
+        "configuration-snippet",
+        r#"if ($http_cookie ~* "(?=.*foo)(?=.*bar)") { return 403; }"#,
+    )]);
+    let status = |end: &str| site.request(APP).header("Cookie", "x".repeat(4096) + end).status();
+    assert_eq!([status(""), status("foobar")], [200, 403]);
+}
+
+#[test]
 fn a_request_has_one_budget_for_all_its_matching() {
     let pod = Backend::named("web");
     let site = Site::serving(&[&pod]).spec(json!({"allowSnippetAnnotations": true}));

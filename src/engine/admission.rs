@@ -86,8 +86,13 @@ impl Exchange {
         self.route.access.waives_certificate && (self.error_status.is_some() || is_plain())
     }
 
+    /// HTTP/2 has a field for each cookie, and HTTP/1 one line for them all.
+    fn header_lines(&self) -> usize {
+        self.headers.len() - self.headers.get_all(header::COOKIE).iter().skip(1).count()
+    }
+
     fn check_head(&mut self, downstream: &Downstream) -> Result<(), LocalReply> {
-        if self.version == Version::HTTP_2 && self.headers.len() > MAX_HEADER_LINES {
+        if self.version == Version::HTTP_2 && self.header_lines() > MAX_HEADER_LINES {
             return Err(LocalReply::page(Reason::HeadersTooLarge, 431));
         }
         let limits = self.route.header_limits.unwrap_or(downstream.header_limits);

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::Pattern;
 
 /// The steps of one request. A step takes a nanosecond or less.
-const STEPS_OF_A_REQUEST: usize = 5_000_000;
+const STEPS_OF_A_REQUEST: usize = 20_000_000;
 /// How often rivals get a share of what the others have left.
 const ROUNDS: usize = 3;
 

@@ -203,8 +203,8 @@ fn a_pattern_is_paid_for_once_and_a_faulty_one_each_time() {
     with_compile_budget(|| {
         let kept: Vec<_> = (0..1000).map(|_| Pattern::compile("(ba){1000}", false)).collect();
         assert!(kept.iter().all(Result::is_ok));
-        let faults = (0..11).map(|_| Pattern::compile("((ab){1000}){1000}", false).err());
-        assert_eq!(faults.last(), Some(Some(Fault::OverBudget)));
+        let faults = Vec::from_iter((0..11).map(|_| Pattern::compile("((ab){1000}){1000}", false).err()));
+        assert_eq!(faults[10], Some(Fault::OverBudget));
     });
 }
 

@@ -164,6 +164,16 @@ impl RequestBody {
         self.0.is_some()
     }
 
+    /// Has another claim pay for a body of which nothing has been read yet.
+    pub fn charge_to(&self, claim: &Rc<Claim>) {
+        self.with(|source| {
+            source.hold = Hold::new(claim);
+            if let Some(incoming) = &source.incoming {
+                incoming.charge_to(claim);
+            }
+        });
+    }
+
     pub fn set_limits(&self, limits: BodyLimits) {
         self.with(|source| source.limits = limits);
     }

@@ -11,10 +11,12 @@ use tokio::task::AbortHandle;
 use super::{Accounts, Shedder};
 use crate::base::budget::Account;
 use crate::proxy::net::socket::Activity;
-use crate::telemetry::budgets::{Remedy, Resource};
+use crate::telemetry::budgets::{self, Remedy, Resource};
 
 /// One client connection may have one part in this many of a budget.
 const CONNECTION_PARTS: u64 = 8;
+/// Past this part of the memory it gets nothing that it can do without, which leaves room for its further requests.
+const CONNECTION_PARTS_FOR_OPTIONAL: u64 = 16;
 /// If what it was given grows to this part of the memory, whichever of its requests grows further is broken off.
 const CONNECTION_PARTS_AT_MOST: u64 = 6;
 /// The part of the disk that it may have for bodies that cannot be streamed.
@@ -112,11 +114,15 @@ impl Claim {
 
     /// Makes a claim if both the holder and the connection have room. A refusal is logged and counted.
     pub fn admit(accounts: Arc<Accounts>, connection: &Rc<ConnectionShare>, base: u64) -> Option<Rc<Self>> {
-        if accounts.memory.has_room(base) && fits(&connection.memory, base, &accounts.memory, CONNECTION_PARTS) {
-            return Some(Self::new(accounts, connection, base));
+        if !accounts.memory.has_room(base) {
+            accounts.report(Resource::Memory, Remedy::Refused);
+            return None;
         }
-        accounts.report(Resource::Memory, Remedy::Refused);
-        None
+        if !fits(&connection.memory, base, &accounts.memory, CONNECTION_PARTS) {
+            report_connection(&accounts, Remedy::Refused);
+            return None;
+        }
+        Some(Self::new(accounts, connection, base))
     }
 
     pub fn set_base(&self, base: u64) {
@@ -155,9 +161,12 @@ impl Claim {
         }
     }
 
-    pub fn has_room(&self, more: u64, need: Need) -> bool {
-        let account = &self.accounts.memory;
-        has_room(account, more, need) && fits(&self.connection.memory, more, account, CONNECTION_PARTS)
+    /// Whether there is room for something that only makes things faster.
+    pub fn has_spare_room(&self, more: u64) -> bool {
+        let (account, held) = (&self.accounts.memory, &self.connection.memory);
+        account.has_spare_room(more)
+            && fits(held, 0, account, CONNECTION_PARTS_FOR_OPTIONAL)
+            && fits(held, more, account, CONNECTION_PARTS)
     }
 
     /// Charges for buffers that exist already, and that last as long as the claim does.
@@ -244,11 +253,10 @@ impl Drop for Claim {
     }
 }
 
-fn has_room(account: &Account, more: u64, need: Need) -> bool {
-    match need {
-        Need::Essential => account.has_room(more),
-        Need::Optional => account.has_spare_room(more),
-    }
+/// Reports what was done because one connection is over its part, though the holder is not over its share.
+fn report_connection(accounts: &Accounts, remedy: Remedy) {
+    let holder = format_args!("one client connection, for {}", accounts.holder);
+    budgets::report(Resource::Memory, remedy, &holder);
 }
 
 /// Whether a connection that holds `held` stays within its part of the account's budget.
@@ -286,7 +294,7 @@ impl Hold {
     /// Holds this much memory, if there is room to spare.
     #[must_use]
     pub fn try_set(&mut self, memory: u64) -> bool {
-        let has_room = memory <= self.memory || self.claim.has_room(memory - self.memory, Need::Optional);
+        let has_room = memory <= self.memory || self.claim.has_spare_room(memory - self.memory);
         if has_room {
             self.set(memory);
         }
@@ -301,11 +309,12 @@ impl Hold {
     #[must_use]
     pub fn try_add_disk(&mut self, more: u64, need: Need) -> bool {
         let (account, of_connection) = (&self.claim.accounts.disk, &self.claim.connection.disk);
-        let parts = match need {
-            Need::Essential => CONNECTION_PARTS_FOR_WHOLE_BODIES,
-            Need::Optional => CONNECTION_PARTS,
+        let has_room = match need {
+            Need::Essential => {
+                account.has_room(more) && fits(of_connection, more, account, CONNECTION_PARTS_FOR_WHOLE_BODIES)
+            }
+            Need::Optional => account.has_spare_room(more) && fits(of_connection, more, account, CONNECTION_PARTS),
         };
-        let has_room = has_room(account, more, need) && fits(of_connection, more, account, parts);
         if has_room {
             account.add(more);
             of_connection.update(|held| held + more);

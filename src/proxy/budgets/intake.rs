@@ -68,6 +68,11 @@ impl Intake {
         state.read_size
     }
 
+    /// Whether a body has made the reader's buffer larger than it began.
+    pub fn has_grown(&self) -> bool {
+        self.0.borrow().read_size > FIRST
+    }
+
     /// The reader has dropped its buffer. What it has handed on stays on the claim.
     pub fn hand_over(&self) {
         let mut state = self.0.borrow_mut();

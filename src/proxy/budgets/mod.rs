@@ -46,6 +46,8 @@ pub enum Holder {
     Object(ObjectRef),
     /// It pays for the connections to it, and for the streams that are relayed to it.
     Backend(BackendKey),
+    /// It pays for the requests that wait to be routed, while it is costly.
+    Host(Arc<str>),
     /// A UDP service.
     Port(Port),
     /// The routes that no object owns, such as the default backend's.
@@ -59,7 +61,7 @@ impl Holder {
         match self {
             Self::Object(object) => Some(&object.key.namespace),
             Self::Backend(backend) => Some(&backend.service.namespace),
-            Self::Port(_) | Self::OwnRoutes | Self::Clients => None,
+            Self::Host(_) | Self::Port(_) | Self::OwnRoutes | Self::Clients => None,
         }
     }
 }
@@ -69,6 +71,7 @@ impl fmt::Display for Holder {
         match self {
             Self::Object(object) => object.fmt(f),
             Self::Backend(backend) => write!(f, "Service {backend}"),
+            Self::Host(name) => write!(f, "host {name}"),
             Self::Port(port) => write!(f, "port {port}"),
             Self::OwnRoutes => f.write_str("requests without an Ingress"),
             Self::Clients => f.write_str("connections without a request"),

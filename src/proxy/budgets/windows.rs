@@ -33,7 +33,7 @@ pub struct Windows {
     header: RefCell<Option<Hold>>,
     header_limit: u64,
     header_since: Cell<Option<Instant>>,
-    /// The DATA frames that no body has taken, and all bytes that came since there were none.
+    /// The DATA frames that no body has taken, and their part of all the bytes that have come.
     frames: Cell<u64>,
     bytes: Cell<u64>,
     /// The cost that the bodies were last charged, or `None` once that must be done again.
@@ -79,6 +79,12 @@ impl Windows {
     fn cost(&self) -> u64 {
         let frames = self.frames.get();
         self.bytes.get().min(frames * READ_BUFFER) + frames * FRAME_OVERHEAD
+    }
+
+    fn take_frame(&self) {
+        let frames = self.frames.get().max(1);
+        self.bytes.update(|bytes| bytes - bytes / frames);
+        self.frames.set(frames - 1);
     }
 
     /// Shares the cost out among the bodies that may have frames waiting.
@@ -190,6 +196,14 @@ impl CountedBody {
         Self { body, gauge }
     }
 
+    pub fn charge_to(&self, claim: &Rc<Claim>) {
+        if let Some(gauge) = &self.gauge {
+            gauge.hold.replace(Hold::new(claim));
+            gauge.windows.unsettle();
+            gauge.windows.settle();
+        }
+    }
+
     /// Its reader has gone, perhaps while it was waiting.
     pub fn note_unread(&self) {
         if let Some(gauge) = &self.gauge {
@@ -216,7 +230,7 @@ impl Body for CountedBody {
         if let Some(gauge) = &self.gauge {
             if matches!(&polled, Poll::Ready(Some(Ok(frame))) if frame.data_ref().is_some_and(|data| !data.is_empty()))
             {
-                gauge.windows.frames.update(|frames| frames.saturating_sub(1));
+                gauge.windows.take_frame();
                 gauge.hold.borrow().claim.note_progress();
             }
             gauge.set_awaited(polled.is_pending());

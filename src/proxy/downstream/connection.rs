@@ -43,7 +43,7 @@ pub struct ClientConnection {
 
 /// Why a connection needs attention.
 pub enum Alarm {
-    /// Nothing has happened for a tick.
+    /// Nothing has happened for a tick, or an upload has left large buffers behind.
     Quiet,
     /// The connection has outlived `keepAlive` or `keepAliveRequests`, or the proxy is draining.
     Retire,
@@ -84,6 +84,11 @@ impl ClientConnection {
     /// Whether a response has yet to be handed to hyper in full.
     pub fn is_busy(&self) -> bool {
         self.claim.connection.in_flight.get() > 0
+    }
+
+    /// Whether an HTTP/1 connection is between two requests, with nothing of either on its way.
+    pub fn is_between_requests(&self) -> bool {
+        !self.is_busy() && self.activity.blocked.get().is_none() && self.activity.first_read.get().is_none()
     }
 
     /// Whether the connection should take no request after the current ones.

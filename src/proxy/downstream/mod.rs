@@ -192,9 +192,15 @@ async fn serve_until_quiet(downstream: &Rc<ClientConnection>, stream: Stream) ->
         .max_header_size(head_limit)
         .max_buf_size(head_limit)
         .serve_connection(TokioIo::new(stream), service);
-    let ended = tokio::select! {
-        biased;
-        ended = poll_fn(|cx| connection.poll_without_shutdown(cx)) => Ok(ended),
+    let serving = poll_fn(|cx| match connection.poll_without_shutdown(cx) {
+        // hyper would keep the buffer of an upload through the next request, which may wait for hours.
+        Poll::Pending if downstream.intake.has_grown() && downstream.is_between_requests() => {
+            Poll::Ready(Err(Alarm::Quiet))
+        }
+        polled => polled.map(Ok),
+    });
+    let ended = tokio::select! { biased;
+        ended = serving => ended,
         alarm = downstream.watch(false) => Err(alarm),
     };
     let is_whole = match &ended {

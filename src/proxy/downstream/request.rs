@@ -75,12 +75,16 @@ impl ActiveRequest {
         } else {
             Err(Reason::MemoryShareExceeded)
         };
+        // An HTTP/2 request that has waited to be routed has its task already.
+        let task = self.claim.task.get().cloned();
         self.claim = admitted.unwrap_or_else(|| {
             let claim = Claim::new(worker.clients.clone(), connection, 0);
             claim.add(REFUSAL_COST + head_cost(exchange));
             claim
         });
-        if exchange.version == Version::HTTP_2 {
+        if let Some(task) = task {
+            self.claim.task.get_or_init(|| task);
+        } else if exchange.version == Version::HTTP_2 {
             downstream.newest_stream.set(Some(self.claim.clone()));
         } else if has_body {
             downstream.intake.expect_body(&self.claim);
@@ -117,10 +121,7 @@ impl Drop for ActiveRequest {
         if let Some(last) = exchange.tries.last_mut() {
             last.finished.get_or_insert(now - last.started);
         }
-        downstream
-            .worker
-            .costly_hosts
-            .note(exchange, || self.claim.accounts.clone());
+        downstream.worker.costly_hosts.note(exchange);
         downstream.worker.recorder.finished(exchange, now);
     }
 }

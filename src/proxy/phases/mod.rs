@@ -117,10 +117,10 @@ pub fn handle(
         inspected: None,
     };
     async move {
-        let routed = match routing {
-            Routing::Done(routed) => routed,
-            Routing::Waiting if admitted.is_ok() => Box::pin(route_in_turn(&mut context.active)).await,
-            Routing::Waiting => Ok(()),
+        let (routed, admitted) = match routing {
+            Routing::Done(routed) => (routed, admitted),
+            Routing::Waiting if admitted.is_ok() => Box::pin(route_in_turn(&mut context)).await,
+            Routing::Waiting => (Ok(()), admitted),
         };
         let outcome = match admitted {
             Ok(()) => phases::run(&mut context, routed).await,

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use http::uri::Authority;
 
+use super::RequestContext;
 use crate::engine::exchange::Exchange;
 use crate::engine::local_reply::LocalReply;
-use crate::proxy::budgets::Accounts;
+use crate::model::reason::Reason;
+use crate::proxy::budgets::{Accounts, Holder};
 use crate::proxy::downstream::request::ActiveRequest;
 use crate::proxy::worker::Worker;
 
@@ -20,10 +22,11 @@ pub(super) enum Routing {
 pub(super) fn begin_routing(active: &mut ActiveRequest, authority: Option<&Authority>) -> (Routing, Arc<Accounts>) {
     let (worker, exchange) = (&active.downstream.worker, &mut *active.exchange);
     let routed = match exchange.admit(authority) {
-        Ok(()) => match worker.costly_hosts.payer(exchange) {
-            Some(payer) => return (Routing::Waiting, payer),
-            None => route(worker, exchange),
-        },
+        Ok(()) if worker.costly_hosts.has_host_of(exchange) => {
+            let host = Holder::Host(exchange.host.name.clone());
+            return (Routing::Waiting, worker.shared.budgets.of(host));
+        }
+        Ok(()) => route(worker, exchange),
         Err(reply) => {
             worker.recorder.routed(exchange);
             Err(reply)
@@ -32,19 +35,23 @@ pub(super) fn begin_routing(active: &mut ActiveRequest, authority: Option<&Autho
     (Routing::Done(routed), worker.shared.budgets.of_request(exchange))
 }
 
-pub(super) async fn route_in_turn(active: &mut ActiveRequest) -> Result<(), LocalReply> {
+/// Routes a request that had to wait, and charges it to the owner of its route from then on. Returns the outcome of both.
+pub(super) async fn route_in_turn(context: &mut RequestContext) -> (Result<(), LocalReply>, Result<(), Reason>) {
+    let RequestContext { active, body, .. } = context;
     let (worker, exchange) = (&active.downstream.worker, &mut *active.exchange);
-    worker
+    let routed = worker
         .turns
         .run(&active.claim.accounts, || route(worker, exchange))
-        .await
+        .await;
+    let owner = worker.shared.budgets.of_request(exchange);
+    let admitted = active.admit(owner, body.exists());
+    body.charge_to(&active.claim);
+    (routed, admitted)
 }
 
 fn route(worker: &Worker, exchange: &mut Exchange) -> Result<(), LocalReply> {
     let routed = exchange.route_admitted();
     worker.recorder.routed(exchange);
-    worker
-        .costly_hosts
-        .note(exchange, || worker.shared.budgets.of_request(exchange));
+    worker.costly_hosts.note(exchange);
     routed
 }

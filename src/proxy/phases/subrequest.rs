@@ -16,7 +16,7 @@ use crate::model::route::proxying::Protocol;
 use crate::proxy::bodies::discard;
 use crate::proxy::bodies::download::Download;
 use crate::proxy::bodies::request::RequestBody;
-use crate::proxy::budgets::{Claim, Need};
+use crate::proxy::budgets::Claim;
 use crate::proxy::downstream::request::base_cost;
 use crate::proxy::state::auth_cache::{self, AuthResponse};
 use crate::proxy::upstream::tries::{UpstreamRequest, UpstreamResponse};
@@ -122,7 +122,7 @@ pub(super) fn mirror(context: &RequestContext, route: &Route) {
             );
         };
         let (of_request, cost) = (&context.active.claim, base_cost(&context.active.exchange));
-        if !of_request.has_room(cost, Need::Optional) {
+        if !of_request.has_spare_room(cost) {
             return tracing::warn!(
                 host = context.active.exchange.hostname,
                 "no memory is spare for a mirrored request; it is left out"
