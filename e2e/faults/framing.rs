@@ -273,3 +273,41 @@ fn chunks_of_every_size_reach_a_pod_that_reads_in_small_pieces() {
     });
     assert_eq!(pod.connections(), 2, "one plain and one with TLS");
 }
+
+#[test]
+fn the_rest_of_an_answered_upload_is_never_taken_for_a_request() {
+    const SMUGGLED: &str = "GET /smuggled HTTP/1.1\r\nHost: app.example.com\r\n\r\n";
+    const SIZE: usize = 400_000;
+    // It answers once it has taken enough to have made the proxy's buffers grow.
+    let pod = Backend::scripted(|wire| {
+        let target = wire.read_head()?.target().to_owned();
+        wire.read_bytes(if target == "/smuggled" { 0 } else { SIZE })?;
+        wire.send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+    });
+    let site = Site::serving(&[&pod]).start();
+    let head_of = |url: &str, length: usize| {
+        site.request(url)
+            .method("POST")
+            .header("Content-Length", length)
+            .bytes()
+    };
+    let answered_by_pod = [head_of(APP, SIZE + SMUGGLED.len()), vec![b'x'; SIZE]];
+    let answered_by_proxy = [
+        head_of(APP, SIZE),
+        vec![b'x'; SIZE],
+        head_of("http://unknown.example.com/", SMUGGLED.len()),
+    ];
+    for (sent, statuses) in [
+        (answered_by_pod.concat(), &[200][..]),
+        (answered_by_proxy.concat(), &[200, 404]),
+    ] {
+        let mut wire = site.request(APP).connect().unwrap();
+        wire.send(sent).unwrap();
+        for status in statuses {
+            assert_eq!(wire.read_response("POST").unwrap().status(), *status);
+        }
+        wire.send(SMUGGLED).unwrap();
+        assert!(wire.read_head().is_err());
+    }
+    assert_eq!(pod.connections(), 2);
+}

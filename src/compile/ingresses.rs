@@ -10,7 +10,7 @@ use super::state::Compiler;
 use super::state::ingresses::{IngressEntry, means_the_same};
 use super::state::members::Member;
 use super::state::records::RecordId;
-use super::versions::Version;
+use super::versions::{Version, fences_during_trial};
 use crate::base::diagnostic::{Code, Diagnostic, Severity, Verdict};
 use crate::base::key::Key;
 use crate::base::object::ObjectRef;
@@ -175,6 +175,8 @@ impl Compiler {
             // What is being served keeps its references until its successor is whole.
             references.extend(entry.live.iter().flat_map(|live| live.references.iter().cloned()));
             held_back.extend(waits_for_unreadable(&parsed));
+            let served = entry.live.as_ref().filter(|_| parsed.is_on_trial);
+            let fencing = fencing.or_else(|| Some(Arc::new(fences_during_trial(parsed, served?))));
             (
                 entry.live.clone(),
                 fencing.or(entry.fencing.clone()),
@@ -202,7 +204,8 @@ impl Compiler {
         if parsed.is_refused() || next.is_closed_by_edit {
             return false;
         }
-        if parsed.waiting || (parsed.is_on_trial && parsed.verdict < Verdict::Closed && entry.live.is_some()) {
+        let is_live = entry.live.as_ref().is_some_and(|live| !live.is_refused());
+        if parsed.waiting || (parsed.is_on_trial && parsed.verdict < Verdict::Closed && is_live) {
             return true;
         }
         let is_served = entry

@@ -6,7 +6,7 @@ use k8s_openapi::api::networking::v1::Ingress;
 
 use super::state::Compiler;
 use super::state::ingresses::means_the_same;
-use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
+use crate::base::diagnostic::{Code, Diagnostic, Field, Severity, Verdict};
 use crate::base::key::Key;
 use crate::config::controller::ControllerConfig;
 use crate::ingress::classes::{Class, class_name};
@@ -41,6 +41,22 @@ impl Version {
 /// digits.
 pub fn revision(ingress: &Ingress) -> Option<u128> {
     ingress.metadata.resource_version.as_ref()?.parse().ok()
+}
+
+/// Leaves `next` only the paths that `served` lacks.
+fn keep_added_paths(next: &mut ParsedIngress, served: &ParsedIngress) {
+    let mut added = next.rules.clone();
+    added.remove_shared(&served.rules, |path| {
+        next.wants_regex(path) && !served.wants_regex(path)
+    });
+    next.rules = added;
+}
+
+/// Fences for the paths that a version adds, while its rules are on trial. No broader route may take those meanwhile.
+pub(super) fn fences_during_trial(mut next: ParsedIngress, served: &ParsedIngress) -> ParsedIngress {
+    keep_added_paths(&mut next, served);
+    (next.verdict, next.guarded) = (Verdict::Refused, true);
+    next
 }
 
 impl Compiler {
@@ -93,11 +109,7 @@ impl Compiler {
             parsed.close();
             refused.guarded = true;
         } else if !parsed.is_canary() {
-            let mut added = refused.rules.clone();
-            added.remove_shared(&parsed.rules, |path| {
-                refused.wants_regex(path) && !parsed.wants_regex(path)
-            });
-            refused.rules = added;
+            keep_added_paths(&mut refused, &parsed);
         }
         let fencing = Some(refused).filter(needs_fences);
         Version {

@@ -35,6 +35,8 @@ pub struct ClientConnection {
     pub(super) newest_stream: Cell<Option<Rc<Claim>>>,
     /// When the last request ended, or the connection began.
     pub idle_since: Cell<Instant>,
+    /// Whether the next byte of an HTTP/1 connection begins a request. Only then may hyper's state be dropped.
+    pub is_reusable: Cell<bool>,
     /// Tells an HTTP/2 connection that it has taken its last request.
     pub exhausted: tokio::sync::Notify,
     /// Set by a 101 response.
@@ -65,6 +67,7 @@ impl ClientConnection {
             activity,
             claim,
             idle_since: Cell::new(accepted),
+            is_reusable: Cell::new(true),
             exhausted: tokio::sync::Notify::new(),
             tunnel: RefCell::new(None),
         })
@@ -88,7 +91,10 @@ impl ClientConnection {
 
     /// Whether an HTTP/1 connection is between two requests, with nothing of either on its way.
     pub fn is_between_requests(&self) -> bool {
-        !self.is_busy() && self.activity.blocked.get().is_none() && self.activity.first_read.get().is_none()
+        self.is_reusable.get()
+            && !self.is_busy()
+            && self.activity.blocked.get().is_none()
+            && self.activity.first_read.get().is_none()
     }
 
     /// Whether the connection should take no request after the current ones.
@@ -155,6 +161,9 @@ impl ClientConnection {
         }
         if let Some(head_began) = self.activity.first_read.get() {
             return Some((head_began + limits.header_timeout, Alarm::Abort));
+        }
+        if !self.is_reusable.get() {
+            return Some((self.idle_deadline(limits), Alarm::Retire));
         }
         let quiet_at = self.idle_since.get() + self.tick();
         Some((quiet_at.min(self.idle_deadline(limits)), Alarm::Quiet))

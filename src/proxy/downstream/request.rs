@@ -54,6 +54,7 @@ impl ActiveRequest {
     pub fn new(exchange: Exchange, downstream: Rc<ClientConnection>) -> Self {
         downstream.claim.connection.in_flight.update(|count| count + 1);
         downstream.claim.connection.was_used.set(true);
+        downstream.is_reusable.set(false);
         downstream.info.requests.update(|count| count + 1);
         downstream.worker.recorder.request_started();
         Self {

@@ -54,6 +54,8 @@ pub(super) fn finish(context: RequestContext, reply: Reply) -> Response<Outgoing
     } else if is_exhausted || is_unread {
         head.headers
             .insert(header::CONNECTION, HeaderValue::from_static("close"));
+    } else {
+        active.downstream.is_reusable.set(true);
     }
     record_head(exchange, &head.headers);
     active
