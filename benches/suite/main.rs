@@ -92,7 +92,7 @@ fn main() -> ExitCode {
             Part::Idle => idle::run(&stage).print(),
             Part::Scale => scale::run(flags.ingresses.into(), rounds).print(),
             Part::Crowded => scale::crowded(flags.ingresses.into(), rounds).print(),
-            Part::Overload => overload::run().print(),
+            Part::Overload => overload::run(&stage).print(),
             Part::Headroom => headroom::run().print(),
             Part::Check => Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/check"))
                 .arg(&binary)

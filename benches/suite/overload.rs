@@ -1,7 +1,10 @@
 //! Every kind of overload at once, each from a namespace of its own, beside one well-behaved bystander.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::process::Command;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
@@ -9,8 +12,9 @@ use serde_json::json;
 
 use crate::cgroup::Cgroup;
 use crate::meter::{Core, quantile};
-use crate::stage::service;
-use crate::support::bulk::{MIB, Tap};
+use crate::peers;
+use crate::stage::{Stage, service};
+use crate::support::bulk::MIB;
 use crate::support::*;
 use crate::table::Table;
 
@@ -19,14 +23,23 @@ const DURATION: Duration = Duration::from_secs(60);
 /// The pause between two requests of each of the bystander's two clients.
 const PACE: Duration = Duration::from_millis(20);
 const STATUS_PATHS: usize = 100;
+const DOWNLOADS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(198, 18, 1, 2)), 8080);
 
-pub fn run() -> Table {
+pub fn run(stage: &Stage) -> Table {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
     let cgroup = Cgroup::with_limit(LIMIT);
     let pods = behind_the_bystander(pods);
     let site = pods.iter().fold(ingresses(), |site, (name, pod)| {
         site.service(&format!("{name}/web"), &[pod])
     });
+    let mut downloads = download_server(stage);
+    let _downloads = behind_the_bystander(|| Process::spawn(&mut downloads));
+    let site = site.service("downloads/web", &[]).with(objects::slice_at(
+        "downloads/web",
+        0,
+        DOWNLOADS,
+        json!({"ready": true}),
+    ));
     let mut site = cgroup.holding(|| Core::Proxy.pin(|| site.start()));
     let end = Instant::now() + DURATION;
     let bystander = site.request("http://bystander.example.com/small");
@@ -92,7 +105,9 @@ pub fn run() -> Table {
     );
     row("A scrape, MiB", (scrape.send().body.len() / MIB) as f64, None);
     for budget in ["memory", "disk", "connections"] {
-        let count = site.metric("tidegate_over_share_total", &[&format!("budget=\"{budget}\"")]);
+        let count = site
+            .metric("tidegate_over_share_total", &[&format!("budget=\"{budget}\"")])
+            .abs();
         row(
             &format!("Times that a holder was over its share of {budget}"),
             count,
@@ -126,7 +141,6 @@ fn pods() -> Vec<(&'static str, Backend)> {
     vec![
         ("uploads", Backend::unreachable()),
         ("hung", Backend::unreachable()),
-        ("downloads", Tap::new(128 * MIB).pod()),
         (
             "compressed",
             Backend::always(Reply::ok(page).header("Content-Type", "text/html")),
@@ -134,6 +148,18 @@ fn pods() -> Vec<(&'static str, Backend)> {
         ("statuses", Backend::scripted(echo_status)),
         ("chat", Backend::named("chat")),
     ]
+}
+
+/// A pod that asks for its large response to be buffered. A thread for each of its connections would crowd the core.
+fn download_server(stage: &Stage) -> Command {
+    File::create(stage.folder.path().join("huge"))
+        .unwrap()
+        .set_len(128 << 20)
+        .unwrap();
+    let server = format!(
+        "server {{ listen {DOWNLOADS}; location = /huge {{ alias huge; add_header X-Accel-Buffering yes; }} }}"
+    );
+    peers::nginx_with(stage, "downloads", &server)
 }
 
 fn with_paths(name: &str, paths: impl Iterator<Item = String>) -> Ingress {
@@ -174,7 +200,7 @@ fn holding<T: Send + 'static>(count: usize, pause_ms: u64, open: impl Fn() -> T 
 
 fn loads(site: &Site) -> Vec<Load> {
     let to = |name: &str, path: &str| site.request(&format!("https://{name}.example.com/{path}"));
-    let (uploads, hung, downloads) = (to("uploads", ""), to("hung", ""), to("downloads", "buffered"));
+    let (uploads, hung, downloads) = (to("uploads", ""), to("hung", ""), to("downloads", "huge"));
     let (lookahead, heads) = (to("lookahead", &"ab".repeat(3500)), site.request(APP));
     let compressed = to("compressed", "").header("Accept-Encoding", "br");
     let scrape = site.admin("/metrics");

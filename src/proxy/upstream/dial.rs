@@ -20,7 +20,7 @@ use crate::proxy::worker::Worker;
 /// When a connect counts as hanging: after a second, and a moment for the answer to the SYN that the kernel sends again
 /// just then.
 pub const HANGS_AFTER: Duration = Duration::from_millis(1100);
-/// How often a connect that hangs looks whether its endpoint has left, and the pause between its scouts.
+/// How often a connect that hangs looks at first whether its endpoint has left, and the pause between its scouts.
 const STEP: Duration = Duration::from_millis(100);
 /// A connect that is given up after this time casts doubt on its endpoint.
 const SUSPECT_AFTER: Duration = Duration::from_millis(250);
@@ -111,8 +111,10 @@ where
     ) -> Dialled<T> {
         let left = async {
             let has_left = |backend| is_member(self.worker, backend, endpoint) == Some(false);
+            let began = Instant::now();
             while !self.backend.is_some_and(has_left) {
-                sleep(STEP).await;
+                // Thousands may hang at once, so the looks grow rare.
+                sleep((began.elapsed() / 4).clamp(STEP, REST)).await;
             }
         };
         let overtaken = async {
