@@ -111,7 +111,8 @@ fn on_a_costly_host_each_ingress_pays_for_its_own_requests() {
     let mut flood = Vec::new();
     for _ in 0..12 {
         flood.push(hogs::requests(&site.request(SECURE_APP)));
-        // Its turn comes after theirs.
+        // They have had their turns by the time that two later requests have.
+        assert_eq!(request.status(), 200);
         assert_eq!(
             Http2::connect(&request).send(&request.clone().post("order")).status(),
             200

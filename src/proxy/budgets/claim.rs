@@ -15,7 +15,7 @@ use crate::telemetry::budgets::{self, Remedy, Resource};
 
 /// One client connection may have one part in this many of a budget.
 const CONNECTION_PARTS: u64 = 8;
-/// Past this part of the memory it gets nothing that it can do without, which leaves room for its further requests.
+/// Once its other requests hold this part, a request gets nothing that it can do without. That leaves room for new ones.
 const CONNECTION_PARTS_FOR_OPTIONAL: u64 = 16;
 /// If what it was given grows to this part of the memory, whichever of its requests grows further is broken off.
 const CONNECTION_PARTS_AT_MOST: u64 = 6;
@@ -164,8 +164,9 @@ impl Claim {
     /// Whether there is room for something that only makes things faster.
     pub fn has_spare_room(&self, more: u64) -> bool {
         let (account, held) = (&self.accounts.memory, &self.connection.memory);
+        let of_others = held.get() - self.held();
         account.has_spare_room(more)
-            && fits(held, 0, account, CONNECTION_PARTS_FOR_OPTIONAL)
+            && of_others <= account.budget().limit() / CONNECTION_PARTS_FOR_OPTIONAL
             && fits(held, more, account, CONNECTION_PARTS)
     }
 

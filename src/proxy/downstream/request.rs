@@ -10,7 +10,7 @@ use super::connection::ClientConnection;
 use crate::engine::exchange::Exchange;
 use crate::model::reason::Reason;
 use crate::model::route::proxying::Protocol;
-use crate::proxy::budgets::{Accounts, Claim};
+use crate::proxy::budgets::{Accounts, Claim, Holder};
 use crate::proxy::state::limits::ConnectionPermit;
 
 /// The memory of a request that waits for its upstream, besides its head and any body.
@@ -18,8 +18,8 @@ const REQUEST_COST: u64 = 16 << 10;
 /// What a protocol or TLS adds to that upstream.
 const PROTOCOL_COST: u64 = 24 << 10;
 const TLS_COST: u64 = 8 << 10;
-/// The memory of a request that has been refused, until its client takes the answer.
-const REFUSAL_COST: u64 = 4 << 10;
+/// The memory of a request without an upstream: one that waits to be routed, or has been refused.
+const BARE_COST: u64 = 4 << 10;
 
 /// The memory that a request takes before any body moves.
 pub fn base_cost(exchange: &Exchange) -> u64 {
@@ -70,7 +70,11 @@ impl ActiveRequest {
         let (downstream, exchange) = (&self.downstream, &*self.exchange);
         let (worker, connection) = (&downstream.worker, &downstream.claim.connection);
 
-        let admitted = Claim::admit(accounts, connection, base_cost(exchange));
+        let cost = match accounts.holder {
+            Holder::Host(_) => BARE_COST + head_cost(exchange),
+            _ => base_cost(exchange),
+        };
+        let admitted = Claim::admit(accounts, connection, cost);
         let outcome = if admitted.is_some() {
             Ok(())
         } else {
@@ -80,7 +84,7 @@ impl ActiveRequest {
         let task = self.claim.task.get().cloned();
         self.claim = admitted.unwrap_or_else(|| {
             let claim = Claim::new(worker.clients.clone(), connection, 0);
-            claim.add(REFUSAL_COST + head_cost(exchange));
+            claim.add(BARE_COST + head_cost(exchange));
             claim
         });
         if let Some(task) = task {
