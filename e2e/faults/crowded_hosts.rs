@@ -49,3 +49,19 @@ fn a_refused_ingress_with_many_paths_fences_only_those() {
     assert_eq!(statuses(&drill), [503, 503, 200, 200]);
     drill.finish();
 }
+
+#[test]
+fn the_winners_of_plain_paths_are_warned_for_as_long_as_a_neighbour_uses_a_regex() {
+    let pod = Backend::named("web");
+    let site = Site::serving(&[&pod]).with(on_app("winner", "/a").created(1));
+    let mut site = site.with(on_app("loser", "/a").created(2)).start();
+    // The loser has a warning of its own, and so has the harness's Ingress.
+    let warned = |site: &Site, count| site.wait_for_metric("tidegate_ingresses", &[r#"verdict="warned""#], count);
+    warned(&site, 2);
+    site.apply(on_app("regex", "/b").annotation("use-regex", "true"));
+    warned(&site, 3);
+    site.wait_for_log(&["app/winner", "Ingress app/regex uses a regex"]);
+    site.delete("Ingress", "regex");
+    warned(&site, 2);
+    assert_eq!(site.stop().lines_with("uses a regex"), 1);
+}

@@ -53,6 +53,22 @@ impl<T> Prefixes<T> {
     }
 }
 
+impl Prefixes<Vec<usize>> {
+    /// Builds the map from each key to its places in a list of keys, in order.
+    pub fn of_places(keys: impl IntoIterator<Item = Box<[u8]>>) -> Self {
+        let mut pairs = Vec::from_iter(keys.into_iter().enumerate().map(|(place, key)| (key, vec![place])));
+        pairs.sort_by(|a, b| a.0.cmp(&b.0));
+        pairs.dedup_by(|later, first| {
+            let is_same = later.0 == first.0;
+            if is_same {
+                first.1.append(&mut later.1);
+            }
+            is_same
+        });
+        Self::new(pairs)
+    }
+}
+
 /// The index of the longest key that `text` starts with. Such a key sorts before `text` and is a prefix of every key in
 /// between, so it is on the `shorter` chain of the last key before `text`.
 fn longest<T>(entries: &[Entry<T>], text: &[u8]) -> Option<usize> {

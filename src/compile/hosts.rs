@@ -42,6 +42,7 @@ impl Compiler {
             let mut built = build(name, &ingresses, &self.draft.table.owners, controller);
             self.follow_wildcard_certificate(name, &ingresses, &mut built);
             self.store_notes(name, built.notes);
+            self.store_regex_owner(name, built.regex_owner);
             self.draft.table.fences.remove(name.as_str());
             self.link_canaries(name, built.pairings);
             self.link_names(name, &built.host, built.www);
@@ -140,6 +141,20 @@ impl Compiler {
             self.links.www_names.insert(name.into(), www.name.clone());
             self.draft.table.redirects.insert(www.name.clone(), Arc::new(www));
         }
+    }
+
+    /// Keeps the Ingress that makes the host's paths regexes. The reports of all the others name it.
+    fn store_regex_owner(&mut self, host: &String, owner: Option<Key>) {
+        if self.links.regex_owners.get(host) == owner.as_ref() {
+            return;
+        }
+        self.dirty
+            .reports
+            .extend(self.members.dependents(host).map(ObjectRef::ingress));
+        match owner {
+            Some(owner) => self.links.regex_owners.insert(host.clone(), owner),
+            None => self.links.regex_owners.remove(host),
+        };
     }
 
     /// Keeps the diagnostics from building the host, and dirties the reports of the Ingresses whose own have changed.

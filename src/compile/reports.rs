@@ -9,6 +9,7 @@ use super::state::ingresses::{IngressEntry, Summary};
 use crate::base::diagnostic::{Diagnostic, Verdict};
 use crate::base::key::Key;
 use crate::ingress::classes::Class;
+use crate::ingress::hosts::notes;
 use crate::model::backend::BackendKey;
 use crate::settings::Entry;
 
@@ -33,11 +34,18 @@ impl Compiler {
         if !entry.held_back.is_empty() {
             return entry.held_back.iter().cloned().chain(excluded).collect();
         }
-        let notes = live
-            .rules
-            .host_names()
-            .filter_map(|host| self.links.notes.get(host)?.get(&live.key));
-        let mut all: Vec<_> = live.diagnostics.iter().chain(notes.flatten()).cloned().collect();
+        let mut all = live.diagnostics.clone();
+        for host in live.rules.host_names() {
+            let noted = self.links.notes.get(host).and_then(|notes| notes.get(&live.key));
+            let noted = noted.map_or(&[][..], Vec::as_slice);
+            all.extend_from_slice(noted);
+            if let Some(regex_owner) = self.links.regex_owners.get(host)
+                && live.makes_hosts()
+                && self.draft.table.owners.admits(host, &live.key.namespace)
+            {
+                all.extend(notes::beside_regex(live, host, regex_owner, noted));
+            }
+        }
         if !live.is_refused() {
             for (key, field) in live.backend_fields() {
                 if let Some(problem) = self.backend_problems.get(key) {

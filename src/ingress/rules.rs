@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::mem::{Discriminant, discriminant};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressBackend, IngressSpec};
 use regex::Regex;
@@ -50,6 +50,8 @@ pub struct PathRule {
     pub mode: Option<Box<Matcher>>,
     /// How it matches where it is a regex. A plain path has none, and nor has a regex that is not valid.
     pub(super) pattern: Option<Pattern>,
+    /// How a plain path matches beside a regex.
+    pub(super) plain_pattern: OnceLock<Pattern>,
     pub(super) route: RouteCache,
     pub backend: BackendKey,
     place: Place,
@@ -183,6 +185,7 @@ fn path(rule: &HTTPIngressPath, place: Place, reader: &mut Reader<'_>) -> Option
         is_implementation_specific: rule.path_type == "ImplementationSpecific",
         mode: None,
         pattern: None,
+        plain_pattern: OnceLock::new(),
         route: RouteCache::default(),
         backend,
         place,

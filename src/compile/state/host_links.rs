@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use crate::base::key::Key;
 use crate::ingress::hosts::canaries::Pairing;
 use crate::ingress::hosts::notes::Notes;
 use crate::model::backend::BackendKey;
@@ -17,4 +18,6 @@ pub struct HostLinks {
     pub www_names: HashMap<String, Arc<str>>,
     /// What building each host had to say to its Ingresses, if anything.
     pub notes: HashMap<String, Notes>,
+    /// The Ingress that makes every path a regex, for each host that has one.
+    pub regex_owners: HashMap<String, Key>,
 }

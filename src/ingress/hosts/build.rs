@@ -10,6 +10,7 @@ use super::passthrough::Candidate;
 use super::paths::PathClaim;
 use super::{canaries, locations, paths};
 use crate::base::attached::Attached;
+use crate::base::key::Key;
 use crate::config::controller::ControllerConfig;
 use crate::ingress::parsed::ParsedIngress;
 use crate::ingress::redirects;
@@ -24,6 +25,8 @@ use crate::model::streams::Passthrough;
 pub struct Built {
     pub host: Host,
     pub notes: Notes,
+    /// The Ingress that makes every path of the host a regex.
+    pub regex_owner: Option<Key>,
     pub pairings: Vec<Pairing>,
     /// The host that redirects to this one.
     pub www: Option<Host>,
@@ -63,12 +66,10 @@ pub fn build(name: &str, ingresses: &[Arc<ParsedIngress>], owners: &Owners, cont
         .map(|location| fencing.around_snippet(location))
         .collect();
     locations.extend(locations::of_paths(
-        name,
         &claims,
-        regex_owner,
+        regex_owner.is_some(),
         &inherited,
         &fencing,
-        &mut notes,
     ));
     if name == CATCH_ALL {
         locations.extend([
@@ -103,6 +104,7 @@ pub fn build(name: &str, ingresses: &[Arc<ParsedIngress>], owners: &Owners, cont
     Built {
         host,
         notes,
+        regex_owner: regex_owner.map(|parsed| parsed.key.clone()),
         pairings,
         www,
         passthrough,

@@ -4,9 +4,9 @@ use foldhash::HashSet;
 use smallvec::{SmallVec, smallvec};
 
 use super::fences::Fencing;
-use super::notes::{Notes, note};
+
 use super::paths::PathClaim;
-use crate::base::diagnostic::{Code, Diagnostic, Verdict};
+use crate::base::diagnostic::Verdict;
 use crate::base::pattern::Pattern;
 use crate::ingress::inherited::Inherited;
 use crate::ingress::parsed::ParsedIngress;
@@ -23,14 +23,12 @@ pub fn regex_owner<'a>(claims: &[PathClaim<'a>]) -> Option<&'a ParsedIngress> {
 
 /// Makes the locations of all paths, in the order of `claims`, each with its fences.
 pub fn of_paths(
-    host: &str,
     claims: &[PathClaim<'_>],
-    regex_owner: Option<&ParsedIngress>,
+    all_regexes: bool,
     inherited: &Inherited<'_>,
     fencing: &Fencing<'_>,
-    notes: &mut Notes,
 ) -> Vec<Location> {
-    let has_regex = regex_owner.is_some() || claims.iter().any(|claim| matches!(claim.mode, Some(Matcher::Regex(_))));
+    let has_regex = all_regexes || claims.iter().any(|claim| matches!(claim.mode, Some(Matcher::Regex(_))));
     let exact_paths: HashSet<_> = claims
         .iter()
         .filter(|claim| claim.exact)
@@ -40,10 +38,10 @@ pub fn of_paths(
     for claim in claims {
         let (route, nested) = claim.route(inherited);
         let has_exact_twin = !claim.exact && exact_paths.contains(claim.path);
-        let matchers = match (claim.mode, regex_owner) {
-            (Some(mode), _) => smallvec![mode.clone()],
-            (None, Some(regex_owner)) => smallvec![regex_matcher(host, claim, has_exact_twin, regex_owner, notes)],
-            (None, None) => matchers(claim, has_exact_twin),
+        let matchers = match claim.mode {
+            Some(mode) => smallvec![mode.clone()],
+            None if all_regexes => smallvec![regex_matcher(claim, has_exact_twin)],
+            None => matchers(claim, has_exact_twin),
         };
         for mut matcher in matchers {
             if has_regex {
@@ -87,36 +85,13 @@ fn rank_among_regexes(matcher: &mut Matcher) {
     }
 }
 
-/// The matcher of a path on a host where `regex_owner` uses a regex. One regex makes ingress-nginx write every
+/// The matcher of a path on a host where some Ingress uses a regex. One regex makes ingress-nginx write every
 /// location of the host as a case-insensitive regex with no end.
-fn regex_matcher(
-    host: &str,
-    claim: &PathClaim<'_>,
-    has_exact_twin: bool,
-    regex_owner: &ParsedIngress,
-    notes: &mut Notes,
-) -> Matcher {
+fn regex_matcher(claim: &PathClaim<'_>, has_exact_twin: bool) -> Matcher {
     let compile = |path: &str| location_pattern(path).unwrap_or_else(|_| Pattern::starting_with(path, true));
-    if !claim.owner.wants_regex(claim.path) && claim.path != "/" {
-        let cause = format!(
-            "Ingress {} uses a regex on host {host:?}, so {:?} matches every path that starts with it, in any letter case",
-            regex_owner.key, claim.path
-        );
-        note(
-            notes,
-            claim.owner,
-            Diagnostic::warning(
-                Code::AffectedByNeighbour,
-                claim.field(),
-                cause,
-                "give the regex a host of its own if that is not meant",
-            )
-            .about(regex_owner.object()),
-        );
-        // Without an exact twin, the path itself already matches all that is below it.
-        if has_exact_twin && !claim.path.ends_with('/') {
-            return Matcher::Regex(compile(&format!("{}/", claim.path)));
-        }
+    // Without an exact twin, the path itself already matches all that is below it.
+    if has_exact_twin && !claim.path.ends_with('/') && !claim.owner.wants_regex(claim.path) {
+        return Matcher::Regex(compile(&format!("{}/", claim.path)));
     }
-    Matcher::Regex(claim.pattern().cloned().unwrap_or_else(|| compile(claim.path)))
+    Matcher::Regex(claim.pattern_or_else(compile))
 }

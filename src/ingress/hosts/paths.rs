@@ -56,9 +56,15 @@ impl<'a> PathClaim<'a> {
         }
     }
 
-    /// The pattern that was compiled for the path when its Ingress was read, if one was.
-    pub fn pattern(&self) -> Option<&'a Pattern> {
-        self.rule?.pattern.as_ref()
+    /// The pattern of the path. That of a plain path is compiled when a neighbour first makes a regex of it.
+    pub fn pattern_or_else(&self, compile: impl FnOnce(&str) -> Pattern) -> Pattern {
+        match self.rule {
+            Some(PathRule {
+                pattern: Some(pattern), ..
+            }) => pattern.clone(),
+            Some(rule) => rule.plain_pattern.get_or_init(|| compile(self.path)).clone(),
+            None => compile(self.path),
+        }
     }
 
     /// Its route, which is that of the host's last build if nothing that it is made from has changed.

@@ -1,6 +1,5 @@
 //! Fences close the paths of a refused Ingress that has a guard, so that no broader route serves them without it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -39,15 +38,11 @@ impl Fences {
         if fences.is_empty() {
             return Self::default();
         }
-        let mut leads = BTreeMap::<Box<[u8]>, Vec<usize>>::new();
-        for (at, fence) in fences.iter().enumerate() {
-            let lead = match &fence.matcher {
-                Matcher::Exact(path) | Matcher::Prefix(path) => path.as_bytes(),
-                Matcher::Regex(pattern) => pattern.lead(),
-            };
-            leads.entry(lead.to_ascii_lowercase().into()).or_default().push(at);
-        }
-        let leads = Prefixes::new(Vec::from_iter(leads));
+        let lead = |fence: &Fence| match &fence.matcher {
+            Matcher::Exact(path) | Matcher::Prefix(path) => path.as_bytes().to_ascii_lowercase().into(),
+            Matcher::Regex(pattern) => pattern.lead().into(),
+        };
+        let leads = Prefixes::of_places(fences.iter().map(lead));
         Self {
             count: fences.len(),
             all: Some(Arc::new(List { fences, leads })),

@@ -1,6 +1,5 @@
 //! nginx's choice of a location.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -132,13 +131,13 @@ impl Router {
         let mut exact = Vec::new();
         let mut prefixes = Vec::new();
         let mut regexes = Vec::new();
-        let mut leads = BTreeMap::<Box<[u8]>, Vec<usize>>::new();
+        let mut leads = Vec::new();
         for location in locations {
             match &location.matcher {
                 Matcher::Exact(_) => exact.push(location),
                 Matcher::Prefix(_) => prefixes.push((location.path().into(), location)),
                 Matcher::Regex(pattern) => {
-                    leads.entry(pattern.lead().into()).or_default().push(regexes.len());
+                    leads.push(pattern.lead().into());
                     regexes.push(location);
                 }
             }
@@ -150,7 +149,7 @@ impl Router {
             exact,
             prefixes: Prefixes::new(prefixes),
             regexes,
-            leads: Prefixes::new(Vec::from_iter(leads)),
+            leads: Prefixes::of_places(leads),
         }
     }
 
