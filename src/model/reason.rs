@@ -59,7 +59,7 @@ reasons! {
         CorsPreflight = 204, "it is a CORS preflight";
         InvalidRewrite = 500, "a rewrite or a set gives a path or a value that is empty, invalid or too long";
         TooManyRewrites = 500, "it was rewritten or redirected internally more than ten times";
-        RegexTooComplex = 500, "a regular expression hit the backtracking limit, or maps are nested too deeply";
+        RegexTooComplex = 500, "the request has spent its budget for matching, or maps are nested too deeply";
     }
     "redirect" {
         HttpsRedirect = 308, "to HTTPS";
