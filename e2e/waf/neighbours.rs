@@ -72,12 +72,17 @@ fn slow_trials_hold_up_only_the_changes_of_their_own_namespace() {
     let (pod, newcomer) = (Backend::named("web"), Backend::named("newcomer"));
     let site = start(&pod).service("hog/web", &[&pod]);
     let mut site = site.with(hog(0, &deny_word("tea"))).with(guarded("app", "")).start();
+    site.apply(
+        Ingress::new("hog/open")
+            .host("hog-0.example.com")
+            .paths(&[("/open", "Prefix", "web")]),
+    );
     let traffic = [HOG, APP].map(|url| Traffic::start(&site.request(url)));
     for number in 1..=30 {
         site.write_only(Change::Apply(hog(number, &slow_to_try(number)).into()));
     }
     site.wait_for_status("http://hog-30.example.com/", 503);
-    let edited = hog(0, &deny_word("coffee")).paths(&[("/", "Prefix", "web"), ("/added", "Prefix", "web")]);
+    let edited = hog(0, &deny_word("coffee")).paths(&[("/", "Prefix", "web"), ("/open/added", "Prefix", "web")]);
     site.write_only(Change::Apply(edited.into()));
 
     let slice = objects::endpoint_slice("web", 0, &newcomer, json!({"ready": true}));
@@ -90,13 +95,13 @@ fn slow_trials_hold_up_only_the_changes_of_their_own_namespace() {
     assert!(site.metric(ON_TRIAL, &[]) > 1.0);
     let statuses = |site: &Site| ["tea", "coffee"].map(|word| site.status(&format!("{HOG}?a={word}")));
     assert_eq!(statuses(&site), [418, 200]);
-    assert_eq!(site.status(&format!("{HOG}added")), 503);
+    assert_eq!(site.status(&format!("{HOG}open/added")), 503);
     for number in 1..=30 {
         site.write_only(Change::Delete(hog(number, "").into()));
     }
     site.wait_for_metric(ON_TRIAL, &[], 0);
     assert_eq!(statuses(&site), [200, 418]);
-    assert_eq!(site.status(&format!("{HOG}added")), 200);
+    assert_eq!(site.status(&format!("{HOG}open/added")), 200);
     for each in traffic {
         each.assert_unharmed();
     }
