@@ -24,7 +24,7 @@ fn a_drain_waits_for_what_the_kernel_holds_and_then_for_one_more_request() {
     let pod = pod();
     let mut site = Site::serving(&[&pod]).flag("--shutdown-grace-period=0").start();
     // More than the client's kernel takes, and no more than both kernels do.
-    const SIZE: usize = 160 << 10;
+    const SIZE: usize = 400 << 10;
     let mut wire = download(&site, APP, "length", SIZE).begin();
     site.wait_for_stdout(&["/length/"]);
     site.terminate();

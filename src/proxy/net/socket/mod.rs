@@ -20,7 +20,8 @@ use crate::base::budget::Charge;
 
 const DISCARD_BUFFER: usize = 32 << 10;
 /// How much the kernel may hold that it cannot send yet. Left to itself, it takes megabytes for a peer that stalls.
-pub const MAX_UNSENT_IN_KERNEL: u32 = 128 << 10;
+/// With a quarter of this, large responses cost a quarter more CPU.
+pub const MAX_UNSENT_IN_KERNEL: u32 = 512 << 10;
 /// The kernel doubles it, which gives the size that a socket starts with.
 const FIXED_RECEIVE_BUFFER: usize = 64 << 10;
 
