@@ -217,6 +217,10 @@ impl<K, V> Default for Registry<K, V> {
 }
 
 impl<K: Clone + Eq + Hash, V> Registry<K, V> {
+    pub fn find(&self, key: &K) -> Option<Arc<V>> {
+        self.0.lock().get(key).and_then(Weak::upgrade)
+    }
+
     pub fn get(&self, key: &K, make: impl FnOnce() -> V) -> Arc<V> {
         let mut values = self.0.lock();
         if let Some(value) = values.get(key).and_then(Weak::upgrade) {

@@ -16,15 +16,14 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, LazyLock};
 
 use fancy_regex::internal::FLAG_CASEI;
 use fancy_regex::{Assertion, Expr};
-use parking_lot::Mutex;
 
+use super::budget::Registry;
 use compile_budget::UNITS_OF_AN_OBJECT;
 pub use compile_budget::{is_over_compile_budget, with_compile_budget};
 pub use match_budget::{ListMatch, MatchBudget, TooComplex, first_match};
@@ -36,7 +35,7 @@ const MAX_PATTERN_UNITS: usize = 100_000;
 const MIN_PATTERN_UNITS: usize = 32;
 
 /// The patterns in use, since many Ingresses have the same one.
-static IN_USE: LazyLock<Mutex<HashMap<Source, Weak<Compiled>>>> = LazyLock::new(Mutex::default);
+static IN_USE: LazyLock<Registry<Source, Compiled>> = LazyLock::new(Registry::default);
 
 #[derive(Clone)]
 pub struct Pattern(Arc<Compiled>);
@@ -105,10 +104,13 @@ impl Pattern {
             text: source.into(),
             ignore_case,
         };
-        let known = IN_USE.lock().get(&source).and_then(Weak::upgrade);
-        let compiled = match known {
+        let compiled = match IN_USE.find(&source) {
             Some(compiled) => compiled,
-            None => remember(Compiled::new(source)?),
+            None => {
+                // Compiling is slow, so it is done outside the registry's lock.
+                let compiled = Compiled::new(source.clone())?;
+                IN_USE.get(&source, || compiled)
+            }
         };
         compile_budget::charge_once(&compiled.source, compiled.units)?;
         Ok(Self(compiled))
@@ -208,20 +210,6 @@ impl Compiled {
             units: MAX_PATTERN_UNITS - *allowance,
         })
     }
-}
-
-/// Enters a pattern among those in use.
-fn remember(compiled: Compiled) -> Arc<Compiled> {
-    let compiled = Arc::new(compiled);
-    let mut in_use = IN_USE.lock();
-    // Before the map would grow, forget the patterns that nothing uses any more.
-    if in_use.len() == in_use.capacity() {
-        in_use.retain(|_, each| each.strong_count() > 0);
-        let kept = in_use.len();
-        in_use.reserve(kept);
-    }
-    in_use.insert(compiled.source.clone(), Arc::downgrade(&compiled));
-    compiled
 }
 
 impl PartialEq for Pattern {

@@ -132,7 +132,7 @@ impl Shedder {
         freed > 0
     }
 
-    /// Closes the oldest idle connections. While any has never had a request, those that have are spared.
+    /// Closes the oldest idle connections. While more than a batch have never had a request, those that have are spared.
     fn free_descriptors(&self) {
         let mut idle = self.select(is_idle_connection);
         if idle.iter().filter(|claim| !claim.connection.was_used.get()).count() > descriptors::batch() {
