@@ -904,6 +904,13 @@ spec:
                 minimum: 0
                 pattern: ^[0-9]+([kKmMgG]|[KMG]i)?$
                 x-kubernetes-int-or-string: true
+              sslBufferSize:
+                description: "The most bytes in one TLS record to a client, from 512 to 16k. Small devices need 4k or less, which costs more CPU. Default: 16k."
+                maxLength: 32
+                minLength: 1
+                minimum: 0
+                pattern: ^[0-9]+([kKmMgG]|[KMG]i)?$
+                x-kubernetes-int-or-string: true
               sslCiphers:
                 description: "The TLS 1.2 suites offered to clients, of which only ECDHE with AEAD exist here. For a host, the oldest Ingress that has it counts. Default: ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256:ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-GCM-SHA384:ECDHE-ECDSA-CHACHA20-POLY1305:ECDHE-RSA-CHACHA20-POLY1305. The annotation ssl-ciphers beats it."
                 maxLength: 8192

@@ -36,3 +36,4 @@ mod traffic;
 mod verdicts;
 mod waf;
 mod whole_bodies;
+mod wire;

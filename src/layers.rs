@@ -43,8 +43,8 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
         &["config", "engine", "ingress", "model", "references", "settings", "waf"],
     ),
     ("sources", &["compile", "geoip", "pki", "references"]),
-    ("operator", &["compile", "references", "settings", "sources"]),
-    ("migrate", &["compile", "config", "model", "settings", "sources"]),
+    ("operator", &["compile", "pki", "references", "settings", "sources"]),
+    ("migrate", &["compile", "config", "model", "pki", "settings", "sources"]),
     (
         "report",
         &[

@@ -155,7 +155,7 @@ fn a_doubtful_head_is_a_502() {
 fn a_chunk_that_lies_breaks_the_response_off() {
     let bodies = [
         "2\r\nlonger\r\n0\r\n\r\n".into(),
-        "4\nbody\n0\n\n".into(),
+        "4\rbody\r0\r\r\n".into(),
         "\r\n\r\n".into(),
         "-4\r\nbody\r\n0\r\n\r\n".into(),
         "10000000000000004\r\nbody\r\n0\r\n\r\n".into(),

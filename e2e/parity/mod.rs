@@ -22,9 +22,19 @@ use crate::tools::agreement;
 
 const SYSTEM: &str = "ingress-system";
 
-/// `CASES=routing/hosts,defaults/` picks the cases whose `folder/file/name` contains one of those.
 #[test]
-fn recorded_cases() {
+fn recorded_cases_as_migrated() {
+    replay_all(json!({}));
+}
+
+/// `migrate` turns `preserveHeaderCase` on, and without it another client speaks to the backends.
+#[test]
+fn recorded_cases_without_preserved_header_case() {
+    replay_all(json!({"preserveHeaderCase": false}));
+}
+
+/// `CASES=routing/hosts,defaults/` picks the cases whose `folder/file/name` contains one of those.
+fn replay_all(fields: Value) {
     in_private_network(|| {
         let wanted = env::var("CASES").unwrap_or_default();
         let mut cases = case::load();
@@ -36,6 +46,7 @@ fn recorded_cases() {
         cluster.apply(objects::namespace(SYSTEM, json!({})));
         let mut replay = Replay {
             cluster: &cluster,
+            fields: &fields,
             world: World::new(&cluster),
             proxy: None,
             markers: 0,
@@ -58,6 +69,8 @@ fn recorded_cases() {
 
 struct Replay<'a> {
     cluster: &'a Cluster,
+    /// The fields that are set on top of what `migrate` prints.
+    fields: &'a Value,
     world: World<'a>,
     proxy: Option<Proxy>,
     markers: u32,
@@ -136,7 +149,7 @@ impl Replay<'_> {
         )?;
         let proxy = match &mut self.proxy {
             Some(proxy) => proxy,
-            none => none.insert(start(self.cluster, case)?),
+            none => none.insert(start(self.cluster, case, self.fields)?),
         };
 
         self.world.pods.answer_with(&case.ready.replies);
@@ -165,7 +178,7 @@ impl Replay<'_> {
 }
 
 /// Moves the case's ConfigMap over as a user would, with `tidegate migrate`, and runs the proxy.
-fn start(cluster: &Cluster, case: &Case) -> Result<Proxy, String> {
+fn start(cluster: &Cluster, case: &Case, fields: &Value) -> Result<Proxy, String> {
     let file = NamedTempFile::with_suffix(".yaml").unwrap();
     let config_map = objects::config_map(&format!("{SYSTEM}/ingress-nginx-controller"), json!(case.config));
     fs::write(&file, config_map.to_string()).unwrap();
@@ -176,7 +189,7 @@ fn start(cluster: &Cluster, case: &Case) -> Result<Proxy, String> {
             String::from_utf8_lossy(&migrated.stderr)
         ));
     };
-    for (field, value) in &case.spec {
+    for (field, value) in fields.as_object().unwrap().iter().chain(&case.spec) {
         config["spec"][field] = value.clone();
     }
     cluster.try_apply(config)?;

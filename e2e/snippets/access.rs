@@ -174,3 +174,18 @@ fn the_real_address_comes_only_from_a_trusted_peer() {
         assert_eq!(seen(&site, "127.0.0.2"), "192.0.2.1", "{scope}");
     }
 }
+
+#[test]
+fn a_limit_that_is_a_dry_run_only_logs() {
+    let pod = echoing();
+    let site = site_with(
+        &pod,
+        &[
+            ("limit-rpm", "1"),
+            ("limit-burst-multiplier", "1"),
+            (LOCATION, "limit_req_dry_run on;"),
+        ],
+    );
+    assert_eq!([(); 4].map(|()| site.status(APP)), [200; 4]);
+    site.wait_for_log(&["dry run", "127.0.0.1"]);
+}

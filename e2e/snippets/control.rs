@@ -124,3 +124,23 @@ fn a_decoded_line_break_never_splits_a_header() {
     }
     assert_eq!(pod.last().header("x-extra"), None);
 }
+
+#[test]
+fn an_error_page_gets_a_page_of_its_own_only_where_they_are_recursive() {
+    let pages = "error_page 418 = @first; error_page 401 = @second; error_page 402 500 = @round; location @first { return 401; } \
+             location @second { return 200 second; } location @round { return 402; }";
+    let (mut site, script) = (
+        site_with(&echoing(), &[]),
+        "if ($arg_round) { return 402; } return 418;",
+    );
+    for (switch, expected) in [
+        ("off", [("/", "401"), ("/?round=1", "402")]),
+        ("on", [("/", "200 second"), ("/?round=1", "500")]),
+    ] {
+        site.annotate(&[
+            (SERVER, &format!("recursive_error_pages {switch}; {pages}")),
+            (LOCATION, script),
+        ]);
+        assert_answers(&site, &expected);
+    }
+}

@@ -175,3 +175,25 @@ fn header_lines_are_limited_for_each_host() {
         200
     );
 }
+
+#[test]
+fn odd_header_names_pass_on_the_one_host_that_asks() {
+    let pod = echoing();
+    let mut site = site_with(&pod, &[]);
+    site.apply(crate::support::Ingress::new("other"));
+    for (snippet, expected) in [
+        ("underscores_in_headers on;", [Some("1"), None, Some("1")]),
+        ("ignore_invalid_headers off;", [Some("1"), Some("2"), Some("1")]),
+    ] {
+        site.annotate(&[(SERVER, snippet), (LOCATION, "proxy_set_header Read $http_a_b;")]);
+        for (url, expected) in [(APP, expected), ("http://other.example.com/", [None; 3])] {
+            site.request(url).header("a_b", 1).header("a.b", 2).send();
+            let got = pod.last();
+            assert_eq!(
+                ["a_b", "a.b", "read"].map(|name| got.header(name)),
+                expected,
+                "{snippet}"
+            );
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! nginx's directives in snippets. `differential/` covers how they combine.
 
+mod acceleration;
 mod access;
 mod bodies;
 mod control;
@@ -7,7 +8,9 @@ mod differential;
 mod headers;
 mod locations;
 mod proxying;
+mod referers;
 mod scopes;
+mod session_cookies;
 mod variables;
 mod verdicts;
 

@@ -109,3 +109,37 @@ fn a_value_cannot_grow_without_limit() {
     );
     assert_eq!(site.status(APP), 500);
 }
+
+#[test]
+fn a_handshake_has_an_id_a_group_and_a_protocol() {
+    let pod = echoing();
+    let header = "proxy_set_header Seen '$proxy_port $ssl_alpn_protocol $ssl_curve $ssl_session_id';";
+    let site = site_with(&pod, &[(SERVER, "ssl_ecdh_curve prime256v1;"), (LOCATION, header)]);
+    let request = site.request(crate::support::SECURE_APP);
+    let [one, other] = [(); 2].map(|()| crate::support::Http2::connect(&request));
+    let [first, again, of_other] = [&one, &one, &other].map(|connection| {
+        connection.send(&request);
+        pod.last().header("seen").unwrap().to_owned()
+    });
+    assert_eq!(
+        first.strip_prefix("80 h2 prime256v1 ").map(str::len),
+        Some(64),
+        "{first}"
+    );
+    assert!(first == again && first != of_other);
+}
+
+#[test]
+fn a_log_line_has_a_body_that_fits_in_memory_and_a_map_over_an_upstream_header() {
+    let pod = Backend::always(crate::support::Reply::ok("").header("X-Tier", "gold"));
+    let spec = json!({
+    "httpSnippet": "map $upstream_http_x_tier $tier { gold paid; } map $tier $price { paid 9; default 0; }",
+    "logFormatUpstream": "$price $request_body $upstream_bytes_sent",
+    });
+    let site = Site::serving(&[&pod]).spec(spec).start();
+    for (body, line) in [("a\n".to_owned(), r"9 a\x0A -"), ("a".repeat(20_000), "9 - -")] {
+        site.request(APP).post(body).send();
+        assert_eq!(site.next_stdout_line(), line);
+    }
+    site.wait_for_log(&["$upstream_bytes_sent is always empty"]);
+}

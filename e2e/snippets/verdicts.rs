@@ -69,6 +69,15 @@ fn what_cannot_be_enforced_closes_the_route_and_names_its_line() {
         ("if (-f $uri) { return 403; }", &["closed", "files"]),
         ("root html;", &["closed", "root"]),
         ("alias html;", &["closed", "alias"]),
+        ("ssi on;", &["closed", "process its includes"]),
+        (
+            "if ($msie) { return 403; }",
+            &["closed", "line 1, column 1", "$http_user_agent"],
+        ),
+        (
+            "add_header A $sum;\nset_md5 $sum $uri;",
+            &["closed", "line 2", "auth_request_set"],
+        ),
         (
             "\n\n  proxy_set_heder A b;",
             &["closed", "line 3, column 3", "proxy_set_header"],
@@ -122,7 +131,12 @@ fn what_only_tunes_nginx_is_accepted_with_a_note() {
         ("server_tokens off;", &["warned", "server_tokens"]),
         (
             "proxy_cache pages; proxy_cache_valid 200 1m;",
-            &["warned", "proxy_cache"],
+            &["warned", "proxy_cache", "every request reaches the backend"],
+        ),
+        ("ssl_stapling on; ssi off; types { }", &["warned", "enableOCSP"]),
+        (
+            "add_header A $tcpinfo_rtt;",
+            &["warned", "$tcpinfo_rtt is always empty"],
         ),
     ];
     assert_outcomes(allowing(json!({})), LOCATION, 200, cases);

@@ -54,7 +54,7 @@ fn helm_values_become_fields_and_flags() {
             "allowSnippetAnnotations": true, "annotationsRiskLevel": "High", "proxyBodySize": "8m", "proxyBuffering": true,
             "keepAlive": 30, "customHTTPErrors": [404], "addHeaders": {"X-Edge": "1"}, "defaultSSLCertificate": "edge/wildcard",
             "proxyConnectTimeout": 5, "proxyRequestBuffering": true, "clientBodyBufferSize": "8k", "proxyBufferSize": "4k",
-            "hostOwners": objects::every_host_shared(),
+            "sslBufferSize": "4k", "preserveHeaderCase": true, "hostOwners": objects::every_host_shared(),
         });
         assert_eq!(ran.parsed()["spec"], expected);
         ran.says(&[
@@ -175,4 +175,16 @@ fn every_key_and_flag_is_carried_over_or_named() {
         );
     }
     assert!(!ran.stderr.contains("no such"), "{}", ran.stderr);
+}
+
+#[test]
+fn what_changes_on_the_wire_is_said() {
+    let data = json!({"ssl-ciphers": "ECDHE-RSA-AES128-GCM-SHA256:AES128-SHA:!DES-CBC3-SHA", "ssl-protocols": "TLSv1 TLSv1.2", "ssl-buffer-size": "2k"});
+    let input = yaml([objects::config_map("edge/ingress-nginx-controller", data)]);
+    let ran = run(&["migrate", "map.yaml"], &[("map.yaml", input)]);
+    assert_eq!(ran.parsed()["spec"]["sslBufferSize"], "2k");
+    ran.says(&["preserveHeaderCase", "more CPU"]);
+    ran.says(&["ssl-ciphers", "cannot connect: AES128-SHA"]);
+    ran.says(&["ssl-protocols", "lacks TLS 1.2"]);
+    assert!(!ran.stderr.contains("DES"), "{}", ran.stderr);
 }

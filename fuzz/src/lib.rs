@@ -8,4 +8,4 @@ mod snippets;
 pub use annotations::check_annotations;
 pub use paths::check_path;
 pub use snippets::check_snippet;
-pub use tidegate::fuzzing::{check_chain, check_response};
+pub use tidegate::fuzzing::{check_chain, check_requests, check_response};

@@ -48,10 +48,15 @@ pub fn says_close(connection: &[u8]) -> bool {
         .any(|option| option.trim_ascii().eq_ignore_ascii_case(b"close"))
 }
 
-/// Each word is capitalised.
+/// Each word is capitalised. The WebSocket handshake keeps its registered spelling, which some peers insist on.
 pub fn write_name(name: &HeaderName, out: &mut Vec<u8>) {
+    let mut name = name.as_str();
+    if let Some(rest) = name.strip_prefix("sec-websocket-") {
+        out.extend_from_slice(b"Sec-WebSocket-");
+        name = rest;
+    }
     let mut starts_word = true;
-    out.extend(name.as_str().bytes().map(|byte| {
+    out.extend(name.bytes().map(|byte| {
         let written = if starts_word { byte.to_ascii_uppercase() } else { byte };
         starts_word = byte == b'-';
         written

@@ -4,6 +4,7 @@ pub mod attached;
 pub mod budget;
 pub mod connection_cap;
 pub mod diagnostic;
+pub mod header_lines;
 pub mod headers;
 pub mod index;
 pub mod key;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode, percent_encode_byte};
 
 /// nginx's `NGX_ESCAPE_URI`.
 const IN_PATH: &AsciiSet = &CONTROLS
@@ -78,6 +78,25 @@ pub fn escape_argument(value: &[u8], out: &mut Vec<u8>) {
 /// For text that is already escaped, except for what a variable may have put in it.
 pub fn escape_target(target: &[u8], out: &mut Vec<u8>) {
     escape(target, IN_TARGET, out);
+}
+
+/// Whether clients send this character unescaped although no URL may hold it.
+pub fn is_stray(byte: u8) -> bool {
+    matches!(byte, b'"' | b'#' | b'<' | b'>' | b'`')
+}
+
+/// Escapes the stray characters of a client's target, and the bytes that are not UTF-8. All else stays as it was typed.
+pub fn escape_strays(target: &[u8], out: &mut Vec<u8>) {
+    for chunk in target.utf8_chunks() {
+        for byte in chunk.valid().bytes() {
+            if is_stray(byte) {
+                out.extend_from_slice(percent_encode_byte(byte).as_bytes());
+            } else {
+                out.push(byte);
+            }
+        }
+        escape(chunk.invalid(), CONTROLS, out);
+    }
 }
 
 #[cfg(test)]

@@ -4,10 +4,12 @@ use std::net::IpAddr;
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
-use http::{HeaderName, HeaderValue, Method, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 
 use super::flags::input::InputFlags;
 use super::progress;
+use crate::base::header_lines;
+use crate::base::path::escape_strays;
 use crate::report::explain::{self, Request};
 use crate::report::printable;
 
@@ -35,7 +37,7 @@ pub struct Flags {
     method: Method,
     /// A header of the request. It may be given several times.
     #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = header)]
-    headers: Vec<(HeaderName, HeaderValue)>,
+    headers: Vec<HeaderMap>,
     /// The address that the connection comes from.
     #[arg(long, value_name = "IP", default_value = "203.0.113.10")]
     from: IpAddr,
@@ -51,7 +53,12 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     for problem in world.left_out() {
         super::say(printable(&format!("left out: {problem}")));
     }
-    let headers = flags.headers.iter().cloned().collect();
+    let headers = flags
+        .headers
+        .iter()
+        .flatten()
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect();
     let request = Request {
         method: flags.method.clone(),
         url: flags.url.clone(),
@@ -67,6 +74,10 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
 }
 
 fn url(text: &str) -> Result<Uri, String> {
+    // A client leaves a fragment out, and the proxy escapes the other stray characters.
+    let mut escaped = Vec::new();
+    escape_strays(text.split('#').next().unwrap_or_default().as_bytes(), &mut escaped);
+    let text = String::from_utf8_lossy(&escaped);
     let has_scheme = text
         .split_once("://")
         .is_some_and(|(scheme, _)| !scheme.contains(['/', '?']));
@@ -82,11 +93,18 @@ fn url(text: &str) -> Result<Uri, String> {
     }
 }
 
-fn header(text: &str) -> Result<(HeaderName, HeaderValue), String> {
-    let (name, value) = text.split_once(':').ok_or("write NAME: VALUE")?;
-    let name = name.parse().map_err(|_| format!("{name:?} is not a header name"))?;
-    Ok((
-        name,
-        value.trim().parse().map_err(|_| "the value has a control character")?,
-    ))
+/// Reads a header as the proxy does, which leaves out one with an odd name.
+fn header(text: &str) -> Result<HeaderMap, String> {
+    if !text.contains(':') {
+        return Err("write NAME: VALUE".into());
+    }
+    let mut line = Vec::new();
+    header_lines::mend(text.as_bytes(), &mut line);
+    if line.is_empty() {
+        return Ok(HeaderMap::new());
+    }
+    let (name, value) = header_lines::split(&line);
+    let name = HeaderName::from_bytes(name).map_err(|_| format!("\"{}\" is not a header name", name.escape_ascii()))?;
+    let value = HeaderValue::from_bytes(value.trim_ascii()).map_err(|_| "the value has a line break")?;
+    Ok(HeaderMap::from_iter([(name, value)]))
 }

@@ -16,7 +16,8 @@ use crate::model::route::response_headers::ResponseHeaders;
 use crate::model::route::steps::Step;
 use crate::model::route::{Origin, Route};
 use crate::model::streams::StreamService;
-use crate::model::tls::{Sessions, TlsPolicy};
+use crate::model::tls::{RecordSize, Sessions, TlsPolicy};
+
 use crate::settings::table::clients::*;
 use crate::settings::table::controller::{MEMORY_BUDGET, SPILL_BUDGET, WORKER_SHUTDOWN_TIMEOUT};
 use crate::settings::table::extensions::USE_GEOIP2;
@@ -150,6 +151,7 @@ fn tls_policy(settings: Settings<'_>) -> TlsPolicy {
         prefer_server_ciphers: true,
         staple: settings.value(&ENABLE_OCSP),
         groups: settings.value(&SSL_ECDH_CURVE),
+        record_size: RecordSize::nearest(settings.value(&SSL_BUFFER_SIZE)),
         sessions: Sessions {
             cache: (cache_size / SESSION_SIZE) as usize,
             tickets: settings.value(&SSL_SESSION_TICKETS),
@@ -192,7 +194,7 @@ fn global(profile: &Profile, warnings: &mut Vec<Diagnostic>) -> Global {
         resolve_ipv6: !settings.value(&DISABLE_IPV6_DNS),
         denied_upstreams: settings.value(&DENIED_UPSTREAM_CIDRS).into(),
         drain_timeout: settings.value(&WORKER_SHUTDOWN_TIMEOUT),
-        observation: telemetry::global(&settings, warnings),
+        observation: telemetry::global(&settings, &profile.snippets, warnings),
         streams: streams::global(settings),
     }
 }

@@ -3,8 +3,9 @@
 use super::compression;
 use super::environment::Environment;
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
-use crate::model::observe::{SPAN_ID, TRACE_ID, TRACEPARENT};
+
 use crate::model::route::body_filters::Compression;
+use crate::script::missing;
 use crate::script::template::{Declared, Template, unknown_variable};
 use crate::script::variable::Variable;
 use crate::settings::kinds::Snippet;
@@ -18,8 +19,6 @@ use crate::settings::{Setting, Settings, Values};
 use crate::snippet;
 use crate::snippet::syntax::Directive;
 use crate::snippet::{Block, Definitions, Fault, Place, Scope, syntax};
-
-const LOG_FORMAT: &str = "spec.logFormatUpstream";
 
 pub type SnippetSetting = &'static Setting<Snippet>;
 
@@ -145,24 +144,33 @@ impl GlobalSnippets {
                 "spec.limitConnZoneVariable",
                 fields.get(&LIMIT_CONN_ZONE_VARIABLE).into_iter().collect(),
             ),
-            (LOG_FORMAT, fields.get(&LOG_FORMAT_UPSTREAM).into_iter().collect()),
+            (
+                "spec.logFormatUpstream",
+                fields.get(&LOG_FORMAT_UPSTREAM).into_iter().collect(),
+            ),
         ];
         for (field, templates) in uses {
             for variable in templates.into_iter().flat_map(Template::variables) {
                 if let Variable::Custom(name) = variable
                     && !self.declared.has(name)
-                    && !(field == LOG_FORMAT && [TRACE_ID, SPAN_ID, TRACEPARENT].contains(&&**name))
                 {
-                    let fix = "correct it, or define it with a map in httpSnippet";
-                    self.diagnostics.push(Diagnostic::new(
-                        Severity::Refuses,
-                        Code::InvalidValue,
-                        field,
-                        unknown_variable(name),
-                        fix,
-                    ));
+                    self.diagnostics.push(undeclared(field, name));
                 }
             }
         }
+    }
+}
+
+/// What is said of a field that names a variable which nothing declares.
+fn undeclared(field: &'static str, name: &str) -> Diagnostic {
+    match missing::find(name).filter(|missing| missing.alternative.is_none()) {
+        Some(missing) => Diagnostic::warning(Code::PartlyIgnored, field, missing.emptiness(name), missing::DO_WITHOUT),
+        None => Diagnostic::new(
+            Severity::Refuses,
+            Code::InvalidValue,
+            field,
+            unknown_variable(name),
+            "correct it, or define it with a map in httpSnippet",
+        ),
     }
 }

@@ -2,25 +2,28 @@
 
 use std::time::Duration;
 
+use super::snippets::GlobalSnippets;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::model::observe::{
     AccessLog, ErrorLog, Escape, LogDestination, Observation, RouteObservation, RouteTracing, Sampling, TraceExport,
 };
+use crate::script::map::Map;
 use crate::script::variable::Variable;
 use crate::settings::table::telemetry::*;
 use crate::settings::{Settings, Values};
 
 /// Reads the settings of logs and traces that hold for the whole proxy.
-pub fn global(settings: &Settings, diagnostics: &mut Vec<Diagnostic>) -> Observation {
+pub fn global(settings: &Settings, snippets: &GlobalSnippets, diagnostics: &mut Vec<Diagnostic>) -> Observation {
     let syslog = syslog(settings, diagnostics);
     let access_log = access_log(settings, syslog.clone());
     let templates = access_log
         .iter()
         .map(|log| &log.format)
         .chain(settings.get(&OPENTELEMETRY_OPERATION_NAME));
+    let maps_read_response = snippets.definitions.maps.values().any(Map::reads_response);
     let reads_response = templates
         .flat_map(|template| template.variables())
-        .any(Variable::reads_response);
+        .any(|variable| variable.reads_response() || (maps_read_response && matches!(variable, Variable::Custom(_))));
     Observation {
         reads_response,
         access_log,

@@ -96,12 +96,20 @@ impl Exchange {
             return Err(LocalReply::page(Reason::HeadersTooLarge, 431));
         }
         let limits = self.route.header_limits.unwrap_or(downstream.header_limits);
-        let mut size = self.method.as_str().len() + self.target.as_str().len() + "  HTTP/1.1\r\n".len();
+        let typed = self
+            .target
+            .as_str()
+            .len()
+            .saturating_sub(self.connection.target_growth.get());
+        let mut size = self.method.as_str().len() + typed + "  HTTP/1.1\r\n".len();
         if size > limits.line {
             return Err(Reason::TargetTooLong.into());
         }
-        let is_valid =
-            |b: u8| b.is_ascii_alphanumeric() || b == b'-' || (b == b'_' && downstream.underscores_are_valid);
+        let names = self.route.header_names;
+        let drops_invalid = names.drop_invalid.unwrap_or(downstream.drop_invalid_headers);
+        let underscores_are_valid = names.underscores_are_valid.unwrap_or(downstream.underscores_are_valid);
+        self.keeps_underscores = underscores_are_valid || !drops_invalid;
+        let is_valid = |b: u8| b.is_ascii_alphanumeric() || b == b'-' || (b == b'_' && underscores_are_valid);
         let mut invalid: Vec<HeaderName> = Vec::new();
         for (name, value) in &self.headers {
             let line = name.as_str().len() + value.len() + ": \r\n".len();
@@ -109,7 +117,7 @@ impl Exchange {
             if line > limits.line || size > limits.total {
                 return Err(Reason::HeadersTooLarge.into());
             }
-            if downstream.drop_invalid_headers && !name.as_str().bytes().all(is_valid) {
+            if drops_invalid && !name.as_str().bytes().all(is_valid) {
                 invalid.push(name.clone());
             }
         }

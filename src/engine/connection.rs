@@ -1,7 +1,8 @@
 //! What is known of a downstream connection.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::net::SocketAddr;
+use std::time::Instant;
 
 use http::HeaderValue;
 use rustls::pki_types::{CertificateDer, UnixTime};
@@ -24,6 +25,9 @@ pub struct Connection {
     /// It sent plain HTTP to the HTTPS port.
     pub lacks_tls: bool,
     pub requests: Cell<u64>,
+    /// By how many bytes escaping has lengthened the target of its latest HTTP/1 request. They count towards no limit.
+    pub target_growth: Cell<usize>,
+    pub(super) opened: Instant,
     /// Both are sent with every request, so they are written out once.
     pub(super) peer_address: HeaderValue,
     pub(super) local_port: HeaderValue,
@@ -34,6 +38,11 @@ pub struct Handshake {
     pub server_name: Option<String>,
     pub protocol: &'static str,
     pub cipher: &'static str,
+    /// OpenSSL's name for the group of the key exchange.
+    pub group: &'static str,
+    pub alpn: &'static str,
+    /// It stands for the session's id, which rustls keeps to itself, and is made when it is first read.
+    pub id: OnceCell<Box<str>>,
     pub resumed: bool,
     /// Set when the handshake asked for a client certificate.
     pub client: Option<ClientChain>,
@@ -59,6 +68,8 @@ impl Connection {
             tls: None,
             lacks_tls: false,
             requests: Cell::new(0),
+            target_growth: Cell::new(0),
+            opened: Instant::now(),
             peer_address,
             local_port,
         }

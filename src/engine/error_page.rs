@@ -10,19 +10,23 @@ use crate::model::route::{ErrorAnswer, ErrorHandler};
 
 impl Exchange {
     /// Routes the request to the page that takes `reply`, and returns how its script ended. `None` when there is no
-    /// such page; an error within an error page gets the built-in one, with its own status.
+    /// such page; an error within an error page gets the built-in one, with its own status, unless
+    /// `recursive_error_pages` is on.
     pub fn enter_error_page(&mut self, reply: &LocalReply) -> Option<Result<(), LocalReply>> {
         if matches!(reply.content, Content::Text(_)) {
             return None;
         }
         let status = reply.status;
         self.forced_status = None;
-        if self.error_status.is_some() {
+        if self.is_last_error_page || (self.error_status.is_some() && reply.reason == Reason::TooManyRewrites) {
             return None;
         }
         let route = self.route.clone();
         let page = route.error_page(status)?;
-        self.error_status = Some(status);
+        let is_nested = self.error_status.replace(status).is_some();
+        self.is_last_error_page = !route.recursive_error_pages;
+        // Pages of the proxy's own count no redirect, and could lead to each other for ever.
+        self.is_last_error_page |= is_nested && matches!(page.handler, ErrorHandler::Route(_));
         self.record(|_| Decision::ErrorPage(status));
         self.end_try();
         self.forced_status = match page.answer {

@@ -31,6 +31,12 @@ use crate::script::variable::{Builtin, Variable};
 /// A copy of a path or a part of one, which seldom needs the heap.
 pub type ShortText = SmallVec<[u8; 64]>;
 
+/// What `$request_body` reads.
+pub trait KeptBody {
+    /// The body, if all of it is in memory and it is no longer than `limit`.
+    fn in_memory(&self, limit: usize) -> Option<Vec<u8>>;
+}
+
 /// One attempt at an upstream.
 #[derive(Clone, Debug)]
 pub struct Try {
@@ -81,6 +87,10 @@ pub struct Exchange {
     /// The host that was asked for, in lower case, without a port or a final dot.
     pub hostname: String,
     pub request_bytes: u64,
+    /// Whether its host passes on headers whose names have underscores.
+    pub(super) keeps_underscores: bool,
+    /// Set once a request with a body goes upstream.
+    pub body: Option<Rc<dyn KeptBody>>,
 
     /// The normalised or rewritten path and query, where they are not the target's own.
     pub(super) path: Option<Vec<u8>>,
@@ -113,6 +123,8 @@ pub struct Exchange {
     pub internal_redirects: u8,
     /// The status that an error page is being fetched for.
     pub error_status: Option<u16>,
+    /// An error within that page gets no page.
+    pub(super) is_last_error_page: bool,
     /// The status that the error page goes out with, if not its own.
     pub forced_status: Option<u16>,
     /// An internal redirect has made the request a GET.
@@ -135,6 +147,8 @@ pub struct Exchange {
     pub sent_headers: Option<Box<HeaderMap>>,
     /// Headers that an earlier phase wants on the response.
     pub extra_headers: Vec<(HeaderName, HeaderValue)>,
+    /// The auth server's cookies, if it has set several.
+    pub(super) auth_cookies: Box<[HeaderValue]>,
 
     /// Zero until there is a response.
     pub status: u16,
@@ -172,6 +186,8 @@ impl Exchange {
             started: Instant::now(),
             hostname: String::new(),
             request_bytes: 0,
+            keeps_underscores: false,
+            body: None,
             path: None,
             query: None,
             rewritten: false,
@@ -188,6 +204,7 @@ impl Exchange {
             origin: None,
             internal_redirects: 0,
             error_status: None,
+            is_last_error_page: false,
             forced_status: None,
             drops_body: false,
             was_counted: false,
@@ -199,6 +216,7 @@ impl Exchange {
             upstream_headers: None,
             sent_headers: None,
             extra_headers: Vec::new(),
+            auth_cookies: Box::default(),
             status: 0,
             head_bytes_sent: 0,
             body_bytes_sent: 0,
@@ -215,6 +233,7 @@ impl Exchange {
         Self {
             client: self.client.clone(),
             hostname: self.hostname.clone(),
+            keeps_underscores: self.keeps_underscores,
             path: self.path.clone(),
             query: self.query.clone(),
             rewritten: self.rewritten,
@@ -266,7 +285,9 @@ impl Exchange {
         let variables = self.assigned.iter().map(|each| size_of_val(each) + each.1.capacity());
         let captures = self.captures.iter().map(|each| size_of_val(each) + each.len());
         let rewritten = self.path.iter().chain(&self.query).map(Vec::capacity);
+        let cookies = self.auth_cookies.iter().map(HeaderValue::len);
         let lists: usize = headers
+            .chain(cookies)
             .chain(extra)
             .chain(variables)
             .chain(captures)
@@ -373,6 +394,15 @@ impl Exchange {
         Ok(true)
     }
 
+    /// The bytes a second at which the response may go. `set $limit_rate` and `X-Accel-Limit-Rate` overrule the route.
+    pub fn limit_rate(&self) -> u64 {
+        let set = self
+            .assigned
+            .iter()
+            .find(|(name, _)| *name == Variable::Builtin(Builtin::LimitRate));
+        set.map_or(self.route.filters.rate, |(_, text)| size_in(text).unwrap_or(0))
+    }
+
     /// The backend whose endpoints take the request.
     pub fn target_backend(&self) -> Option<&Arc<Backend>> {
         self.canary.as_ref().or(self.backend.as_ref())
@@ -446,4 +476,14 @@ impl Exchange {
         self.branch = None;
         self.left_location = false;
     }
+}
+
+/// Reads a size of nginx's, such as `10k`.
+fn size_in(text: &[u8]) -> Option<u64> {
+    let (digits, unit) = match text {
+        [digits @ .., b'k' | b'K'] => (digits, 1 << 10),
+        [digits @ .., b'm' | b'M'] => (digits, 1 << 20),
+        digits => (digits, 1),
+    };
+    str::from_utf8(digits).ok()?.parse::<u64>().ok()?.checked_mul(unit)
 }

@@ -28,6 +28,14 @@ pub(super) async fn check(
     {
         exchange.keep_headers(headers, &[header::WWW_AUTHENTICATE]);
     }
+    if let Some(cookies) = request
+        .upstream_headers
+        .as_ref()
+        .map(|headers| headers.get_all(header::SET_COOKIE))
+        && cookies.iter().count() > 1
+    {
+        exchange.auth_cookies = cookies.iter().cloned().collect();
+    }
     for (variable, value) in wanted {
         request.assign(variable, value.render(&request).into_owned());
     }

@@ -50,7 +50,7 @@ fn find_by_address<'a>(ranges: &'a BTreeMap<IpNet, Template>, source: &[u8]) -> 
 }
 
 /// Returns the value whose key is `source`, or else, in a map of host names, that of the most specific wildcard.
-fn find_by_text<'a>(exact: &'a BTreeMap<Vec<u8>, Template>, hostnames: bool, source: &[u8]) -> Option<&'a Template> {
+pub(super) fn find_by_text<'a, T>(exact: &'a BTreeMap<Vec<u8>, T>, hostnames: bool, source: &[u8]) -> Option<&'a T> {
     let key = source.to_ascii_lowercase();
     match exact.get(&key) {
         None if hostnames => wildcards(&key).find_map(|wildcard| exact.get(&wildcard)),
@@ -118,7 +118,7 @@ impl Exchange {
 }
 
 /// The keys that could stand for a host name, most specific first.
-fn wildcards(name: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+pub(super) fn wildcards(name: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     let dots = || {
         name.iter()
             .enumerate()

@@ -15,6 +15,7 @@ pub mod guards;
 pub mod local_reply;
 pub mod maps;
 pub mod phases;
+mod referers;
 pub mod request_headers;
 pub mod response_headers;
 pub mod response_rewrites;

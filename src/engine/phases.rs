@@ -73,7 +73,7 @@ pub async fn run<E: Effects>(effects: &mut E, mut routed: Result<(), LocalReply>
         };
         routed = match served {
             Ok(Served::Forwarded(Forwarded::Response(response))) => return Ok(response),
-            Ok(Served::Forwarded(Forwarded::Redirected(target))) => resume(effects).get_instead(target.as_bytes()),
+            Ok(Served::Forwarded(Forwarded::Redirected(target))) => follow_redirect(effects, target.as_bytes()),
             Ok(Served::Final(reply)) => {
                 effects.exchange().note_reply(reply.reason);
                 return Err(reply);
@@ -94,6 +94,26 @@ pub async fn run<E: Effects>(effects: &mut E, mut routed: Result<(), LocalReply>
             effects.drop_body();
         }
     }
+}
+
+/// Routes a request to where its backend's `X-Accel-Redirect` says. A named location gets the method and the body too.
+fn follow_redirect(effects: &mut impl Effects, target: &[u8]) -> Result<(), LocalReply> {
+    let has_whole_body = effects.has_whole_body();
+    let exchange = resume(effects);
+    if !target.starts_with(b"@") {
+        return exchange.get_instead(target);
+    }
+    exchange.enter_named(target)?;
+    if !has_whole_body
+        && exchange
+            .route
+            .proxying
+            .as_ref()
+            .is_some_and(|proxying| !proxying.without_body)
+    {
+        return Err(Reason::BodyNotKept.into());
+    }
+    Ok(())
 }
 
 /// Readies the exchange for more routing.

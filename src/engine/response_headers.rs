@@ -65,9 +65,22 @@ impl AddedHeader {
         if self.name == header::ETAG || self.name == header::LAST_MODIFIED {
             headers.remove(&self.name);
         }
-        if !value.is_empty() {
+        if self.name == header::SET_COOKIE && exchange.is_all_auth_cookies(&value) {
+            for cookie in &exchange.auth_cookies {
+                headers.append(header::SET_COOKIE, cookie.clone());
+            }
+        } else if !value.is_empty() {
             headers.append(&self.name, value);
         }
+    }
+}
+
+impl Exchange {
+    /// Whether a value is the auth server's cookies as a variable has them, joined with commas. A browser would take that
+    /// for one cookie.
+    fn is_all_auth_cookies(&self, value: &HeaderValue) -> bool {
+        let cookies: Vec<_> = self.auth_cookies.iter().map(HeaderValue::as_bytes).collect();
+        !cookies.is_empty() && cookies.join(&b", "[..]) == value.as_bytes()
     }
 }
 

@@ -25,6 +25,9 @@ impl Connection {
     pub(super) fn builtin(&self, builtin: Builtin) -> Option<Value<'_>> {
         Some(match builtin {
             Builtin::Connection => number(self.id),
+            Builtin::ConnectionTime => seconds(self.opened.elapsed()),
+            Builtin::DateGmt => shown(jiff::Timestamp::now().strftime("%A, %d-%b-%Y %H:%M:%S GMT")),
+            Builtin::DateLocal => shown(jiff::Zoned::now().strftime("%A, %d-%b-%Y %H:%M:%S %Z")),
             Builtin::Hostname => text(&HOSTNAME),
             Builtin::Msec => seconds(UNIX_EPOCH.elapsed().unwrap_or_default()),
             Builtin::Pid => number(std::process::id()),

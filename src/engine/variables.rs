@@ -7,6 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::connection::Handshake;
 use super::exchange::{Exchange, Try};
+use super::steps::MAX_VALUE_LENGTH;
 use super::values::{Value, number, seconds, shown, text};
 use crate::model::backend::DEFAULT_UPSTREAM_NAME;
 use crate::model::route::Origin;
@@ -51,15 +52,8 @@ impl Exchange {
                 .unwrap_or_default()
                 .into(),
             Variable::Cookie(name) => self.cookie(name).unwrap_or_default().into(),
-            Variable::Header(name) => {
-                let downstream = &self.snapshot.global.downstream;
-                let no_underscores = downstream.drop_invalid_headers && !downstream.underscores_are_valid;
-                if no_underscores {
-                    header_lines(&self.headers, &name.0)
-                } else {
-                    either_spelling(&self.headers, name)
-                }
-            }
+            Variable::Header(name) if self.keeps_underscores => either_spelling(&self.headers, name),
+            Variable::Header(name) => header_lines(&self.headers, &name.0),
             Variable::UpstreamHeader(name) => in_kept(&self.upstream_headers, name).unwrap_or_default(),
             Variable::SentHeader(name) => in_kept(&self.sent_headers, name).unwrap_or_default(),
             Variable::UpstreamCookie(name) => {
@@ -191,7 +185,9 @@ impl Exchange {
             ),
             B::Https => when(connection.tls.is_some(), "on"),
             B::IngressName => origin(Origin::name),
+            B::InvalidReferer => when(self.has_invalid_referer(), "1"),
             B::IsArgs => when(!self.query().is_empty(), "?"),
+            B::LimitRate => number(self.route.filters.rate),
             B::LiteralDollar => text("$"),
             B::LocationPath => origin(|each| &each.path),
             B::Namespace => origin(Origin::namespace),
@@ -202,6 +198,11 @@ impl Exchange {
             B::ProxyHost => match &self.url {
                 Some(url) => text(url.host_header()),
                 None => self.upstream_name(),
+            },
+            B::ProxyPort => match (&self.url, &self.route.proxying) {
+                (Some(url), _) => number(url.port()),
+                (None, Some(proxying)) => text(if self.upstream_is_tls(proxying) { "443" } else { "80" }),
+                (None, None) => Value::default(),
             },
             B::ProxyUpstreamName => self.upstream_name(),
             B::RemoteAddr if self.client.address.ip() == connection.peer.ip() => {
@@ -224,6 +225,12 @@ impl Exchange {
                 .join(" ")
                 .into_bytes()
                 .into(),
+            B::RequestBody => self
+                .body
+                .as_ref()
+                .and_then(|body| body.in_memory(MAX_VALUE_LENGTH))
+                .unwrap_or_default()
+                .into(),
             B::RequestCompletion => when(self.completed, "OK"),
             B::RequestId => self.request_id.get_or_init(random_id)[..].into(),
             B::RequestLength => number(self.request_bytes),
@@ -235,6 +242,7 @@ impl Exchange {
             B::ServerProtocol => text(protocol(self.version)),
             B::ServiceName => origin(|each| &each.service),
             B::ServicePort => origin(|each| &each.service_port),
+            B::SslAlpnProtocol => tls(|each| each.alpn),
             B::SslCipher => tls(|each| each.cipher),
             B::SslClientCert => client(|each| each.pem.trim_end().replace('\n', "\n\t")),
             B::SslClientEscapedCert => client(|each| each.escaped_pem.clone()),
@@ -253,8 +261,10 @@ impl Exchange {
                 Some(Ok(())) => text("SUCCESS"),
                 Some(Err(rejection)) => shown(format_args!("FAILED:{rejection}")),
             },
+            B::SslCurve => tls(|each| each.group),
             B::SslProtocol => tls(|each| each.protocol),
             B::SslServerName => tls(|each| each.server_name.as_deref().unwrap_or_default()),
+            B::SslSessionId => tls(|each| each.id.get_or_init(|| hex::encode(rand::random::<[u8; 32]>()).into())),
             B::SslSessionReused => tls(|each| if each.resumed { "r" } else { "." }),
             B::Status if self.status >= 100 => number(self.status),
             B::Status => shown(format_args!("{:03}", self.status)),
@@ -267,6 +277,9 @@ impl Exchange {
             B::UpstreamStatus => self.each_try(|each| Some(each.status).filter(|status| *status != 0).map(number)),
             B::Uri => self.path().into(),
             B::Connection
+            | B::ConnectionTime
+            | B::DateGmt
+            | B::DateLocal
             | B::Hostname
             | B::Msec
             | B::Pid

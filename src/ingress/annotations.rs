@@ -119,12 +119,7 @@ impl Annotations {
         let write = format!("write {}", entry.expects());
         if text.is_empty() {
             return Err(if annotation.closes_when_empty {
-                Fault::new(
-                    Severity::Closes,
-                    Code::EmptyValue,
-                    "it is empty",
-                    format!("{write}, or remove it"),
-                )
+                Fault::new(Severity::Closes, Code::EmptyValue, "it is empty", write)
             } else {
                 Fault::new(
                     Severity::Warning,
@@ -233,7 +228,7 @@ fn unsupported(declaration: &Declaration) -> Fault {
             Severity::Closes,
             Code::Unsupported,
             format!("{reason}, and it guards the route"),
-            "remove it to serve the route without it",
+            "enforce it in front of the proxy or in the backend first",
         );
     }
     Fault::new(
@@ -248,7 +243,7 @@ fn unsupported(declaration: &Declaration) -> Fault {
 fn check_risk(declaration: &Declaration, annotation: Annotation, global: Settings<'_>) -> Result<(), Fault> {
     let snippets = global.value(&ALLOW_SNIPPET_ANNOTATIONS);
     if declaration.key.ends_with("-snippet") && !snippets {
-        let fix = "set allowSnippetAnnotations in the ProxyConfig, or remove it";
+        let fix = "set allowSnippetAnnotations in the ProxyConfig";
         return Err(Fault::new(
             Severity::Refuses,
             Code::NotAllowed,
@@ -267,7 +262,7 @@ fn check_risk(declaration: &Declaration, annotation: Annotation, global: Setting
             Severity::Refuses,
             Code::NotAllowed,
             cause,
-            "raise annotationsRiskLevel in the ProxyConfig, or remove it",
+            "raise annotationsRiskLevel in the ProxyConfig",
         ));
     }
     Ok(())

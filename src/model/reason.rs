@@ -107,6 +107,7 @@ reasons! {
         UpstreamTimeout = 504, "the upstream was silent for too long";
         UpstreamBroken = 502, "the upstream closed the connection before it answered";
         UpstreamInvalid = 502, "the upstream's response is not valid";
+        BodyNotKept = 502, "X-Accel-Redirect names a location that needs the body again, and that was streamed";
         UpstreamIntercepted = 502, "an error page takes the upstream's status";
     }
     "proxy" {

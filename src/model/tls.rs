@@ -1,5 +1,6 @@
 //! How handshakes are conducted, with clients and with backends.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,11 +52,36 @@ pub struct TlsPolicy {
     pub prefer_server_ciphers: bool,
     pub groups: Vec<&'static dyn SupportedKxGroup>,
     pub sessions: Sessions,
+    pub record_size: RecordSize,
     /// Whether OCSP responses are stapled.
     pub staple: bool,
     pub reject_handshake: bool,
     pub client_auth: Option<ClientAuth>,
     pub server_config: Attached,
+}
+
+/// The most bytes of a response in one TLS record.
+#[derive(Clone, Copy, Debug)]
+pub struct RecordSize(usize);
+
+impl RecordSize {
+    /// TLS has no larger record, and no client can ask for one under 512 bytes.
+    const RANGE: RangeInclusive<u64> = 512..=16 << 10;
+
+    /// The nearest size that is in range.
+    pub fn nearest(bytes: u64) -> Self {
+        Self(bytes.clamp(*Self::RANGE.start(), *Self::RANGE.end()) as usize)
+    }
+
+    pub fn bytes(self) -> usize {
+        self.0
+    }
+}
+
+impl Default for RecordSize {
+    fn default() -> Self {
+        Self::nearest(u64::MAX)
+    }
 }
 
 /// The settings of TLS session resumption.

@@ -24,8 +24,7 @@ impl Certificate {
     /// Parses a Secret's `tls.crt` and `tls.key`, and checks that they belong together.
     pub fn from_pem(secret: Key, chain: &[u8], key: &[u8]) -> Result<Self, String> {
         let chain = read_certificates(chain).map_err(|cause| format!("tls.crt {cause}"))?;
-        let key = PrivateKeyDer::from_pem_slice(key)
-            .map_err(|_| "tls.key holds no unencrypted PKCS#1, PKCS#8 or SEC1 key in PEM")?;
+        let key = read_key(key).ok_or("tls.key holds no unencrypted PKCS#1, PKCS#8 or SEC1 key in PEM")?;
         let key = rustls::crypto::aws_lc_rs::sign::any_supported_type(&key)
             .map_err(|_| "tls.key is not RSA of 2048 to 8192 bits, P-256, P-384, P-521 or Ed25519")?;
         // rustls's own comparison refuses X.509 v1 certificates, which nginx serves.
@@ -50,6 +49,14 @@ impl Certificate {
     pub fn covers(&self, host: &str) -> bool {
         names_cover(&self.names, host)
     }
+}
+
+/// Reads the first private key in PEM text. Its content tells its format, as in OpenSSL, since labels are often wrong.
+pub fn read_key(pem: &[u8]) -> Option<PrivateKeyDer<'static>> {
+    let blocks = pem::parse_many(pem).ok()?;
+    blocks
+        .into_iter()
+        .find_map(|block| block.into_contents().try_into().ok())
 }
 
 /// Reads the certificates in PEM text. It fails unless there is at least one.

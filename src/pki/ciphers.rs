@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use rustls::crypto::aws_lc_rs::{self, DEFAULT_KX_GROUPS, cipher_suite, kx_group};
 use rustls::crypto::{CryptoProvider, SupportedKxGroup};
-use rustls::{CipherSuite, SupportedCipherSuite};
+use rustls::{CipherSuite, NamedGroup, SupportedCipherSuite};
+
+use super::p521::Secp521r1;
 
 /// A TLS 1.2 cipher suite, with its name in OpenSSL.
 struct Suite {
@@ -121,6 +123,15 @@ pub fn tls12_suites(list: &str) -> Vec<SupportedCipherSuite> {
     allowed.map(|(suite, _)| *suite.suite).collect()
 }
 
+/// The suites that a cipher string names one by one, and that are not offered: those with CBC, DHE or RSA key exchange.
+pub fn unoffered_suites(list: &str) -> Vec<&str> {
+    let is_offered = |name: &str| SUITES.iter().any(|suite| suite.name == name);
+    let rules = list.split([':', ',', ';', ' ']);
+    rules
+        .filter(|rule| rule.contains('-') && !rule.starts_with(['!', '-', '+']) && !is_offered(rule))
+        .collect()
+}
+
 /// Returns OpenSSL's name for a suite, as in `$ssl_cipher`.
 pub fn openssl_name(suite: CipherSuite) -> &'static str {
     match suite {
@@ -134,25 +145,38 @@ pub fn openssl_name(suite: CipherSuite) -> &'static str {
     }
 }
 
+/// Returns OpenSSL's name for a group, as in `$ssl_curve`.
+pub fn group_name(group: NamedGroup) -> &'static str {
+    match group {
+        NamedGroup::secp256r1 => "prime256v1",
+        other => other.as_str().unwrap_or_default(),
+    }
+}
+
+fn default_groups() -> Vec<&'static dyn SupportedKxGroup> {
+    [DEFAULT_KX_GROUPS, &[&Secp521r1]].concat()
+}
+
 /// Parses an `ssl-ecdh-curve` list. The groups that OpenSSL has and rustls lacks are left out.
 pub fn key_exchange_groups(list: &str) -> Result<Vec<&'static dyn SupportedKxGroup>, String> {
     let mut groups = Vec::new();
     for name in list.split(':').map(str::trim) {
         match name.to_ascii_lowercase().as_str() {
-            "auto" => groups.extend(DEFAULT_KX_GROUPS),
+            "auto" => groups.extend(default_groups()),
             "x25519" => groups.push(kx_group::X25519),
             "prime256v1" | "secp256r1" | "p-256" => groups.push(kx_group::SECP256R1),
             "secp384r1" | "p-384" => groups.push(kx_group::SECP384R1),
             "x25519mlkem768" => groups.push(kx_group::X25519MLKEM768),
             "secp256r1mlkem768" => groups.push(kx_group::SECP256R1MLKEM768),
             "secp384r1mlkem1024" => groups.push(kx_group::SECP384R1MLKEM1024),
-            "secp521r1" | "p-521" | "x448" | "secp256k1" => {}
+            "secp521r1" | "p-521" => groups.push(&Secp521r1),
+            "x448" | "secp256k1" => {}
             other if other.starts_with("ffdhe") || other.starts_with("brainpool") => {}
             _ => return Err(format!("{name:?} is not a curve")),
         }
     }
     if groups.is_empty() {
-        return Err("names none of X25519, prime256v1, secp384r1 and their ML-KEM hybrids".into());
+        return Err("names none of X25519, prime256v1, secp384r1, secp521r1 and the ML-KEM hybrids".into());
     }
     Ok(groups)
 }
@@ -168,9 +192,7 @@ pub fn provider(
         provider.cipher_suites.retain(|suite| suite.tls13().is_some());
         provider.cipher_suites.extend_from_slice(ciphers);
     }
-    if let Some(groups) = groups {
-        provider.kx_groups = groups.to_vec();
-    }
+    provider.kx_groups = groups.map_or_else(default_groups, <[_]>::to_vec);
     Arc::new(provider)
 }
 
@@ -218,9 +240,9 @@ mod tests {
 
     #[test]
     fn a_curve_list_keeps_its_order_and_needs_one_known_curve() {
-        let groups = key_exchange_groups("secp521r1:secp384r1:X25519").unwrap();
+        let groups = key_exchange_groups("x448:secp384r1:X25519").unwrap();
         let names: Vec<_> = groups.iter().map(|group| group.name()).collect();
         assert_eq!(names, [rustls::NamedGroup::secp384r1, rustls::NamedGroup::X25519]);
-        assert!(key_exchange_groups("secp521r1").is_err() && key_exchange_groups("X25519:nonsense").is_err());
+        assert!(key_exchange_groups("x448").is_err() && key_exchange_groups("X25519:nonsense").is_err());
     }
 }

@@ -2,4 +2,5 @@
 
 pub mod certificate;
 pub mod ciphers;
+mod p521;
 pub mod trust_store;

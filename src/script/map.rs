@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ipnet::IpNet;
 
 use super::template::Template;
+use super::variable::Variable;
 use crate::base::pattern::Pattern;
 
 /// The definition of one such variable: `source` is rendered, and looked up in `table`.
@@ -15,6 +16,20 @@ pub struct Map {
     pub default: Template,
     /// Whether the value is worked out anew each time that it is read.
     pub is_volatile: bool,
+}
+
+impl Map {
+    /// Whether its source or one of its values names a variable that reads the response.
+    pub fn reads_response(&self) -> bool {
+        let mut templates = vec![&self.source, &self.default];
+        if let Table::Texts { exact, patterns, .. } = &self.table {
+            templates.extend(exact.values().chain(patterns.iter().map(|(_, value)| value)));
+        }
+        templates
+            .into_iter()
+            .flat_map(Template::variables)
+            .any(Variable::reads_response)
+    }
 }
 
 /// The entries of a `map` or a `geo`.

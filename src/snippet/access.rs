@@ -7,10 +7,12 @@ use http::Method;
 use super::block::Group;
 use super::compiler::{Compiler, Outcome, Place, Problem, header_name, number, switch};
 use super::control::assignable;
-use super::directives::{HTTP, LEVELS, LEVELS_AND_EXCEPT, LEVELS_AND_IF, LOCATION, MANY, Row, row};
+use super::directives::{BLOCKS, HTTP, LEVELS, LEVELS_AND_EXCEPT, LEVELS_AND_IF, LOCATION, MANY, Row, row};
 use super::syntax::Directive;
+use crate::base::pattern::Pattern;
 use crate::base::ranges::{Ranges, parse_range};
 use crate::model::route::access::{AddressRule, AuthTarget, ConnectionLimit, ExternalAuth, RequestLimit, Zone};
+use crate::model::route::referers::ValidReferers;
 use crate::model::trust::AddressSource;
 use crate::settings::units::parse_size;
 
@@ -90,6 +92,17 @@ pub(super) const ROWS: &[Row] = &[
             route.limits.connection_status = status
         })
     }),
+    row("limit_req_dry_run", LEVELS, 1..=1, |compiler, directive| {
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.limits.requests_are_dry_run = on
+        })
+    }),
+    row("limit_conn_dry_run", LEVELS, 1..=1, |compiler, directive| {
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.limits.connections_are_dry_run = on
+        })
+    }),
+    row("valid_referers", BLOCKS, 1..=MANY, valid_referers),
     row("limit_rate", LEVELS_AND_IF, 1..=1, |compiler, directive| {
         compiler.set(Group::Value, parse_size(&directive.args[0])?, |route, rate| {
             route.filters.rate = rate
@@ -156,6 +169,28 @@ fn limit_except(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
     }
     compiler.block.except = Some((methods, block));
     Ok(())
+}
+
+fn valid_referers(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
+    let mut valid = ValidReferers::default();
+    for arg in &directive.args {
+        match (arg.as_str(), arg.strip_prefix('~')) {
+            ("" | "~", _) => return Err("an entry is empty".to_owned().into()),
+            ("none", _) => valid.none = true,
+            ("blocked", _) => valid.blocked = true,
+            ("server_names", _) => valid.server_names = true,
+            (_, Some(source)) => valid.patterns.push(Pattern::new(source, true)?),
+            (_, None) => {
+                let (host, path) = arg.split_at(arg.find('/').unwrap_or(arg.len()));
+                valid.hosts.insert(host.to_ascii_lowercase().into(), path.into());
+            }
+        }
+    }
+    let valid = Arc::new(valid);
+    compiler.edit(Group::Referers, move |route| match &mut route.referers {
+        Some(earlier) => Arc::make_mut(earlier).add(&valid),
+        none => *none = Some(valid.clone()),
+    })
 }
 
 /// Parses the status with which a limit refuses a request.

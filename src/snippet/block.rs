@@ -30,6 +30,8 @@ pub enum Group {
     RequestHeaders,
     HiddenHeaders,
     Redirects,
+    IgnoredHeaders,
+    Referers,
     CookieDomains,
     CookiePaths,
     CookieFlags,
@@ -67,6 +69,8 @@ impl Group {
                 let is_built_in = |name: &&http::HeaderName| **name == header::DATE || **name == header::SERVER;
                 proxying.hidden_headers = proxying.hidden_headers.iter().filter(is_built_in).cloned().collect();
             }
+            Self::IgnoredHeaders => route.proxying_mut().accel_headers_mut().ignored.clear(),
+            Self::Referers => route.referers = None,
             Self::Redirects => route.rewrites_mut().redirects.clear(),
             Self::CookieDomains => route.rewrites_mut().cookie_domains.clear(),
             Self::CookiePaths => route.rewrites_mut().cookie_paths.clear(),

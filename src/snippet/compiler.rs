@@ -1,18 +1,23 @@
 //! Walks a snippet's directives, checks each against its row in the table, and lets the row compile it.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::block::{Block, Group};
-use super::directives::{self, Contexts, Row};
+use super::directives::{self, Absent, Contexts, Row};
+use super::ignored::IGNORED;
 use super::syntax::{self, Directive, Position};
+use super::unavailable::UNAVAILABLE;
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
 use crate::model::backend::BackendKey;
 use crate::model::route::access::Zone;
 use crate::model::route::body_filters::Compression;
 use crate::model::route::{Route, RouteEdit};
 use crate::script::map::Map;
+use crate::script::missing;
 use crate::script::template::{Declared, Template};
+use crate::script::variable::Variable;
 
 /// The most directives in a snippet. Each costs memory and time to compile.
 pub(super) const MAX_DIRECTIVES: usize = 2000;
@@ -116,6 +121,8 @@ pub struct Compiled {
 pub fn compile(directives: &[Directive], place: Place, scope: &Scope<'_>) -> Result<Compiled, Fault> {
     let mut compiler = Compiler {
         scope,
+        all: directives,
+        undeclared: RefCell::default(),
         place,
         block: Block::default(),
         position: Position::START,
@@ -144,6 +151,10 @@ pub(super) enum EnclosingLocation {
 /// The state of compiling one snippet. Each directive's row adds to it.
 pub(super) struct Compiler<'a> {
     pub scope: &'a Scope<'a>,
+    /// The whole snippet.
+    pub all: &'a [Directive],
+    /// The variables that the current directive has read and that nothing declares.
+    undeclared: RefCell<Vec<Arc<str>>>,
     pub place: Place,
     pub block: Block,
     position: Position,
@@ -177,19 +188,17 @@ impl Compiler<'_> {
         if self.count > MAX_DIRECTIVES {
             return Err(format!("a snippet may have {MAX_DIRECTIVES} directives at most").into());
         }
-        let Row {
+        let Some(Row {
             contexts: Contexts(places),
             args,
             has_block,
             compile,
             ..
-        } = directives::find(&directive.name)?;
-        if self.is_listed(&directive.name) == Some(false) {
-            return Err(Problem::Unavailable(
-                "it is not among the ProxyConfig's allowedSnippetDirectives".into(),
-                "have it listed, or remove it".into(),
-            ));
-        }
+        }) = directives::find(&directive.name)
+        else {
+            return self.absent(directive);
+        };
+        self.check_listed(directive)?;
         if places & self.place as u8 == 0 {
             return Err(format!("it is allowed only in {}", Contexts(*places).names().join(", ")).into());
         }
@@ -204,7 +213,52 @@ impl Compiler<'_> {
             };
             return Err(cause.to_owned().into());
         }
-        compile(self, directive)
+        // A directive's own variables are set aside while those in its block are looked at.
+        let of_outer = self.undeclared.take();
+        let compiled = compile(self, directive);
+        let undeclared = self.undeclared.replace(of_outer);
+        compiled?;
+        undeclared.iter().try_for_each(|name| self.missing_variable(name))
+    }
+
+    /// Deals with a directive that has no row: it closes the route, gets a warning, or asks for nothing new.
+    fn absent(&mut self, directive: &Directive) -> Outcome {
+        let name = &directive.name;
+        if let Some(unavailable) = Absent::find(UNAVAILABLE, name) {
+            if !unavailable.is_met(directive) {
+                return Err(Problem::Unavailable(unavailable.cause.into(), unavailable.fix.into()));
+            }
+            return self.check_listed(directive);
+        }
+        let ignored = Absent::find(IGNORED, name).ok_or_else(|| directives::unknown(name))?;
+        self.check_listed(directive)?;
+        if ignored.is_met(directive) {
+            return Ok(());
+        }
+        self.note(format!("{name} has no effect: {}", ignored.cause), ignored.fix)
+    }
+
+    fn missing_variable(&mut self, name: &str) -> Outcome {
+        let Some(missing) = missing::find(name) else {
+            return Ok(());
+        };
+        match missing.alternative {
+            Some(alternative) => Err(Problem::Unavailable(
+                format!("${name} is not available, since {}", missing.cause),
+                alternative.into(),
+            )),
+            None => self.note(missing.emptiness(name), missing::DO_WITHOUT),
+        }
+    }
+
+    fn check_listed(&self, directive: &Directive) -> Outcome {
+        if self.is_listed(&directive.name) == Some(false) {
+            return Err(Problem::Unavailable(
+                "it is not among the ProxyConfig's allowedSnippetDirectives".into(),
+                "have it listed there".into(),
+            ));
+        }
+        Ok(())
     }
 
     /// Whether the operator's list allows `name`, or `None` if there is no list. A trusted snippet may use any name.
@@ -257,9 +311,18 @@ impl Compiler<'_> {
         Ok(())
     }
 
-    /// Parses text that may use the declared variables.
+    /// Parses text that may use the declared variables, and notes those that nginx has and tidegate lacks.
     pub fn template(&self, text: &str) -> Result<Template, String> {
-        self.scope.declared.template(text)
+        let declared = self.scope.declared;
+        let template = Template::parse_with(text, &|name| declared.has(name) || missing::find(name).is_some())?;
+        for variable in template.variables() {
+            if let Variable::Custom(name) = variable
+                && !declared.has(name)
+            {
+                self.undeclared.borrow_mut().push(name.clone());
+            }
+        }
+        Ok(template)
     }
 }
 

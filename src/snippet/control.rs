@@ -34,6 +34,11 @@ pub(super) const ROWS: &[Row] = &[
         Ok(())
     }),
     row("error_page", LEVELS_AND_IF, 2..=MANY, error_page),
+    row("recursive_error_pages", LEVELS, 1..=1, |compiler, directive| {
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.recursive_error_pages = on
+        })
+    }),
     row("proxy_intercept_errors", LEVELS, 1..=1, |compiler, directive| {
         compiler.set(Group::Value, switch(directive)?, |route, on| {
             route.proxying_mut().intercept_errors = on
@@ -87,12 +92,15 @@ pub(super) fn assignable(text: &str) -> Result<Variable, String> {
             | B::BestHttpHost
             | B::EscapedRequestUri
             | B::IngressName
+            | B::InvalidReferer
+            | B::LimitRate
             | B::LocationPath
             | B::Namespace
             | B::PassAccessScheme
             | B::PassPort
             | B::ProxyAlternativeUpstreamName
             | B::ProxyHost
+            | B::ProxyPort
             | B::ProxyUpstreamName
             | B::ReqId
             | B::ServiceName
@@ -185,7 +193,7 @@ fn condition(compiler: &Compiler<'_>, args: &[String]) -> Result<Condition, Prob
     {
         return Err(Problem::Unavailable(
             "a snippet cannot test for files".into(),
-            "remove the condition".into(),
+            "no file is served, so move the test to a Service that has the files".into(),
         ));
     }
     let template = compiler.template(words.first().ok_or_else(invalid)?)?;

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::compiler::{Compiler, Outcome, Place, Problem};
 use super::syntax::Directive;
-use super::{access, control, fastcgi, headers, maps, proxying, tuning};
+use super::{access, control, fastcgi, headers, maps, proxying, session_cookie, tls, twins};
 use crate::settings::table::nearest;
 
 /// The contexts in which a directive is allowed, as a set of [`Place`] bits.
@@ -73,49 +73,69 @@ impl Row {
     }
 }
 
-pub(super) static FAMILIES: [&[Row]; 6] = [
+pub(super) static FAMILIES: [&[Row]; 9] = [
     control::ROWS,
     maps::ROWS,
     access::ROWS,
     headers::ROWS,
     proxying::ROWS,
+    tls::ROWS,
     fastcgi::ROWS,
+    twins::ROWS,
+    session_cookie::ROWS,
 ];
 
-/// Finds a directive's row, or says why tidegate has none and what to use instead.
-pub(super) fn find(name: &str) -> Result<&'static Row, Problem> {
-    let rows = || FAMILIES.iter().copied().flatten();
-    if let Some(row) = rows().find(|row| row.name == name).or_else(|| tuning::find(name)) {
-        return Ok(row);
+pub(super) fn rows() -> impl Iterator<Item = &'static Row> {
+    FAMILIES.iter().copied().flatten()
+}
+
+pub(super) fn find(name: &str) -> Option<&'static Row> {
+    rows().find(|row| row.name == name)
+}
+
+/// Directives that are not carried out, for the same cause.
+pub(super) struct Absent {
+    /// Their names, with spaces between.
+    pub names: &'static str,
+    /// The arguments with which such a directive asks for what tidegate does anyway.
+    pub met: &'static [&'static str],
+    pub cause: &'static str,
+    pub fix: &'static str,
+}
+
+pub(super) const fn absent(names: &'static str, cause: &'static str, fix: &'static str) -> Absent {
+    Absent {
+        names,
+        met: &[],
+        cause,
+        fix,
     }
-    let (cause, fix) = match name {
-        _ if name.contains("lua") || name.starts_with("js_") || name.starts_with("perl") => (
-            "tidegate runs no code",
-            "use if, set, map or return, or move the logic behind auth-url".into(),
-        ),
-        _ if name.starts_with("modsecurity") => (
-            "a snippet cannot set up the firewall",
-            "use enable-modsecurity and modsecurity-snippet".into(),
-        ),
-        "geoip2" => (
-            "a snippet reads no file",
-            "use the variables that useGeoIP2 defines".into(),
-        ),
-        "include" | "load_module" => (
-            "a snippet reads no file",
-            "put the directives in the snippet itself".into(),
-        ),
-        "root" | "alias" | "try_files" | "index" | "autoindex" | "auth_basic_user_file" => (
-            "a snippet reads no file",
-            "use return for fixed text, or serve the files from a Service".into(),
-        ),
-        _ => {
-            let near = nearest(name, rows().map(|row| row.name));
-            (
-                "tidegate has no such directive",
-                near.map_or("remove it".into(), |near| format!("the nearest that it has is {near}")),
-            )
-        }
+}
+
+impl Absent {
+    pub const fn unless(self, met: &'static [&'static str]) -> Self {
+        Self { met, ..self }
+    }
+
+    pub fn find(table: &'static [Self], name: &str) -> Option<&'static Self> {
+        table
+            .iter()
+            .find(|each| each.names.split_whitespace().any(|listed| listed == name))
+    }
+
+    pub fn is_met(&self, directive: &Directive) -> bool {
+        matches!(&directive.args[..], [only] if self.met.iter().any(|word| word.eq_ignore_ascii_case(only)))
+    }
+}
+
+/// The problem of a name that no module of ingress-nginx has. It may be a guard that is misspelled.
+pub(super) fn unknown(name: &str) -> Problem {
+    let fix = match nearest(name, rows().map(|row| row.name)) {
+        Some(near) => format!("the nearest that tidegate has is {near}"),
+        None => "correct its name".into(),
     };
-    Err(Problem::Unavailable(cause.into(), fix))
+    Problem::Unavailable(
+        "neither ingress-nginx 1.15 nor tidegate has such a directive".into(),
+        fix,
+    )
 }

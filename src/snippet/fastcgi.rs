@@ -1,15 +1,14 @@
-//! The `fastcgi_*` directives. They do nothing for a backend of another protocol.
+//! The `fastcgi_*` directives that have no twin. They do nothing for a backend of another protocol.
 
 use std::sync::Arc;
 
 use super::block::Group;
-use super::compiler::{Compiler, Outcome, switch};
+use super::compiler::{Compiler, Outcome};
 use super::directives::{LEVELS, LOCATION, Row, row};
 use super::syntax::Directive;
 use crate::base::pattern::Pattern;
 use crate::model::route::fastcgi::{FastCgi, Parameter};
 use crate::model::route::proxying::{Protocol, Proxying};
-use crate::settings::units::parse_time;
 
 pub(super) const ROWS: &[Row] = &[
     row("fastcgi_param", LOCATION, 2..=3, |compiler, Directive { args, .. }| {
@@ -33,31 +32,6 @@ pub(super) const ROWS: &[Row] = &[
     row("fastcgi_split_path_info", LOCATION, 1..=1, |compiler, directive| {
         set(compiler, Pattern::new(&directive.args[0], false)?, |proxying, it| {
             fastcgi_mut(proxying).split_path = Some(it)
-        })
-    }),
-    row("fastcgi_connect_timeout", LEVELS, 1..=1, |compiler, directive| {
-        set(compiler, parse_time(&directive.args[0])?, |proxying, time| {
-            proxying.timeouts.connect = time
-        })
-    }),
-    row("fastcgi_read_timeout", LEVELS, 1..=1, |compiler, directive| {
-        set(compiler, parse_time(&directive.args[0])?, |proxying, time| {
-            proxying.timeouts.read = time
-        })
-    }),
-    row("fastcgi_send_timeout", LEVELS, 1..=1, |compiler, directive| {
-        set(compiler, parse_time(&directive.args[0])?, |proxying, time| {
-            proxying.timeouts.send = time
-        })
-    }),
-    row("fastcgi_buffering", LEVELS, 1..=1, |compiler, directive| {
-        set(compiler, switch(directive)?, |proxying, on| {
-            proxying.response_buffering.enabled = on
-        })
-    }),
-    row("fastcgi_intercept_errors", LEVELS, 1..=1, |compiler, directive| {
-        set(compiler, switch(directive)?, |proxying, on| {
-            proxying.intercept_errors = on
         })
     }),
     row("fastcgi_hide_header", LEVELS, 1..=1, |compiler, directive| {

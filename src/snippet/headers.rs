@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::block::Group;
 use super::compiler::{Compiler, Outcome, Problem, header_name, number, switch};
-use super::directives::{LEVELS, LEVELS_AND_IF, MANY, Row, row};
+use super::directives::{HOSTS, LEVELS, LEVELS_AND_IF, MANY, Row, row};
 use super::syntax::Directive;
 use crate::base::headers::header_value;
 use crate::base::pattern::Pattern;
@@ -27,6 +27,19 @@ const CHARSET_TYPES: [&str; 5] = [
     "application/rss+xml",
 ];
 
+/// What `proxy_ignore_headers` may name. All but the first three bear only on a cache or on recoding, and neither is done.
+const IGNORABLE: [&str; 9] = [
+    "x-accel-redirect",
+    "x-accel-limit-rate",
+    "x-accel-buffering",
+    "x-accel-charset",
+    "x-accel-expires",
+    "expires",
+    "cache-control",
+    "set-cookie",
+    "vary",
+];
+
 pub(super) const ROWS: &[Row] = &[
     row("add_header", LEVELS_AND_IF, 2..=3, add_header),
     row("expires", LEVELS_AND_IF, 1..=2, expires),
@@ -43,12 +56,26 @@ pub(super) const ROWS: &[Row] = &[
         compiler.set(Group::Value, header_name(&directive.args[0])?, |route, name| {
             let passes = name != http::header::SERVER || route.response_headers.name_server;
             let proxying = route.proxying_mut();
+            if name.as_str().starts_with("x-accel-") {
+                proxying.accel_headers_mut().passed.push(name.clone());
+            }
             proxying.hidden_headers = proxying
                 .hidden_headers
                 .iter()
                 .filter(|hidden| !passes || **hidden != name)
                 .cloned()
                 .collect();
+        })
+    }),
+    row("proxy_ignore_headers", LEVELS, 1..=MANY, ignore_headers),
+    row("ignore_invalid_headers", HOSTS, 1..=1, |compiler, directive| {
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.header_names.drop_invalid = Some(on)
+        })
+    }),
+    row("underscores_in_headers", HOSTS, 1..=1, |compiler, directive| {
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.header_names.underscores_are_valid = Some(on)
         })
     }),
     row("proxy_redirect", LEVELS, 1..=2, |compiler, directive| {
@@ -285,6 +312,19 @@ fn hide_header(compiler: &mut Compiler<'_>, Directive { name, args, .. }: &Direc
             proxying.hidden_headers = proxying.hidden_headers.iter().chain([&header]).cloned().collect();
         }
     })
+}
+
+fn ignore_headers(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
+    for arg in &directive.args {
+        let name = header_name(arg)?;
+        if !IGNORABLE.contains(&name.as_str()) {
+            return Err(format!("{arg:?} is not a header that the proxy obeys").into());
+        }
+        compiler.set(Group::IgnoredHeaders, name, |route, name| {
+            route.proxying_mut().accel_headers_mut().ignored.push(name)
+        })?;
+    }
+    Ok(())
 }
 
 /// Parses the rule of `proxy_redirect`, `proxy_cookie_domain` or `proxy_cookie_path`. `off` gives `None`.

@@ -4,15 +4,21 @@
 mod access;
 mod block;
 mod compiler;
+#[cfg(test)]
+mod completeness;
 mod control;
 mod directives;
 mod fastcgi;
 mod headers;
+mod ignored;
 mod maps;
 mod proxying;
 pub mod reference;
+mod session_cookie;
 pub mod syntax;
-mod tuning;
+mod tls;
+mod twins;
+mod unavailable;
 mod variables;
 
 pub use block::{Block, Group};

@@ -1,6 +1,5 @@
-//! `proxy_pass`, and the directives for timeouts, buffers, sizes, retries and TLS.
+//! `proxy_pass`, and the directives for timeouts, buffers, sizes and retries.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::block::{Group, Pass};
@@ -12,11 +11,9 @@ use crate::model::route::proxying::{Destination, MAX_IN_MEMORY, Protocol, RetryC
 use crate::model::route::response_rewrites::{Find, Replacement};
 use crate::model::route::split::Split;
 use crate::model::route::url::UrlTemplate;
-use crate::model::tls::{TlsPolicy, TlsVersions, UpstreamTls};
-use crate::pki::ciphers::tls12_suites;
 use crate::script::template::Template;
-use crate::settings::declaration::Kind;
-use crate::settings::table::clients::{TLS_VERSIONS, parse_header_buffers};
+
+use crate::settings::table::clients::parse_header_buffers;
 use crate::settings::units::{parse_size, parse_time};
 
 /// The entry of `allowedSnippetDirectives` that lets a client's request choose where `proxy_pass` connects.
@@ -65,14 +62,10 @@ pub(super) const ROWS: &[Row] = &[
     row("proxy_send_timeout", LEVELS, 1..=1, |c, d| {
         time(c, d, |route, time| route.proxying_mut().timeouts.send = time)
     }),
-    row("grpc_connect_timeout", LEVELS, 1..=1, |c, d| {
-        time(c, d, |route, time| route.proxying_mut().timeouts.connect = time)
-    }),
-    row("grpc_read_timeout", LEVELS, 1..=1, |c, d| {
-        time(c, d, |route, time| route.proxying_mut().timeouts.read = time)
-    }),
-    row("grpc_send_timeout", LEVELS, 1..=1, |c, d| {
-        time(c, d, |route, time| route.proxying_mut().timeouts.send = time)
+    row("proxy_ignore_client_abort", LEVELS, 1..=1, |compiler, directive| {
+        compiler.set(Group::Value, switch(directive)?, |route, on| {
+            route.proxying_mut().ignores_client_abort = on
+        })
     }),
     row("proxy_next_upstream_timeout", LEVELS, 1..=1, |c, d| {
         time(c, d, |route, time| route.proxying_mut().retries.deadline = time)
@@ -123,58 +116,9 @@ pub(super) const ROWS: &[Row] = &[
         )
     }),
     row("proxy_next_upstream", LEVELS, 1..=MANY, next_upstream),
-    row("grpc_next_upstream", LEVELS, 1..=MANY, next_upstream),
     row("proxy_next_upstream_tries", LEVELS, 1..=1, |compiler, directive| {
         compiler.set(Group::Templated, number(&directive.args[0])?, |route, tries| {
             route.proxying_mut().retries.tries = tries
-        })
-    }),
-    row("proxy_ssl_name", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, compiler.template(&directive.args[0])?, |route, name| {
-            tls(route).name = Some(name)
-        })
-    }),
-    row("proxy_ssl_server_name", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, switch(directive)?, |route, on| tls(route).send_name = on)
-    }),
-    row("proxy_ssl_verify", LEVELS, 1..=1, |compiler, directive| {
-        if switch(directive)? {
-            Err(Problem::Unavailable(
-                "a snippet cannot name a CA".into(),
-                "use the proxy-ssl-verify and proxy-ssl-secret annotations".into(),
-            ))
-        } else {
-            compiler.edit(Group::Templated, |route| tls(route).verify = false)
-        }
-    }),
-    row("proxy_ssl_verify_depth", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Templated, number(&directive.args[0])?, |route, depth| {
-            tls(route).depth = depth
-        })
-    }),
-    row("proxy_ssl_protocols", LEVELS, 1..=MANY, |compiler, directive| {
-        compiler.set(Group::Value, versions(directive)?, |route, versions| {
-            tls(route).versions = versions
-        })
-    }),
-    row("proxy_ssl_ciphers", LEVELS, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, tls12_suites(&directive.args[0]), |route, suites| {
-            tls(route).ciphers = Some(suites)
-        })
-    }),
-    row("ssl_protocols", HOSTS, 1..=MANY, |compiler, directive| {
-        set_tls_policy(compiler, versions(directive)?, |policy, versions| {
-            policy.versions = versions
-        })
-    }),
-    row("ssl_ciphers", HOSTS, 1..=1, |compiler, directive| {
-        set_tls_policy(compiler, tls12_suites(&directive.args[0]), |policy, suites| {
-            policy.ciphers = suites
-        })
-    }),
-    row("ssl_prefer_server_ciphers", HOSTS, 1..=1, |compiler, directive| {
-        set_tls_policy(compiler, switch(directive)?, |policy, on| {
-            policy.prefer_server_ciphers = on
         })
     }),
 ];
@@ -195,30 +139,6 @@ fn next_upstream(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome 
         RetryConditions::parse(&directive.args.join(" "))?,
         |route, on| route.proxying_mut().retries.on = on,
     )
-}
-
-/// Returns the route's upstream TLS settings for editing, and drops the client configuration derived from the old ones.
-fn tls(route: &mut Route) -> &mut UpstreamTls {
-    let tls = Arc::make_mut(&mut route.proxying_mut().tls);
-    tls.client_config = Default::default();
-    tls
-}
-
-fn versions(directive: &Directive) -> Result<TlsVersions, String> {
-    TLS_VERSIONS.parse(&directive.args.join(" "))
-}
-
-/// Adds an edit that stores a copy of `value` in the host's policy for downstream handshakes.
-fn set_tls_policy<T: Clone + Send + Sync + 'static>(
-    compiler: &mut Compiler<'_>,
-    value: T,
-    store: fn(&mut TlsPolicy, T),
-) -> Outcome {
-    compiler
-        .block
-        .tls_edits
-        .push(Arc::new(move |policy| store(policy, value.clone())));
-    Ok(())
 }
 
 fn proxy_pass(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {

@@ -16,6 +16,8 @@ pub struct Directive {
     pub name: String,
     pub args: Vec<String>,
     pub block: Option<Vec<Directive>>,
+    /// The text within the braces of a `*_by_lua_block`, whose `block` is empty.
+    pub lua: String,
     pub position: Position,
 }
 
@@ -47,7 +49,7 @@ impl Position {
     }
 }
 
-/// Parses a snippet into its directives. The block of a `*_by_lua_block` directive comes back empty.
+/// Parses a snippet into its directives.
 pub fn parse(text: &str) -> Result<Vec<Directive>, Error> {
     if text.len() > MAX_SIZE {
         let cause = format!("the snippet has {} bytes, and the limit is {MAX_SIZE}", text.len());
@@ -91,6 +93,7 @@ impl<'a> Parser<'a> {
         let position = self.position;
         let name = self.word()?;
         let mut args = Vec::new();
+        let mut lua = String::new();
         let block = loop {
             self.skip_blanks();
             let here = self.position;
@@ -104,12 +107,11 @@ impl<'a> Parser<'a> {
                 }
                 Some('{') => {
                     self.advance();
-                    let lua = name.ends_with("_by_lua_block");
-                    break Some(if lua {
-                        self.skip_lua(here)?
-                    } else {
-                        self.block(Some(here), depth + 1)?
-                    });
+                    if name.ends_with("_by_lua_block") {
+                        lua = self.lua(here)?.into();
+                        break Some(Vec::new());
+                    }
+                    break Some(self.block(Some(here), depth + 1)?);
                 }
                 Some('}') | None => {
                     return Err(position.error(format!("{name:?} does not end in \";\""), "add the semicolon"));
@@ -121,6 +123,7 @@ impl<'a> Parser<'a> {
             name,
             args,
             block,
+            lua,
             position,
         })
     }
@@ -178,8 +181,10 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Skips a block of Lua through its closing brace. Braces in Lua's strings and comments do not count.
-    fn skip_lua(&mut self, opened: Position) -> Result<Vec<Directive>, Error> {
+    /// Reads a block of Lua through its closing brace, and returns what is before that. Braces in Lua's strings and comments
+    /// do not count.
+    fn lua(&mut self, opened: Position) -> Result<&'a str, Error> {
+        let from = self.rest.as_str();
         let mut open = 1_usize;
         while open > 0 {
             if self.skip_long_brackets() {
@@ -201,7 +206,7 @@ impl<'a> Parser<'a> {
                 _ => {}
             }
         }
-        Ok(Vec::new())
+        Ok(self.read_since(from).strip_suffix('}').unwrap_or_default())
     }
 
     /// Skips Lua's `[[ ]]` or `[==[ ]==]`, if one starts here.

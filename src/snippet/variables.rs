@@ -1,20 +1,19 @@
 //! Which variables snippets declare. As in nginx, one may be used before the line that sets it.
 
 use super::syntax::Directive;
+use crate::model::observe::{SPAN_ID, TRACE_ID, TRACEPARENT};
 use crate::script::template::Declared;
 
-/// The variables that are set by ingress-nginx's template, or by nginx modules whose work has no counterpart here. They
-/// start empty.
+/// The variables that ingress-nginx's template or a trace sets. They start empty.
 pub(super) const ALWAYS_DECLARED: &[&str] = &[
     "auth_cookie",
     "balancer_ewma_score",
     "cors",
-    "gzip_ratio",
     "loggable",
-    "nginx_version",
-    "pipe",
     "subdomain",
-    "upstream_cache_status",
+    SPAN_ID,
+    TRACE_ID,
+    TRACEPARENT,
 ];
 
 /// Returns the variables that every snippet and annotation may use.
@@ -41,8 +40,10 @@ pub fn declare_groups(regex: &str, declared: &mut Declared) {
 pub fn declare(directives: &[Directive], declared: &mut Declared) {
     for Directive { name, args, block, .. } in directives {
         let target = match name.as_str() {
-            "set" | "auth_request_set" | "set_escape_uri" | "set_unescape_uri" => args.first(),
-            "map" | "geo" => args.last(),
+            // Those that tidegate lacks count too, so that the fault is found in the directive and not in its variable.
+            "set" | "auth_request_set" | "js_set" | "js_var" => args.first(),
+            _ if name.starts_with("set_") => args.first(),
+            "map" | "geo" | "split_clients" => args.last(),
             _ => None,
         };
         if let Some(variable) = target.and_then(|target| target.strip_prefix('$')) {

@@ -7,6 +7,7 @@ pub mod firewall;
 mod logs;
 mod metrics;
 mod recorder;
+pub mod refusals;
 mod traces;
 
 use std::sync::{Arc, Weak};

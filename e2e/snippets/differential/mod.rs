@@ -2,7 +2,7 @@
 
 mod grammar;
 mod host;
-mod nginx;
+
 mod observe;
 
 use std::env;
@@ -11,9 +11,9 @@ use serde_json::json;
 
 use self::grammar::Grammar;
 use self::host::Host;
-use self::nginx::Nginx;
+
 use self::observe::Backends;
-use crate::support::{Request, Site};
+use crate::support::{Nginx, Request, Site};
 
 const HOSTS: usize = 150;
 const REQUESTS_PER_HOST: usize = 12;
@@ -44,11 +44,12 @@ fn compare(seed: u64) -> Vec<String> {
     let host = |index| Host::generate(format!("h{index}.example.com"), &mut grammar, backends.outside.address);
     let hosts: Vec<_> = (0..HOSTS).map(host).collect();
 
-    let nginx = Nginx::start(
-        &http_snippet,
-        &[("web", backends.web.address), ("api", backends.api.address)],
-        &hosts,
-    );
+    let nginx = Nginx::start(|address| {
+        let upstream = |name, pod| format!("upstream {name} {{ server {pod}; keepalive 8; }}\n");
+        let upstreams = upstream("web", backends.web.address) + &upstream("api", backends.api.address);
+        let servers: String = hosts.iter().map(|host| host.server_block(address)).collect();
+        format!("{http_snippet}\n{upstreams}{servers}")
+    });
     let site = Site::builder()
         .service("web", &[&backends.web])
         .service("api", &[&backends.api]);

@@ -4,6 +4,7 @@ mod arguments;
 mod config_map;
 mod helm;
 pub mod streams;
+mod wire;
 
 pub use config_map::named_config_maps;
 
@@ -72,5 +73,6 @@ pub fn migrate(input: &Input, named: Option<&Key>) -> Result<Migration, String> 
         None => return Err("the input has no ConfigMap, workload, Helm values or flags of a controller".into()),
     }
     migration.keep_trusted_proxies();
+    wire::note_differences(&mut migration);
     Ok(migration)
 }

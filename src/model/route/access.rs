@@ -83,6 +83,9 @@ pub struct Limits {
     pub connections: Vec<ConnectionLimit>,
     pub request_status: u16,
     pub connection_status: u16,
+    /// A limit that is a dry run only logs whom it would refuse.
+    pub requests_are_dry_run: bool,
+    pub connections_are_dry_run: bool,
 }
 
 impl Limits {

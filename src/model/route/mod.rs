@@ -6,6 +6,7 @@ pub mod expires;
 pub mod fastcgi;
 pub mod firewall;
 pub mod proxying;
+pub mod referers;
 pub mod request_headers;
 pub mod response_headers;
 pub mod response_rewrites;
@@ -22,6 +23,7 @@ use self::access::{Access, Limits};
 use self::body_filters::{BodyFilters, Substitution};
 use self::firewall::Firewall;
 use self::proxying::Proxying;
+use self::referers::ValidReferers;
 use self::response_headers::{HeaderEdit, ResponseHeaders};
 use self::response_rewrites::ResponseRewrites;
 use self::steps::Step;
@@ -43,8 +45,11 @@ pub struct Route {
     pub except: Option<(Vec<http::Method>, Arc<Route>)>,
     /// Limits that replace the global ones. Only those of a host's base route count.
     pub header_limits: Option<HeaderLimits>,
+    pub header_names: HeaderNames,
     pub body: BodyLimits,
     pub script: Vec<Step>,
+    /// What `$invalid_referer` tests.
+    pub referers: Option<Arc<ValidReferers>>,
     /// `more_set_input_headers`.
     pub request_edits: Vec<HeaderEdit>,
     pub real_ip: Option<Box<RealIp>>,
@@ -59,6 +64,8 @@ pub struct Route {
     /// What a location without `proxy_pass` says about proxying, for an `if` in it that has one.
     pub idle_proxying: Option<Box<Proxying>>,
     pub error_pages: Vec<ErrorPage>,
+    /// Whether an error within one of these pages may get a page in turn.
+    pub recursive_error_pages: bool,
     pub response_headers: ResponseHeaders,
     pub filters: BodyFilters,
     pub replies: Replies,
@@ -134,6 +141,13 @@ impl Origin {
     pub fn name(&self) -> &str {
         self.owner.as_ref().map_or("", |owner| &owner.key.name)
     }
+}
+
+/// Which names of request headers a host takes, in place of the global settings. Only those of its base route count.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HeaderNames {
+    pub drop_invalid: Option<bool>,
+    pub underscores_are_valid: Option<bool>,
 }
 
 /// The limits on a request's body.

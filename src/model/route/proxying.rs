@@ -40,6 +40,16 @@ pub struct Proxying {
     /// Hands upstream statuses to the route's error pages.
     pub intercept_errors: bool,
     pub hidden_headers: Arc<[HeaderName]>,
+    pub accel_headers: Option<Arc<AccelHeaders>>,
+    /// Goes on with a request whose client has left.
+    pub ignores_client_abort: bool,
+}
+
+/// The exceptions to the rule that a backend's `X-Accel-*` headers are obeyed and not passed on.
+#[derive(Clone, Debug, Default)]
+pub struct AccelHeaders {
+    pub ignored: Vec<HeaderName>,
+    pub passed: Vec<HeaderName>,
 }
 
 /// The most bytes that one request holds in memory in each direction, whatever the settings ask for.
@@ -52,6 +62,10 @@ impl Proxying {
         if self.protocol == Protocol::FastCgi {
             self.protocol = Protocol::Http11;
         }
+    }
+
+    pub fn accel_headers_mut(&mut self) -> &mut AccelHeaders {
+        Arc::make_mut(self.accel_headers.get_or_insert_default())
     }
 
     /// nginx's default settings.

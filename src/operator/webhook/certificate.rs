@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use arc_swap::ArcSwapOption;
+use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+
+use crate::pki::certificate::read_key;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -50,7 +52,7 @@ impl ResolvesServerCert for Current {
 pub fn parse(certificate: &[u8], key: &[u8]) -> anyhow::Result<CertifiedKey> {
     let chain = CertificateDer::pem_slice_iter(certificate).collect::<Result<_, _>>();
     let chain = chain.context("the certificate is not PEM")?;
-    let key = PrivateKeyDer::from_pem_slice(key).context("the key is not PEM")?;
+    let key = read_key(key).context("the key is not PEM")?;
     CertifiedKey::from_der(chain, key, &rustls::crypto::aws_lc_rs::default_provider())
         .context("the certificate and the key do not make a pair")
 }

@@ -16,6 +16,7 @@ use tokio::time::Sleep;
 
 use super::spill::{self, Spill};
 use super::{BoxError, PollFrame, discard};
+use crate::engine::exchange::KeptBody;
 use crate::model::reason::Reason;
 use crate::model::route::BodyLimits;
 use crate::proxy::budgets::{Claim, CountedBody, Hold, Need};
@@ -135,6 +136,14 @@ impl Source {
     }
 }
 
+impl KeptBody for RefCell<Source> {
+    fn in_memory(&self, limit: usize) -> Option<Vec<u8>> {
+        let source = self.try_borrow().ok()?;
+        let is_whole = source.incoming.is_none() && source.copy_is_whole && source.fault.is_none();
+        (is_whole && source.spill.is_none() && source.received <= limit as u64).then(|| source.chunks.concat())
+    }
+}
+
 impl RequestBody {
     /// The default is for a request without a body.
     pub fn new(incoming: CountedBody, claim: &Rc<Claim>) -> Self {
@@ -162,6 +171,10 @@ impl RequestBody {
 
     pub fn exists(&self) -> bool {
         self.0.is_some()
+    }
+
+    pub fn for_variable(&self) -> Option<Rc<dyn KeptBody>> {
+        Some(self.0.clone()?)
     }
 
     /// Has another claim pay for a body of which nothing has been read yet.

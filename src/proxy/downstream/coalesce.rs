@@ -10,7 +10,11 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::connection::ClientConnection;
+use crate::model::reason::Reason;
+use crate::proxy::net::frames::FrameCounter;
 use crate::proxy::net::stream::Stream;
+use crate::telemetry::refusals::Refusal;
 
 /// A write that finds this much waiting sends it first. With one more frame it fits the buffer of rustls.
 const MAX_GATHERED: usize = 47 << 10;
@@ -28,6 +32,9 @@ struct Gathered {
     /// The size of the last send, which the buffer is made for, so that it seldom has to grow.
     expected: usize,
     sent: u64,
+    /// It finds the requests that h2 has refused by itself, which show in no other way.
+    frames: FrameCounter,
+    downstream: Rc<ClientConnection>,
 }
 
 impl Gathered {
@@ -38,11 +45,26 @@ impl Gathered {
                 count => self.written += count,
             }
         }
+        self.report_refusals();
         self.expected = self.bytes.len().min(MAX_GATHERED);
         self.sent += self.bytes.len() as u64;
         self.bytes.clear();
         self.written = 0;
         Poll::Ready(Ok(()))
+    }
+
+    fn report_refusals(&mut self) {
+        let counted = self.frames.count(&self.bytes);
+        for _ in 0..counted.malformed {
+            self.downstream
+                .report(Reason::MalformedRequest, &"an HTTP/2 stream is malformed");
+        }
+        for _ in 0..counted.refused {
+            self.downstream.report(
+                Refusal::TooManyStreams,
+                &"its connection is at http2MaxConcurrentStreams",
+            );
+        }
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -57,7 +79,7 @@ impl Gathered {
 }
 
 impl Coalesced {
-    pub fn new(stream: Stream) -> Self {
+    pub fn new(stream: Stream, downstream: Rc<ClientConnection>) -> Self {
         Self(Rc::new(RefCell::new(Gathered {
             stream,
             bytes: Vec::new(),
@@ -65,6 +87,8 @@ impl Coalesced {
             needs_flush: false,
             expected: 0,
             sent: 0,
+            frames: FrameCounter::default(),
+            downstream,
         })))
     }
 

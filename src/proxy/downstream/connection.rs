@@ -1,6 +1,7 @@
 //! The state of one downstream connection, and the one coarse timer that watches it.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::fmt::Display;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
@@ -16,6 +17,7 @@ use crate::proxy::budgets::{Claim, Intake, Windows};
 use crate::proxy::net::closing::Closing;
 use crate::proxy::net::socket::Activity;
 use crate::proxy::worker::Worker;
+use crate::telemetry::refusals::Refusal;
 
 /// How often a busy connection is looked at, and how long an idle one keeps its buffers.
 pub const TICK: Duration = Duration::from_secs(1);
@@ -37,6 +39,9 @@ pub struct ClientConnection {
     pub idle_since: Cell<Instant>,
     /// Whether the next byte of an HTTP/1 connection begins a request. Only then may hyper's state be dropped.
     pub is_reusable: Cell<bool>,
+    /// Whether the HTTP/1 request in flight ends when its client stops sending. As in nginx, that is so from the time that
+    /// it waits for an upstream or a limit. A request that the proxy answers by itself always gets its answer.
+    pub ends_with_client: Cell<bool>,
     /// Tells an HTTP/2 connection that it has taken its last request.
     pub exhausted: tokio::sync::Notify,
     /// Set by a 101 response.
@@ -49,8 +54,12 @@ pub enum Alarm {
     Quiet,
     /// The connection has outlived `keepAlive` or `keepAliveRequests`, or the proxy is draining.
     Retire,
-    /// The client is too slow.
+    /// The client takes nothing of a response.
     Abort,
+    /// The client has taken too long over a request's head.
+    SlowHead,
+    /// The client has stopped sending, and its request ends with that.
+    Left,
 }
 
 impl ClientConnection {
@@ -68,6 +77,7 @@ impl ClientConnection {
             claim,
             idle_since: Cell::new(accepted),
             is_reusable: Cell::new(true),
+            ends_with_client: Cell::new(false),
             exhausted: tokio::sync::Notify::new(),
             tunnel: RefCell::new(None),
         })
@@ -87,6 +97,20 @@ impl ClientConnection {
     /// Whether a response has yet to be handed to hyper in full.
     pub fn is_busy(&self) -> bool {
         self.claim.connection.in_flight.get() > 0
+    }
+
+    /// Whether a request is in flight that ends when the client stops sending.
+    pub fn needs_client(&self) -> bool {
+        self.is_busy() && self.ends_with_client.get()
+    }
+
+    /// Counts and logs a request that is refused before it has an exchange.
+    pub fn report(&self, reason: impl Into<&'static str>, cause: &dyn Display) {
+        super::report_refusal(&self.worker, &self.info, reason, cause);
+    }
+
+    pub fn report_slow_head(&self) {
+        self.report(Refusal::HeadTimeout, &"its head took longer than clientHeaderTimeout");
     }
 
     /// Whether an HTTP/1 connection is between two requests, with nothing of either on its way.
@@ -151,7 +175,7 @@ impl ClientConnection {
         }
         // No other frame can come until an HTTP/2 header has ended.
         if let Some(head_began) = self.windows.get().and_then(|windows| windows.header_since()) {
-            return Some((head_began + limits.header_timeout, Alarm::Abort));
+            return Some((head_began + limits.header_timeout, Alarm::SlowHead));
         }
         if self.is_busy() {
             return None;
@@ -160,7 +184,7 @@ impl ClientConnection {
             return Some((self.idle_deadline(limits), Alarm::Retire));
         }
         if let Some(head_began) = self.activity.first_read.get() {
-            return Some((head_began + limits.header_timeout, Alarm::Abort));
+            return Some((head_began + limits.header_timeout, Alarm::SlowHead));
         }
         if !self.is_reusable.get() {
             return Some((self.idle_deadline(limits), Alarm::Retire));

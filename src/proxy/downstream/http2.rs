@@ -13,6 +13,7 @@ use super::coalesce::Coalesced;
 use super::connection::{Alarm, ClientConnection, TICK};
 use super::send_timeout::SendTimeouts;
 use super::{hyper_head_limit, panic_guard};
+use crate::model::reason::Reason;
 use crate::proxy::budgets::Windows;
 use crate::proxy::net::closing::Linger;
 use crate::proxy::net::frames::FrameCounter;
@@ -46,7 +47,7 @@ pub async fn serve(downstream: Rc<ClientConnection>, mut stream: Stream) {
         .get_or_init(|| Windows::new(FrameCounter::of_client(), head_limit));
     windows.charge_headers_to(Some(&downstream.claim));
     stream.set_meter(windows);
-    let stream = Coalesced::new(stream);
+    let stream = Coalesced::new(stream, downstream.clone());
     let linger = match stream.drive(Box::pin(serve_streams(&downstream, &stream))).await {
         Some(End::Orderly) => Some(linger(&downstream, &stream)),
         Some(End::Acknowledged) => Some(Linger::USUAL),
@@ -78,12 +79,19 @@ async fn serve_streams(downstream: &Rc<ClientConnection>, stream: &Coalesced) ->
         .initial_stream_window_size(STREAM_WINDOW)
         .max_send_buf_size(128 << 10)
         .serve_connection(TokioIo::new(stream.clone()), service);
-    let end = |ended: hyper::Result<()>| if ended.is_ok() { End::Orderly } else { End::Failed };
+    let end = |ended| end_of(downstream, ended);
     let exhausted = downstream.exhausted.notified();
     tokio::select! {
         biased;
         ended = &mut connection => return end(ended),
-        alarm = downstream.watch(true) => if matches!(alarm, Alarm::Abort) { return End::Abandoned },
+        alarm = downstream.watch(true) => match alarm {
+            Alarm::Abort => return End::Abandoned,
+            Alarm::SlowHead => {
+                downstream.report_slow_head();
+                return End::Abandoned;
+            }
+            _ => {}
+        },
         () = exhausted => {}
     }
     let had_unsent = send_timeouts.holds_pieces() || downstream.activity.backlog() > 0;
@@ -103,6 +111,16 @@ async fn serve_streams(downstream: &Rc<ClientConnection>, stream: &Coalesced) ->
         },
         () = abandoned(downstream, &send_timeouts, stream, moved) => End::Abandoned,
     }
+}
+
+/// Tells how hyper has ended a connection, and reports a client that broke the protocol.
+fn end_of(downstream: &ClientConnection, ended: hyper::Result<()>) -> End {
+    let Err(error) = ended else { return End::Orderly };
+    let of_h2 = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<h2::Error>());
+    if let Some(cause) = of_h2.filter(|cause| cause.is_library()) {
+        downstream.report(Reason::MalformedRequest, &format_args!("HTTP/2: {cause}"));
+    }
+    End::Failed
 }
 
 /// Waits until a connection that is being retired has nothing left to wait for. `moved` is when a response last made

@@ -2,7 +2,7 @@
 
 mod coalesce;
 pub mod connection;
-
+pub mod http1;
 mod http2;
 pub mod listener;
 mod panic_guard;
@@ -11,29 +11,23 @@ mod send_timeout;
 pub mod tls;
 pub mod tunnel;
 
-use std::future::poll_fn;
+use std::fmt::Display;
 use std::io;
 use std::rc::Rc;
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use tokio::io::AsyncWriteExt;
-use tokio::time::{sleep, timeout, timeout_at};
+use tokio::time::{sleep, timeout_at};
 
-use self::connection::{Alarm, ClientConnection};
+use self::connection::ClientConnection;
 use self::listener::{Accepted, new_connection};
 use super::budgets::{Claim, Intake};
-use super::net::closing::Linger;
 use super::net::proxy_protocol;
-
 use super::net::stream::Stream;
 use super::streams::passthrough;
-use super::upstream::MAX_HEADERS;
 use super::worker::Worker;
+use crate::engine::connection::Connection;
 use crate::model::global::Downstream;
+use crate::telemetry::refusals::{self, Refusal};
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
 /// During a drain, how long an idle client has for one more request, whose answer will tell it to leave. Closing at
@@ -64,7 +58,7 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted, is_tls: bool, claim: 
             if is_http2 {
                 Box::pin(http2::serve(downstream, stream)).await;
             } else {
-                serve_http1(downstream, stream).await;
+                http1::serve(downstream, stream).await;
             }
         }
         Err(error) => tracing::debug!(%peer, %error, "a connection ended before its first request"),
@@ -82,7 +76,12 @@ async fn open(worker: Rc<Worker>, accepted: Accepted, is_tls: bool, claim: Rc<Cl
     opening.expect_head(&claim);
     stream.set_meter(&opening);
     if let Some(limit) = global.trust.proxy_protocol {
-        info.proxied = timeout(limit, proxy_protocol::read(&mut stream)).await??;
+        let read = until(began + limit, proxy_protocol::read(&mut stream)).await;
+        // A health check connects and says nothing.
+        if !stream.peeked().is_empty() {
+            report_failure(&worker, &info, Refusal::ProxyHeaderInvalid, &read);
+        }
+        info.proxied = read?;
     }
     let deadline = began + global.downstream.header_timeout;
     wait_for_bytes(&worker, &mut stream, deadline, DRAIN_GRACE_FOR_NEW).await?;
@@ -91,20 +90,25 @@ async fn open(worker: Rc<Worker>, accepted: Accepted, is_tls: bool, claim: Rc<Cl
     info.lacks_tls = is_tls && stream.peeked().first().is_some_and(u8::is_ascii_uppercase);
     if is_tls && !info.lacks_tls {
         let passes_any = !worker.shared.snapshot.load().hosts(listener).passthrough.is_empty();
-        if passes_any
-            && let Some(host) =
-                timeout_at(deadline.into(), passthrough::choose(&worker, listener, &mut stream)).await??
-        {
-            drop((global, opening));
-            Box::pin(passthrough::serve(worker, info, stream, &claim, host)).await;
-            return Ok(None);
+        if passes_any {
+            let chosen = until(deadline, passthrough::choose(&worker, listener, &mut stream)).await;
+            report_failure(&worker, &info, Refusal::HandshakeFailed, &chosen);
+            if let Some(host) = chosen? {
+                drop((global, opening));
+                Box::pin(passthrough::serve(worker, info, stream, &claim, host)).await;
+                return Ok(None);
+            }
         }
         claim.add_to_base(TLS_COST);
-        let secured = timeout_at(deadline.into(), tls::accept(stream, listener, &worker.shared)).await??;
+        let secured = until(deadline, tls::accept(stream, listener, &worker.shared)).await;
+        report_failure(&worker, &info, Refusal::HandshakeFailed, &secured);
+        let secured = secured?;
         (stream, is_http2, info.tls) = (secured.stream, secured.http2, Some(secured.handshake));
     } else if global.downstream.http2 {
         while stream.peeked().len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(stream.peeked()) {
-            timeout_at(deadline.into(), stream.peek_more()).await??;
+            let read = until(deadline, stream.peek_more()).await;
+            report_failure(&worker, &info, Refusal::HeadTimeout, &read);
+            read?;
         }
         is_http2 = stream.peeked().starts_with(HTTP2_PREFACE);
     }
@@ -115,6 +119,25 @@ async fn open(worker: Rc<Worker>, accepted: Accepted, is_tls: bool, claim: Rc<Cl
         stream,
         is_http2,
     }))
+}
+
+async fn until<T>(deadline: Instant, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    timeout_at(deadline.into(), work).await?
+}
+
+/// Reports a step of opening a connection that has failed, unless the client merely went away.
+fn report_failure<T>(worker: &Worker, info: &Connection, refusal: Refusal, outcome: &io::Result<T>) {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    if let Err(error) = outcome
+        && !matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
+    {
+        report_refusal(worker, info, refusal, error);
+    }
+}
+
+fn report_refusal(worker: &Worker, info: &Connection, reason: impl Into<&'static str>, cause: &dyn Display) {
+    let client = worker.shared.snapshot.load().global.trust.sender(info);
+    refusals::report(reason, client.ip(), cause);
 }
 
 /// Waits until the client sends something. It fails at the deadline, and `drain_grace` after a drain begins.
@@ -138,100 +161,8 @@ async fn wait_for_bytes(
     }
 }
 
-/// Serves HTTP/1 requests. A quiet connection is parked: hyper's state and buffers are dropped until it is readable.
-async fn serve_http1(downstream: Rc<ClientConnection>, mut stream: Stream) {
-    downstream.intake.expect_head(&downstream.claim);
-    stream.set_meter(&downstream.intake);
-    loop {
-        let drain_grace = if downstream.info.requests.get() == 0 {
-            DRAIN_GRACE_FOR_NEW
-        } else {
-            DRAIN_GRACE
-        };
-        let deadline = downstream.idle_deadline(&downstream.limits());
-        let waited = wait_for_bytes(&downstream.worker, &mut stream, deadline, drain_grace).await;
-        if waited.is_err() {
-            if downstream.activity.backlog() == 0 {
-                drop(timeout(DRAIN_GRACE, stream.shutdown()).await);
-                return;
-            }
-            // The last response is still on its way, so the client has not been idle yet.
-            if !Box::pin(downstream.closing().delivered()).await {
-                return;
-            }
-            downstream.idle_since.set(Instant::now());
-            continue;
-        }
-        downstream.activity.note_read(Instant::now());
-        match Box::pin(serve_until_quiet(&downstream, stream)).await {
-            Some(quiet) => stream = quiet,
-            None => return,
-        }
-        downstream.intake.release();
-    }
-}
-
 /// The size of a request's head at which hyper answers 431. It is above the limit that answers as nginx does, with room
 /// for a host's own.
 pub fn hyper_head_limit(limits: &Downstream) -> usize {
     (limits.header_limits.total * 2).max(256 << 10)
-}
-
-/// Runs hyper on the connection. Returns the stream if it has fallen quiet, and `None` once it is closed.
-async fn serve_until_quiet(downstream: &Rc<ClientConnection>, stream: Stream) -> Option<Stream> {
-    let limits = downstream.limits();
-    let head_limit = hyper_head_limit(&limits);
-    // A tunnel refers to its connection, so one that never runs must be taken out, even if this task is ended.
-    let _unused_tunnel = scopeguard::guard((), |()| drop(downstream.tunnel.take()));
-    let service = service_fn(|request| panic_guard::handle(downstream.clone(), request));
-    let mut connection = http1::Builder::new()
-        .header_read_timeout(None)
-        .preserve_header_case(limits.preserve_header_case)
-        .title_case_headers(true)
-        .max_headers(MAX_HEADERS)
-        .max_header_size(head_limit)
-        .max_buf_size(head_limit)
-        .serve_connection(TokioIo::new(stream), service);
-    let serving = poll_fn(|cx| match connection.poll_without_shutdown(cx) {
-        // hyper would keep the buffer of an upload through the next request, which may wait for hours.
-        Poll::Pending if downstream.intake.has_grown() && downstream.is_between_requests() => {
-            Poll::Ready(Err(Alarm::Quiet))
-        }
-        polled => polled.map(Ok),
-    });
-    let ended = tokio::select! { biased;
-        ended = serving => ended,
-        alarm = downstream.watch(false) => Err(alarm),
-    };
-    let is_whole = match &ended {
-        Ok(Ok(())) => true,
-        // The client's next request is malformed, or it has stopped sending.
-        Ok(Err(error)) => !downstream.is_busy() && (error.is_parse() || error.is_incomplete_message()),
-        Err(_) => false,
-    };
-    if is_whole && downstream.activity.blocked.get().is_some() {
-        // hyper is done once it has buffered the end of the response. One more poll makes it hand that over.
-        downstream.activity.takes_any_write.set(true);
-        drop(poll_fn(|cx| Poll::Ready(connection.poll_without_shutdown(cx))).await);
-        downstream.activity.takes_any_write.set(false);
-    }
-    let tunnel = downstream.tunnel.take();
-    let http1::Parts { io, read_buf, .. } = connection.into_parts();
-    let mut stream = io.into_inner();
-    stream.put_back(&read_buf);
-    drop(read_buf);
-    match (ended, tunnel) {
-        (Err(Alarm::Quiet), _) => return Some(stream),
-        (Err(_), _) if downstream.activity.blocked.get().is_some() => downstream.activity.socket()?.reset_on_close(),
-        (Ok(Ok(())), Some(tunnel)) => Box::pin(tunnel.run(stream)).await,
-        (_, tunnel) => {
-            drop(tunnel);
-            if is_whole {
-                Box::pin(downstream.closing().finish(&mut stream, Some(Linger::USUAL))).await
-            } else {
-                Box::pin(downstream.closing().break_off(&mut stream)).await
-            }
-        }
-    }
-    None
 }

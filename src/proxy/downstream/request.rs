@@ -55,6 +55,7 @@ impl ActiveRequest {
         downstream.claim.connection.in_flight.update(|count| count + 1);
         downstream.claim.connection.was_used.set(true);
         downstream.is_reusable.set(false);
+        downstream.ends_with_client.set(false);
         downstream.info.requests.update(|count| count + 1);
         downstream.worker.recorder.request_started();
         Self {

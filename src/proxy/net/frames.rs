@@ -4,6 +4,7 @@ const HEADER_LENGTH: usize = 9;
 const CLIENT_PREFACE_LENGTH: usize = 24;
 const DATA: u8 = 0;
 const HEADERS: u8 = 1;
+const RST_STREAM: u8 = 3;
 const CONTINUATION: u8 = 9;
 const END_HEADERS: u8 = 4;
 
@@ -17,13 +18,18 @@ pub struct FrameCounter {
     within_header_block: bool,
     /// The frame whose payload is arriving ends a header block.
     ends_header_block: bool,
+    /// The frame whose payload is arriving resets a stream.
+    is_reset: bool,
 }
 
-/// The DATA frames with a payload that have begun, and the header blocks that have ended.
+/// The DATA frames with a payload that have begun, the header blocks that have ended, and the streams that were reset for
+/// two causes.
 #[derive(Debug, Default, PartialEq)]
 pub struct Counted {
     pub data: u64,
     pub headers: u64,
+    pub malformed: u64,
+    pub refused: u64,
 }
 
 impl FrameCounter {
@@ -45,6 +51,17 @@ impl FrameCounter {
         loop {
             let skipped = self.payload_left.min(bytes.len());
             self.payload_left -= skipped;
+            if self.is_reset
+                && self.payload_left == 0
+                && let Some(code) = bytes[..skipped].last()
+            {
+                // Every error code fits the last byte of the payload.
+                match h2::Reason::from(u32::from(*code)) {
+                    h2::Reason::PROTOCOL_ERROR => counted.malformed += 1,
+                    h2::Reason::REFUSED_STREAM => counted.refused += 1,
+                    _ => {}
+                }
+            }
             bytes = &bytes[skipped..];
             if self.payload_left == 0 && self.ends_header_block {
                 (self.within_header_block, self.ends_header_block) = (false, false);
@@ -59,6 +76,7 @@ impl FrameCounter {
             }
             let [high, middle, low, kind, flags, ..] = self.header;
             (self.filled, self.payload_left) = (0, u32::from_be_bytes([0, high, middle, low]) as usize);
+            self.is_reset = kind == RST_STREAM;
             match kind {
                 DATA if self.payload_left > 0 => counted.data += 1,
                 HEADERS | CONTINUATION => {
@@ -100,7 +118,13 @@ mod tests {
                 (data, headers) = (data + counted.data, headers + counted.headers);
             }
             assert_eq!((data, headers, counter.is_within_header()), (2, 1, true), "{size}");
-            assert_eq!(counter.count(&[*last]), Counted { data: 0, headers: 1 });
+            assert_eq!(
+                counter.count(&[*last]),
+                Counted {
+                    headers: 1,
+                    ..Counted::default()
+                }
+            );
             assert!(!counter.is_within_header());
         }
     }

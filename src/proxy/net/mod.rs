@@ -4,5 +4,6 @@ pub mod closing;
 pub mod frames;
 pub mod proxy_protocol;
 pub mod pump;
+pub mod shared;
 pub mod socket;
 pub mod stream;

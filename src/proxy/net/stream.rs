@@ -86,23 +86,25 @@ impl Stream {
     }
 
     pub fn put_back(&mut self, bytes: &[u8]) {
-        self.unread = [bytes, &self.unread].concat().into();
+        if !bytes.is_empty() {
+            self.unread = [bytes, &self.unread].concat().into();
+        }
     }
 
     /// Reads ahead once. It holds no buffer while it waits, which keeps an idle connection small.
     pub async fn peek_more(&mut self) -> io::Result<()> {
-        std::future::poll_fn(|cx| {
-            let mut space = [MaybeUninit::uninit(); 8192];
-            let mut buffer = ReadBuf::uninit(&mut space);
-            ready!(self.poll_read_metered(cx, &mut buffer))?;
-            self.unread = [&self.unread, buffer.filled()].concat().into();
-            Poll::Ready(if buffer.filled().is_empty() {
-                Err(io::ErrorKind::UnexpectedEof.into())
-            } else {
-                Ok(())
-            })
-        })
-        .await
+        std::future::poll_fn(|cx| self.poll_peek_more(cx)).await
+    }
+
+    pub fn poll_peek_more(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut space = [MaybeUninit::uninit(); 8192];
+        let mut buffer = ReadBuf::uninit(&mut space);
+        ready!(self.poll_read_metered(cx, &mut buffer))?;
+        if buffer.filled().is_empty() {
+            return Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into()));
+        }
+        self.unread = [&self.unread, buffer.filled()].concat().into();
+        Poll::Ready(Ok(()))
     }
 }
 

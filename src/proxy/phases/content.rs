@@ -15,7 +15,9 @@ use crate::proxy::bodies::download::Download;
 use crate::proxy::bodies::request::RequestBody;
 use crate::proxy::bodies::response::Payload;
 use crate::proxy::budgets::Need;
-use crate::proxy::upstream::tries::{self, UpstreamRequest, UpstreamResponse};
+use crate::proxy::upstream::acceleration::Acceleration;
+use crate::proxy::upstream::tries::{UpstreamRequest, UpstreamResponse};
+use crate::script::variable::{Builtin, Variable};
 
 /// Sends the request to its mirrors and its upstream, and makes a reply of the upstream's response.
 pub(super) async fn forward(
@@ -26,6 +28,7 @@ pub(super) async fn forward(
 ) -> Result<Forwarded<Reply>, LocalReply> {
     if context.body.exists() {
         Box::pin(prepare_body(context, route, proxying)).await?;
+        context.active.exchange.body = context.body.for_variable();
     }
     subrequest::mirror(context, route);
     let answer = fetch(context, proxying, headers).await?;
@@ -80,10 +83,17 @@ fn take_response(
     let UpstreamResponse { mut head, connection } = answer;
     let (worker, exchange) = (&context.active.downstream.worker, &mut *context.active.exchange);
     let is_intercepted = route.intercepts(head.status.as_u16());
-    if exchange.reads_response() || is_intercepted {
+    let (acceleration, unwanted) = Acceleration::read(&head.headers, proxying);
+    // The location that takes over may read them too.
+    if exchange.reads_response() || is_intercepted || acceleration.redirect.is_some() {
         exchange.upstream_headers = Some(Box::new(head.headers.clone()));
     }
-    let acceleration = tries::strip(&mut head.headers, proxying);
+    for name in unwanted {
+        head.headers.remove(name);
+    }
+    if let Some(rate) = acceleration.rate {
+        exchange.assign(&Variable::Builtin(Builtin::LimitRate), rate.to_string().into());
+    }
     if let Some(rewrites) = &proxying.rewrites {
         rewrites.apply(exchange, &mut head.headers)?;
     }

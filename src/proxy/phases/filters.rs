@@ -9,6 +9,7 @@ use crate::base::headers::number;
 use crate::engine::exchange::Exchange;
 use crate::proxy::bodies::response::{Outgoing, Payload};
 use crate::proxy::bodies::throttled::throttled;
+use crate::proxy::downstream::http1::spell_handshake;
 use crate::proxy::downstream::request::ActiveRequest;
 use crate::proxy::downstream::tunnel::Tunnel;
 use crate::proxy::upstream::connection::Connection;
@@ -57,6 +58,9 @@ pub(super) fn finish(context: RequestContext, reply: Reply) -> Response<Outgoing
     } else {
         active.downstream.is_reusable.set(true);
     }
+    if is_upgrade || (exchange.status >= 400 && head.headers.contains_key(header::SEC_WEBSOCKET_VERSION)) {
+        spell_handshake(&mut head.extensions);
+    }
     record_head(exchange, &head.headers);
     active
         .claim
@@ -101,8 +105,9 @@ fn filter_body(active: &ActiveRequest, head: &mut Parts, payload: Payload, is_st
     let payload = body_filters::substitute(active, head, payload);
     let payload = body_filters::compress(active, head, payload);
     let filters = &active.exchange.route.filters;
-    if filters.rate > 0 && !is_streamed {
-        return throttled(payload, filters.rate, filters.rate_after);
+    let rate = active.exchange.limit_rate();
+    if rate > 0 && !is_streamed {
+        return throttled(payload, rate, filters.rate_after);
     }
     payload
 }

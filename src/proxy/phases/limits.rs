@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::RequestContext;
+use crate::engine::exchange::Exchange;
 use crate::engine::local_reply::LocalReply;
 use crate::model::reason::Reason;
 use crate::model::route::access::Limits;
@@ -27,11 +28,14 @@ pub(super) async fn count(context: &mut RequestContext, limits: &Limits) -> Resu
             delay_after: limit.delay_after,
         })
         .collect();
-    let Some(delay) = counters.admit(Instant::now(), &checks) else {
-        return Err(LocalReply::page(Reason::RateLimited, limits.request_status));
-    };
-    if !delay.is_zero() {
-        tokio::time::sleep(delay).await;
+    match counters.admit(Instant::now(), &checks) {
+        None if limits.requests_are_dry_run => log_dry_run(exchange, Reason::RateLimited),
+        None => return Err(LocalReply::page(Reason::RateLimited, limits.request_status)),
+        Some(delay) if delay.is_zero() || limits.requests_are_dry_run => {}
+        Some(delay) => {
+            context.watch_client();
+            tokio::time::sleep(delay).await;
+        }
     }
     let mut permits = Vec::new();
     for limit in &limits.connections {
@@ -40,9 +44,15 @@ pub(super) async fn count(context: &mut RequestContext, limits: &Limits) -> Resu
         };
         match counters.hold(&limit.zone.name, &key, limit.most) {
             Some(place) => permits.push(place),
+            None if limits.connections_are_dry_run => log_dry_run(exchange, Reason::ConnectionLimited),
             None => return Err(LocalReply::page(Reason::ConnectionLimited, limits.connection_status)),
         }
     }
     context.active.permits = permits;
     Ok(())
+}
+
+fn log_dry_run(exchange: &Exchange, reason: Reason) {
+    let (host, client) = (&*exchange.host.name, exchange.client.address.ip());
+    tracing::warn!(host, %client, "{}, and is served since that is a dry run", reason.describe());
 }

@@ -15,7 +15,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use http::uri::PathAndQuery;
-use http::{Extensions, HeaderValue, Request, Response, header};
+use http::{Extensions, HeaderValue, Request, Response, Version, header};
 use http_body::Body;
 use hyper::body::Incoming;
 
@@ -122,24 +122,70 @@ pub fn handle(
             Routing::Waiting if admitted.is_ok() => Box::pin(route_in_turn(&mut context)).await,
             Routing::Waiting => (Ok(()), admitted),
         };
-        let outcome = match admitted {
-            Ok(()) => phases::run(&mut context, routed).await,
-            Err(reason) => Err(refuse(&mut context.active.exchange, reason, routed)),
-        };
-        let mut reply = outcome.unwrap_or_else(|local| reply::own(&context.active.exchange, local));
-        if let Some(inspected) = context.inspected.take() {
-            let inspecting = Box::pin(firewall::inspect_response(
-                &mut context.active.exchange,
-                *inspected,
-                reply,
-            ));
-            reply = inspecting.await;
+        if context.outlives_stream() {
+            return Box::pin(answer_in_own_task(context, routed, admitted)).await;
         }
-        if reply.response.status() == NO_RESPONSE && reply.stats.is_none() {
-            context.active.exchange.status = NO_RESPONSE;
-            return Err(Closed);
-        }
-        Ok(filters::finish(context, reply))
+        answer(context, routed, admitted).await
+    }
+}
+
+/// Runs the phases after routing, and the filters.
+async fn answer(
+    mut context: RequestContext,
+    routed: Result<(), LocalReply>,
+    admitted: Result<(), Reason>,
+) -> Result<Response<Outgoing>, Closed> {
+    let outcome = match admitted {
+        Ok(()) => phases::run(&mut context, routed).await,
+        Err(reason) => Err(refuse(&mut context.active.exchange, reason, routed)),
+    };
+    let mut reply = outcome.unwrap_or_else(|local| reply::own(&context.active.exchange, local));
+    if let Some(inspected) = context.inspected.take() {
+        let inspecting = Box::pin(firewall::inspect_response(
+            &mut context.active.exchange,
+            *inspected,
+            reply,
+        ));
+        reply = inspecting.await;
+    }
+    if reply.response.status() == NO_RESPONSE && reply.stats.is_none() {
+        context.active.exchange.status = NO_RESPONSE;
+        return Err(Closed);
+    }
+    Ok(filters::finish(context, reply))
+}
+
+/// The same in a task that goes on when hyper drops this future, as it does when an HTTP/2 stream is reset.
+async fn answer_in_own_task(
+    context: RequestContext,
+    routed: Result<(), LocalReply>,
+    admitted: Result<(), Reason>,
+) -> Result<Response<Outgoing>, Closed> {
+    // A drain waits for it.
+    let open = context.active.downstream.worker.shared.open.token();
+    let task = tokio::task::spawn_local(async move {
+        let _open = open;
+        answer(context, routed, admitted).await
+    });
+    task.await.unwrap_or(Err(Closed))
+}
+
+impl RequestContext {
+    fn ignores_client_abort(&self) -> bool {
+        let proxying = self.active.exchange.route.proxying.as_ref();
+        proxying.is_some_and(|proxying| proxying.ignores_client_abort)
+    }
+
+    fn outlives_stream(&self) -> bool {
+        self.active.exchange.version == Version::HTTP_2 && self.ignores_client_abort()
+    }
+
+    /// From here on the request ends when its client leaves, unless its route has `proxy_ignore_client_abort`.
+    fn watch_client(&self) {
+        self.active
+            .downstream
+            .ends_with_client
+            .set(!self.ignores_client_abort());
     }
 }
 
@@ -207,6 +253,7 @@ impl Effects for RequestContext {
     }
 
     async fn ask_auth_server(&mut self, auth: &ExternalAuth, request: &mut Exchange) {
+        self.watch_client();
         subrequest::ask_auth_server(self, auth, request).await;
     }
 
@@ -216,6 +263,7 @@ impl Effects for RequestContext {
         proxying: &Proxying,
         headers: &RequestHeaders,
     ) -> Result<Forwarded<Reply>, LocalReply> {
+        self.watch_client();
         content::forward(self, route, proxying, headers).await
     }
 

@@ -11,6 +11,7 @@ use crate::model::reason::Reason;
 use crate::proxy::budgets::{Accounts, Holder};
 use crate::proxy::downstream::request::ActiveRequest;
 use crate::proxy::worker::Worker;
+use crate::telemetry::refusals;
 
 pub(super) enum Routing {
     Done(Result<(), LocalReply>),
@@ -28,6 +29,8 @@ pub(super) fn begin_routing(active: &mut ActiveRequest, authority: Option<&Autho
         }
         Ok(()) => route(worker, exchange),
         Err(reply) => {
+            let cause = format_args!("{}, on host {}", reply.reason.describe(), exchange.host.name);
+            refusals::report(reply.reason, exchange.client.address.ip(), &cause);
             worker.recorder.routed(exchange);
             Err(reply)
         }

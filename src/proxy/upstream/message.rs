@@ -1,4 +1,4 @@
-//! The request that goes upstream, and what is taken out of the response.
+//! The request that goes upstream.
 
 use std::rc::Rc;
 
@@ -81,34 +81,4 @@ impl Outbound<'_> {
         }
         closes
     }
-}
-
-/// What a backend asked of the proxy through `X-Accel-*` headers.
-#[derive(Default)]
-pub struct Acceleration {
-    pub buffering: Option<bool>,
-    pub redirect: Option<HeaderValue>,
-}
-
-/// Removes the headers that were for this hop.
-pub fn strip(headers: &mut HeaderMap, proxying: &Proxying) -> Acceleration {
-    let mut acceleration = Acceleration::default();
-    let mut unwanted = smallvec::SmallVec::<[_; 8]>::new();
-    for (name, value) in &*headers {
-        match name.as_str() {
-            "x-accel-buffering" if value.as_bytes().eq_ignore_ascii_case(b"yes") => acceleration.buffering = Some(true),
-            "x-accel-buffering" if value.as_bytes().eq_ignore_ascii_case(b"no") => acceleration.buffering = Some(false),
-            "x-accel-redirect" => acceleration.redirect = Some(value.clone()),
-            "transfer-encoding" => unwanted.push(header::CONTENT_LENGTH),
-            "connection" | "keep-alive" | "x-pad" | "x-accel-buffering" | "x-accel-expires" | "x-accel-limit-rate"
-            | "x-accel-charset" => {}
-            _ if proxying.hidden_headers.contains(name) => {}
-            _ => continue,
-        }
-        unwanted.push(name.clone());
-    }
-    for name in unwanted {
-        headers.remove(name);
-    }
-    acceleration
 }

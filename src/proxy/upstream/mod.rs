@@ -1,5 +1,6 @@
 //! Sending a request to an endpoint, and to another when that fails.
 
+pub mod acceleration;
 pub mod balance;
 pub mod client;
 pub mod connection;

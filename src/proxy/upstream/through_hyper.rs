@@ -1,9 +1,11 @@
 //! hyper's clients: HTTP/2, and HTTP/1 under `preserveHeaderCase`, since only hyper can read its note of the spelling.
 
+use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
+use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use http::response::Parts;
@@ -16,6 +18,8 @@ use tokio::task::spawn_local;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::client::{Client, Failure};
+use super::http1::for_hyper::Responses;
+use super::http1::response::Malformed;
 use super::http1::{MAX_HEAD_SIZE, MAX_HEADERS};
 use super::message::Outbound;
 use crate::proxy::bodies::PollFrame;
@@ -34,12 +38,12 @@ const HTTP2_SEND_BUFFER: usize = 64 << 10;
 
 /// As in nginx, an HTTP/2 connection carries one request at a time, so each has its own timers and window.
 enum Sender {
-    Http1(http1::SendRequest<Upload>),
+    Http1(http1::SendRequest<Upload>, Responses),
     Http2(http2::SendRequest<Upload>),
 }
 
-/// Gives the stream back after an HTTP/1 upgrade.
-type Task = AbortOnDropHandle<Option<http1::Parts<TokioIo<Stream>>>>;
+/// After an HTTP/1 upgrade, it gives back what hyper has read ahead.
+type Task = AbortOnDropHandle<Option<Bytes>>;
 type Awaited = LocalBoxFuture<'static, Result<Response<Incoming>, TrySendError<Request<Upload>>>>;
 
 pub struct ThroughHyper {
@@ -60,10 +64,13 @@ impl ThroughHyper {
             .title_case_headers(true)
             .max_headers(MAX_HEADERS)
             .max_buf_size(MAX_HEAD_SIZE);
-        let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(failure)?;
-        let task = AbortOnDropHandle::new(spawn_local(async { connection.without_shutdown().await.ok() }));
+        let responses = Responses::new(stream);
+        let (sender, connection) = builder.handshake(responses.for_hyper()).await.map_err(failure)?;
+        let task = AbortOnDropHandle::new(spawn_local(async {
+            Some(connection.without_shutdown().await.ok()?.read_buf)
+        }));
         Ok(Self {
-            sender: Sender::Http1(sender),
+            sender: Sender::Http1(sender, responses),
             windows: None,
             task,
             awaited: None,
@@ -101,6 +108,10 @@ impl ThroughHyper {
 }
 
 fn failure(error: hyper::Error) -> Failure {
+    let of_reading = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<io::Error>()?.get_ref());
+    if let Some(malformed) = of_reading.filter(|cause| cause.is::<Malformed>()) {
+        return Failure::Invalid(malformed.to_string());
+    }
     match error {
         error if was_turned_away(&error) => Failure::Unsent,
         error if error.is_parse() => Failure::Invalid(error.to_string()),
@@ -148,7 +159,8 @@ impl Client for ThroughHyper {
         *request.method_mut() = outbound.method().clone();
         *request.headers_mut() = outbound.header_map();
         let response = match &mut self.sender {
-            Sender::Http1(sender) => {
+            Sender::Http1(sender, responses) => {
+                responses.expect_head();
                 *request.uri_mut() = Uri::from(outbound.target.clone());
                 *request.version_mut() = outbound.version();
                 *request.extensions_mut() = outbound.header_case.clone();
@@ -214,24 +226,25 @@ impl Client for ThroughHyper {
 
     fn is_closed(&mut self) -> bool {
         match &self.sender {
-            Sender::Http1(sender) => sender.is_closed(),
+            Sender::Http1(sender, _) => sender.is_closed(),
             Sender::Http2(sender) => sender.is_closed(),
         }
     }
 
     fn is_ready(&mut self) -> bool {
         match &self.sender {
-            Sender::Http1(sender) => sender.is_ready(),
+            Sender::Http1(sender, _) => sender.is_ready(),
             Sender::Http2(sender) => sender.is_ready(),
         }
     }
 
     fn into_stream(self: Box<Self>) -> LocalBoxFuture<'static, Option<Stream>> {
-        let task = self.task;
         Box::pin(async {
-            let parts = task.await.ok()??;
-            let mut stream = parts.io.into_inner();
-            stream.put_back(&parts.read_buf);
+            let (read_ahead, Sender::Http1(_, responses)) = (self.task.await.ok()??, self.sender) else {
+                return None;
+            };
+            let mut stream = responses.take_stream();
+            stream.put_back(&read_ahead);
             Some(stream)
         })
     }

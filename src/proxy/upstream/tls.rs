@@ -20,6 +20,20 @@ use crate::proxy::net::stream::Stream;
 
 /// The name of ingress-nginx's one upstream, which is what nginx verifies unless told another.
 const UNNAMED: &str = "upstream_balancer";
+/// The signatures that OpenSSL takes and webpki does not.
+const UNCHECKED_SCHEMES: [SignatureScheme; 9] = [
+    SignatureScheme::ED448,
+    // Those of RSA-PSS keys.
+    SignatureScheme::Unknown(0x0809),
+    SignatureScheme::Unknown(0x080a),
+    SignatureScheme::Unknown(0x080b),
+    // Those of keys on brainpool curves.
+    SignatureScheme::Unknown(0x081a),
+    SignatureScheme::Unknown(0x081b),
+    SignatureScheme::Unknown(0x081c),
+    SignatureScheme::RSA_PKCS1_SHA1,
+    SignatureScheme::ECDSA_SHA1_Legacy,
+];
 
 /// A policy and a name. Two that are equal may share a connection, whichever routes they come from.
 #[derive(Clone)]
@@ -148,7 +162,8 @@ fn no_name() -> ServerName<'static> {
     ServerName::IpAddress(std::net::Ipv4Addr::UNSPECIFIED.into())
 }
 
-/// Without a trust store any certificate passes, as in nginx. The backend must still hold its key.
+/// Without a trust store any certificate passes, as in nginx. Anyone could then present a key of their own, so its
+/// signature proves nothing and is not checked. That lets in the keys that webpki cannot check.
 #[derive(Debug)]
 struct Verifier {
     trust: Option<Arc<TrustStore>>,
@@ -185,6 +200,9 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        if self.trust.is_none() {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
         verify_handshake_signature(message, leaf, signed, false)
     }
 
@@ -194,10 +212,17 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        if self.trust.is_none() {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
         verify_handshake_signature(message, leaf, signed, true)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        signature_schemes()
+        let mut schemes = signature_schemes();
+        if self.trust.is_none() {
+            schemes.extend(UNCHECKED_SCHEMES);
+        }
+        schemes
     }
 }

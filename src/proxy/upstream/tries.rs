@@ -14,7 +14,7 @@ use super::connection::{Connection, Parts, Peer};
 use super::dial::{self, Dial, Dialled};
 use super::dns::Order;
 use super::message::Outbound;
-pub use super::message::strip;
+
 use super::tls::TlsClient;
 use crate::base::headers::header_value;
 use crate::engine::exchange::{Exchange, Try};

@@ -24,6 +24,9 @@ const ALWAYS: fn(&str) -> bool = |value| !value.is_empty() && value != "[]";
 const OWN_PORTS: [u16; 4] = [80, 443, 8443, 10254];
 const HTTP_1_1: &str = "the requests that this makes use HTTP/1.1, where ingress-nginx used HTTP/1.0";
 
+const ONLY_AEAD: &str = "of these, only the AEAD suites with ECDHE are offered, and none with CBC or RSA key exchange";
+const ODD_NAMES: &str = "a header whose name has brackets, quotes or other separators is dropped even so";
+
 const RULES: &[Rule] = &[
     Rule {
         keys: &["canary"],
@@ -82,7 +85,22 @@ const RULES: &[Rule] = &[
     Rule {
         keys: &["ssl-ciphers", "proxy-ssl-ciphers"],
         applies: ALWAYS,
-        difference: "of these, only the AEAD suites with ECDHE are offered",
+        difference: ONLY_AEAD,
+    },
+    Rule {
+        keys: SNIPPETS,
+        applies: |value| value.contains("ssl_ciphers"),
+        difference: ONLY_AEAD,
+    },
+    Rule {
+        keys: SNIPPETS,
+        applies: |value| value.contains("ignore_invalid_headers"),
+        difference: ODD_NAMES,
+    },
+    Rule {
+        keys: &["ignore-invalid-headers"],
+        applies: |value| value == "false",
+        difference: ODD_NAMES,
     },
     Rule {
         keys: &["use-forwarded-headers"],

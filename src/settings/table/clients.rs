@@ -46,7 +46,7 @@ settings! {
     /// Passes HTTP/1 header names on in the letter case that they came in, for peers that wrongly depend on it.
     /// Otherwise each word is capitalised, which costs less CPU. It holds for new connections.
     PRESERVE_HEADER_CASE: Bool = Bool,
-        key("preserve-header-case").default("false").field("preserveHeaderCase").not_in_config_map();
+        key("preserve-header-case").default("false").nginx_default("true").field("preserveHeaderCase").not_in_config_map();
     /// Offers HTTP/2 to clients.
     USE_HTTP2: Bool = Bool, key("use-http2").default("true").field("useHTTP2");
     /// Streams that one HTTP/2 connection may have open.

@@ -46,6 +46,8 @@ settings! {
     SSL_PREFER_SERVER_CIPHERS: Bool = Bool, key("ssl-prefer-server-ciphers").default("true").annotation(Low, Ignore);
     /// The key exchange groups offered to clients.
     SSL_ECDH_CURVE: Text<Vec<&'static dyn SupportedKxGroup>> = CURVES, key("ssl-ecdh-curve").default("auto").field("sslECDHCurve");
+    /// The most bytes in one TLS record to a client, from 512 to 16k. Small devices need 4k or less, which costs more CPU.
+    SSL_BUFFER_SIZE: Size = Size, key("ssl-buffer-size").default("16k").nginx_default("4k").field("sslBufferSize");
     /// Refuses the handshake for a name that no Ingress has.
     SSL_REJECT_HANDSHAKE: Bool = Bool, key("ssl-reject-handshake").default("false").field("sslRejectHandshake").guard();
     /// Staples a response from the OCSP responder that a certificate names. tls.crt must hold the issuer too.

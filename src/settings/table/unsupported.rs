@@ -58,12 +58,18 @@ pub static KEYS: &[Declaration] = &[
     key("stream-snippet")
         .config_map()
         .unsupported("nginx stream directives are not run"),
-    key("Resolver").config_map().unsupported(TUNING),
-    key("debug-connections").config_map().unsupported(TUNING),
+    key("Resolver")
+        .config_map()
+        .unsupported("Names are looked up as the pod's resolv.conf says"),
+    key("debug-connections")
+        .config_map()
+        .unsupported("errorLogLevel holds for all clients alike"),
     key("enable-aio-write").config_map().unsupported(TUNING),
     key("enable-multi-accept").config_map().unsupported(TUNING),
     key("enable-serial-reloads").config_map().unsupported(TUNING),
-    key("global-external-auth").config_map().unsupported(TUNING),
+    key("global-external-auth")
+        .config_map()
+        .unsupported("ingress-nginx fills it from the global-auth keys, which work"),
     key("http2-max-field-size").config_map().unsupported(HEADERS),
     key("http2-max-header-size").config_map().unsupported(HEADERS),
     key("http2-max-requests")
@@ -78,13 +84,14 @@ pub static KEYS: &[Declaration] = &[
     key("max-worker-open-files").config_map().unsupported(TUNING),
     key("nginx-status-ipv4-whitelist").config_map().unsupported(STATUS),
     key("nginx-status-ipv6-whitelist").config_map().unsupported(STATUS),
-    key("opentelemetry-config").config_map().unsupported(TUNING),
+    key("opentelemetry-config")
+        .config_map()
+        .unsupported("No file is read; the fields for traces and the OTEL variables set the exporter"),
     key("proxy-headers-hash-bucket-size").config_map().unsupported(TUNING),
     key("proxy-headers-hash-max-size").config_map().unsupported(TUNING),
     key("reuse-port").config_map().unsupported(TUNING),
     key("server-name-hash-bucket-size").config_map().unsupported(TUNING),
     key("server-name-hash-max-size").config_map().unsupported(TUNING),
-    key("ssl-buffer-size").config_map().unsupported(TUNING),
     key("variables-hash-bucket-size").config_map().unsupported(TUNING),
     key("variables-hash-max-size").config_map().unsupported(TUNING),
     key("worker-cpu-affinity").config_map().unsupported(TUNING),

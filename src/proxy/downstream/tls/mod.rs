@@ -18,9 +18,14 @@ use crate::engine::connection::{ClientChain, Handshake};
 use crate::model::hosts::host::HostCertificate;
 use crate::model::listener::ListenerId;
 use crate::model::tls::TlsPolicy;
-use crate::pki::ciphers::{openssl_name, provider};
+use crate::pki::ciphers::{group_name, openssl_name, provider};
 use crate::proxy::Shared;
 use crate::proxy::net::stream::Stream;
+
+/// The protocols that are offered, best first.
+const PROTOCOLS: [&str; 3] = ["h2", "http/1.1", "http/1.0"];
+/// What rustls counts of a record besides its content.
+const RECORD_HEADER: usize = 5;
 
 /// The self-signed certificate that is served when there is no other.
 pub struct Fallback(Arc<CertifiedKey>);
@@ -88,10 +93,9 @@ fn server_config(
         listener,
         staple: policy.staple,
     }));
-    if policy.http2 {
-        config.alpn_protocols.push(b"h2".into());
-    }
-    config.alpn_protocols.extend([b"http/1.1".into(), b"http/1.0".into()]);
+    let offered = PROTOCOLS.into_iter().filter(|name| policy.http2 || *name != "h2");
+    config.alpn_protocols = offered.map(Vec::from).collect();
+    config.max_fragment_size = Some(policy.record_size.bytes() + RECORD_HEADER);
     config.ignore_client_order = policy.prefer_server_ciphers;
     let sessions = shared.sessions.under(policy);
     (config.session_storage, config.ticketer) = (sessions.clone(), sessions);
@@ -128,13 +132,21 @@ pub async fn accept(stream: Stream, listener: ListenerId, shared: &Arc<Shared>) 
         cipher: session
             .negotiated_cipher_suite()
             .map_or("", |suite| openssl_name(suite.suite())),
+        group: session
+            .negotiated_key_exchange_group()
+            .map_or("", |group| group_name(group.name())),
+        alpn: PROTOCOLS
+            .into_iter()
+            .find(|name| session.alpn_protocol() == Some(name.as_bytes()))
+            .unwrap_or_default(),
+        id: Default::default(),
         resumed: session.handshake_kind() == Some(HandshakeKind::Resumed),
         client: policy
             .client_auth
             .as_ref()
             .map(|_| ClientChain::new(session.peer_certificates().unwrap_or_default().to_vec())),
     };
-    let http2 = session.alpn_protocol() == Some(b"h2");
+    let http2 = handshake.alpn == "h2";
     Ok(Secured {
         stream: Stream::new(stream),
         handshake,

@@ -6,20 +6,15 @@ use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 use hyper::ext::ReasonPhrase;
 
 use crate::proxy::bodies::BoxError;
+use crate::proxy::upstream::http1::response::mending;
 use crate::proxy::upstream::http1::{MAX_HEAD_SIZE, MAX_HEADERS};
 
 /// Takes the header off the output, once all of it is there. Also returns the length that it announces.
 pub fn take(output: &mut BytesMut) -> Result<Option<(Parts, Option<u64>)>, BoxError> {
-    // nginx skips a status line, and does not take the status from it.
-    if output.starts_with(b"HTTP/") {
-        match output.iter().position(|byte| *byte == b'\n') {
-            Some(end) => output.advance(end + 1),
-            None if output.len() <= MAX_HEAD_SIZE => return Ok(None),
-            None => {}
-        }
-    }
+    // A status line is left out here, as nginx does not take the status from it.
+    let mended = mending::header(output)?;
     let mut lines = [httparse::EMPTY_HEADER; MAX_HEADERS];
-    let httparse::Status::Complete((size, lines)) = httparse::parse_headers(output, &mut lines)? else {
+    let httparse::Status::Complete((_, lines)) = httparse::parse_headers(&mended.text, &mut lines)? else {
         return if output.len() > MAX_HEAD_SIZE {
             Err("its header is too large".into())
         } else {
@@ -32,7 +27,7 @@ pub fn take(output: &mut BytesMut) -> Result<Option<(Parts, Option<u64>)>, BoxEr
             .headers
             .append(HeaderName::try_from(line.name)?, HeaderValue::from_bytes(line.value)?);
     }
-    output.advance(size);
+    output.advance(mended.original_length);
     if let Some(status) = parts.headers.remove("status") {
         let (code, reason) = status.as_bytes().split_at_checked(3).unwrap_or_default();
         parts.status = StatusCode::from_bytes(code)

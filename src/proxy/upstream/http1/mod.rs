@@ -1,5 +1,6 @@
 //! The HTTP/1 client. It has no task or channel of its own: whoever waits for the response drives the connection.
 
+pub mod for_hyper;
 mod request;
 pub mod response;
 

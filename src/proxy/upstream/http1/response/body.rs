@@ -4,6 +4,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{MAX_HEADERS, Malformed};
+use crate::base::header_lines::{self, is_blank};
 
 /// With its extensions, which nothing reads.
 const MAX_SIZE_LINE_LENGTH: usize = 4 << 10;
@@ -56,8 +57,8 @@ impl Framing {
                 }
                 Self::ChunkEnd => match &buffer[..] {
                     b"\r" => return Ok(Piece::NeedsMore),
-                    [b'\r', b'\n', ..] => {
-                        buffer.advance(2);
+                    [b'\r', b'\n', rest @ ..] | [b'\n', rest @ ..] => {
+                        buffer.advance(buffer.len() - rest.len());
                         *self = Self::ChunkSize;
                     }
                     _ => return Err(Malformed::Chunk),
@@ -97,44 +98,35 @@ fn take_size_line(buffer: &mut BytesMut) -> Result<Option<u64>, Malformed> {
             Err(Malformed::LongChunkLine)
         };
     };
-    // httparse would take a line without digits for the last chunk.
-    match httparse::parse_chunk_size(&window[..=end]) {
-        Ok(httparse::Status::Complete((length, size))) if window[0].is_ascii_hexdigit() => {
-            buffer.advance(length);
-            Ok(Some(size))
-        }
-        _ => Err(Malformed::Chunk),
-    }
+    let line = window[..end].strip_suffix(b"\r").unwrap_or(&window[..end]);
+    let (digits, rest) = line.split_at(line.iter().take_while(|byte| byte.is_ascii_hexdigit()).count());
+    let ends_well = matches!(rest.first(), None | Some(b';' | b' ' | b'\t')) && !rest.contains(&b'\r');
+    let size = str::from_utf8(digits)
+        .ok()
+        .and_then(|digits| i64::from_str_radix(digits, 16).ok());
+    let size = size.filter(|_| ends_well).ok_or(Malformed::Chunk)?;
+    buffer.advance(end + 1);
+    Ok(Some(size.unsigned_abs()))
 }
 
+/// nginx reads no trailer, so a line that is no header is left out.
 fn take_trailers(buffer: &mut BytesMut) -> Result<Option<HeaderMap>, Malformed> {
-    let mut trailers = HeaderMap::new();
-    if buffer.starts_with(b"\r\n") {
-        buffer.advance(2);
-        return Ok(Some(trailers));
-    }
     let window = &buffer[..buffer.len().min(MAX_TRAILERS_LENGTH)];
-    let mut lines = vec![httparse::EMPTY_HEADER; MAX_HEADERS];
-    let httparse::Status::Complete((length, lines)) = httparse::parse_headers(window, &mut lines)? else {
-        return if window.len() < MAX_TRAILERS_LENGTH {
-            Ok(None)
-        } else {
-            Err(Malformed::LongChunkLine)
-        };
+    let lines = || window.split_inclusive(|byte| *byte == b'\n');
+    let count = match lines().take(MAX_HEADERS + 1).position(is_blank) {
+        Some(count) => count,
+        None if window.len() < MAX_TRAILERS_LENGTH && lines().count() <= MAX_HEADERS + 1 => return Ok(None),
+        None => return Err(Malformed::LongChunkLine),
     };
-    if window[..length]
-        .split_inclusive(|byte| *byte == b'\n')
-        .any(|line| !line.ends_with(b"\r\n"))
-    {
-        return Err(Malformed::Chunk);
+    let mut trailers = HeaderMap::new();
+    for (name, value) in lines().take(count).map(header_lines::split) {
+        if let (Ok(name), Ok(value)) = (
+            HeaderName::from_bytes(name),
+            HeaderValue::from_bytes(value.trim_ascii()),
+        ) {
+            trailers.append(name, value);
+        }
     }
-    for httparse::Header { name, value } in lines {
-        let line = HeaderName::from_bytes(name.as_bytes())
-            .ok()
-            .zip(HeaderValue::from_bytes(value).ok());
-        let (name, value) = line.ok_or(Malformed::Chunk)?;
-        trailers.append(name, value);
-    }
-    buffer.advance(length);
+    buffer.advance(lines().take(count + 1).map(<[u8]>::len).sum());
     Ok(Some(trailers))
 }

@@ -3,13 +3,13 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use http::response::Parts;
 use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 use hyper::ext::ReasonPhrase;
 use smallvec::SmallVec;
 
-use super::{Framing, Malformed};
+use super::{Framing, Malformed, mending};
 use crate::base::headers::says_close;
 
 /// The largest head of a response, with the interim responses before it.
@@ -19,6 +19,8 @@ pub const MAX_HEADERS: usize = 256;
 
 pub struct Head {
     pub parts: Parts,
+    /// The head as it came, or as it was mended.
+    pub text: Bytes,
     pub framing: Framing,
     pub keeps_alive: bool,
 }
@@ -65,7 +67,7 @@ impl HeadReader {
             let searched = std::mem::take(&mut self.searched).saturating_sub(blank);
             let (before, is_worth_parsing) = (buffer.len(), searched == 0 || buffer[searched..].contains(&b'\n'));
             let head = if is_worth_parsing {
-                self.parse(buffer, hidden)?
+                self.parse_or_mend(buffer, hidden)?
             } else {
                 None
             };
@@ -86,6 +88,19 @@ impl HeadReader {
         }
     }
 
+    fn parse_or_mend(&self, buffer: &mut BytesMut, hidden: Option<&[HeaderName]>) -> Result<Option<Head>, Malformed> {
+        if let Ok(head) = self.parse(buffer, hidden) {
+            return Ok(head);
+        }
+        let mended = mending::response(buffer)?;
+        let head = self.parse(&mut BytesMut::from(&mended.text[..]), hidden)?;
+        if head.is_some() {
+            buffer.advance(mended.original_length);
+        }
+        Ok(head)
+    }
+
+    /// It takes nothing off the buffer unless it returns a head.
     fn parse(&self, buffer: &mut BytesMut, hidden: Option<&[HeaderName]>) -> Result<Option<Head>, Malformed> {
         let mut lines = [const { MaybeUninit::uninit() }; MAX_HEADERS];
         let mut parsed = httparse::Response::new(&mut []);
@@ -133,6 +148,7 @@ impl HeadReader {
         let keeps_alive = is_http11 && !hop.closes && framing != Framing::UntilClose && parts.status != 101;
         Ok(Some(Head {
             parts,
+            text,
             framing,
             keeps_alive,
         }))

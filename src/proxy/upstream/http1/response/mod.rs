@@ -1,8 +1,9 @@
-//! Reading an HTTP/1 response out of a buffer, with no I/O. It takes no response that hyper refuses, and also refuses
-//! the doubtful framing that nginx does.
+//! Reading an HTTP/1 response out of a buffer, with no I/O. It takes the sloppy responses that nginx takes, and refuses
+//! the doubtful framing that nginx refuses.
 
 mod body;
 mod head;
+pub mod mending;
 #[cfg(any(test, fuzzing))]
 pub mod oracle;
 #[cfg(test)]

@@ -1,16 +1,19 @@
-//! Holds this reader to hyper's, for the property test and the fuzz target.
+//! Holds this reader to hyper's, with and without mending in front of that, for the property test and the fuzz target.
 
 use std::io;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 
 use bytes::{Bytes, BytesMut};
-use http::{HeaderMap, Method, Request, StatusCode};
+use http::{HeaderMap, Method, Request, StatusCode, header};
 use http_body_util::{BodyExt, Empty};
 use hyper::ext::ReasonPhrase;
 use hyper::rt::{Read, ReadBufCursor, Write};
+use hyper_util::rt::TokioIo;
 
 use super::{Framing, HeadReader, MAX_HEADERS, Malformed, Piece};
+use crate::proxy::net::stream::Stream;
+use crate::proxy::upstream::http1::for_hyper::Responses;
 
 #[derive(Debug, PartialEq)]
 pub struct Whole {
@@ -86,12 +89,15 @@ impl Write for Backend {
     }
 }
 
-fn hypers(wire: &[u8], answers_head: bool) -> Option<Whole> {
+fn backend(wire: &[u8]) -> Backend {
+    Backend {
+        wire: Bytes::copy_from_slice(wire),
+        was_asked: false,
+    }
+}
+
+fn hypers(backend: impl Read + Write + Unpin, answers_head: bool) -> Option<Whole> {
     let exchange = async {
-        let backend = Backend {
-            wire: Bytes::copy_from_slice(wire),
-            was_asked: false,
-        };
         let mut builder = hyper::client::conn::http1::Builder::new();
         let (mut sender, connection) = builder.max_headers(MAX_HEADERS).handshake(backend).await.ok()?;
         let method = if answers_head { Method::HEAD } else { Method::GET };
@@ -122,19 +128,31 @@ fn hypers(wire: &[u8], answers_head: bool) -> Option<Whole> {
 /// Panics unless both read the same, however the bytes arrive. Returns whether the response was taken.
 pub fn compare(wire: &[u8], answers_head: bool, step: usize) -> bool {
     let text = wire.escape_ascii();
-    let (at_once, hypers) = (ours(wire, answers_head, wire.len().max(1)), hypers(wire, answers_head));
+    let at_once = ours(wire, answers_head, wire.len().max(1));
     let in_pieces = ours(wire, answers_head, step).ok().flatten();
     assert_eq!(
         at_once.as_ref().ok().and_then(Option::as_ref),
         in_pieces.as_ref(),
         "in pieces of {step}: {text}"
     );
-    // hyper takes any number of zeros before a chunk's size, and httparse 16 digits in all.
-    let has_long_size = || wire.windows(17).any(|digits| digits.iter().all(u8::is_ascii_hexdigit));
-    match at_once {
-        Err(Malformed::Framing | Malformed::LongChunkLine | Malformed::TooLarge) => {}
-        Err(Malformed::Chunk) if has_long_size() => {}
-        _ => assert_eq!(in_pieces, hypers, "{text}"),
+    let is_doubtful = matches!(
+        at_once,
+        Err(Malformed::Framing | Malformed::LongChunkLine | Malformed::TooLarge)
+    );
+    if let Some(unmended) = hypers(backend(wire), answers_head)
+        && !is_doubtful
+    {
+        assert_eq!(in_pieces, Some(unmended), "{text}");
+    }
+
+    let responses = Responses::new(Stream::new(TokioIo::new(backend(wire))));
+    responses.expect_head();
+    let mended = hypers(responses.for_hyper(), answers_head);
+    // hyper decodes chunks more strictly, and allows longer lines among them.
+    let is_chunked = |whole: &Whole| whole.headers.contains_key(header::TRANSFER_ENCODING);
+    let has_sloppy_chunks = mended.is_none() && in_pieces.as_ref().is_some_and(is_chunked);
+    if !has_sloppy_chunks && at_once != Err(Malformed::LongChunkLine) {
+        assert_eq!(in_pieces, mended, "{text}");
     }
     in_pieces.is_some()
 }

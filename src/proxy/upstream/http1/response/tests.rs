@@ -65,7 +65,6 @@ fn doubtful_framing_is_refused_as_by_nginx() {
         "1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked",
         "1.1 200 OK\r\nTransfer-Encoding: chunked\r\nTransfer-Encoding: chunked",
         "1.1 200 OK\r\nTransfer-Encoding: gzip, chunked",
-        "1.0 200 OK\r\nTransfer-Encoding: chunked",
     ] {
         assert_eq!(
             ours(format!("HTTP/{lines}\r\n\r\n0\r\n\r\n").as_bytes(), false, 7),
@@ -98,6 +97,7 @@ fn only_a_framed_http11_response_keeps_its_connection() {
             false,
         ),
         ("1.0 200 OK\r\nContent-Length: 0\r\nConnection: keep-alive", false),
+        ("1.0 200 OK\r\nTransfer-Encoding: chunked", false),
         ("1.1 101 Switching Protocols", false),
     ] {
         let mut buffer = BytesMut::from(format!("HTTP/{lines}\r\n\r\n").as_str());

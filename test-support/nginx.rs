@@ -1,4 +1,4 @@
-//! A real nginx, with the `http` block of ingress-nginx's template.
+//! A real nginx to compare with, whose `http` block starts as that of ingress-nginx's template.
 
 use std::fs;
 use std::net::{SocketAddr, TcpStream};
@@ -7,8 +7,7 @@ use std::path::Path;
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
-use super::host::Host;
-use crate::support::{Process, tool};
+use super::{Process, tool};
 
 const HEADERS_MORE: &str = "ngx_http_headers_more_filter_module.so";
 
@@ -19,7 +18,8 @@ pub struct Nginx {
 }
 
 impl Nginx {
-    pub fn start(http_snippet: &str, services: &[(&str, SocketAddr)], hosts: &[Host]) -> Self {
+    /// `rest` makes the rest of the `http` block, for the address to listen on.
+    pub fn start(rest: impl FnOnce(SocketAddr) -> String) -> Self {
         // A socket that is bound but not listening keeps the port from others, and lets nginx bind it too.
         let reservation = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
         reservation.set_reuse_address(true).unwrap();
@@ -33,9 +33,7 @@ impl Nginx {
             "{} is missing: run scripts/fetch-tools, or `make test`",
             module.display()
         );
-        let upstream = |(name, pod): &(&str, SocketAddr)| format!("upstream {name} {{ server {pod}; keepalive 8; }}\n");
-        let upstreams: String = services.iter().map(upstream).collect();
-        let servers: String = hosts.iter().map(|host| host.server_block(address)).collect();
+        let rest = rest(address);
         let config = format!(
             "load_module {module:?}; daemon off; master_process off; pid pid; error_log stderr crit; events {{}}
             http {{
@@ -45,8 +43,7 @@ impl Nginx {
                 types {{ text/css css; application/javascript js; text/plain txt; }}
                 default_type text/html;
                 access_log off; server_tokens off; more_clear_headers Server; port_in_redirect off;
-                {http_snippet}
-                {upstreams}{servers}
+                {rest}
             }}"
         );
         let folder = TempDir::new().unwrap();

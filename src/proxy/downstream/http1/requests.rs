@@ -1,0 +1,125 @@
+//! What hyper reads of an HTTP/1 connection: one request at a time, with its head mended.
+
+use std::cell::RefCell;
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use http::Request;
+use http_body::Body;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, Join, ReadBuf};
+
+use super::mender::Mender;
+use crate::proxy::net::shared::SharedStream;
+use crate::proxy::net::stream::Stream;
+use crate::proxy::upstream::MAX_HEADERS;
+
+/// A handle to the client's side of a connection.
+#[derive(Clone)]
+pub struct Requests(Rc<RefCell<State>>);
+
+struct State {
+    stream: SharedStream,
+    mender: Mender,
+    /// Mended lines that hyper has yet to read.
+    mended: Vec<u8>,
+}
+
+/// A server with the options that [`Requests`] relies on.
+pub fn server(head_limit: usize) -> http1::Builder {
+    let mut builder = http1::Builder::new();
+    builder
+        .header_read_timeout(None)
+        // hyper then reads only when it wants a head or a body. `poll_departure` notices a client that leaves.
+        .half_close(true)
+        .allow_multiple_spaces_in_request_line_delimiters(true)
+        .max_headers(MAX_HEADERS)
+        .max_header_size(head_limit)
+        .max_buf_size(head_limit);
+    builder
+}
+
+impl Requests {
+    pub fn new(stream: Stream, head_limit: usize) -> Self {
+        let (stream, mender) = (SharedStream::new(stream), Mender::new(head_limit));
+        Self(Rc::new(RefCell::new(State {
+            stream,
+            mender,
+            mended: Vec::new(),
+        })))
+    }
+
+    pub fn for_hyper(&self) -> TokioIo<Join<Self, SharedStream>> {
+        TokioIo::new(tokio::io::join(self.clone(), self.0.borrow().stream.clone()))
+    }
+
+    /// Must be called with each request as hyper gives it. Returns by how many bytes escaping has lengthened its target.
+    pub fn note(&self, request: &Request<Incoming>) -> usize {
+        self.0
+            .borrow_mut()
+            .mender
+            .expect_body(request.body().size_hint().exact())
+    }
+
+    /// Ready once the client has stopped sending, after a whole request and before another.
+    pub fn poll_departure(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let state = self.0.borrow();
+        let mut stream = state.stream.borrow_mut();
+        if state.mender.is_between_requests()
+            && stream.peeked().is_empty()
+            && ready!(stream.poll_peek_more(cx)).is_err()
+        {
+            return Poll::Ready(());
+        }
+        Poll::Pending
+    }
+
+    /// Takes the stream back, with all that hyper has not read.
+    pub fn take_stream(&self) -> Stream {
+        let state = self.0.borrow();
+        let mut stream = state.stream.take();
+        stream.put_back(state.mender.held_back());
+        stream.put_back(&state.mended);
+        stream
+    }
+}
+
+impl AsyncRead for Requests {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let State { stream, mender, mended } = &mut *self.0.borrow_mut();
+        let stream = &mut *stream.borrow_mut();
+        while mended.is_empty() {
+            if stream.peeked().is_empty() {
+                // Most bytes need no change, so they are read straight into hyper's buffer.
+                let before = buffer.filled().len();
+                ready!(Pin::new(&mut *stream).poll_read(cx, buffer))?;
+                let read = &buffer.filled()[before..];
+                let (passed, has_ended) = (mender.pass(read), read.is_empty());
+                stream.put_back(&read[passed..]);
+                buffer.set_filled(before + passed);
+                if passed > 0 || has_ended {
+                    return Poll::Ready(Ok(()));
+                }
+            } else {
+                let peeked = &stream.peeked()[..stream.peeked().len().min(buffer.remaining())];
+                let passed = mender.pass(peeked);
+                if passed > 0 {
+                    buffer.put_slice(&peeked[..passed]);
+                    stream.skip(passed);
+                    return Poll::Ready(Ok(()));
+                }
+            }
+            match mender.mend(stream.peeked(), mended) {
+                0 => return Poll::Ready(Err(io::Error::other("hyper read past the end of a head"))),
+                taken => stream.skip(taken),
+            }
+        }
+        let rest = mended.split_off(mended.len().min(buffer.remaining()));
+        buffer.put_slice(&std::mem::replace(mended, rest));
+        Poll::Ready(Ok(()))
+    }
+}
