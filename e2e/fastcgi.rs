@@ -119,6 +119,11 @@ fn php_gets_the_parameters_that_nginx_sends() {
         site.annotate(&[FCGI, PARAMS, ("configuration-snippet", snippet)]);
         let server = seen(site.request(&format!("{APP}index.php/a/b")));
         assert_eq!([&server["SCRIPT_NAME"], &server["PATH_INFO"]], ["/index.php", "/a/b"]);
+
+        let snippet = "fastcgi_pass_request_headers off; fastcgi_param HTTP_X_SET 1;";
+        site.annotate(&[FCGI, PARAMS, ("configuration-snippet", snippet)]);
+        let server = seen(site.request(&format!("{APP}index.php")).header("X-Secret", 1));
+        assert!(server.get("HTTP_X_SECRET").is_none() && server["HTTP_X_SET"] == "1");
     });
 }
 

@@ -95,6 +95,13 @@ pub fn features(stage: &Stage, rounds: usize) -> Table {
             ("A rewrite, CORS and an allow list", Some(20.0)),
             serving(vec![annotated]),
         ),
+        (
+            ("preserveHeaderCase", None),
+            Setup {
+                preserve_header_case: true,
+                ..serving(vec![app()])
+            },
+        ),
         (("10,000 hosts", Some(10.0)), serving(hosts)),
         (
             ("1,000 prefixes on one host", Some(10.0)),

@@ -88,6 +88,7 @@ impl Stage {
     pub fn tidegate(&self, setup: Setup) -> Contender {
         let spec = json!({
             "disableAccessLog": !setup.access_log, "proxyBufferSize": "64k",
+            "preserveHeaderCase": setup.preserve_header_case,
             "keepAliveRequests": 1_000_000, "upstreamKeepaliveRequests": 1_000_000,
         });
         let shared = [
@@ -124,6 +125,7 @@ pub struct Setup {
     pub ingresses: Vec<Ingress>,
     pub folder: &'static str,
     pub access_log: bool,
+    pub preserve_header_case: bool,
     pub workers: usize,
 }
 
@@ -133,6 +135,7 @@ impl Default for Setup {
             ingresses: vec![app()],
             folder: "",
             access_log: false,
+            preserve_header_case: false,
             workers: 1,
         }
     }

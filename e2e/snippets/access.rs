@@ -189,3 +189,50 @@ fn a_limit_that_is_a_dry_run_only_logs() {
     assert_eq!([(); 4].map(|()| site.status(APP)), [200; 4]);
     site.wait_for_log(&["dry run", "127.0.0.1"]);
 }
+
+#[test]
+fn the_auth_cache_follows_an_auth_snippet_or_is_off() {
+    let (pod, auth) = (
+        echoing(),
+        Backend::always(Reply::ok("").header("Cache-Control", "no-cache")),
+    );
+    let (mut site, url) = (site_with(&pod, &[]), format!("http://{}/", auth.address));
+    for (index, (snippet, asked)) in [
+        ("set $a b;", 2),
+        ("proxy_ignore_headers Cache-Control;", 1),
+        (
+            "proxy_ignore_headers Cache-Control; proxy_cache_bypass $http_x_fresh;",
+            2,
+        ),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        site.annotate(&[
+            ("auth-url", &url),
+            ("auth-cache-key", &index.to_string()),
+            ("auth-snippet", snippet),
+        ]);
+        let before = auth.requests();
+        assert_eq!([(); 2].map(|()| site.status(APP)), [200; 2]);
+        assert_eq!(auth.requests() - before, asked, "{snippet}");
+    }
+}
+
+#[test]
+fn a_location_with_mirror_off_is_not_mirrored() {
+    let (pod, mirror) = (echoing(), echoing());
+    let private = format!(
+        "location /private {{ mirror off; modsecurity off; proxy_pass http://{}; }}",
+        pod.address
+    );
+    let target = format!("http://{}$request_uri", mirror.address);
+    let mut site = site_with(&pod, &[("mirror-target", &target), (LOCATION, &private)]);
+    assert_answers(&site, &[("/private", "200 /private"), ("/public", "200 /public")]);
+    wait_until("the mirror has a copy", || mirror.requests() > 0);
+    site.stop();
+    assert_eq!(
+        Vec::from_iter(mirror.received().iter().map(|got| got.target().to_owned())),
+        ["/public"]
+    );
+}

@@ -26,6 +26,7 @@ fn referers_are_judged_as_in_nginx() {
     for list in [
         "none blocked server_names",
         "none gallery.test",
+        "server_names *.example.com/w/",
         "*.partner.test gallery.test/pictures/",
         ".partner.test; valid_referers gallery.* none",
         r"~\.SEARCH\.",

@@ -49,6 +49,7 @@ fn only_the_block_that_passes_on_parts_of_a_cookie_is_recognised() {
         (format!("-- The parts:\n{PART};\n{second} -- no more\n"), 200),
         (PART.replace('"', "'").replace(" .. ", "..").replace(" ~= ", "~="), 200),
         (PART.replace("s_1", "name_1"), 200),
+        (PART.replace("; .*", "; Path=.*"), 200),
         (format!("{PART} ngx.exit(403)"), 503),
         (format!("--[[ no more ]] ngx.exit(403)\n{PART}"), 503),
         (PART.replace("Set-Cookie", "X-Token"), 503),

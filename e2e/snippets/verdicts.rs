@@ -109,6 +109,8 @@ fn a_snippet_that_nginx_would_reject_is_never_served() {
         ("map $uri $a { default 1; }", "httpSnippet"),
         ("limit_req zone=absent;", "absent"),
         ("location ~ a { proxy_pass http://127.0.0.1:1/path; }", "proxy_pass"),
+        ("sendfile on\ndeny all;", "sendfile"),
+        ("sendfile on { deny all; }", "sendfile"),
         ("deny all { }", "deny"),
         ("if ($uri);", "if"),
         (&deep, "16"),

@@ -37,6 +37,8 @@ fn a_proxied_request_ends_with_its_client() {
     for request in [site.request(APP), site.request(SECURE_APP).post("a").chunked()] {
         let mut wire = request.begin();
         wait_until("the pod has the request", || pod.open_connections() == 1);
+        // Some clients end a request with one more line break.
+        wire.send("\r\n").unwrap();
         wire.socket.shutdown(Shutdown::Write).unwrap();
         assert_eq!(rest_of(&mut wire), b"");
         assert!(site.next_stdout_line().contains(" 499 "));
@@ -72,4 +74,20 @@ fn with_proxy_ignore_client_abort_a_request_outlives_its_client_and_holds_up_a_d
     let log = site.wait_for_exit().stdout;
     assert_eq!(log.lines().filter(|line| line.contains("\" 200 ")).count(), 3, "{log}");
     assert!(pod.received().iter().all(|request| request.text() == "hook"));
+}
+
+#[test]
+fn resets_leave_no_more_requests_running_than_a_connection_may_have_streams() {
+    let pod = Backend::scripted(|wire| wire.read_request().and_then(|_| wire.read_head()).map(drop));
+    let mut site = site_with(&pod, "proxy_ignore_client_abort on;");
+    site.configure(json!({"allowSnippetAnnotations": true, "http2MaxConcurrentStreams": 3}));
+    let request = site.request(SECURE_APP);
+    let mut http2 = Frames::connect(&request);
+    for count in 1..=8 {
+        let stream = 2 * count - 1;
+        http2.send([Frame::request(stream, &request)]).unwrap();
+        wait_until("the pod has the request", || pod.connections() == count as usize);
+        http2.send([Frame::cancel(stream)]).unwrap();
+    }
+    wait_until("three are left", || pod.open_connections() == 3);
 }

@@ -19,7 +19,8 @@ fn a_key_is_read_whatever_its_label_says() {
         "ANY PRIVATE KEY",
     ] {
         let mut identity = pki::issue(label, &["app.example.com"]);
-        identity.key = identity.key.replace("PRIVATE KEY", label);
+        let key = identity.key.replace("PRIVATE KEY", label);
+        identity.key = format!("# -----BEGIN PRIVATE KEY----- was here\n{key}-----BEGIN CERTIFICATE-----\n...\n");
         site.apply(objects::tls_secret("own", &identity));
         assert_eq!(site.get(SECURE_APP).certificate(), Some(label));
     }

@@ -100,6 +100,14 @@ impl FastCgi {
             }
             parameters.push((parameter.name.clone(), value));
         }
+        if exchange
+            .route
+            .proxying
+            .as_ref()
+            .is_some_and(|proxying| proxying.headers.without_clients)
+        {
+            return parameters;
+        }
         for header in exchange.headers.keys().filter(|name| is_passed_on(name)) {
             let name = format!("HTTP_{}", header.as_str().to_ascii_uppercase().replace('-', "_"));
             if !listed().any(|each| each.name.eq_ignore_ascii_case(&name)) {

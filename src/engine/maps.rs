@@ -12,7 +12,7 @@ use crate::model::route::proxying::Proxying;
 use crate::model::route::request_headers::RequestHeaders;
 use crate::script::map::{Map, Table};
 use crate::script::template::{Part, Template};
-use crate::script::variable::Variable;
+use crate::script::variable::{Builtin, Variable};
 
 /// What looking a value up costs, beside its length.
 const STEPS_OF_A_LOOKUP: usize = 200;
@@ -105,12 +105,14 @@ impl Exchange {
         }
     }
 
-    /// nginx keeps a map's first value, so that a rewrite of its source does not change it.
+    /// nginx keeps the first value of a map and of `$invalid_referer`, so that neither a rewrite nor a location changes it.
     pub(super) fn settle_maps<'a>(&mut self, variables: impl IntoIterator<Item = &'a Variable>) {
         for variable in variables {
-            if let Variable::Custom(name) = variable
-                && self.snapshot.global.maps.get(name).is_some_and(|map| !map.is_volatile)
-            {
+            let is_kept = match variable {
+                Variable::Custom(name) => self.snapshot.global.maps.get(name).is_some_and(|map| !map.is_volatile),
+                other => *other == Variable::Builtin(Builtin::InvalidReferer),
+            };
+            if is_kept {
                 self.assign(variable, self.value(variable).into_owned());
             }
         }

@@ -34,12 +34,12 @@ impl Exchange {
             .split(|byte| matches!(byte, b'/' | b':'))
             .next()
             .unwrap_or_default();
+        if valid.server_names && self.is_name_of_host(&host.to_ascii_lowercase())? {
+            return Ok(true);
+        }
         if let Some(start) = find_by_text(&valid.hosts, true, host) {
             let path = &rest[rest.iter().take_while(|byte| **byte != b'/').count()..];
             return Ok(path.starts_with(start.as_bytes()));
-        }
-        if valid.server_names && self.is_name_of_host(&host.to_ascii_lowercase())? {
-            return Ok(true);
         }
         for pattern in &valid.patterns {
             if pattern.is_match(rest, &self.match_budget)? {

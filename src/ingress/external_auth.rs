@@ -69,7 +69,7 @@ static GLOBAL: SettingSource = SettingSource {
 pub struct AuthSettings {
     /// The route of the request to the auth server.
     pub request: Route,
-    cache: Option<AuthCache>,
+    pub cache: Option<AuthCache>,
     response_headers: Vec<HeaderName>,
     always_set_cookie: bool,
     sign_in: Option<Route>,

@@ -65,6 +65,9 @@ pub fn read(rules: &Rules, reader: &mut Reader<'_>, custom_backend: Option<Backe
     let auth = external_auth::read(reader, &common.script).map(|mut auth| {
         auth.request.script.extend_from_slice(snippets.auth.script());
         snippets.auth.apply(&mut auth.request, &Group::IN_TEMPLATE);
+        if snippets.auth.tunes_cache {
+            auth.cache = None;
+        }
         Box::new(auth)
     });
     let mut parts = Parts {

@@ -1,8 +1,9 @@
 //! A certificate chain with its key, and the names that it is good for.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use regex::bytes::Regex;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
@@ -53,10 +54,10 @@ impl Certificate {
 
 /// Reads the first private key in PEM text. Its content tells its format, as in OpenSSL, since labels are often wrong.
 pub fn read_key(pem: &[u8]) -> Option<PrivateKeyDer<'static>> {
-    let blocks = pem::parse_many(pem).ok()?;
-    blocks
-        .into_iter()
-        .find_map(|block| block.into_contents().try_into().ok())
+    static LABEL: LazyLock<Result<Regex, regex::Error>> =
+        LazyLock::new(|| Regex::new("(-----(?:BEGIN|END) )[A-Z0-9 ]+ (PRIVATE KEY-----)"));
+    let relabelled = LABEL.as_ref().ok()?.replace_all(pem, b"$1$2");
+    PrivateKeyDer::pem_slice_iter(&relabelled).find_map(|key| key.ok()?.secret_der().to_vec().try_into().ok())
 }
 
 /// Reads the certificates in PEM text. It fails unless there is at least one.

@@ -56,6 +56,16 @@ pub const MISSING: &[Missing] = &[
         "the feature that sets it is never on",
     ),
     empty("nginx_version otel_ctx", "it describes nginx's insides"),
+    empty(
+        "opentelemetry_context_*",
+        "only traceparent is kept of a trace's context",
+    ),
+    unusable(
+        "auth_keepalive_share_vars auth_path auth_response_headers block_ref block_ua cache_key forwarded_for_proxy_protocol \
+         proxy_protocol_addr_trusted target tmp_cache_key",
+        "it is a scratch variable of ingress-nginx's template",
+        "set a variable of your own to the value",
+    ),
     unusable(
         "ancient_browser modern_browser msie",
         "browsers are not classified",
@@ -98,9 +108,4 @@ pub fn find(name: &str) -> Option<&'static Missing> {
     MISSING
         .iter()
         .find(|missing| missing.names.split_whitespace().any(covers))
-}
-
-/// Whether a variable may be used, and is always empty.
-pub fn is_empty(name: &str) -> bool {
-    find(name).is_some_and(|missing| missing.alternative.is_none())
 }

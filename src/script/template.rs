@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::missing::{self, Missing};
+use super::missing;
 use super::variable::{Builtin, Variable};
 
 /// A sequence of literal text and variables, which `engine` renders for each request.
@@ -69,13 +69,9 @@ impl Template {
 
 /// The error message for a variable that is neither built in nor declared.
 pub fn unknown_variable(name: &str) -> String {
-    if let Some(Missing {
-        cause,
-        alternative: Some(alternative),
-        ..
-    }) = missing::find(name)
-    {
-        return format!("${name} is not available, since {cause}; {alternative}");
+    if let Some(missing) = missing::find(name) {
+        let advice = missing.alternative.unwrap_or(missing::DO_WITHOUT);
+        return format!("${name} is not available, since {}; {advice}", missing.cause);
     }
     let hint = if name.starts_with("geoip2_") {
         ", unless useGeoIP2 is set and its database is in --maxmind-edition-ids"
@@ -92,11 +88,11 @@ pub struct Declared(Arc<BTreeSet<String>>);
 impl Declared {
     /// Parses text that may name these variables and the built-in ones.
     pub fn template(&self, text: &str) -> Result<Template, String> {
-        Template::parse_with(text, &|name| self.has(name) || missing::is_empty(name))
+        Template::parse_with(text, &|name| self.has(name))
     }
 
+    /// Those that ingress-nginx's template sets for `auth-response-headers`, from `$authHeader0` on, always count.
     pub fn has(&self, name: &str) -> bool {
-        // ingress-nginx's template sets one of these for each of `auth-response-headers`.
         self.0.contains(name)
             || name
                 .strip_prefix("authheader")

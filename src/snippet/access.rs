@@ -32,18 +32,28 @@ pub(super) const ROWS: &[Row] = &[
         }
     }),
     row("limit_except", LOCATION, 1..=MANY, limit_except).with_block(),
-    row(
-        "auth_basic",
-        LEVELS_AND_EXCEPT,
-        1..=1,
-        |compiler, directive| match directive.args[0].as_str() {
-            "off" => compiler.edit(Group::Password, |route| route.access.password = None),
-            _ => Err(Problem::Unavailable(
-                "only auth_basic off is possible".into(),
-                "use the auth-type and auth-secret annotations".into(),
-            )),
-        },
-    ),
+    row("auth_basic", LEVELS_AND_EXCEPT, 1..=1, |compiler, directive| {
+        only_off(directive, "use the auth-type and auth-secret annotations")?;
+        compiler.edit(Group::Password, |route| route.access.password = None)
+    }),
+    row("auth_digest", LEVELS_AND_EXCEPT, 1..=1, |compiler, directive| {
+        only_off(directive, "use the annotations auth-type: digest and auth-secret")?;
+        compiler.edit(Group::Templated, |route| {
+            drop(route.access.password.take_if(|password| password.digest))
+        })
+    }),
+    row("mirror", LEVELS, 1..=1, |compiler, directive| {
+        only_off(directive, "use the mirror-target annotation")?;
+        compiler.edit(Group::Templated, |route| route.mirrors.clear())
+    }),
+    row("modsecurity", LEVELS, 1..=1, |compiler, directive| {
+        let fix = "use the enable-modsecurity annotation";
+        only_off(directive, fix)?;
+        if compiler.place != Place::Location {
+            return compiler.note("modsecurity off has an effect only in a location".into(), fix);
+        }
+        compiler.edit(Group::Value, |route| route.firewall = None)
+    }),
     row("auth_request", LEVELS, 1..=1, |compiler, directive| {
         let path = Some(directive.args[0].clone()).filter(|path| path != "off");
         let auth = path.map(|path| {
@@ -104,12 +114,12 @@ pub(super) const ROWS: &[Row] = &[
     }),
     row("valid_referers", BLOCKS, 1..=MANY, valid_referers),
     row("limit_rate", LEVELS_AND_IF, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, parse_size(&directive.args[0])?, |route, rate| {
+        compiler.set(Group::Value, fixed_size(directive)?, |route, rate| {
             route.filters.rate = rate
         })
     }),
     row("limit_rate_after", LEVELS_AND_IF, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, parse_size(&directive.args[0])?, |route, free| {
+        compiler.set(Group::Value, fixed_size(directive)?, |route, free| {
             route.filters.rate_after = free
         })
     }),
@@ -142,6 +152,26 @@ pub(super) const ROWS: &[Row] = &[
         })
     }),
 ];
+
+/// For a directive that a snippet can only turn off. `fix` says how to turn it on.
+fn only_off(directive: &Directive, fix: &str) -> Outcome {
+    if directive.args[0] == "off" {
+        return Ok(());
+    }
+    Err(Problem::Unavailable(
+        "a snippet can only turn it off".into(),
+        fix.into(),
+    ))
+}
+
+/// Parses the size of `limit_rate` or `limit_rate_after`, for which nginx also takes a variable.
+fn fixed_size(directive: &Directive) -> Result<u64, Problem> {
+    if directive.args[0].contains('$') {
+        let fix = "give a fixed size, and vary the rate with set $limit_rate";
+        return Err(Problem::Unavailable("it takes no variable".into(), fix.into()));
+    }
+    Ok(parse_size(&directive.args[0])?)
+}
 
 fn address_rule(compiler: &mut Compiler<'_>, directive: &Directive, rule: fn(Ranges) -> AddressRule) -> Outcome {
     let ranges = match directive.args[0].as_str() {

@@ -98,6 +98,8 @@ pub struct Block {
     /// The literal of `set $proxy_upstream_name`.
     pub(super) upstream_name: Option<String>,
     pub(super) internal: bool,
+    /// Whether it has a directive for a cache. None is carried out, so an auth cache must not go on without it.
+    pub tunes_cache: bool,
     /// The methods that `limit_except` lists, and its block, which is for all other methods.
     pub(super) except: Option<(Vec<Method>, Box<Block>)>,
     pub(super) locations: Vec<LocationBlock>,

@@ -225,14 +225,20 @@ impl Compiler<'_> {
     fn absent(&mut self, directive: &Directive) -> Outcome {
         let name = &directive.name;
         if let Some(unavailable) = Absent::find(UNAVAILABLE, name) {
-            if !unavailable.is_met(directive) {
+            if !unavailable.asks_for_nothing(directive) {
                 return Err(Problem::Unavailable(unavailable.cause.into(), unavailable.fix.into()));
             }
             return self.check_listed(directive);
         }
         let ignored = Absent::find(IGNORED, name).ok_or_else(|| directives::unknown(name))?;
         self.check_listed(directive)?;
-        if ignored.is_met(directive) {
+        // Its arguments are not read, so a guard could hide among them.
+        let swallowed = directive.args.iter().skip(1).any(|arg| directives::find(arg).is_some());
+        if swallowed || directive.block.is_some() != (name == "types") {
+            return Err("it is malformed, or lacks its \";\"".to_owned().into());
+        }
+        self.block.tunes_cache |= name.starts_with("proxy_cache") || name == "proxy_no_cache";
+        if ignored.asks_for_nothing(directive) {
             return Ok(());
         }
         self.note(format!("{name} has no effect: {}", ignored.cause), ignored.fix)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::block::{Group, LocationBlock};
 use super::compiler::{Compiler, EnclosingLocation, Outcome, Place, Problem, number, switch};
-use super::directives::{BLOCKS, LEVELS, LEVELS_AND_IF, LOCATION, MANY, Row, SCRIPTS, row};
+use super::directives::{BLOCKS, Contexts, LEVELS, LEVELS_AND_IF, LOCATION, MANY, Row, SCRIPTS, row};
 use super::syntax::Directive;
 use crate::base::pattern::Pattern;
 use crate::model::hosts::router::Matcher;
@@ -54,14 +54,19 @@ pub(super) const ROWS: &[Row] = &[
             route.replies.port_in_redirects = on
         })
     }),
-    row("rewrite_log", LEVELS_AND_IF, 1..=1, |compiler, directive| {
-        compiler.set(Group::Value, switch(directive)?, |route, on| {
-            route.observation.log_rewrites = on
-        })
-    }),
+    row(
+        "rewrite_log",
+        Contexts(LEVELS.0 | SCRIPTS.0),
+        1..=1,
+        |compiler, directive| {
+            compiler.set(Group::Value, switch(directive)?, |route, on| {
+                route.observation.log_rewrites = on
+            })
+        },
+    ),
     row(
         "access_log",
-        LEVELS_AND_IF,
+        Contexts(LEVELS_AND_IF.0 | Place::LimitExcept as u8),
         1..=MANY,
         |compiler, directive| match directive.args[0].as_str() {
             "off" => compiler.edit(Group::Value, |route| route.observation.without_access_log()),

@@ -98,7 +98,7 @@ pub(super) struct Absent {
     /// Their names, with spaces between.
     pub names: &'static str,
     /// The arguments with which such a directive asks for what tidegate does anyway.
-    pub met: &'static [&'static str],
+    pub harmless: &'static [&'static str],
     pub cause: &'static str,
     pub fix: &'static str,
 }
@@ -106,15 +106,15 @@ pub(super) struct Absent {
 pub(super) const fn absent(names: &'static str, cause: &'static str, fix: &'static str) -> Absent {
     Absent {
         names,
-        met: &[],
+        harmless: &[],
         cause,
         fix,
     }
 }
 
 impl Absent {
-    pub const fn unless(self, met: &'static [&'static str]) -> Self {
-        Self { met, ..self }
+    pub const fn unless_with(self, harmless: &'static [&'static str]) -> Self {
+        Self { harmless, ..self }
     }
 
     pub fn find(table: &'static [Self], name: &str) -> Option<&'static Self> {
@@ -123,8 +123,9 @@ impl Absent {
             .find(|each| each.names.split_whitespace().any(|listed| listed == name))
     }
 
-    pub fn is_met(&self, directive: &Directive) -> bool {
-        matches!(&directive.args[..], [only] if self.met.iter().any(|word| word.eq_ignore_ascii_case(only)))
+    pub fn asks_for_nothing(&self, directive: &Directive) -> bool {
+        let args = directive.args.join(" ");
+        self.harmless.iter().any(|each| each.eq_ignore_ascii_case(&args))
     }
 }
 

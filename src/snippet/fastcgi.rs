@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use super::block::Group;
-use super::compiler::{Compiler, Outcome};
-use super::directives::{LEVELS, LOCATION, Row, row};
+use super::compiler::{Compiler, Outcome, Place};
+use super::directives::{LEVELS, Row, row};
 use super::syntax::Directive;
 use crate::base::pattern::Pattern;
 use crate::model::route::fastcgi::{FastCgi, Parameter};
 use crate::model::route::proxying::{Protocol, Proxying};
 
 pub(super) const ROWS: &[Row] = &[
-    row("fastcgi_param", LOCATION, 2..=3, |compiler, Directive { args, .. }| {
+    row("fastcgi_param", LEVELS, 2..=3, |compiler, Directive { args, .. }| {
         if args.get(2).is_some_and(|flag| flag != "if_not_empty") {
             return Err("only if_not_empty may follow the value".to_owned().into());
+        }
+        if compiler.place != Place::Location {
+            let cause = "fastcgi_param has no effect here, as in ingress-nginx, whose locations have their own";
+            return compiler.note(cause.into(), "move it to a configuration-snippet");
         }
         let parameter = Parameter {
             name: args[0].clone(),
@@ -29,7 +33,7 @@ pub(super) const ROWS: &[Row] = &[
             fastcgi_mut(proxying).index = index
         })
     }),
-    row("fastcgi_split_path_info", LOCATION, 1..=1, |compiler, directive| {
+    row("fastcgi_split_path_info", LEVELS, 1..=1, |compiler, directive| {
         set(compiler, Pattern::new(&directive.args[0], false)?, |proxying, it| {
             fastcgi_mut(proxying).split_path = Some(it)
         })

@@ -27,7 +27,7 @@ const CHARSET_TYPES: [&str; 5] = [
     "application/rss+xml",
 ];
 
-/// What `proxy_ignore_headers` may name. All but the first three bear only on a cache or on recoding, and neither is done.
+/// What `proxy_ignore_headers` may name. The last five bear only on the cache of auth responses.
 const IGNORABLE: [&str; 9] = [
     "x-accel-redirect",
     "x-accel-limit-rate",

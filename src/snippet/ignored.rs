@@ -8,7 +8,7 @@ const FOR_ALL_HOSTS: &str = "it holds for whole connections here, so a field set
 pub(super) static IGNORED: &[Absent] = &[
     absent(
         "aio aio_write brotli_buffers brotli_window client_body_in_file_only client_body_in_single_buffer \
-         client_body_temp_path client_header_buffer_size connection_pool_size directio directio_alignment \
+         client_body_temp_path  connection_pool_size directio directio_alignment \
          fastcgi_buffer_size fastcgi_buffers fastcgi_busy_buffers_size fastcgi_keep_conn fastcgi_max_temp_file_size \
          fastcgi_request_buffering fastcgi_send_lowat fastcgi_socket_keepalive fastcgi_temp_file_write_size \
          fastcgi_temp_path grpc_buffer_size grpc_socket_keepalive grpc_ssl_session_reuse gunzip_buffers \
@@ -77,38 +77,38 @@ pub(super) static IGNORED: &[Absent] = &[
         "no response is cached, so every request reaches the backend",
         "see that the backend can take that load, or put a cache in front",
     )
-    .unless(&["off"]),
+    .unless_with(&["off"]),
     absent(
         "fastcgi_force_ranges proxy_force_ranges",
         "a backend that ignores Range has its whole response passed on",
         "have the backend answer Range itself",
     )
-    .unless(&["off"]),
+    .unless_with(&["off"]),
     absent(
         "gzip_http_version",
         "responses to HTTP/1.0 are never compressed, and all others may be",
         REMOVE,
     )
-    .unless(&["1.1"]),
+    .unless_with(&["1.1"]),
     absent(
         "gzip_proxied",
         "a request that came through a proxy is treated as any other",
         "use gzip off where nothing may be compressed",
     )
-    .unless(&["any"]),
+    .unless_with(&["any"]),
     absent(
         "merge_slashes",
         "slashes are always merged for routing, guards and rewrites, and a target that is not rewritten goes on as \
          it was typed",
-        "rewrite from $request_uri where repeated slashes must stay",
+        "keep rewrites away from the paths whose repeated slashes must stay",
     )
-    .unless(&["on"]),
+    .unless_with(&["on"]),
     absent(
         "server_name_in_redirect",
         "a redirect always has the host that was asked for",
         "write $server_name into the redirect",
     )
-    .unless(&["off"]),
+    .unless_with(&["off"]),
     absent(
         "types",
         "only the text of a return gets its type from the path, by nginx's usual list",
@@ -147,7 +147,7 @@ pub(super) static IGNORED: &[Absent] = &[
         "early data is never accepted, since it can be replayed",
         REMOVE,
     )
-    .unless(&["off"]),
+    .unless_with(&["off"]),
     absent(
         "ssl_session_ticket_key",
         "each replica makes and rotates its own ticket keys",
@@ -157,6 +157,16 @@ pub(super) static IGNORED: &[Absent] = &[
         "ssl_trusted_certificate",
         "a snippet reads no file, and only the CAs of auth-tls-secret are trusted",
         "put the CA in that Secret's ca.crt, or the issuer for stapling in tls.crt",
+    ),
+    absent(
+        "client_header_buffer_size",
+        "the limit on a head does not grow with it",
+        "raise large_client_header_buffers if heads are longer than that allows",
+    ),
+    absent(
+        "keepalive_time",
+        "a connection is not closed for its age",
+        "bound its life with keepAlive and keepAliveRequests in the ProxyConfig",
     ),
     absent(
         "server_tokens",
@@ -179,7 +189,7 @@ pub(super) static IGNORED: &[Absent] = &[
         "set largeClientHeaderBuffers in the ProxyConfig",
     ),
     absent(
-        "http2_max_requests keepalive_requests keepalive_time",
+        "http2_max_requests keepalive_requests ",
         FOR_ALL_HOSTS,
         "set keepAliveRequests in the ProxyConfig",
     ),

@@ -22,10 +22,16 @@ fn list<'a>(sigil: &str, names: impl Iterator<Item = &'a str>) -> String {
 /// Makes a table of directives that are not carried out.
 fn absent_table(table: &[Absent]) -> String {
     let mut text = "| Directives | Why | What to do |\n|---|---|---|\n".to_owned();
-    for Absent { names, met, cause, fix } in table {
+    for Absent {
+        names,
+        harmless,
+        cause,
+        fix,
+    } in table
+    {
         let mut names = list("", names.split_whitespace());
-        if let Some(word) = met.first() {
-            names += &format!(", except with `{word}`");
+        if !harmless.is_empty() {
+            names += &format!(", except with {}", list("", harmless.iter().copied()));
         }
         text += &format!("| {names} | {cause} | {fix} |\n");
     }

@@ -30,7 +30,7 @@ const STATEMENT: &str = concat!(
     r#"^ if \(? ngx \. var \. (?<tested>\w+) ~= (?:""|'') \)? then "#,
     r#"ngx \. header \[ ["'](?i:set-cookie)["'] \] = ["'](?<cookie>[\w.-]+)=["'] "#,
     r#"\.\. ngx \. var \. (?<value>\w+) "#,
-    r#"\.\. ngx \. var \. (?<all>\w+) : match \( ["']\(;\x20\.\*\)["'] \) ;? end\b ;? "#,
+    r#"\.\. ngx \. var \. (?<all>\w+) : match \( ["']\(;[\x20\w=.*]*\)["'] \) ;? end\b ;? "#,
 );
 
 static PART: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(&STATEMENT.replace(' ', GAP)));
@@ -38,6 +38,19 @@ static PART: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new
 fn recognise(compiler: &mut Compiler<'_>, mut lua: &str) -> Outcome {
     let other_code = || Problem::Unavailable(NO_CODE.into(), WITHOUT_CODE.into());
     let pattern = PART.as_ref().map_err(|_| other_code())?;
+    // Such a snippet passes no cookie on but through the Lua.
+    let sends_cookies = |each: &Directive| {
+        each.name == "add_header"
+            && each
+                .args
+                .first()
+                .is_some_and(|name| name.eq_ignore_ascii_case("set-cookie"))
+    };
+    if any(compiler.all, &|each| each.name == "auth_request") && !any(compiler.all, &sends_cookies) {
+        let fix =
+            "pass all cookies on with auth_request_set $all $upstream_http_set_cookie and add_header Set-Cookie $all";
+        return Err(Problem::Unavailable(NO_CODE.into(), fix.into()));
+    }
     loop {
         let part = pattern.captures(lua).ok_or_else(other_code)?;
         let source = |group| source_of(&part[group], compiler.all);
@@ -72,4 +85,11 @@ fn source_of(name: &str, directives: &[Directive]) -> Option<Variable> {
         }
         _ => source_of(name, directive.block.as_ref()?),
     })
+}
+
+/// Whether a directive at any depth passes the test.
+fn any(directives: &[Directive], test: &dyn Fn(&Directive) -> bool) -> bool {
+    directives
+        .iter()
+        .any(|each| test(each) || each.block.as_ref().is_some_and(|block| any(block, test)))
 }

@@ -38,7 +38,7 @@ pub(super) const ROWS: &[Row] = &[
 ];
 
 /// The only ones that ingress-nginx's template sets in its locations, which then inherit none of them.
-const IN_TEMPLATE: [&str; 3] = ["grpc_connect_timeout", "grpc_read_timeout", "grpc_send_timeout"];
+const NEVER_INHERITED: [&str; 3] = ["grpc_connect_timeout", "grpc_read_timeout", "grpc_send_timeout"];
 
 const fn of_value(name: &'static str) -> Row {
     row(name, LEVELS, 1..=1, compile_as_twin)
@@ -60,7 +60,7 @@ fn compile_as_twin(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcom
     let earlier = compiler.block.edits.len();
     (twin.compile)(compiler, directive)?;
     for (group, edit) in &mut compiler.block.edits[earlier..] {
-        if !IN_TEMPLATE.contains(&directive.name.as_str()) {
+        if !NEVER_INHERITED.contains(&directive.name.as_str()) {
             *group = Group::Value;
         }
         let of_twin = edit.clone();

@@ -27,20 +27,20 @@ pub(super) static UNAVAILABLE: &[Absent] = &[
         NO_FILE,
         "use return for fixed text, or serve the files from a Service",
     ),
-    absent("autoindex", NO_FILE, "serve the files from a Service").unless(&["off"]),
+    absent("autoindex", NO_FILE, "serve the files from a Service").unless_with(&["off"]),
     absent(
         "fastcgi_store proxy_store",
         "a snippet writes no file",
         "have the backend keep the responses",
     )
-    .unless(&["off"]),
+    .unless_with(&["off"]),
     absent(
         "auth_basic_user_file",
         NO_FILE,
         "use the auth-type and auth-secret annotations",
     ),
     absent(
-        "auth_digest auth_digest_drop_time auth_digest_evasion_time auth_digest_expires auth_digest_maxtries \
+        "auth_digest_drop_time auth_digest_evasion_time auth_digest_expires auth_digest_maxtries \
          auth_digest_replays auth_digest_shm_size auth_digest_timeout auth_digest_user_file",
         "a snippet cannot set up digest auth",
         "use the annotations auth-type: digest and auth-secret",
@@ -50,14 +50,14 @@ pub(super) static UNAVAILABLE: &[Absent] = &[
         "a refusal is never delayed",
         "slow guessing down with the limit-rpm annotation",
     )
-    .unless(&["0", "0s"]),
+    .unless_with(&["0", "0s"]),
     absent(
         "secure_link secure_link_secret",
         "signed links are not checked",
         "check the signature in a server behind auth-url",
     ),
     absent(
-        "modsecurity modsecurity_rules modsecurity_rules_file modsecurity_rules_remote modsecurity_transaction_id",
+        "modsecurity_rules  modsecurity_rules_file modsecurity_rules_remote modsecurity_transaction_id",
         "a snippet cannot set up the firewall",
         "use the annotations enable-modsecurity, modsecurity-snippet and modsecurity-transaction-id",
     ),
@@ -81,18 +81,19 @@ pub(super) static UNAVAILABLE: &[Absent] = &[
         "a snippet cannot set up client certificates",
         "use the annotations auth-tls-secret and auth-tls-verify-client",
     )
-    .unless(&["off"]),
+    .unless_with(&["off"]),
     absent(
         "ssl_ocsp",
         "no responder is asked about a client's certificate",
         "put a revocation list in the ca.crl of auth-tls-secret",
     )
-    .unless(&["off"]),
+    .unless_with(&["off"]),
     absent(
         "grpc_ssl_conf_command proxy_ssl_conf_command ssl_conf_command",
         "it is a command to OpenSSL, which tidegate does not use",
         "restrict handshakes with the directives for protocols and ciphers",
-    ),
+    )
+    .unless_with(&["Options KTLS", "Options PrioritizeChaCha"]),
     absent(
         "grpc_ssl_certificate grpc_ssl_certificate_key grpc_ssl_crl grpc_ssl_trusted_certificate \
          proxy_ssl_certificate proxy_ssl_certificate_key proxy_ssl_crl proxy_ssl_trusted_certificate",
@@ -104,19 +105,19 @@ pub(super) static UNAVAILABLE: &[Absent] = &[
         "a snippet cannot name a CA",
         "use the proxy-ssl-verify and proxy-ssl-secret annotations",
     )
-    .unless(&["off"]),
+    .unless_with(&["off"]),
     absent(
         "fastcgi_bind grpc_bind proxy_bind",
         "a snippet cannot choose the proxy's own address",
         "choose the source address with the cluster's egress rules",
     )
-    .unless(&["off"]),
+    .unless_with(&["off"]),
     absent(
         "fastcgi_limit_rate proxy_limit_rate",
         "reading from a backend is not slowed down",
         "use limit_rate, with buffering on",
     )
-    .unless(&["0"]),
+    .unless_with(&["0"]),
     absent(
         "fastcgi_pass grpc_pass",
         "only proxy_pass can name a destination",
@@ -138,12 +139,6 @@ pub(super) static UNAVAILABLE: &[Absent] = &[
         "send the values in headers with proxy_set_header, or drop the body with proxy_pass_request_body off",
     ),
     absent(
-        "mirror",
-        "a snippet cannot name a mirror",
-        "use the mirror-target annotation",
-    )
-    .unless(&["off"]),
-    absent(
         "post_action",
         "no request is made after a response",
         "use the mirror-target annotation, which sends a copy at once",
@@ -158,7 +153,7 @@ pub(super) static UNAVAILABLE: &[Absent] = &[
         "no response is put together from others",
         "have the backend process its includes",
     )
-    .unless(&["off"]),
+    .unless_with(&["off"]),
     absent("add_trailer", "no trailer is added", "use add_header"),
     absent(
         "charset_map",
@@ -170,7 +165,7 @@ pub(super) static UNAVAILABLE: &[Absent] = &[
         "no response is decompressed",
         "ask the backend for plain responses with proxy_set_header Accept-Encoding \"\"",
     )
-    .unless(&["off"]),
+    .unless_with(&["off"]),
     absent("empty_gif", "a return cannot hold an image", "use return 204"),
     absent(
         "stub_status",
@@ -182,7 +177,7 @@ pub(super) static UNAVAILABLE: &[Absent] = &[
         "no cookie is made to track clients",
         "set a cookie from $request_id with add_header",
     )
-    .unless(&["off"]),
+    .unless_with(&["off"]),
     absent(
         "split_clients",
         "clients are not split by a hash",
@@ -195,7 +190,7 @@ pub(super) static UNAVAILABLE: &[Absent] = &[
          set_quote_pgsql_str set_quote_sql_str set_random set_rotate set_secure_random_alphanum \
          set_secure_random_lcalpha set_sha1",
         "values are only copied, escaped and unescaped",
-        "have a server behind auth-url work it out, and read its header with auth_request_set",
+        "have a server behind auth-url work it out and do any check, since if runs before auth_request_set",
     ),
     absent(
         "set_if_empty",

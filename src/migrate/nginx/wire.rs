@@ -6,7 +6,7 @@ use crate::migrate::{Loss, Migration};
 use crate::pki::ciphers::unoffered_suites;
 
 const HEADER_CASE: &str = "it is on, since nginx kept the spelling of header names; that costs about a quarter more CPU for each \
-    HTTP/1 request, and a backend's chunks must end their lines with CRLF; turn it off unless a peer needs it";
+    HTTP/1 request, and a backend's chunks must be well formed; turn it off unless a peer needs it";
 
 pub fn note_differences(migration: &mut Migration) {
     migration.note(Loss::Nuance, "preserveHeaderCase", HEADER_CASE);

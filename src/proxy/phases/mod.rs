@@ -176,8 +176,13 @@ impl RequestContext {
         proxying.is_some_and(|proxying| proxying.ignores_client_abort)
     }
 
+    /// Whether an HTTP/2 request goes on after a reset. Only so many do as the connection may have streams, or a client could
+    /// reset its way past that limit.
     fn outlives_stream(&self) -> bool {
-        self.active.exchange.version == Version::HTTP_2 && self.ignores_client_abort()
+        let downstream = &self.active.downstream;
+        self.active.exchange.version == Version::HTTP_2
+            && self.ignores_client_abort()
+            && downstream.claim.connection.in_flight.get() <= downstream.limits().http2_streams
     }
 
     /// From here on the request ends when its client leaves, unless its route has `proxy_ignore_client_abort`.

@@ -47,7 +47,12 @@ pub(super) async fn ask_auth_server(context: &mut RequestContext, auth: &Externa
         .await?;
         tokio::task::spawn_local(discard(download));
         if let Some((cache, key)) = cache {
-            answers.put(key, cache, &answer);
+            let exceptions = request
+                .route
+                .proxying
+                .as_ref()
+                .and_then(|proxying| proxying.accel_headers.as_ref());
+            answers.put(key, cache, &answer, exceptions.map_or(&[], |each| &each.ignored));
         }
         Ok(answer)
     };

@@ -122,8 +122,13 @@ impl AuthResponseCache {
         }
     }
 
-    pub fn put(&self, key: CacheKey, cache: &AuthCache, answer: &AuthResponse) {
-        let Some(lifetime) = lifetime(cache, answer).filter(|time| !time.is_zero()) else {
+    /// The `ignored` headers have no say in whether the response is kept.
+    pub fn put(&self, key: CacheKey, cache: &AuthCache, answer: &AuthResponse, ignored: &[http::HeaderName]) {
+        let mut judged = answer.clone();
+        for name in ignored {
+            judged.headers.remove(name);
+        }
+        let Some(lifetime) = lifetime(cache, &judged).filter(|time| !time.is_zero()) else {
             return;
         };
         // Copies, since the values are slices of the buffer that the response was read into.

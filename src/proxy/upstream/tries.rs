@@ -14,7 +14,6 @@ use super::connection::{Connection, Parts, Peer};
 use super::dial::{self, Dial, Dialled};
 use super::dns::Order;
 use super::message::Outbound;
-
 use super::tls::TlsClient;
 use crate::base::headers::header_value;
 use crate::engine::exchange::{Exchange, Try};

@@ -150,8 +150,9 @@ impl Mender {
         self.expected == Expected::RequestLine && self.line.is_empty()
     }
 
-    pub fn held_back(&self) -> &[u8] {
-        &self.line
+    /// Takes out the start of a line whose end has not come.
+    pub fn take_held_back(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.line)
     }
 }
 
@@ -170,14 +171,20 @@ fn length_of_sound_head(input: &[u8]) -> Option<usize> {
 /// Whether a line with this name frames the body or chooses the host, or could be taken for one that frames it. A proxy in
 /// front might read a flawed one otherwise, so it is never mended or left out.
 fn must_be_sound(name: &[u8]) -> bool {
-    let has = |word: &[u8]| name.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word));
-    has(b"content-length") || has(b"transfer-encoding") || name.eq_ignore_ascii_case(b"host")
+    const FRAMING: [&[u8]; 2] = [b"content-length", b"transfer-encoding"];
+    if name.iter().copied().all(is_token) {
+        return name.eq_ignore_ascii_case(b"host") || FRAMING.iter().any(|word| name.eq_ignore_ascii_case(word));
+    }
+    FRAMING
+        .iter()
+        .any(|word| name.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word)))
 }
 
 /// Appends a request line with its target escaped, no spaces at its end, and a version that hyper knows. Returns how many
 /// bytes escaping has added.
 fn mend_request_line(line: &[u8], out: &mut Vec<u8>) -> usize {
     let mut text = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+    // nginx skips carriage returns before the line, and spaces after it.
     while let [b'\r', rest @ ..] | [rest @ .., b' '] = text {
         text = rest;
     }

@@ -69,57 +69,69 @@ impl Requests {
     pub fn poll_departure(&self, cx: &mut Context<'_>) -> Poll<()> {
         let state = self.0.borrow();
         let mut stream = state.stream.borrow_mut();
-        if state.mender.is_between_requests()
-            && stream.peeked().is_empty()
-            && ready!(stream.poll_peek_more(cx)).is_err()
-        {
-            return Poll::Ready(());
+        // A stray line break after a body is not the start of another request.
+        while state.mender.is_between_requests() && b"\r\n".starts_with(stream.peeked()) {
+            if ready!(stream.poll_peek_more(cx)).is_err() {
+                return Poll::Ready(());
+            }
         }
         Poll::Pending
     }
 
     /// Takes the stream back, with all that hyper has not read.
     pub fn take_stream(&self) -> Stream {
-        let state = self.0.borrow();
+        let mut state = self.0.borrow_mut();
         let mut stream = state.stream.take();
-        stream.put_back(state.mender.held_back());
+        stream.put_back(&state.mender.take_held_back());
         stream.put_back(&state.mended);
         stream
     }
 }
 
+impl State {
+    /// Gives hyper as much as needs no change, and returns how much that is. The rest is left read ahead on the stream.
+    fn poll_pass(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<usize>> {
+        let stream = &mut *self.stream.borrow_mut();
+        if !stream.peeked().is_empty() {
+            let peeked = &stream.peeked()[..stream.peeked().len().min(buffer.remaining())];
+            let passed = self.mender.pass(peeked);
+            buffer.put_slice(&peeked[..passed]);
+            stream.skip(passed);
+            return Poll::Ready(Ok(passed));
+        }
+        // Most bytes need no change, so they are read straight into hyper's buffer.
+        let before = buffer.filled().len();
+        ready!(Pin::new(&mut *stream).poll_read(cx, buffer))?;
+        let read = &buffer.filled()[before..];
+        let passed = self.mender.pass(read);
+        stream.put_back(&read[passed..]);
+        buffer.set_filled(before + passed);
+        Poll::Ready(Ok(passed))
+    }
+}
+
 impl AsyncRead for Requests {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let State { stream, mender, mended } = &mut *self.0.borrow_mut();
-        let stream = &mut *stream.borrow_mut();
-        while mended.is_empty() {
-            if stream.peeked().is_empty() {
-                // Most bytes need no change, so they are read straight into hyper's buffer.
-                let before = buffer.filled().len();
-                ready!(Pin::new(&mut *stream).poll_read(cx, buffer))?;
-                let read = &buffer.filled()[before..];
-                let (passed, has_ended) = (mender.pass(read), read.is_empty());
-                stream.put_back(&read[passed..]);
-                buffer.set_filled(before + passed);
-                if passed > 0 || has_ended {
-                    return Poll::Ready(Ok(()));
-                }
-            } else {
-                let peeked = &stream.peeked()[..stream.peeked().len().min(buffer.remaining())];
-                let passed = mender.pass(peeked);
-                if passed > 0 {
-                    buffer.put_slice(&peeked[..passed]);
-                    stream.skip(passed);
-                    return Poll::Ready(Ok(()));
-                }
+        let state = &mut *self.0.borrow_mut();
+        while state.mended.is_empty() {
+            if ready!(state.poll_pass(cx, buffer))? > 0 {
+                return Poll::Ready(Ok(()));
             }
-            match mender.mend(stream.peeked(), mended) {
+            let mut stream = state.stream.borrow_mut();
+            if stream.peeked().is_empty() {
+                // The client has stopped sending. hyper may still refuse the start of a line.
+                state.mended = state.mender.take_held_back();
+                break;
+            }
+            match state.mender.mend(stream.peeked(), &mut state.mended) {
                 0 => return Poll::Ready(Err(io::Error::other("hyper read past the end of a head"))),
                 taken => stream.skip(taken),
             }
         }
-        let rest = mended.split_off(mended.len().min(buffer.remaining()));
-        buffer.put_slice(&std::mem::replace(mended, rest));
+        let count = state.mended.len().min(buffer.remaining());
+        buffer.put_slice(&state.mended[..count]);
+        // Unlike `drain`, this frees the buffer once it is empty.
+        state.mended = state.mended[count..].to_vec();
         Poll::Ready(Ok(()))
     }
 }

@@ -56,7 +56,7 @@ impl AsyncRead for Responses {
             }
             so_far.extend_from_slice(&buffer.filled()[before..]);
             buffer.set_filled(before);
-            if let Some(head) = reader.read(so_far, Some(&[])).map_err(io::Error::other)? {
+            if let Some(head) = reader.read(so_far, None).map_err(io::Error::other)? {
                 stream.put_back(&[&head.text[..], so_far].concat());
                 *awaited = None;
             }

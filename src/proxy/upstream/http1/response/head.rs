@@ -133,8 +133,8 @@ impl HeadReader {
             }
         }
         let text = buffer.split_to(length).freeze();
-        // With room for what the proxy adds.
-        parts.headers.reserve(kept.len() + 1);
+        // With room for what the proxy and hyper add. Growing the map would cost 2% of an HTTP/2 request's instructions.
+        parts.headers.reserve(kept.len() + 3);
         for (name, span) in kept.drain(..) {
             let value = HeaderValue::from_maybe_shared(text.slice(span)).map_err(|_| httparse::Error::HeaderValue)?;
             parts.headers.append(name, value);

@@ -1,9 +1,10 @@
 //! Rewrites a head that nginx takes into one that httparse and hyper take.
 
 use super::{MAX_HEADERS, Malformed};
-use crate::base::header_lines::{self, is_blank};
+use crate::base::header_lines::{self, is_blank, without_ending};
 
 /// The whole lines of a head, up to the blank one if that has come.
+#[derive(Default)]
 pub struct Mended {
     pub text: Vec<u8>,
     /// How many bytes they had as they came.
@@ -16,7 +17,7 @@ pub fn response(input: &[u8]) -> Result<Mended, Malformed> {
         // The rest of the line may never come from a peer that speaks another protocol.
         let may_be_http = input.iter().zip(b"HTTP/").all(|(got, wanted)| got == wanted);
         return if may_be_http {
-            header(b"")
+            Ok(Mended::default())
         } else {
             Err(httparse::Error::Version.into())
         };
@@ -43,10 +44,7 @@ pub fn response(input: &[u8]) -> Result<Mended, Malformed> {
 
 /// Mends header lines that have no status line before them.
 pub fn header(input: &[u8]) -> Result<Mended, Malformed> {
-    let mut mended = Mended {
-        text: Vec::new(),
-        original_length: 0,
-    };
+    let mut mended = Mended::default();
     for (count, line) in whole_lines(input).enumerate() {
         mended.original_length += line.len();
         if is_blank(line) {
@@ -76,10 +74,9 @@ struct StatusLine<'a> {
 }
 
 impl<'a> StatusLine<'a> {
-    /// Takes any version, any number of spaces before the status, and a sub-status such as IIS's `403.1`.
+    /// Takes any version from 1.0 on, any number of spaces before the status, and a sub-status such as IIS's `403.1`.
     fn parse(line: &'a [u8]) -> Option<Self> {
-        let text = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n"))?;
-        let text = text.strip_prefix(b"HTTP/")?;
+        let text = without_ending(line).strip_prefix(b"HTTP/")?;
         let (version, rest) = text.split_at(text.iter().position(|byte| *byte == b' ')?);
         let (major, minor) = str::from_utf8(version).ok()?.split_once('.')?;
         let number = |digits: &str| {
