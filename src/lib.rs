@@ -42,7 +42,7 @@ pub mod fuzzing {
     pub use crate::model::listener::ListenerId;
     pub use crate::model::snapshot::Snapshot;
     pub use crate::pki::trust_store::specimens::mutation::check as check_chain;
-    pub use crate::proxy::downstream::http1::oracle::check as check_requests;
+    pub use crate::proxy::check_requests;
     pub use crate::proxy::upstream::http1::response::oracle::compare as check_response;
     pub use crate::settings::table;
     pub use crate::snippet::syntax;

@@ -27,6 +27,8 @@ use crate::model::listener::ListenerId;
 use crate::model::snapshot::Snapshot;
 use crate::telemetry::{self, Telemetry};
 use crate::waf::Inspectors;
+#[cfg(fuzzing)]
+pub use downstream::http1::oracle::check as check_requests;
 pub use downstream::listener::{PAUSE_AFTER_ERROR, listen};
 
 pub struct Options {
