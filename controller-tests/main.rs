@@ -5,6 +5,7 @@
 mod support;
 
 mod addresses;
+mod chart;
 mod flags;
 mod install;
 mod manifests;

@@ -59,7 +59,7 @@ fn overlay(name: &str) -> BTreeMap<String, Value> {
     ))
 }
 
-fn chart(release: &str, values: &[&str]) -> BTreeMap<String, Value> {
+pub fn chart(release: &str, values: &[&str]) -> BTreeMap<String, Value> {
     let mut helm = tool("helm");
     helm.args(["template", release, "manifests/chart", "--namespace=tidegate"]);
     objects(&stdout_of(
@@ -71,9 +71,13 @@ fn chart(release: &str, values: &[&str]) -> BTreeMap<String, Value> {
 fn the_chart_agrees_with_every_overlay() {
     assert_eq!(fs::read_dir("manifests/overlays").unwrap().count(), OVERLAYS.len());
     for (name, values) in OVERLAYS {
-        let (mut kustomized, charted) = (overlay(name), chart("tidegate", values));
+        let (mut kustomized, mut charted) = (overlay(name), chart("tidegate", values));
         // Helm makes the namespace itself.
         kustomized.remove("Namespace/tidegate").unwrap();
+        if let Some(class) = charted.get_mut("IngressClass/nginx") {
+            let annotations = class["metadata"].as_object_mut().unwrap().remove("annotations");
+            assert_eq!(annotations, Some(json!({"helm.sh/resource-policy": "keep"})));
+        }
         assert_eq!(
             Vec::from_iter(kustomized.keys()),
             Vec::from_iter(charted.keys()),
@@ -140,6 +144,12 @@ fn every_variable_that_the_chart_sets_is_a_flag() {
         &own_class[..],
         &["watchNamespaceSelector=team", "topologyAwareRouting=true"],
         &["watchNamespace=a", "status.update=false"],
+        &[
+            "containerPort.http=81",
+            "containerPort.https=82",
+            "containerPort.admin=83",
+            "metrics.prefix=nginx_ingress_controller",
+        ],
     ] {
         let workload = chart("edge", &[values, &["kind=DaemonSet"]].concat())
             .remove("DaemonSet/edge-tidegate")

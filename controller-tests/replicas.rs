@@ -58,7 +58,7 @@ fn replicas_agree_and_take_over() {
             .find(|lease| lease["metadata"]["name"] != ELECTION)
             .unwrap();
         a_leader_steps_down_in_an_outage_and_resumes(&install, &d);
-        the_last_replica_leaves_the_status_alone(&install, d);
+        the_last_replica_leaves_the_addresses_and_takes_ready_back(&install, d);
         the_clocks_of_other_replicas_do_not_matter(&install, own_lease);
     });
 }
@@ -111,7 +111,7 @@ fn a_leader_steps_down_in_an_outage_and_resumes(install: &Install, leader: &Prox
     a_new_ingress_gets_its_address(install, "third");
 }
 
-fn the_last_replica_leaves_the_status_alone(install: &Install, mut last: Proxy) {
+fn the_last_replica_leaves_the_addresses_and_takes_ready_back(install: &Install, mut last: Proxy) {
     last.terminate();
     // It has been through an outage, whose failed connects kube would log one by one.
     assert_eq!(last.wait_for_exit().lines_with("failed with error"), 0);
@@ -122,6 +122,8 @@ fn the_last_replica_leaves_the_status_alone(install: &Install, mut last: Proxy) 
         .map(|lease| lease["spec"]["holderIdentity"].clone())
         .collect();
     assert_eq!(holders, [Value::Null], "only the released election Lease is left");
+    install.condition("default", "Ready", "False", "NoReplicas");
+    assert_eq!(install.status("default")["replicas"], 0);
 }
 
 /// `model` is the Lease of some replica.

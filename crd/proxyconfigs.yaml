@@ -474,6 +474,22 @@ spec:
                 description: nginx directives for the http block, such as map, geo and limit_req_zone.
                 maxLength: 262144
                 type: string
+              httpsRedirectPort:
+                description: >-
+                  A port that answers every request with a redirect to HTTPS, for a load balancer
+                  that ends TLS itself.
+                format: int64
+                maximum: 65535
+                minimum: 1
+                type: integer
+              httpsRedirectPortCode:
+                description: "Status of the redirects on httpsRedirectPort. Default: 308."
+                maxLength: 32
+                maximum: 308
+                minLength: 1
+                minimum: 301
+                pattern: ^30[1278]$
+                x-kubernetes-int-or-string: true
               ignoreInvalidHeaders:
                 description: "Drops request headers whose names have more than letters, digits and hyphens. Default: true."
                 type: boolean

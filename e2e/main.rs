@@ -24,6 +24,7 @@ mod ipv6;
 mod match_modes;
 mod parity;
 mod pooling;
+mod redirect_port;
 mod retries;
 mod snippets;
 mod streaming;

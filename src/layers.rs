@@ -44,12 +44,18 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
     ),
     ("sources", &["compile", "geoip", "pki", "references"]),
     ("operator", &["compile", "pki", "references", "settings", "sources"]),
-    ("migrate", &["compile", "config", "model", "pki", "settings", "sources"]),
+    (
+        "migrate",
+        &[
+            "compile", "config", "geoip", "model", "pki", "settings", "snippet", "sources",
+        ],
+    ),
     (
         "report",
         &[
             "compile",
             "engine",
+            "geoip",
             "ingress",
             "model",
             "passwords",

@@ -17,6 +17,7 @@ const ETCD: &str = "http://127.0.0.1:2379";
 
 /// Costs about ten CPU seconds, so a test that needs one checks several things on it.
 pub struct Cluster {
+    program: &'static str,
     api_server: Mutex<Option<Process>>,
     etcd: Mutex<Option<Process>>,
     connection: Mutex<Option<Wire>>,
@@ -37,6 +38,15 @@ impl Cluster {
     }
 
     pub fn bare() -> Self {
+        Self::running("kube-apiserver")
+    }
+
+    /// The same, of the oldest version that tidegate supports.
+    pub fn oldest() -> Self {
+        Self::running("oldest/kube-apiserver")
+    }
+
+    fn running(program: &'static str) -> Self {
         assert!(network::is_private(), "a Cluster belongs inside in_private_network");
         // etcd syncs every write, which memory makes free.
         let folder = TempDir::new_in("/dev/shm").unwrap();
@@ -59,6 +69,7 @@ impl Cluster {
             fs::write(folder.path().join(name), text).unwrap();
         }
         let cluster = Self {
+            program,
             api_server: Mutex::default(),
             etcd: Mutex::default(),
             connection: Mutex::default(),
@@ -88,7 +99,7 @@ impl Cluster {
     }
 
     pub fn start_api_server(&self) {
-        let mut command = tool("kube-apiserver");
+        let mut command = tool(self.program);
         // Collecting garbage less often saves CPU time.
         command.current_dir(&self.folder).env("GOGC", "400").args([
             &format!("--etcd-servers={ETCD}"),

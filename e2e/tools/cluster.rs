@@ -25,6 +25,7 @@ fn a_cluster_before_the_install() {
         migrate_and_check_list_the_hosts_that_are_shared(&cluster);
         check_lays_files_over_the_cluster(&cluster, &config);
         what_may_not_be_read_is_not_checked(&cluster);
+        explain_in_a_pod_has_the_flags_of_its_replica(&cluster);
         hidden_classes_leave_the_annotation(&cluster);
         the_crd_is_noticed_and_many_secrets_are_read_at_start(&cluster, &config);
     });
@@ -134,6 +135,23 @@ fn what_may_not_be_read_is_not_checked(cluster: &Cluster) {
         "not-checked",
         "Secret app/absent may not be read",
     );
+}
+
+fn explain_in_a_pod_has_the_flags_of_its_replica(cluster: &Cluster) {
+    let name = format!("pod-{}", std::process::id());
+    let launch = cluster
+        .launch()
+        .flag("--default-backend-service=app/web")
+        .flag("--disable-leader-election");
+    let _replica = launch.env("POD_NAMESPACE", "app").env("POD_NAME", &name).start();
+    let explain = |pod: &str| {
+        let mut command = tidegate();
+        command
+            .envs([("POD_NAMESPACE", "app"), ("POD_NAME", pod)])
+            .env("KUBECONFIG", cluster.kubeconfig());
+        stdout_of(command.args(["explain", "http://unknown.test/"]))
+    };
+    assert!(explain(&name).contains("app/web") && !explain("another").contains("app/web"));
 }
 
 fn hidden_classes_leave_the_annotation(cluster: &Cluster) {

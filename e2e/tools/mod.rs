@@ -5,9 +5,13 @@ mod check;
 mod cluster;
 mod explain;
 mod files;
+mod manual;
 mod migrate_config_map;
+mod migrate_install;
 mod migrate_nginx;
 mod migrate_traefik;
+mod migrate_versions;
+mod repositories;
 mod streams;
 
 use std::fs;

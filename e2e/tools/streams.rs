@@ -123,3 +123,25 @@ fn explain_follows_a_connection() {
     explain(&["udp://edge:55"]).says(&["udpServices does not have UDP port 55"]);
     explain(&["tcp://edge"]).says(&["with a port"]);
 }
+
+#[test]
+fn the_tools_know_the_port_that_redirects() {
+    let with = |spec| {
+        [(
+            "-",
+            yaml([objects::proxy_config("default", spec), Ingress::new("app").into()]),
+        )]
+    };
+    let explained = run(
+        &["explain", "http://app.example.com:2443/a", "-"],
+        &with(json!({"httpsRedirectPort": 2443})),
+    );
+    explained.says(&["location: https://app.example.com/a"]);
+    let service = json!({"port": 2443, "service": "app/web", "servicePort": 80});
+    let ran = run(
+        &["check", "-"],
+        &with(json!({"httpsRedirectPort": 2443, "tcpServices": [service]})),
+    );
+    assert_eq!(ran.code, 1);
+    ran.says(&["spec.tcpServices[0] has TCP port 2443 too"]);
+}

@@ -8,11 +8,4 @@ labels:
       app.kubernetes.io/component: monitoring
 resources:
   - service-monitor.yaml
-  - alerts.yaml
-configMapGenerator:
-  - name: tidegate-dashboard
-    files: [tidegate.json=dashboard.json]
-    options:
-      disableNameSuffixHash: true
-      # What Grafana's sidecar looks for.
-      labels: {grafana_dashboard: "1"}
+  - ../chart/monitoring

@@ -1,13 +1,3 @@
-apiVersion: tidegate.dev/v1
-kind: ProxyConfig
-metadata:
-  name: default
-spec:
-  proxyBodySize: 1k
-  proxyConnectTimeout: 5
-  proxyReadTimeout: 30
-  addHeaders: {X-Served-By: test-cluster}
----
 apiVersion: apps/v1
 kind: Deployment
 metadata:

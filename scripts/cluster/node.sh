@@ -18,6 +18,17 @@ eventually() {
     done
 }
 
+step() {
+    echo "[${SECONDS}s] $*"
+}
+
+# prints EXPECTED COMMAND...
+prints() {
+    local seen
+    seen=$("${@:2}")
+    [ "$seen" = "$1" ] || { echo "expected \"$1\" but got \"$seen\" from: ${*:2}" >&2 && false; }
+}
+
 daemon() {
     "$@" >"$WORK/log/$1.log" 2>&1 &
 }
@@ -92,7 +103,7 @@ conf_dir = "$WORK/cni"
 END
     daemon containerd --config containerd.toml
     eventually ctr version
-    for image in images/*.tar; do ctr --namespace k8s.io images import "$image" >>log/import.log; done
+    for image in ../images/*.tar; do ctr --namespace k8s.io images import "$image" >>log/import.log; done
 }
 
 start_control_plane() {
@@ -117,7 +128,8 @@ END
         --service-cluster-ip-range 10.96.0.0/16 --authorization-mode Node,RBAC --client-ca-file "$pki/ca.crt" \
         --tls-cert-file "$pki/apiserver.crt" --tls-private-key-file "$pki/apiserver.key" \
         --service-account-issuer https://kubernetes.default.svc --service-account-key-file "$pki/sa.pub" \
-        --service-account-signing-key-file "$pki/sa.key"
+        --service-account-signing-key-file "$pki/sa.key" --kubelet-preferred-address-types InternalIP \
+        --kubelet-client-certificate "$pki/apiserver-kubelet-client.crt" --kubelet-client-key "$pki/apiserver-kubelet-client.key"
     eventually kubectl get --raw /readyz
     daemon kube-controller-manager --kubeconfig kubernetes/controller-manager.conf --use-service-account-credentials \
         --service-account-private-key-file "$pki/sa.key" --root-ca-file "$pki/ca.crt" --leader-elect=false \
@@ -168,4 +180,5 @@ start_node() {
     start_agents
     eventually kubectl wait --for=condition=Ready node/node --timeout=1s
     eventually kubectl get serviceaccount default
+    kubectl create clusterrolebinding exec --clusterrole system:kubelet-api-admin --user kube-apiserver-kubelet-client >/dev/null
 }

@@ -5,7 +5,9 @@ use std::fmt;
 use super::key::Key;
 
 /// The kinds of object that tidegate reads. `compile/kinds.rs` says how each is watched.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumString, strum::IntoStaticStr,
+)]
 pub enum Kind {
     Ingress,
     IngressClass,

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 
+use anyhow::ensure;
 use clap::{Args, ValueEnum};
 
 use super::flags::input::InputFlags;
@@ -11,12 +12,13 @@ use super::progress;
 use crate::report::check::{self, Html, Outcome, Terminal};
 
 const EXAMPLES: &str = "\
-The exit status is 1 when something reaches --fail-on or cannot be read, and 2 when nothing could be checked.
+The exit status is 1 when something reaches --fail-on or cannot be read, and 2 when no Ingress was checked.
 
 Examples:
   tidegate check                                    every Ingress of the current cluster
   tidegate migrate | tidegate check --cluster -     the same, with ingress-nginx's settings
   tidegate check manifests/ proxyconfig.yaml
+  tidegate check --var DOMAIN=example.com --waf clusters/
   helm template . | tidegate check --fail-on warned -
   tidegate check --output html > report.html";
 
@@ -72,5 +74,9 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
         FailOn::Refused => report.reaches(Outcome::Refused),
         FailOn::Never => false,
     };
+    ensure!(
+        fails || !report.checked_none,
+        "no Ingress was checked; the report says why, if the input has any"
+    );
     Ok(ExitCode::from(u8::from(fails)))
 }

@@ -13,6 +13,7 @@ mod reference;
 mod run;
 mod try_waf_rules;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -61,7 +62,7 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let result = match Cli::parse_from(arguments()).command {
         Command::Run(flags) => run::run(&flags),
         Command::Dump(flags) => dump::run(flags).map(|()| ExitCode::SUCCESS),
         Command::Crd => crd::run(),
@@ -76,6 +77,18 @@ pub fn main() -> ExitCode {
         say(crate::report::printable(&format!("error: {error:#}")));
         ExitCode::from(TROUBLE)
     })
+}
+
+/// The process's arguments. Inside a pod, `check` and `explain` start from the flags of its replica.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    if arguments
+        .get(1)
+        .is_some_and(|command| command == "check" || command == "explain")
+    {
+        arguments.splice(2..2, flags::of_run::of_this_pod().unwrap_or_default());
+    }
+    arguments
 }
 
 /// Writes to stdout. A reader that has left, as `head` does, is no error.

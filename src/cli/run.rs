@@ -141,6 +141,9 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
 impl Source {
     fn open(flags: &RunFlags) -> anyhow::Result<Self> {
         if flags.files.is_empty() {
+            if !flags.compile.assume_class.is_empty() {
+                warn!("--assume-class has no effect with a cluster, whose IngressClasses are read");
+            }
             let client = flags.connection.connection().client()?;
             let operator = flags
                 .operator

@@ -120,6 +120,7 @@ impl Compiler {
             .replace_needs(&own, &needs(before.as_ref()), &needs(Some(&controller)));
         self.draft.global = controller.global.clone();
         self.draft.stream_services = controller.stream_services.clone();
+        self.draft.redirect_port = controller.redirect_port.clone();
         self.draft.table.owners.grants = controller.profile.settings().value(&HOST_OWNERS);
         self.dirty.claims.extend(self.claims.hosts().cloned());
         self.dirty

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::environment::Environment;
 use super::profile::Profile;
+use super::redirect_port::{self, RedirectPort};
 use super::snippets::GlobalSnippets;
 use super::{addresses, error_pages, firewall, headers, routes, streams, telemetry};
 use crate::base::diagnostic::{Code, Diagnostic, Severity};
@@ -37,6 +38,7 @@ pub struct ControllerConfig {
     pub global: Arc<Global>,
     pub tls: Arc<TlsPolicy>,
     pub stream_services: Vec<Arc<StreamService>>,
+    pub redirect_port: Option<RedirectPort>,
     /// The base route that every host starts from.
     pub host_base: Arc<Route>,
     pub default_backend: Option<BackendKey>,
@@ -60,6 +62,7 @@ impl ControllerConfig {
             global: Arc::new(global(&profile, &mut warnings)),
             tls: Arc::new(tls_policy(settings)),
             stream_services: streams::stream_services(settings),
+            redirect_port: redirect_port::read(settings, &base),
             default_route: Arc::new(default_route(&profile, &base, default_backend.as_ref())),
             health_check: health_check(&base, &environment.health_check_path),
             host_base: Arc::new(Route {
@@ -219,6 +222,7 @@ fn budget_sizes(settings: Settings<'_>, warnings: &mut Vec<Diagnostic>) -> Budge
 pub fn problems(fields: &Values, environment: &Environment) -> Vec<Diagnostic> {
     let mut findings = GlobalSnippets::new(fields, environment).diagnostics;
     firewall::global(fields, environment, &mut findings);
+    findings.extend(redirect_port::conflict(Settings::global(fields)));
     findings
         .into_iter()
         .filter(|each| each.severity != Severity::Warning)

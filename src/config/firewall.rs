@@ -7,11 +7,11 @@ use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::model::route::firewall::Firewall;
 use crate::settings::table::extensions::*;
 use crate::settings::{Entry, Values};
-use crate::waf;
+
 use crate::waf::{Program, Source};
 
 /// The fix to suggest when ModSecurity is asked for and this build lacks it.
-pub const GET_A_BUILD: &str = "run the image whose tag ends in -waf, or turn it off";
+pub const GET_A_BUILD: &str = "run the image whose tag ends in -waf; `tidegate check --waf` gives its verdicts";
 
 /// The rule sources that the `ProxyConfig` asks for, or `None` if it leaves ModSecurity off.
 pub fn global_program(fields: &Values) -> Option<Program> {
@@ -59,7 +59,7 @@ pub fn global(fields: &Values, environment: &Environment, findings: &mut Vec<Dia
     };
     let rules = environment.waf.load(&program);
     if let Some(cause) = rules.failure() {
-        findings.push(if waf::IS_BUILT_IN {
+        findings.push(if environment.waf.has_engine() {
             Diagnostic::new(
                 Severity::Refuses,
                 Code::InvalidValue,

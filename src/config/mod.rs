@@ -10,6 +10,7 @@ pub mod firewall;
 pub mod headers;
 pub mod limits;
 pub mod profile;
+pub mod redirect_port;
 pub mod routes;
 pub mod snippets;
 mod streams;

@@ -16,6 +16,10 @@ use self::editions::Variable;
 
 const MAX_FILE_SIZE: u64 = 1 << 30;
 
+/// Where ingress-nginx keeps the databases, and those that it reads unless it is told others.
+pub const USUAL_FOLDER: &str = "/etc/ingress-controller/geoip";
+pub const USUAL_EDITIONS: &str = "GeoLite2-City,GeoLite2-ASN";
+
 #[derive(Default)]
 pub struct Databases(Vec<Database>);
 

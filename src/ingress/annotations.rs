@@ -205,14 +205,11 @@ fn unknown(name: &str) -> Fault {
         .map(Row::declaration)
         .filter(|each| each.annotation.is_some())
         .map(|each| each.key);
-    let fix = match (
-        table::config_map_key(name).and_then(|row| row.declaration().field),
-        table::nearest(name, known),
-    ) {
-        (Some(field), _) => format!("set {field} in the ProxyConfig"),
-        (None, Some(near)) => format!("did you mean {near}?"),
-        (None, None) => "remove it".into(),
-    };
+    let field = table::config_map_key(name).and_then(|row| row.declaration().field);
+    let fix = table::strangers::advice(name)
+        .or_else(|| Some(format!("set {} in the ProxyConfig", field?)))
+        .or_else(|| Some(format!("did you mean {}?", table::nearest(name, known)?)))
+        .unwrap_or_else(|| "remove it".into());
     Fault::new(
         Severity::Warning,
         Code::UnknownName,

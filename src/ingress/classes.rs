@@ -20,6 +20,8 @@ pub struct Selection {
     pub class_by_name: bool,
     pub without_class: bool,
     pub disable_catch_all: bool,
+    /// Like `ingress_class`, these need no IngressClass in files.
+    pub assumed_classes: Vec<String>,
 }
 
 impl Default for Selection {
@@ -30,6 +32,7 @@ impl Default for Selection {
             class_by_name: false,
             without_class: false,
             disable_catch_all: false,
+            assumed_classes: Vec::new(),
         }
     }
 }
@@ -86,7 +89,7 @@ impl Classes {
             (Some(name), _) => match self.0.get(name) {
                 Some(Class::Foreign) => false,
                 Some(class) => return Some(class),
-                None => from_files && *name == selection.ingress_class,
+                None => from_files && (*name == selection.ingress_class || selection.assumed_classes.contains(name)),
             },
             (None, Some(name)) => *name == selection.ingress_class,
             (None, None) => selection.without_class,

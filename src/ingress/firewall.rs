@@ -58,7 +58,7 @@ pub fn read(reader: &mut Reader<'_>) -> Option<Arc<Firewall>> {
 
 /// Closes the Ingress, and blames the build, its own snippet or the controller's rules.
 fn report_load_failure(reader: &mut Reader<'_>, cause: String, has_snippet: bool) {
-    let (code, setting, fix): (_, &dyn Entry, _) = if !waf::IS_BUILT_IN {
+    let (code, setting, fix): (_, &dyn Entry, _) = if !reader.profile.environment.waf.has_engine() {
         (Code::Unsupported, &ENABLE_MODSECURITY, GET_A_BUILD)
     } else if has_snippet {
         (Code::InvalidValue, &MODSECURITY_SNIPPET, "correct it")

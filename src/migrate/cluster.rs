@@ -1,19 +1,22 @@
-//! Reads a running controller's workload, ConfigMaps and Ingresses.
+//! Reads a running controller's workload, what belongs to it, its ConfigMaps, and the Ingresses.
 
-use anyhow::{Context, Error};
+use anyhow::{Error, ensure};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use k8s_openapi::api::core::v1::ConfigMap;
-use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::core::v1::{ConfigMap, Service, ServiceAccount};
+use k8s_openapi::api::networking::v1::{Ingress, IngressClass, NetworkPolicy};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Client;
+use kube::api::{ApiResource, GroupVersionKind};
 use serde_json::json;
 
-use super::Choice;
 use super::nginx::{named_config_maps, streams};
 use super::workload::Workload;
+use super::{Choice, Loss, Note};
 use crate::sources::cluster::{Failure, Reader};
 use crate::sources::manifest::Document;
 
-pub async fn fetch(client: &Client, choice: &Choice) -> anyhow::Result<Vec<Document>> {
+pub async fn fetch_controller(client: &Client, choice: &Choice) -> anyhow::Result<Vec<Document>> {
     // A controller that is named can be found with rights to its namespace alone.
     let namespace = choice
         .workload
@@ -23,17 +26,21 @@ pub async fn fetch(client: &Client, choice: &Choice) -> anyhow::Result<Vec<Docum
     let mut documents = Reader::of::<Deployment>(client).list(namespace, None).await?;
     documents.extend(Reader::of::<DaemonSet>(client).list(namespace, None).await?);
     let workload = Workload::choose(&documents, choice).map_err(Error::msg)?;
-    let config_maps = Reader::of::<ConfigMap>(client);
-    for key in workload
+    let of_streams: Vec<_> = workload
         .iter()
         .flat_map(|workload| streams::named_by(&workload.arguments))
-    {
+        .collect();
+    let (is_found, of_workload) = (workload.is_some(), workload.and_then(|workload| workload.config_map()));
+    let config_maps = Reader::of::<ConfigMap>(client);
+    for key in of_streams {
         documents.extend(config_maps.get(&key).await?);
     }
-    let Some(key) = choice.config_map.clone().or_else(|| workload.as_ref()?.config_map()) else {
-        return workload
-            .map(|_| documents)
-            .context("no Deployment or DaemonSet runs ingress-nginx or Traefik's provider");
+    let Some(key) = choice.config_map.clone().or(of_workload) else {
+        ensure!(
+            is_found,
+            "no Deployment or DaemonSet runs ingress-nginx or Traefik's provider"
+        );
+        return Ok(documents);
     };
 
     match config_maps.get(&key).await? {
@@ -51,6 +58,50 @@ pub async fn fetch(client: &Client, choice: &Choice) -> anyhow::Result<Vec<Docum
         None => anyhow::bail!("the cluster has no ConfigMap {key}"),
     }
     Ok(documents)
+}
+
+/// Adds the objects around the controller's workload. Returns a note for each kind that may not be listed.
+pub async fn fetch_install(
+    client: &Client,
+    choice: &Choice,
+    documents: &mut Vec<Document>,
+) -> anyhow::Result<Vec<Note>> {
+    let Some(workload) = Workload::choose(documents, choice).map_err(Error::msg)? else {
+        return Ok(Vec::new());
+    };
+    let namespace = workload.key.namespace;
+    let monitors = Reader {
+        client: client.clone(),
+        resource: ApiResource::from_gvk(&GroupVersionKind::gvk("monitoring.coreos.com", "v1", "ServiceMonitor")),
+    };
+    let mut notes = Vec::new();
+    for (reader, namespace, loss) in [
+        (Reader::of::<Service>(client), Some(&*namespace), Loss::Guard),
+        (Reader::of::<NetworkPolicy>(client), Some(&namespace), Loss::Setting),
+        (Reader::of::<ServiceAccount>(client), Some(&namespace), Loss::Setting),
+        (
+            Reader::of::<HorizontalPodAutoscaler>(client),
+            Some(&namespace),
+            Loss::Setting,
+        ),
+        (
+            Reader::of::<PodDisruptionBudget>(client),
+            Some(&namespace),
+            Loss::Setting,
+        ),
+        (monitors, Some(&namespace), Loss::Setting),
+        (Reader::of::<IngressClass>(client), None, Loss::Setting),
+    ] {
+        match reader.list(namespace, None).await {
+            Ok(listed) => documents.extend(listed),
+            Err(Failure { status: Some(404), .. }) => {}
+            Err(Failure { status: Some(403), .. }) => {
+                notes.push(Note::new(loss, &reader.resource.plural, "you may not list them"))
+            }
+            Err(failure) => return Err(failure.into()),
+        }
+    }
+    Ok(notes)
 }
 
 /// Every Ingress and IngressClass. `None` when they may not be listed.

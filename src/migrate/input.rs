@@ -1,35 +1,47 @@
 //! Sorts the documents into ConfigMaps, arguments, and settings that are no Kubernetes object.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value as Json;
 
 use super::Choice;
 use super::workload::Workload;
-use crate::sources::manifest::{Contents, Document};
+use crate::base::key::Key;
+use crate::sources::manifest::{Document, Elsewhere, Release, items, merge_values};
 
-/// Where Flux, Argo CD and k3s keep a chart's values.
-const EMBEDDED_VALUES: [(&str, &str); 5] = [
-    ("HelmRelease", "/spec/values"),
-    ("Application", "/spec/source/helm/values"),
-    ("Application", "/spec/source/helm/valuesObject"),
-    ("HelmChart", "/spec/valuesContent"),
-    ("HelmChartConfig", "/spec/valuesContent"),
-];
-/// The keys under which a parent chart passes values on.
-const SUBCHARTS: [&str; 2] = ["ingress-nginx", "traefik"];
+/// The charts that are read, and the keys under which a parent chart passes values on to them.
+const CHARTS: [&str; 2] = ["ingress-nginx", "traefik"];
 
 pub struct Input<'a> {
+    pub documents: &'a [Document],
     pub config_maps: Vec<&'a Document>,
-    pub workload: Option<Workload>,
+    pub workload: Option<Workload<'a>>,
     /// Those of the workload, then those of files, then those of the command line.
     pub arguments: Vec<String>,
     /// Helm values or Traefik's file, merged in order as Helm merges them. Null if there are none.
     pub values: Json,
+    /// The old controller's namespace and Helm release, and its chart's version, as far as they are known.
+    pub namespace: Option<String>,
+    pub release: Option<String>,
+    pub chart_version: Option<String>,
+    /// The values that a release names, and the input lacks.
+    pub missing_values: Vec<String>,
 }
 
 impl<'a> Input<'a> {
     pub fn gather(documents: &'a [Document], arguments: &[String], choice: &Choice) -> Result<Self, String> {
-        let workload = Workload::choose(documents, choice)?;
+        let releases = releases(documents, choice)?;
+        let workload = match Workload::choose(documents, choice) {
+            // `--controller` has named a release.
+            Err(_) if choice.workload.is_some() && !releases.is_empty() => None,
+            chosen => chosen?,
+        };
+        let metadata = workload
+            .as_ref()
+            .map_or(&Json::Null, |workload| &workload.document.json["metadata"]);
+        let text = |value: &Json| value.as_str().map(str::to_owned);
         let mut input = Self {
+            documents,
             config_maps: documents
                 .iter()
                 .filter(|document| document.kind() == "ConfigMap")
@@ -38,65 +50,144 @@ impl<'a> Input<'a> {
                 .iter()
                 .flat_map(|workload| workload.arguments.clone())
                 .collect(),
-            workload,
             values: Json::Null,
+            namespace: text(&metadata["namespace"]),
+            release: text(&metadata["annotations"]["meta.helm.sh/release-name"]),
+            chart_version: None,
+            missing_values: Vec::new(),
+            workload,
         };
+        let mut value_files = Vec::new();
         for document in documents {
             match &document.json {
                 Json::String(text) => input.arguments.extend(split_flags(text)),
                 Json::Array(items) => input.arguments.extend(strings(items)),
-                json if document.kind().is_empty() => input.add_values(json),
-                _ => input.add_embedded_values(document)?,
+                _ if !document.kind().is_empty() => {}
+                json if json["apiVersion"].is_string() && json["name"].is_string() => input.add_chart(json),
+                json => {
+                    input.add_values(json);
+                    value_files.push(&*document.file);
+                }
             }
         }
+        for release in releases {
+            input.add_release(release, &value_files)?;
+        }
+        input.namespace = choice.namespace.clone().or(input.namespace);
         input.arguments.extend_from_slice(arguments);
         Ok(input)
     }
 
-    fn add_embedded_values(&mut self, document: &Document) -> Result<(), String> {
-        let places = EMBEDDED_VALUES.iter().filter(|(kind, _)| *kind == document.kind());
-        for values in places.filter_map(|(_, pointer)| document.json.pointer(pointer)) {
-            let Some(text) = values.as_str() else {
-                self.add_values(values);
-                continue;
-            };
-            let contents = Contents::parse(&format!("the values in {}", document.file), text);
-            if let Some(problem) = contents.problems.first() {
-                return Err(problem.to_string());
+    /// Reads a `Chart.yaml`: that of ingress-nginx, or of a chart that depends on it.
+    fn add_chart(&mut self, chart: &Json) {
+        let mut charts = std::iter::once(chart).chain(items(&chart["dependencies"]));
+        if let Some(found) = charts.find(|each| each["name"] == CHARTS[0] && each.get("dependencies").is_none()) {
+            self.chart_version = found["version"].as_str().map(Into::into);
+        }
+    }
+
+    fn add_release(&mut self, release: Release, value_files: &[&str]) -> Result<(), String> {
+        let mut named = Release::default();
+        for source in &release.elsewhere {
+            match source {
+                Elsewhere::File(path) => {
+                    let name = path.rsplit('/').next().unwrap_or(path);
+                    if !value_files.iter().any(|file| file.ends_with(name)) {
+                        self.missing_values.push(format!("the file {path}"));
+                    }
+                }
+                Elsewhere::Object { kind, key, entry } => {
+                    let is_it = |map: &&&Document| kind == "ConfigMap" && map.key().name == key.name;
+                    match self.config_maps.iter().find(is_it) {
+                        Some(map) => named.add_values(&map.json["data"][entry], &map.file),
+                        // kustomize makes such objects of files.
+                        None if !value_files.is_empty() => {}
+                        None => self.missing_values.push(format!("the {kind} {key}")),
+                    }
+                }
             }
-            for values in &contents.documents {
-                self.add_values(&values.json);
+        }
+        if let Some(problem) = named.problems.iter().chain(&release.problems).next() {
+            return Err(problem.to_string());
+        }
+        self.add_values(&named.values);
+        self.add_values(&release.values);
+        let repository = self
+            .documents
+            .iter()
+            .find(|each| each.kind() == "OCIRepository" && each.key().name == release.chart);
+        let tag = repository.and_then(|repository| repository.json["spec"]["ref"]["tag"].as_str());
+        let version = tag.map_or(release.version, Into::into);
+        for (known, stated) in [
+            (&mut self.namespace, release.namespace),
+            (&mut self.release, release.name),
+            (&mut self.chart_version, version),
+        ] {
+            if !stated.is_empty() {
+                *known = Some(stated);
             }
         }
         Ok(())
     }
 
     fn add_values(&mut self, values: &Json) {
-        let subchart = SUBCHARTS
+        let subchart = CHARTS
             .iter()
             .find_map(|name| values.get(name).filter(|inner| inner.is_object()));
-        merge(&mut self.values, subchart.unwrap_or(values));
+        merge_values(&mut self.values, subchart.unwrap_or(values));
     }
+}
+
+/// The controller's release, and the patches for it. The releases of other charts are passed over.
+fn releases(documents: &[Document], choice: &Choice) -> Result<Vec<Release>, String> {
+    let is_controller = |release: &Release| {
+        let name = if release.chart.is_empty() {
+            &release.name
+        } else {
+            &release.chart
+        };
+        let has_its_values = release.chart.is_empty()
+            && ["controller", "providers"]
+                .iter()
+                .any(|key| release.values.get(key).is_some());
+        has_its_values
+            || CHARTS
+                .iter()
+                .any(|chart| name.contains(chart) || release.values.get(chart).is_some())
+    };
+    let mut all: Vec<(Key, Release)> = Vec::new();
+    for document in documents {
+        let releases = document.releases().into_iter().filter(is_controller);
+        all.extend(releases.map(|release| (document.key(), release)));
+    }
+    if let Some(chosen) = &choice.workload {
+        all.retain(|(key, _)| {
+            key.name == chosen.name && [&chosen.namespace, "default"].contains(&key.namespace.as_str())
+        });
+    }
+    // A patch has the name of its release, and often no namespace.
+    let names: BTreeSet<_> = all.iter().map(|(key, _)| &key.name).collect();
+    let namespaces: BTreeSet<_> = all
+        .iter()
+        .map(|(key, _)| &key.namespace)
+        .filter(|name| *name != "default")
+        .collect();
+    if names.len() > 1 || namespaces.len() > 1 {
+        let keys = BTreeSet::from_iter(all.iter().map(|(key, _)| key.to_string()));
+        return Err(format!(
+            "there are several releases; give one of them to --controller: {}",
+            Vec::from_iter(keys).join(", ")
+        ));
+    }
+    // Patches come last, whatever the order of the files.
+    all.sort_by_key(|(_, release)| release.chart.is_empty());
+    Ok(all.into_iter().map(|(_, release)| release).collect())
 }
 
 pub fn strings(items: &[Json]) -> impl Iterator<Item = String> {
     items
         .iter()
         .map(|item| item.as_str().map_or_else(|| item.to_string(), Into::into))
-}
-
-/// Merges `over` into `base`. As in Helm, null removes a key.
-fn merge(base: &mut Json, over: &Json) {
-    let (Json::Object(entries), Json::Object(others)) = (&mut *base, over) else {
-        return base.clone_from(over);
-    };
-    for (key, value) in others {
-        if value.is_null() && entries.contains_key(key) {
-            entries.remove(key);
-        } else {
-            merge(entries.entry(key).or_insert(Json::Null), value);
-        }
-    }
 }
 
 /// Splits text into flags: on lines of their own, or as a command is typed in a shell. A value may have spaces.

@@ -3,9 +3,9 @@
 use serde::Serialize;
 use serde_json::{Map, Value as Json, json};
 
-use crate::base::diagnostic::Severity;
+use crate::config::controller;
 use crate::config::environment::Environment;
-use crate::config::snippets::GlobalSnippets;
+use crate::geoip;
 use crate::settings::declaration::scalar_text;
 use crate::settings::table::Row;
 use crate::settings::table::telemetry::LOG_FORMAT_UPSTREAM;
@@ -13,9 +13,16 @@ use crate::settings::{Entry, spec};
 
 #[derive(Default)]
 pub struct Migration {
+    name: Option<String>,
     pub(super) spec: Map<String, Json>,
     /// For `tidegate run`.
     pub flags: Vec<String>,
+    /// For tidegate's chart. They include the flags.
+    pub(super) chart_values: Json,
+    /// What is lost too, unless the chart's values are written.
+    pub(super) only_in_chart_values: Vec<Note>,
+    /// Says which version's defaults were applied, and why.
+    pub version: Option<String>,
     pub notes: Vec<Note>,
 }
 
@@ -23,6 +30,19 @@ pub struct Note {
     pub loss: Loss,
     pub setting: String,
     pub reason: String,
+    /// A shell command that prevents the loss.
+    pub command: Option<String>,
+}
+
+impl Note {
+    pub fn new(loss: Loss, setting: &str, reason: impl Into<String>) -> Self {
+        Self {
+            loss,
+            setting: setting.into(),
+            reason: reason.into(),
+            command: None,
+        }
+    }
 }
 
 /// What is lost of a setting, mildest first.
@@ -34,8 +54,12 @@ pub enum Loss {
     Opening,
     /// It is not carried over.
     Setting,
+    /// It is an object that goes away with the old release or its namespace.
+    Object,
     /// It is not carried over, and that would let someone in.
     Guard,
+    /// The result would not be accepted.
+    Refusal,
 }
 
 impl Migration {
@@ -48,7 +72,7 @@ impl Migration {
             metadata: Json,
             spec: &'a Map<String, Json>,
         }
-        let metadata = json!({"name": "default"});
+        let metadata = json!({"name": self.name.as_deref().unwrap_or("default")});
         let config = ProxyConfig {
             api_version: "tidegate.dev/v1",
             kind: "ProxyConfig",
@@ -58,16 +82,45 @@ impl Migration {
         Ok(serde_saphyr::to_string(&config)?)
     }
 
-    pub fn lost_a_guard(&self) -> bool {
-        self.notes.iter().any(|note| note.loss == Loss::Guard)
+    pub fn chart_values_as_yaml(&self) -> anyhow::Result<String> {
+        Ok(serde_saphyr::to_string(&self.chart_values)?)
     }
 
-    pub(super) fn note(&mut self, loss: Loss, setting: &str, reason: impl Into<String>) {
-        self.notes.push(Note {
-            loss,
-            setting: setting.into(),
-            reason: reason.into(),
-        });
+    /// Notes what is lost when nobody takes the chart's values.
+    pub fn drop_chart_values(&mut self) {
+        self.notes.append(&mut self.only_in_chart_values);
+    }
+
+    /// Whether the result is unsafe or unusable as it stands.
+    pub fn has_failed(&self) -> bool {
+        self.notes.iter().any(|note| note.loss >= Loss::Guard)
+    }
+
+    pub fn note(&mut self, loss: Loss, setting: &str, reason: impl Into<String>) {
+        self.notes.push(Note::new(loss, setting, reason));
+    }
+
+    pub(super) fn set_name(&mut self, name: Option<&str>) {
+        self.name = name.map(Into::into);
+        let is_second = self
+            .flag_value("controller-class")
+            .is_some_and(|class| class != "k8s.io/ingress-nginx");
+        match name {
+            Some("default") => {}
+            Some(name) => self.flag("config", name),
+            None if is_second => {
+                let reason =
+                    "it is default, which another controller's result would overwrite; give each its own --name";
+                self.note(Loss::Nuance, "the name of the ProxyConfig", reason);
+            }
+            None => {}
+        }
+    }
+
+    pub(super) fn flag_value(&self, name: &str) -> Option<&str> {
+        self.flags
+            .iter()
+            .find_map(|flag| flag.strip_prefix("--")?.strip_prefix(name)?.strip_prefix('='))
     }
 
     /// Notes a setting that is not carried over.
@@ -118,26 +171,42 @@ impl Migration {
 
     /// Notes what is wrong only with the fields together. A faulty log format is dropped, since the spec can do without
     /// it.
-    pub(super) fn check_as_a_whole(mut self) -> Self {
-        let Ok(spec) = spec::parse(&Json::Object(self.spec.clone())) else {
-            return self;
+    pub(super) fn check_as_a_whole(&mut self) {
+        let mut problems = match spec::parse(&Json::Object(self.spec.clone())) {
+            Ok(spec) => controller::problems(&spec.values, &self.environment()),
+            Err(problems) => problems,
         };
-        let findings = GlobalSnippets::new(&spec.values, &Environment::default()).diagnostics;
-        for finding in findings.into_iter().filter(|each| each.severity != Severity::Warning) {
-            let subject = finding.field.to_string();
-            let format = &LOG_FORMAT_UPSTREAM.declaration;
-            if subject.strip_prefix("spec.") == format.field {
-                self.spec.retain(|field, _| Some(&**field) != format.field);
-                self.leave(format.key, finding.cause);
-            } else {
-                let reason = format!(
-                    "{}; the ProxyConfig is not accepted until that is corrected",
-                    finding.cause
-                );
-                self.note(Loss::Nuance, &subject, reason);
-            }
+        let format = &LOG_FORMAT_UPSTREAM.declaration;
+        for problem in problems.extract_if(.., |each| each.field.to_string().strip_prefix("spec.") == format.field) {
+            self.spec.retain(|field, _| Some(&**field) != format.field);
+            self.leave(format.key, problem.cause);
         }
-        self
+        for problem in &problems {
+            self.note(
+                Loss::Nuance,
+                &problem.field.to_string(),
+                format!("{}; {}", problem.cause, problem.fix),
+            );
+        }
+        if !problems.is_empty() {
+            let fields = Vec::from_iter(problems.iter().map(|problem| problem.field.to_string())).join(", ");
+            self.note(
+                Loss::Refusal,
+                "the ProxyConfig",
+                format!("correct {fields} first, as said above"),
+            );
+        }
+    }
+
+    /// What a replica with these flags would offer. Only the names of the databases matter here.
+    fn environment(&self) -> Environment {
+        let editions = self.flag_value("maxmind-edition-ids").unwrap_or(geoip::USUAL_EDITIONS);
+        Environment {
+            geoip: geoip::Databases::open(geoip::USUAL_FOLDER.as_ref(), editions)
+                .unwrap_or_default()
+                .into(),
+            ..Environment::default()
+        }
     }
 
     /// Converts a value to a `ProxyConfig`'s spelling. A list that is no guard keeps its good entries.

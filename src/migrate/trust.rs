@@ -77,11 +77,7 @@ impl Migration {
 
     /// What the flags say of which Ingresses are the controller's.
     fn compile_options(&self) -> Options {
-        let flag = |name: &str| {
-            self.flags
-                .iter()
-                .find_map(|flag| flag.strip_prefix("--")?.strip_prefix(name)?.strip_prefix('='))
-        };
+        let flag = |name: &str| self.flag_value(name);
         let is_on = |name| flag(name) == Some("true");
         let mut options = Options {
             from_files: true,

@@ -7,16 +7,19 @@ use super::{Choice, nginx_flags};
 use crate::base::key::Key;
 use crate::sources::manifest::{Document, items};
 
-pub struct Workload {
+pub struct Workload<'a> {
+    pub document: &'a Document,
+    /// The template of its pods, and the controller's container in that.
+    pub pod: &'a Json,
+    pub container: &'a Json,
     pub key: Key,
     pub is_nginx: bool,
     /// With `$(NAME)` filled in, and with Traefik's variables as flags.
     pub arguments: Vec<String>,
-    pub mounts: Vec<String>,
 }
 
-impl Workload {
-    pub fn choose(documents: &[Document], choice: &Choice) -> Result<Option<Self>, String> {
+impl<'a> Workload<'a> {
+    pub fn choose(documents: &'a [Document], choice: &Choice) -> Result<Option<Self>, String> {
         let mut all: Vec<_> = documents.iter().filter_map(Self::read).collect();
         if let Some(key) = &choice.workload {
             let named = all.into_iter().find(|workload| workload.key == *key);
@@ -41,11 +44,15 @@ impl Workload {
     }
 
     pub fn config_map(&self) -> Option<Key> {
-        let flags = parse_flags(&self.arguments, nginx_flags::is_switch);
-        Key::parse(&flags.into_iter().rfind(|(name, _)| name == "configmap")?.1).ok()
+        Key::parse(&self.flag("configmap")?).ok()
     }
 
-    fn read(document: &Document) -> Option<Self> {
+    pub fn flag(&self, wanted: &str) -> Option<String> {
+        let flags = parse_flags(&self.arguments, nginx_flags::is_switch);
+        Some(flags.into_iter().rfind(|(name, _)| name == wanted)?.1)
+    }
+
+    fn read(document: &'a Document) -> Option<Self> {
         let pod = match document.kind() {
             "Deployment" | "DaemonSet" | "StatefulSet" => &document.json["spec"]["template"],
             "Pod" => &document.json,
@@ -53,10 +60,11 @@ impl Workload {
         };
         items(&pod["spec"]["containers"])
             .iter()
-            .find_map(|container| Self::of_container(document.key(), container))
+            .find_map(|container| Self::of_container(document, pod, container))
     }
 
-    fn of_container(key: Key, container: &Json) -> Option<Self> {
+    fn of_container(document: &'a Document, pod: &'a Json, container: &'a Json) -> Option<Self> {
+        let key = document.key();
         let mut arguments: Vec<_> = strings(items(&container["command"]))
             .chain(strings(items(&container["args"])))
             .collect();
@@ -78,17 +86,16 @@ impl Workload {
         let is_traefik = arguments
             .iter()
             .any(|word| word.to_lowercase().contains("providers.kubernetesingressnginx"));
-        let mounts = items(&container["volumeMounts"])
-            .iter()
-            .filter_map(|mount| Some(mount["mountPath"].as_str()?.into()));
         if !is_nginx && !is_traefik {
             return None;
         }
         Some(Self {
+            document,
+            pod,
+            container,
             key,
             is_nginx,
             arguments,
-            mounts: mounts.collect(),
         })
     }
 }

@@ -88,6 +88,7 @@ pub async fn run(
     );
     stop.run_until_cancelled(work).await;
     leases.join_all().await;
+    config::sign_off(&context).await;
     Ok(())
 }
 

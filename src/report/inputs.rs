@@ -10,6 +10,8 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::Client;
 use serde_json::Value as Json;
 
+use super::files::Files;
+use super::placeholders::Variables;
 use super::world::{LEGACY_CLASS, Unknown, World};
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
@@ -18,10 +20,8 @@ use crate::compile::{Event, Object, Registry, Visitor, Watched, Watching, visit_
 use crate::references::Reference;
 use crate::settings::Entry;
 use crate::sources::cluster::{Failure, Reader, Scope};
-use crate::sources::manifest;
-use crate::sources::manifest::{Contents, Document};
+use crate::sources::manifest::Document;
 
-const FILES_AT_ONCE: usize = 256;
 const FETCHES_AT_ONCE: usize = 8;
 
 const DEFAULT_CLASS: &str = "ingressclass.kubernetes.io/is-default-class";
@@ -70,29 +70,24 @@ impl Inputs {
     }
 
     /// Fails only when the paths give nothing at all.
-    pub fn read_files(&mut self, paths: &[PathBuf], namespace: &str, stage: &dyn Fn(String)) -> anyhow::Result<()> {
-        let (files, problems) = manifest::find(paths);
-        self.world.problems.extend(problems);
-        for (index, some) in files.chunks(FILES_AT_ONCE).enumerate() {
-            stage(format!(
-                "reading file {} of {}: {}",
-                index * FILES_AT_ONCE + 1,
-                files.len(),
-                some[0].display()
-            ));
-            for contents in manifest::in_parallel(some, |file| Contents::read(file)) {
-                self.of_files.extend(contents.documents);
-                self.world.problems.extend(contents.problems);
-            }
-        }
-        self.of_files
-            .retain(|document| !document.kind().is_empty() || document.json.get("metadata").is_some());
-        if self.of_files.is_empty() && !paths.is_empty() {
-            match self.world.problems.first() {
+    pub fn read_files(
+        &mut self,
+        paths: &[PathBuf],
+        namespace: &str,
+        variables: &Variables,
+        stage: &dyn Fn(String),
+    ) -> anyhow::Result<()> {
+        let Files { documents, leftovers } = Files::read(paths, variables, stage);
+        let has_any = documents.iter().any(|document| document.json.is_object());
+        if !has_any && !paths.is_empty() && (leftovers.skipped.is_empty() || !leftovers.problems.is_empty()) {
+            match leftovers.problems.iter().chain(&leftovers.passed_over).next() {
                 Some(problem) => bail!("{problem}"),
                 None => bail!("the input has no Kubernetes object"),
             }
         }
+        (self.of_files, self.world.leftovers) = (documents, leftovers);
+        self.of_files
+            .retain(|document| !document.kind().is_empty() || document.json.get("metadata").is_some());
         for document in &mut self.of_files {
             if let Some(Json::Object(metadata)) = document.json.get_mut("metadata")
                 && metadata

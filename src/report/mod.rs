@@ -2,13 +2,17 @@
 
 pub mod check;
 pub mod explain;
+mod files;
 mod inputs;
+mod placeholders;
 mod provenance;
+mod skipped;
 mod world;
 
 use std::borrow::Cow;
 
 pub use inputs::Inputs;
+pub use placeholders::Variables;
 pub use world::World;
 
 /// Escapes control characters, so that users' text can neither start a line nor drive a terminal.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
+use super::files::Leftovers;
+use super::placeholders;
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
@@ -24,7 +26,9 @@ pub struct World {
     pub(super) snapshot: Option<Arc<Snapshot>>,
     /// Why Kubernetes would refuse each of these Ingresses.
     pub(super) faults: BTreeMap<Key, Vec<Fault>>,
-    pub(super) problems: Vec<Problem>,
+    pub(super) leftovers: Leftovers,
+    /// The Services, Secrets and the like that cannot be read. They matter only if something names them.
+    pub(super) unreadable: Vec<(ObjectRef, Problem)>,
     pub(super) unknown: Unknown,
     pub(super) accepted_configs: BTreeSet<String>,
     pub(super) selected_namespaces: Option<BTreeSet<String>>,
@@ -54,7 +58,8 @@ impl World {
             flags,
             snapshot: None,
             faults: BTreeMap::new(),
-            problems: Vec::new(),
+            leftovers: Leftovers::default(),
+            unreadable: Vec::new(),
             unknown: Unknown {
                 kinds,
                 objects: BTreeSet::new(),
@@ -87,7 +92,7 @@ impl World {
                 self.compiler.apply(Event::Deleted(Kind::Ingress, document.key()));
                 (Kind::Ingress, document.key())
             }
-            Err(fault) => return self.problems.push(document.problem(fault)),
+            Err(fault) => return self.leave_out(&document, fault),
         };
         if is_ingress {
             self.faults.insert(id.1.clone(), faults);
@@ -97,9 +102,23 @@ impl World {
             .get(&id)
             .filter(|earlier| !earlier.file.is_empty() && earlier.json != document.json);
         if let (Some(earlier), Kind::Ingress | Kind::ProxyConfig) = (earlier, id.0) {
-            self.problems.push(earlier.replaced_by(&document));
+            self.leftovers.problems.push(earlier.replaced_by(&document));
         }
         self.documents.insert(id, document);
+    }
+
+    fn leave_out(&mut self, document: &Document, fault: Fault) {
+        let problem = document.problem(fault);
+        match document.kind().parse() {
+            Ok(Kind::Ingress | Kind::IngressClass | Kind::ProxyConfig) | Err(_) => {
+                self.leftovers.problems.push(problem)
+            }
+            // It is not what the cluster gets.
+            Ok(_) if placeholders::names(&document.json.to_string()).next().is_some() => {
+                self.leftovers.passed_over.push(problem)
+            }
+            Ok(kind) => self.unreadable.push((ObjectRef::new(kind, &document.key()), problem)),
+        }
     }
 
     pub(super) fn publish(&mut self) {
@@ -158,7 +177,8 @@ impl World {
         let faulty = self
             .documents(Kind::Ingress)
             .filter_map(|each| Some(each.problem(each.object().err()?)));
-        self.problems.iter().cloned().chain(faulty)
+        let unreadable = self.unreadable.iter().map(|(_, problem)| problem);
+        self.leftovers.problems.iter().chain(unreadable).cloned().chain(faulty)
     }
 
     /// The object that a diagnostic misses, if it may exist all the same.

@@ -200,7 +200,7 @@ pub(super) static UNAVAILABLE: &[Absent] = &[
     absent(
         "listen server",
         "a snippet cannot open a port or add a server",
-        "make an Ingress for each host, and use tcpServices for other ports",
+        "make an Ingress for each host, and use httpsRedirectPort or tcpServices for other ports",
     ),
     absent(
         "server_name",

@@ -149,6 +149,7 @@ impl File {
         let Contents {
             documents,
             mut problems,
+            ..
         } = match manifest::read_file(path) {
             Ok(text) => Contents::parse(&path.to_string_lossy(), &text),
             // The fault is not in the text and may pass, as a lack of descriptors does, so the file is tried again.

@@ -30,6 +30,8 @@ pub struct Load {
     pub(super) is_tried: bool,
     /// Whether no other program with these global rules has opened their log files.
     pub(super) is_first: bool,
+    /// Whether a build without the engine takes it that the engine would load them.
+    pub(super) is_assumed: bool,
     /// Takes the rules to another thread to be freed, since that waits for the engine's one parser.
     pub(super) disposal: Option<Sender<Rules>>,
     pub(super) outcome: OnceLock<Result<Rules, String>>,
@@ -68,11 +70,12 @@ impl Load {
         if !self.is_pending() {
             return Ok(());
         }
-        let own = self.program.confined().filter(|_| IS_BUILT_IN);
+        let own = self.program.confined().filter(|_| IS_BUILT_IN || self.is_assumed);
         let mut growth = own.map_or(Ok(Growth::default()), growth::assess);
         if let Some(text) = own
             && growth.is_ok()
             && !self.is_tried
+            && !self.is_assumed
         {
             growth = trial::run_in_child(text)?.and(growth);
         }
@@ -85,6 +88,11 @@ impl Load {
     }
 
     fn build(&self) -> Result<RuleSet, String> {
+        #[cfg(not(feature = "waf"))]
+        if self.is_assumed {
+            return Ok(RuleSet);
+        }
+
         let mut texts = Vec::new();
         if IS_BUILT_IN {
             for source in self.program.sources() {

@@ -30,6 +30,7 @@ pub struct Loader {
     collections: Registry<Option<String>, Collections>,
     /// Without it, whoever asks for a program waits until it is loaded.
     backlog: OnceLock<Arc<Backlog>>,
+    assumes_engine: bool,
 }
 
 impl Default for Loader {
@@ -49,7 +50,26 @@ impl Loader {
             loads: Mutex::default(),
             collections: Registry::default(),
             backlog: OnceLock::new(),
+            assumes_engine: false,
         }
+    }
+
+    /// Makes a build without the engine judge rules as far as it can, and take the rest for good. It is for reports.
+    pub fn assuming_engine(self) -> Self {
+        Self {
+            assumes_engine: !IS_BUILT_IN,
+            ..self
+        }
+    }
+
+    /// Whether rules pass for loaded that no engine has read.
+    pub fn assumes_engine(&self) -> bool {
+        self.assumes_engine
+    }
+
+    /// Whether a failure to load lies with the rules, and not with the build.
+    pub fn has_engine(&self) -> bool {
+        IS_BUILT_IN || self.assumes_engine
     }
 
     /// From now on, Ingresses' programs are loaded on threads of their own.
@@ -119,6 +139,7 @@ impl Loader {
             collections: self.collections.get(&keeper, || Collections::new(keeper.clone())),
             is_tried: loaded().any(|other| other.program.confined() == own),
             is_first: !loaded().any(|other| other.program.global == program.global),
+            is_assumed: self.assumes_engine,
             disposal: self.backlog.get().map(|backlog| backlog.disposal.clone()),
             outcome: OnceLock::new(),
         });

@@ -19,7 +19,7 @@ mod syntax;
 pub mod trial;
 
 pub use confine::{Confined, confine};
-pub use engine::IS_BUILT_IN;
+
 pub use inspection::{Inspection, Outcome, Report};
 pub use inspectors::{Inspectors, Queue};
 pub use load::Load;

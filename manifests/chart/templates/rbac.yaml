@@ -1,17 +1,19 @@
 {{- $name := include "tidegate.name" . }}
 {{- $source := include "tidegate.addressSource" . }}
+{{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ $name }}
+  name: {{ include "tidegate.accountName" . }}
   namespace: {{ quote .Release.Namespace }}
-  labels: {{ include "tidegate.labels" . }}
+  {{- include "tidegate.tags" (dict "root" . "annotations" .Values.serviceAccount.annotations) | nindent 2 }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
-  labels: {{ include "tidegate.labels" . }}
+  {{ include "tidegate.labels" . }}
 rules:
   - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch]}
   - {apiGroups: [tidegate.dev], resources: [proxyconfigs], verbs: [list, watch]}
@@ -27,7 +29,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}-routes
-  labels: {{ include "tidegate.labels" . }}
+  {{ include "tidegate.labels" . }}
 rules:
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses/status], verbs: [patch]}
@@ -44,7 +46,7 @@ kind: Role
 metadata:
   name: {{ $name }}
   namespace: {{ quote .Release.Namespace }}
-  labels: {{ include "tidegate.labels" . }}
+  {{ include "tidegate.labels" . }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, create, update, patch, delete]}
   {{- if eq $source "service" }}

@@ -5,30 +5,29 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: {{ $name }}
-  labels: {{ $labels }}
+  {{ $labels }}
 webhooks:
   - name: ingresses.tidegate.dev
     admissionReviewVersions: [v1]
     sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 5
     clientConfig:
       service: {name: {{ $name }}, namespace: {{ quote .Release.Namespace }}, path: /networking/v1/ingresses}
     rules:
       - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses], operations: [CREATE, UPDATE]}
+    {{- $fields := pick .Values.webhook "failurePolicy" "timeoutSeconds" "namespaceSelector" "objectSelector" | deepCopy }}
     {{- with .Values.watchNamespace }}
-    namespaceSelector:
-      matchLabels: {kubernetes.io/metadata.name: {{ quote . }}}
+    {{- $fields = merge $fields (dict "namespaceSelector" (dict "matchLabels" (dict "kubernetes.io/metadata.name" .))) }}
     {{- end }}
+    {{- include "tidegate.fields" $fields | indent 4 }}
 ---
 apiVersion: v1
 kind: Service
 metadata:
   name: {{ $name }}
   namespace: {{ quote .Release.Namespace }}
-  labels: {{ $labels }}
+  {{ $labels }}
 spec:
-  selector: {{ $labels }}
+  selector: {{ include "tidegate.selector" . }}
   ports:
     - {name: webhook, port: 443, targetPort: webhook, appProtocol: https}
 ---
@@ -36,7 +35,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
-  labels: {{ $labels }}
+  {{ $labels }}
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
@@ -50,7 +49,7 @@ kind: Role
 metadata:
   name: {{ $name }}
   namespace: {{ quote .Release.Namespace }}
-  labels: {{ $labels }}
+  {{ $labels }}
 rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}], verbs: [get, list, watch, create, patch]}
 ---

@@ -13,7 +13,7 @@ use crate::settings::{Entry, Values};
 use crate::sources::cluster::Scope;
 use crate::{compile, geoip, ingress, waf};
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Ingresses")]
 pub struct CompileFlags {
     /// The ProxyConfig to use, which must exist. Without this it is `default` if that exists, else the defaults.
@@ -33,6 +33,9 @@ pub struct CompileFlags {
     /// Also serve the IngressClass that --ingress-class names, whatever its controller.
     #[arg(long, env = "TIDEGATE_INGRESS_CLASS_BY_NAME", switch = false)]
     ingress_class_by_name: bool,
+    /// Classes, with commas between, that count as this controller's when files lack their IngressClass.
+    #[arg(long, env = "TIDEGATE_ASSUME_CLASS", value_name = "NAMES", value_delimiter = ',')]
+    pub assume_class: Vec<String>,
     /// Also serve Ingresses that name no class.
     #[arg(long, env = "TIDEGATE_WATCH_INGRESS_WITHOUT_CLASS", switch = false)]
     watch_ingress_without_class: bool,
@@ -41,7 +44,7 @@ pub struct CompileFlags {
     watch_namespace: Option<String>,
     /// Serve only the namespaces whose labels match, such as `team in (a,b)`. It needs list and watch on namespaces.
     #[arg(long, env = "TIDEGATE_WATCH_NAMESPACE_SELECTOR", value_name = "SELECTOR")]
-    watch_namespace_selector: Option<String>,
+    pub watch_namespace_selector: Option<String>,
     /// Leave out every Ingress that has `spec.defaultBackend`.
     #[arg(long, env = "TIDEGATE_DISABLE_CATCH_ALL", switch = false)]
     disable_catch_all: bool,
@@ -86,12 +89,12 @@ pub struct CompileFlags {
         long,
         env = "TIDEGATE_GEOIP_DIR",
         value_name = "FOLDER",
-        default_value = "/etc/ingress-controller/geoip"
+        default_value = geoip::USUAL_FOLDER
     )]
     geoip_dir: PathBuf,
     /// The GeoIP2 databases to read, with commas between.
     #[arg(long, env = "TIDEGATE_MAXMIND_EDITION_IDS", value_name = "EDITIONS")]
-    #[arg(default_value = "GeoLite2-City,GeoLite2-ASN")]
+    #[arg(default_value = geoip::USUAL_EDITIONS)]
     maxmind_edition_ids: String,
 }
 
@@ -133,6 +136,7 @@ impl CompileFlags {
                 class_by_name: self.ingress_class_by_name,
                 without_class: self.watch_ingress_without_class,
                 disable_catch_all: self.disable_catch_all,
+                assumed_classes: self.assume_class.clone(),
             },
             config: given(&self.config).map(Into::into),
             watch_namespace: namespace,
@@ -147,7 +151,7 @@ impl CompileFlags {
             environment: Environment {
                 health_check_path: self.health_check_path.clone(),
                 https_port: 443,
-                waf: waf::Loader::new(std::path::absolute(&self.waf_dir)?, self.max_waf_rule_sets).into(),
+                waf: self.waf_loader()?.into(),
                 geoip: geoip::Databases::open(&self.geoip_dir, &self.maxmind_edition_ids)
                     .map_err(|cause| anyhow!("--maxmind-edition-ids: {cause}"))?
                     .into(),
@@ -155,6 +159,13 @@ impl CompileFlags {
             locality: Default::default(),
             flag_settings: self.settings()?,
         })
+    }
+
+    pub fn waf_loader(&self) -> std::io::Result<waf::Loader> {
+        Ok(waf::Loader::new(
+            std::path::absolute(&self.waf_dir)?,
+            self.max_waf_rule_sets,
+        ))
     }
 
     /// The flags that stand for settings, where they are given.

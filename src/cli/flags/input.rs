@@ -7,8 +7,8 @@ use clap::Args;
 
 use super::compile::CompileFlags;
 use super::connection::ConnectionFlags;
-use super::nginx::UnhonouredFlags;
-use crate::report::{Inputs, World};
+use super::of_run::OtherRunFlags;
+use crate::report::{Inputs, Variables, World};
 
 #[derive(Args)]
 pub struct InputFlags {
@@ -21,24 +21,39 @@ pub struct InputFlags {
     /// The namespace of the objects in files that name none.
     #[arg(short, long, value_name = "NAMESPACE", default_value = "default")]
     namespace: String,
+    /// A value for the placeholder ${NAME} in the files. It may be given several times.
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
+    variables: Vec<(String, String)>,
+    /// Give the verdicts of the image with ModSecurity, even if this build lacks it.
+    #[arg(long)]
+    waf: bool,
     #[command(flatten)]
     connection: ConnectionFlags,
     #[command(flatten)]
     compile: CompileFlags,
-    /// Taken, so that the flags of `run` that bear on routes can be given as they are.
     #[command(flatten)]
-    _unhonoured: UnhonouredFlags,
+    _of_run: OtherRunFlags,
 }
 
 impl InputFlags {
     pub fn world(&self, stage: &dyn Fn(String)) -> anyhow::Result<World> {
         let is_live = self.cluster || self.paths.is_empty();
-        let mut inputs = Inputs::new(self.compile.options(!is_live)?, self.compile.setting_texts());
+        let mut flags = self.compile.clone();
+        if !is_live && flags.scope().selector.is_some() {
+            crate::cli::say("--watch-namespace-selector needs --cluster, so every namespace of the files counts");
+            flags.watch_namespace_selector = None;
+        }
+        let mut options = flags.options(!is_live)?;
+        if self.waf {
+            options.environment.waf = flags.waf_loader()?.assuming_engine().into();
+        }
+        let mut inputs = Inputs::new(options, flags.setting_texts());
         let mut paths = self.paths.iter().filter(|path| path.as_os_str() != "-");
         if let Some((path, error)) = paths.find_map(|path| Some((path, path.metadata().err()?))) {
             bail!("{}: {error}", path.display());
         }
-        inputs.read_files(&self.paths, &self.namespace, stage)?;
+        let variables = Variables::from_iter(self.variables.iter().cloned());
+        inputs.read_files(&self.paths, &self.namespace, &variables, stage)?;
         if !is_live {
             return Ok(inputs.compile(stage));
         }
@@ -48,4 +63,12 @@ impl InputFlags {
                 .await
         })
     }
+}
+
+fn variable(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("write NAME=VALUE")?;
+    Ok((name.into(), value.into()))
 }

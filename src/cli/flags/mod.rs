@@ -5,6 +5,7 @@ pub mod connection;
 pub mod input;
 pub mod listen;
 pub mod nginx;
+pub mod of_run;
 pub mod operator;
 pub mod run;
 pub mod telemetry;

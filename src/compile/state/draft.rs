@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::base::attached::Attached;
 use crate::base::sharded::Sharded;
+use crate::config::redirect_port::RedirectPort;
 use crate::model::backend::{Backend, BackendKey};
 use crate::model::global::Global;
 use crate::model::hosts::table::HostTable;
@@ -19,6 +20,7 @@ pub struct Draft {
     /// The hosts of all Ingresses, which the HTTP and HTTPS listeners share.
     pub table: HostTable,
     pub stream_services: Vec<Arc<StreamService>>,
+    pub redirect_port: Option<RedirectPort>,
     pub backends: Sharded<Arc<Backend>, BackendKey>,
 }
 
@@ -37,6 +39,9 @@ impl Draft {
         ]);
         for service in &self.stream_services {
             listeners.insert(ListenerId::Port(service.port), Listener::Relay(service.clone()));
+        }
+        if let Some(RedirectPort { port, hosts }) = self.redirect_port.clone() {
+            listeners.insert(ListenerId::Port(port), Listener::Http { hosts, is_tls: false });
         }
         Snapshot {
             global: self.global.clone(),

@@ -3,11 +3,25 @@
 use serde_json::{Map, Value as Json};
 
 use crate::base::key::Key;
-use crate::migrate::Migration;
+use crate::migrate::{Loss, Migration};
 use crate::settings::Entry;
 use crate::settings::declaration::scalar_text;
 use crate::settings::table::{self, Row};
 use crate::sources::manifest::{Document, entries};
+
+pub const LUA_PLUGINS: &str = "no Lua runs, and a plugin, such as a bouncer, may be all that keeps someone out; \
+                               put it behind globalAuthURL, or in front of the proxy";
+
+/// What to say of a key that only versions before 1.15 had.
+fn why_removed(key: &str) -> Option<&'static str> {
+    if key.starts_with("global-rate-limit-") {
+        Some("no limit counts across replicas; limit-rps and limit-rpm count for each")
+    } else if key == "use-geoip" {
+        Some("the old GeoIP databases are not read; useGeoIP2 reads their successors")
+    } else {
+        None
+    }
+}
 
 /// Finds a ConfigMap by its key, or by its name if it has no namespace. `helm template` and kustomize bases often leave
 /// that out.
@@ -76,6 +90,11 @@ pub fn carry(migration: &mut Migration, data: &Json, prefix: &str, maps: &[&Docu
                 ),
             },
             (Some(row), ..) => migration.carry(&name, row, value),
+            (None, _, text) if key == "plugins" => {
+                let has_any = text.is_some_and(|names| !names.is_empty());
+                migration.note(Loss::of(has_any), &name, LUA_PLUGINS);
+            }
+            (None, ..) if let Some(reason) = why_removed(key) => migration.leave(&name, reason),
             (None, ..) => {
                 let known = table::rows()
                     .map(Row::declaration)

@@ -4,6 +4,7 @@ use serde_json::Value as Json;
 
 use super::arguments::carry_flag;
 use super::config_map;
+use crate::migrate::input::Input;
 use crate::migrate::{Loss, Migration};
 use crate::settings::declaration::scalar_text;
 use crate::settings::table::{self, Row, controller, responses, upstream};
@@ -24,7 +25,22 @@ const FLAGS: [(&str, &str); 12] = [
     ("electionID", "election-id"),
     ("electionTTL", "election-ttl"),
 ];
-const OF_THE_INSTALL: &str = "these describe the install, and tidegate's chart has its own values";
+/// The other values under `controller` that are read here.
+const SETTINGS: [&str; 8] = [
+    "addHeaders",
+    "allowSnippetAnnotations",
+    "config",
+    "customTemplate",
+    "extraArgs",
+    "extraModules",
+    "proxySetHeaders",
+    "scope",
+];
+
+/// Whether a value under `controller` is about traffic, and not about the install.
+pub fn is_setting(key: &str) -> bool {
+    SETTINGS.contains(&key) || FLAGS.iter().any(|(each, _)| *each == key)
+}
 
 pub fn is_recognised(values: &Json) -> bool {
     ["controller", "tcp", "udp", "defaultBackend"]
@@ -32,8 +48,12 @@ pub fn is_recognised(values: &Json) -> bool {
         .any(|key| values.get(key).is_some())
 }
 
-pub fn carry(migration: &mut Migration, values: &Json, maps: &[&Document]) {
-    let mut install = Vec::new();
+pub fn carry(migration: &mut Migration, input: &Input) {
+    let (values, maps) = (&input.values, &input.config_maps);
+    let namespace = values["namespaceOverride"]
+        .as_str()
+        .filter(|name| !name.is_empty())
+        .or(input.namespace.as_deref());
     // Sorted by key, `config` follows and overrides the values that stand for its keys.
     for (key, value) in entries(&values["controller"]).filter(|(_, value)| !is_empty(value)) {
         let name = format!("controller.{key}");
@@ -45,7 +65,7 @@ pub fn carry(migration: &mut Migration, values: &Json, maps: &[&Document]) {
             ("addHeaders", _) => config_map::carry_headers(migration, &name, &responses::ADD_HEADERS, value),
             ("proxySetHeaders", _) => config_map::carry_headers(migration, &name, &upstream::PROXY_SET_HEADERS, value),
             ("config", _) => carry_config(migration, value, maps),
-            ("scope", _) => carry_scope(migration, value),
+            ("scope", _) => carry_scope(migration, value, namespace),
             ("ingressClassResource", _) => {
                 carry_flag(
                     migration,
@@ -56,12 +76,14 @@ pub fn carry(migration: &mut Migration, values: &Json, maps: &[&Document]) {
             }
             ("customTemplate", _) if !is_empty(&value["configMapName"]) => migration.leave(&name, super::TEMPLATE),
             ("extraModules", _) => migration.leave(&name, "no module of nginx is loaded"),
-            ("extraArgs" | "customTemplate", _) => {}
-            _ => install.push(name),
+            _ => {}
         }
     }
     for (flag, value) in entries(&values["controller"]["extraArgs"]) {
-        let value = scalar_text(value).ok().filter(|value| !value.is_empty());
+        let mut value = scalar_text(value).ok().filter(|value| !value.is_empty());
+        if let (Some(value), Some(namespace)) = (&mut value, namespace) {
+            *value = value.replacen("$(POD_NAMESPACE)", namespace, 1);
+        }
         carry_flag(
             migration,
             &format!("controller.extraArgs.{flag}"),
@@ -69,28 +91,36 @@ pub fn carry(migration: &mut Migration, values: &Json, maps: &[&Document]) {
             value.as_deref().unwrap_or("true"),
         );
     }
-    for (key, value) in entries(values).filter(|(key, value)| *key != "controller" && !is_empty(value)) {
-        match key.as_str() {
-            "tcp" | "udp" => {}
-            "dhParam" => migration.leave(key, "TLS here has no DHE suites"),
-            "defaultBackend" if value["enabled"] == true => {
-                migration.leave(
-                    key,
-                    "its Service goes with the chart; keep one, and name it in defaultBackendService",
+    if !is_empty(&values["dhParam"]) {
+        migration.leave("dhParam", "TLS here has no DHE suites");
+    }
+    if values["defaultBackend"]["enabled"] == true && !migration.spec.contains_key("defaultBackendService") {
+        match namespace.zip(input.release.as_deref()) {
+            Some((namespace, release)) => {
+                let name = values["defaultBackend"]["name"].as_str().unwrap_or("defaultbackend");
+                let service = format!("{namespace}/{}-{name}", full_name(values, release));
+                migration.carry(
+                    "defaultBackend",
+                    Row::Honoured(&responses::DEFAULT_BACKEND_SERVICE),
+                    &service.into(),
                 );
             }
-            _ => install.push(key.clone()),
+            None => migration.leave(
+                "defaultBackend",
+                "the values do not give its Service's name; write that in defaultBackendService",
+            ),
         }
     }
-    if !is_empty(&values["controller"]["service"]["loadBalancerSourceRanges"]) {
-        migration.note(
-            Loss::Guard,
-            "controller.service.loadBalancerSourceRanges",
-            "put them on tidegate's Service too",
-        );
-    }
-    if !install.is_empty() {
-        migration.leave(&install.join(", "), OF_THE_INSTALL);
+}
+
+/// What the names of a release's objects start with.
+fn full_name(values: &Json, release: &str) -> String {
+    let text = |key| values[key].as_str().filter(|text| !text.is_empty());
+    let chart = text("nameOverride").unwrap_or("ingress-nginx");
+    match text("fullnameOverride") {
+        Some(name) => name.into(),
+        None if release.contains(chart) => release.into(),
+        None => format!("{release}-{chart}"),
     }
 }
 
@@ -107,21 +137,24 @@ fn carry_config(migration: &mut Migration, config: &Json, maps: &[&Document]) {
     config_map::carry(migration, &plain.into(), "controller.config.", maps);
 }
 
-fn carry_scope(migration: &mut Migration, scope: &Json) {
+fn carry_scope(migration: &mut Migration, scope: &Json, own_namespace: Option<&str>) {
     let text = |key| scope[key].as_str().filter(|text| !text.is_empty());
     if scope["enabled"] != true {
         if let Some(selector) = text("namespaceSelector") {
             migration.flag("watch-namespace-selector", selector);
         }
-    } else if let Some(namespace) = text("namespace") {
+    } else if let Some(namespace) = text("namespace")
+        .filter(|name| *name != "$(POD_NAMESPACE)")
+        .or(own_namespace)
+    {
         migration.flag("watch-namespace", namespace);
     } else {
-        let reason = "the values do not say which namespace the release is in; give it to --watch-namespace";
+        let reason = "the values do not say which namespace the release is in; give it to --namespace";
         migration.note(Loss::Guard, "controller.scope", reason);
     }
 }
 
-fn is_empty(value: &Json) -> bool {
+pub fn is_empty(value: &Json) -> bool {
     match value {
         Json::Null => true,
         Json::String(text) => text.is_empty(),

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::config_map::find_by_argument;
 use crate::base::key::Key;
 use crate::migrate::input::{Input, parse_flags};
-use crate::migrate::{Loss, Migration, nginx_flags};
+use crate::migrate::{Loss, Migration, Note, nginx_flags};
 use crate::model::streams::Transport;
 use crate::settings::Entry;
 use crate::settings::declaration::scalar_text;
@@ -123,11 +123,10 @@ fn carry_entries(migration: &mut Migration, name: &str, transport: Transport, da
     }
     let ports = carried.keys().map(u16::to_string).collect::<Vec<_>>().join(",");
     let value = format!("{}Ports={{{ports}}}", transport.in_lower_case());
-    migration.note(
-        Loss::Nuance,
-        name,
-        format!("tidegate's Service must have these ports too; in its chart, {value}"),
-    );
+    let reason = format!("tidegate's Service must have these ports too; in its chart, {value}");
+    migration
+        .only_in_chart_values
+        .push(Note::new(Loss::Nuance, name, reason));
     migration.set(name, setting, Ok(carried.into_values().collect()));
     true
 }

@@ -63,6 +63,17 @@ impl Settings {
                 format!("the settings are in {}; add that file", file.value),
             );
         }
+        // These become values for the chart.
+        for part in [
+            "annotations",
+            "annotationstcp",
+            "labels",
+            "loadbalancersourceranges",
+            "spec",
+            "type",
+        ] {
+            self.take_under(&format!("service.{part}"));
+        }
         let section = |name: &str| {
             let has_parts = ["providers", "entrypoints", "ports"]
                 .iter()

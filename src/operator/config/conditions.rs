@@ -68,6 +68,21 @@ pub fn unused(stored: &ProxyConfigStatus, generation: i64) -> ProxyConfigStatus 
     }
 }
 
+/// The status that the last replica leaves as it stops.
+pub fn without_replicas(stored: &ProxyConfigStatus) -> ProxyConfigStatus {
+    let finding = (false, "NoReplicas", "The last replica has stopped.".into());
+    let ready = condition(stored, stored.observed_generation.unwrap_or_default(), "Ready", finding);
+    let mut status = ProxyConfigStatus {
+        replicas: Some(0),
+        updated_replicas: Some(0),
+        ..stored.clone()
+    };
+    for condition in status.conditions.iter_mut().filter(|each| each.type_ == ready.type_) {
+        *condition = ready.clone();
+    }
+    status
+}
+
 fn last_accepted(stored: &ProxyConfigStatus, report: &ConfigReport) -> Option<LastAccepted> {
     let serving = report.serving.as_ref().map(|(generation, spec)| LastAccepted {
         generation: *generation,

@@ -1,6 +1,7 @@
 //! The Controller of ProxyConfigs. It reads them untyped, so that one bad object cannot fail the list.
 
 mod conditions;
+mod last_replica;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use super::rate_limiter::RateLimiter;
 use super::{Context, api, leases, metrics};
 use crate::compile::Compiler;
 use crate::settings::status::ProxyConfigStatus;
+pub(super) use last_replica::sign_off;
 
 const RETRY: Duration = Duration::from_secs(2);
 /// A burst of changes costs one reconcile in this time.
@@ -56,7 +58,6 @@ pub struct Triggers {
 struct Reconciler {
     context: Arc<Context>,
     configs: Api<DynamicObject>,
-    /// This install's name in `status.controller`.
     install: String,
     roster: Mutex<Roster>,
     /// The election Leases of other installs that have written a status.
@@ -64,12 +65,24 @@ struct Reconciler {
     rate_limiter: RateLimiter,
 }
 
+fn resource() -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("tidegate.dev", "v1", "ProxyConfig"))
+}
+
+fn configs(context: &Context) -> Api<DynamicObject> {
+    Api::all_with(context.client.clone(), &resource())
+}
+
+/// This install's name in `status.controller`.
+fn install_name(context: &Context) -> String {
+    format!("{}/{}", context.namespace, context.options.election.id)
+}
+
 pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Triggers {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("tidegate.dev", "v1", "ProxyConfig"));
     let reconciler = Arc::new(Reconciler {
         context: context.clone(),
-        configs: Api::all_with(context.client.clone(), &resource),
-        install: format!("{}/{}", context.namespace, context.options.election.id),
+        configs: configs(context),
+        install: install_name(context),
         roster: Mutex::default(),
         others: Mutex::default(),
         rate_limiter: RateLimiter::new(1, 10),
@@ -86,7 +99,7 @@ pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Triggers
     let reconcile = |object: Arc<DynamicObject>, reconciler: Arc<Reconciler>| async move {
         metrics::reconcile("proxyconfig", &object.name_any(), reconciler.reconcile(&object)).await
     };
-    let outcomes = Controller::new_with(reconciler.configs.clone(), watcher::Config::default(), resource)
+    let outcomes = Controller::new_with(reconciler.configs.clone(), watcher::Config::default(), resource())
         .with_config(controller::Config::default().concurrency(1))
         .reconcile_all_on(for_config.clone().firings(COALESCE))
         .reconcile_all_on(for_ingress.clone().firings(COALESCE_INGRESSES))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::api::{DeleteParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, Preconditions};
 use kube::{Api, ResourceExt};
 use kube_runtime::watcher;
 use tokio::time::{Instant, sleep_until};
@@ -30,11 +30,23 @@ struct Member {
     replica: Replica,
 }
 
+/// Selects the Leases of this install's replicas.
+fn selector(context: &Context) -> String {
+    format!("{ELECTION_LABEL}={}", text::digest(&[&context.options.election.id]))
+}
+
+/// Whether any replica of this install has a Lease.
+pub async fn has_members(context: &Context) -> kube::Result<bool> {
+    let leases = Api::<Lease>::namespaced(context.client.clone(), &context.namespace);
+    let listed = leases.list(&ListParams::default().labels(&selector(context))).await?;
+    Ok(!listed.items.is_empty())
+}
+
 /// Calls `changed` with each new roster, and deletes the Leases of replicas that died.
 pub async fn watch_roster(context: Arc<Context>, changed: impl Fn(Roster)) {
     let election = &context.options.election;
     let leases = Api::<Lease>::namespaced(context.client.clone(), &context.namespace);
-    let ours = watcher::Config::default().labels(&format!("{ELECTION_LABEL}={}", text::digest(&[&election.id])));
+    let ours = watcher::Config::default().labels(&selector(context.as_ref()));
     let mut watch = Watch::new("the replicas' Leases", leases.clone(), ours);
     let mut members = HashMap::<String, Member>::new();
     let mut published = Roster::new();

@@ -10,7 +10,7 @@ use super::connection::ClientConnection;
 use crate::engine::exchange::Exchange;
 use crate::model::reason::Reason;
 use crate::model::route::proxying::Protocol;
-use crate::proxy::budgets::{Accounts, Claim, Holder};
+use crate::proxy::budgets::{Accounts, Claim};
 use crate::proxy::state::limits::ConnectionPermit;
 
 /// The memory of a request that waits for its upstream, besides its head and any body.
@@ -66,14 +66,16 @@ impl ActiveRequest {
         }
     }
 
-    /// Charges the request to `accounts`. Without room there, it is refused, and its connection pays.
-    pub fn admit(&mut self, accounts: Arc<Accounts>, has_body: bool) -> Result<(), Reason> {
+    /// Charges the request to `accounts`. Without room there, it is refused, and its connection pays. One that
+    /// `waits` to be routed holds little more than its head.
+    pub fn admit(&mut self, accounts: Arc<Accounts>, has_body: bool, waits: bool) -> Result<(), Reason> {
         let (downstream, exchange) = (&self.downstream, &*self.exchange);
         let (worker, connection) = (&downstream.worker, &downstream.claim.connection);
 
-        let cost = match accounts.holder {
-            Holder::Host(_) => BARE_COST + head_cost(exchange),
-            _ => base_cost(exchange),
+        let cost = if waits {
+            BARE_COST + head_cost(exchange)
+        } else {
+            base_cost(exchange)
         };
         let admitted = Claim::admit(accounts, connection, cost);
         let outcome = if admitted.is_some() {

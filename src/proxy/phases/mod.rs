@@ -102,7 +102,7 @@ pub fn handle(
     let mut active = ActiveRequest::new(exchange, downstream);
     let (routing, payer) = begin_routing(&mut active, authority.as_ref());
     let has_body = !body.is_end_stream();
-    let admitted = active.admit(payer, has_body);
+    let admitted = active.admit(payer, has_body, matches!(routing, Routing::Waiting));
     let body = if has_body {
         let counted = CountedBody::new(body, active.downstream.windows.get(), &active.claim);
         RequestBody::new(counted, &active.claim)

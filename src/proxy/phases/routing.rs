@@ -47,7 +47,7 @@ pub(super) async fn route_in_turn(context: &mut RequestContext) -> (Result<(), L
         .run(&active.claim.accounts, || route(worker, exchange))
         .await;
     let owner = worker.shared.budgets.of_request(exchange);
-    let admitted = active.admit(owner, body.exists());
+    let admitted = active.admit(owner, body.exists(), false);
     body.charge_to(&active.claim);
     (routed, admitted)
 }

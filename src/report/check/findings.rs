@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::base::diagnostic::{Code, Diagnostic, Severity};
+use crate::report::skipped::Skipped;
 use crate::settings::table::owners::HostOwnersEntry;
 use crate::sources::manifest::Document;
 
@@ -15,8 +16,13 @@ pub struct Report {
     pub totals: Totals,
     pub ingresses: Vec<Checked>,
     pub configs: Vec<Checked>,
-    /// Files and documents that could not be used.
+    /// Files and documents that could not be used. Those that hold nothing of ours are notes.
     pub problems: Vec<Finding>,
+    /// The Ingresses that are in no form that can be checked.
+    pub skipped: Vec<Skipped>,
+    /// Whether Ingresses were to be checked, and none was.
+    #[serde(skip)]
+    pub checked_none: bool,
     /// The value of that field with which every namespace keeps its hosts, where the present one does not do.
     #[serde(rename = "hostOwners", skip_serializing_if = "Vec::is_empty")]
     pub host_owners: Vec<HostOwnersEntry>,
@@ -32,6 +38,8 @@ pub struct Totals {
     #[serde(flatten)]
     pub by_verdict: BTreeMap<Outcome, usize>,
     pub problems: usize,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub skipped: usize,
 }
 
 #[derive(Serialize)]
@@ -97,7 +105,12 @@ pub enum Level {
 }
 
 impl Report {
-    pub fn new(mut ingresses: Vec<Checked>, configs: Vec<Checked>, problems: Vec<Finding>) -> Self {
+    pub fn new(
+        mut ingresses: Vec<Checked>,
+        configs: Vec<Checked>,
+        problems: Vec<Finding>,
+        skipped: Vec<Skipped>,
+    ) -> Self {
         ingresses.sort_by(|a, b| (a.verdict, &a.namespace, &a.name).cmp(&(b.verdict, &b.namespace, &b.name)));
         let count = |verdict| (verdict, ingresses.iter().filter(|each| each.verdict == verdict).count());
         let by_verdict = Outcome::ALL.map(count).into();
@@ -105,13 +118,24 @@ impl Report {
             totals: Totals {
                 ingresses: ingresses.len(),
                 by_verdict,
-                problems: problems.len(),
+                problems: problems.iter().filter(|each| each.level == Level::Refuses).count(),
+                skipped: skipped.iter().map(|each| each.ingresses).sum(),
             },
             ingresses,
             configs,
             problems,
+            skipped,
+            checked_none: false,
             host_owners: Vec::new(),
         }
+    }
+
+    /// For each form in which Ingresses were skipped, a sentence that counts them, and their files.
+    pub fn skipped_by_form(&self) -> impl Iterator<Item = (String, &[Skipped])> {
+        self.skipped.chunk_by(|a, b| a.form == b.form).filter_map(|files| {
+            let count = count_of_ingresses(files.iter().map(|each| each.ingresses).sum());
+            Some((format!("{count} in {}", files.first()?.form.describe()), files))
+        })
     }
 
     pub fn host_owners_as_yaml(&self) -> String {
@@ -122,7 +146,7 @@ impl Report {
     /// Whether anything is as bad as `verdict`. What cannot be read counts as refused.
     pub fn reaches(&self, verdict: Outcome) -> bool {
         let reaches = |each: &Checked| Outcome::of(&each.findings) <= verdict;
-        !self.problems.is_empty() || self.ingresses.iter().chain(&self.configs).any(reaches)
+        self.totals.problems > 0 || self.ingresses.iter().chain(&self.configs).any(reaches)
     }
 }
 
@@ -133,19 +157,24 @@ impl fmt::Display for Totals {
             .iter()
             .map(|(verdict, count)| format!("{count} {verdict}"))
             .collect();
-        write!(
-            f,
-            "{} Ingress{}: {}",
-            self.ingresses,
-            if self.ingresses == 1 { "" } else { "es" },
-            counts.join(", ")
-        )?;
+        write!(f, "{}: {}", count_of_ingresses(self.ingresses), counts.join(", "))?;
+        if self.skipped > 0 {
+            write!(f, "; {} more skipped", self.skipped)?;
+        }
         match self.problems {
             0 => Ok(()),
             1 => f.write_str("; 1 problem in the input"),
             count => write!(f, "; {count} problems in the input"),
         }
     }
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+fn count_of_ingresses(count: usize) -> String {
+    format!("{count} Ingress{}", if count == 1 { "" } else { "es" })
 }
 
 impl Checked {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
 
-use super::findings::{Checked, Finding, Outcome, Report, SHARED_HOSTS};
+use super::findings::{Checked, Finding, Level, Outcome, Report, SHARED_HOSTS};
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -37,6 +37,7 @@ impl Display for Html<'_> {
             configs,
             problems,
             host_owners,
+            ..
         } = self.0;
         // Rules know a namespace by its number, so no name gets into the style sheet.
         let mut namespaces: BTreeMap<&str, usize> = ingresses.iter().map(|each| (&*each.namespace, 0)).collect();
@@ -56,10 +57,25 @@ impl Display for Html<'_> {
             )?;
         }
         writeln!(f, "</style>\n<h1>tidegate check</h1>\n<p>{totals}</p>")?;
-        if !problems.is_empty() {
-            writeln!(f, "<h2>Problems in the input</h2>\n<ul>")?;
-            for problem in problems {
-                writeln!(f, "<li><code>{}</code> {}", Text(&problem.place), Text(&problem.cause))?;
+        for (level, heading) in [(Level::Refuses, "Problems in the input"), (Level::Note, "Passed over")] {
+            let mut problems = problems.iter().filter(|each| each.level == level).peekable();
+            if problems.peek().is_some() {
+                writeln!(f, "<h2>{heading}</h2>\n<ul>")?;
+                for problem in problems {
+                    writeln!(f, "<li><code>{}</code> {}", Text(&problem.place), Text(&problem.cause))?;
+                }
+                writeln!(f, "</ul>")?;
+            }
+        }
+        for (what, files) in self.0.skipped_by_form() {
+            writeln!(
+                f,
+                "<h2>Skipped: {}</h2>\n<p><i>Fix:</i> {}\n<ul>",
+                Text(what),
+                Text(files[0].fix)
+            )?;
+            for each in files {
+                writeln!(f, "<li><code>{}</code>", Text(&each.file))?;
             }
             writeln!(f, "</ul>")?;
         }

@@ -5,9 +5,12 @@ mod findings;
 mod html;
 mod schema;
 mod terminal;
+mod unfilled;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
+use findings::Totals;
 pub use findings::{Checked, Finding, Level, Outcome, Place, Report};
 pub use html::Html;
 pub use terminal::Terminal;
@@ -16,30 +19,67 @@ use super::world::{CLAIMS_UNKNOWN, LEGACY_CLASS, World, paths};
 use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::key::Key;
 use crate::base::object::Kind;
+use crate::geoip;
 use crate::model::hosts::table::CATCH_ALL;
 use crate::settings::table::owners::HostOwnersEntry;
-use crate::sources::manifest::{Document, Fault, items};
+use crate::sources::manifest::{Document, Fault, Problem, items};
 
 pub fn check(world: &World) -> Report {
     let ingresses = world
         .documents(Kind::Ingress)
         .map(|ingress| check_ingress(world, ingress));
-    let ingresses = if world.snapshot.is_some() {
+    let ingresses: Vec<_> = if world.snapshot.is_some() {
         ingresses.collect()
     } else {
         Vec::new()
     };
-    let problems = world.problems.iter().map(|problem| Finding {
+    let configs = check_configs(world);
+    let problems = problems(world, ingresses.iter().chain(&configs));
+    let mut report = Report::new(ingresses, configs, problems, world.leftovers.skipped.clone());
+    report.host_owners = host_owners(world);
+    let Totals { ingresses, skipped, .. } = report.totals;
+    let is_expected = ingresses + skipped > 0 || world.leftovers.has_folder;
+    report.checked_none = is_expected && report.ingresses.iter().all(|each| each.verdict == Outcome::Ignored);
+    report
+}
+
+/// What could not be read. It is only a note where it has no bearing on what was checked.
+fn problems<'a>(world: &World, checked: impl Iterator<Item = &'a Checked>) -> Vec<Finding> {
+    let named: BTreeSet<_> = checked
+        .flat_map(|each| &each.findings)
+        .filter_map(|each| each.about.as_ref())
+        .collect();
+    let finding = |level, problem: &Problem| Finding {
         place: Place {
             file: Some(problem.file.clone()),
             line: problem.line,
         },
-        ..Finding::new(Level::Refuses, "", &problem.cause, "")
-    });
-    Report {
-        host_owners: host_owners(world),
-        ..Report::new(ingresses, check_configs(world), problems.collect())
+        ..Finding::new(level, "", &problem.cause, "")
+    };
+    let mut findings = Vec::new();
+    findings.extend(
+        world
+            .leftovers
+            .problems
+            .iter()
+            .map(|problem| finding(Level::Refuses, problem)),
+    );
+    for (object, problem) in &world.unreadable {
+        let level = if named.contains(&object.to_string()) {
+            Level::Refuses
+        } else {
+            Level::Note
+        };
+        findings.push(finding(level, problem));
     }
+    findings.extend(
+        world
+            .leftovers
+            .passed_over
+            .iter()
+            .map(|problem| finding(Level::Note, problem)),
+    );
+    findings
 }
 
 /// The whole field, with the entries that it lacks for every namespace to keep its hosts. Empty if it lacks none.
@@ -72,8 +112,12 @@ fn check_ingress(world: &World, ingress: &Document) -> Checked {
             findings.push(Finding::new(Level::NotChecked, "spec.rules", CLAIMS_UNKNOWN, ""));
         }
         findings.extend(differences::of_ingress(world, ingress, &report.diagnostics));
+        findings.extend(untried_rules(world, ingress));
     } else if is_ignored {
         findings.push(why_ignored(world, ingress));
+    }
+    if !ingress.file.is_empty() {
+        unfilled::name_in_ingress(ingress, &world.options.ingress.annotations_prefix, &mut findings);
     }
     let hosts = items(&ingress.json["spec"]["rules"])
         .iter()
@@ -95,6 +139,16 @@ fn check_configs(world: &World) -> Vec<Checked> {
         if let Some(report) = world.compiler.config(&name) {
             let diagnostics = report.problems.iter().chain(&report.unresolved).chain(&report.warnings);
             findings.extend(diagnostics.map(|diagnostic| finding(world, diagnostic)));
+        }
+        if world.options.environment.waf.assumes_engine()
+            && document.is_some_and(|config| config.json["spec"]["modsecuritySnippet"].is_string())
+        {
+            findings.push(Finding::new(
+                Level::NotChecked,
+                "spec.modsecuritySnippet",
+                UNTRIED_RULES,
+                "",
+            ));
         }
         match world.compiler.readiness() {
             _ if !is_own => drop(document?),
@@ -124,6 +178,14 @@ pub(super) fn diagnosed(world: &World, ingress: &Document, diagnostics: &[Diagno
 
 fn finding(world: &World, diagnostic: &Diagnostic) -> Finding {
     let finding = Finding::from(diagnostic);
+    // The databases are mounted into the pods, and this machine is rarely one.
+    if diagnostic.cause.contains(geoip::USUAL_FOLDER) && !Path::new(geoip::USUAL_FOLDER).exists() {
+        return Finding {
+            level: Level::NotChecked,
+            fix: "give its folder to --geoip-dir".into(),
+            ..finding
+        };
+    }
     let Some(object) = world.unseen(diagnostic) else {
         return finding;
     };
@@ -138,6 +200,14 @@ fn finding(world: &World, diagnostic: &Diagnostic) -> Finding {
         fix: String::new(),
         ..finding
     }
+}
+
+const UNTRIED_RULES: &str = "this build has no ModSecurity to parse the rules of the snippet";
+
+fn untried_rules(world: &World, ingress: &Document) -> Option<Finding> {
+    let (subject, _) = world.annotation(ingress, "modsecurity-snippet")?;
+    let is_assumed = world.options.environment.waf.assumes_engine();
+    is_assumed.then(|| Finding::new(Level::NotChecked, subject, UNTRIED_RULES, ""))
 }
 
 fn unknown_age(world: &World, ingress: &Document, diagnostics: &[Diagnostic]) -> Option<Finding> {
@@ -163,6 +233,9 @@ fn located(key: Key, document: Option<&Document>, mut findings: Vec<Finding>) ->
     };
     for finding in &mut findings {
         finding.place = place(&finding.subject);
+    }
+    if let Some(document) = document.filter(|document| !document.file.is_empty()) {
+        unfilled::hint(document, &mut findings);
     }
     findings.sort_by_key(|finding| finding.level);
     let Key { namespace, name } = key;
@@ -209,7 +282,7 @@ fn why_ignored(world: &World, ingress: &Document) -> Finding {
                 note(
                     "spec.ingressClassName",
                     cause,
-                    "to check it, add the IngressClass or give its name to --ingress-class",
+                    "to check it, add the IngressClass, or give its name to --assume-class or --ingress-class",
                 )
             }
             None => note(

@@ -8,6 +8,8 @@ use super::findings::{Checked, Finding, Level, Outcome, Report, SHARED_HOSTS};
 use crate::report::printable;
 
 const INDENT: &str = "               ";
+/// A repository has hundreds of files that are left out. The other forms of the report list them all.
+const LISTED_FILES: usize = 5;
 
 pub struct Terminal<'a> {
     pub report: &'a Report,
@@ -29,7 +31,8 @@ impl fmt::Display for Terminal<'_> {
         if !self.report.host_owners.is_empty() {
             writeln!(f, "{SHARED_HOSTS}\n\n{}", self.report.host_owners_as_yaml())?;
         }
-        for problem in &self.report.problems {
+        self.left_out(f)?;
+        for problem in self.report.problems.iter().filter(|each| each.level == Level::Refuses) {
             let style = self.style(AnsiColor::Red.on_default().bold());
             writeln!(
                 f,
@@ -44,6 +47,26 @@ impl fmt::Display for Terminal<'_> {
 }
 
 impl Terminal<'_> {
+    fn left_out(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let notes = self.report.problems.iter().filter(|each| each.level == Level::Note);
+        let notes: Vec<_> = notes.map(|each| format!("{}: {}", each.place, each.cause)).collect();
+        if !notes.is_empty() {
+            let style = self.style(Style::new().dimmed());
+            writeln!(
+                f,
+                "{style}passed over{style:#}  what cannot be read and has no bearing on any Ingress"
+            )?;
+            list(f, &notes)?;
+        }
+        for (what, files) in self.report.skipped_by_form() {
+            let style = self.style(AnsiColor::Yellow.on_default().bold());
+            writeln!(f, "{style}skipped{style:#}  {what}")?;
+            list(f, &Vec::from_iter(files.iter().map(|each| each.file.clone())))?;
+            writeln!(f, "{INDENT}fix: {}", files[0].fix)?;
+        }
+        Ok(())
+    }
+
     fn checked(&self, f: &mut fmt::Formatter<'_>, checked: &Checked) -> fmt::Result {
         let style = self.style(match checked.verdict {
             Outcome::Refused | Outcome::Closed => AnsiColor::Red.on_default().bold(),
@@ -93,5 +116,15 @@ impl Terminal<'_> {
 
     fn style(&self, style: Style) -> Style {
         if self.colour { style } else { Style::new() }
+    }
+}
+
+fn list(f: &mut fmt::Formatter<'_>, lines: &[String]) -> fmt::Result {
+    for line in lines.iter().take(LISTED_FILES) {
+        writeln!(f, "{INDENT}{}", printable(line))?;
+    }
+    match lines.len().saturating_sub(LISTED_FILES) {
+        0 => Ok(()),
+        more => writeln!(f, "{INDENT}and {more} more, which --output json lists"),
     }
 }

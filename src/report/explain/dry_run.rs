@@ -19,7 +19,7 @@ use crate::engine::effects::{Effects, Forwarded};
 use crate::engine::exchange::Exchange;
 use crate::engine::local_reply::{Content, LocalReply};
 use crate::engine::phases;
-use crate::model::listener::ListenerId;
+use crate::model::listener::{Listener, ListenerId};
 use crate::model::reason::Reason;
 use crate::model::route::Route;
 use crate::model::route::access::{ExternalAuth, Limits, Password};
@@ -27,6 +27,7 @@ use crate::model::route::firewall::Firewall;
 use crate::model::route::proxying::Proxying;
 use crate::model::route::request_headers::RequestHeaders;
 use crate::model::snapshot::Snapshot;
+use crate::model::streams::{Port, Transport};
 use crate::passwords::Hash;
 use crate::report::world::World;
 use crate::script::variable::Variable;
@@ -120,9 +121,23 @@ fn exchange(
 ) -> Result<Exchange, String> {
     let authority = url.authority().ok_or("the URL has no host")?;
     let is_secure = url.scheme_str() == Some("https");
-    // The port of a URL is that of a load balancer or a node, not the listener's.
-    let local = SocketAddr::from((Ipv4Addr::UNSPECIFIED, if is_secure { 443 } else { 80 }));
-    let listener = if is_secure { ListenerId::Https } else { ListenerId::Http };
+    // The port of a URL is that of a load balancer or a node, unless it is one that the ProxyConfig opens.
+    let own_port = authority.port_u16().map(|number| Port {
+        transport: Transport::Tcp,
+        number,
+    });
+    let serves_http = |port: &Port| {
+        matches!(
+            snapshot.listeners.get(&ListenerId::Port(*port)),
+            Some(Listener::Http { .. })
+        )
+    };
+    let (listener, port) = match own_port.filter(serves_http) {
+        _ if is_secure => (ListenerId::Https, 443),
+        Some(port) => (ListenerId::Port(port), port.number),
+        None => (ListenerId::Http, 80),
+    };
+    let local = SocketAddr::from((Ipv4Addr::UNSPECIFIED, port));
     let mut connection = Connection::new(0, listener, SocketAddr::new(from, 0), local);
     let name = authority.host().to_ascii_lowercase();
     let client = snapshot

@@ -9,13 +9,14 @@ pub mod owners;
 pub mod responses;
 pub mod routing;
 pub mod snippets;
+pub mod strangers;
 pub mod streams;
 pub mod telemetry;
 pub mod tls;
 mod unsupported;
 pub mod upstream;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
 use super::declaration::{Declaration, Entry};
@@ -85,14 +86,19 @@ pub fn field(name: &str) -> Option<&'static dyn Entry> {
     settings().find(|entry| entry.declaration().field == Some(name))
 }
 
-/// Finds the known name that `name` is most likely a misspelling of.
+/// Finds the known name that `name` is a slip for. Wrong advice is worse than none, so it must be very near, and
+/// nearer than any other. Case and separators do not count.
 pub fn nearest(name: &str, known: impl Iterator<Item = &'static str>) -> Option<&'static str> {
-    let name = name.get(..name.floor_char_boundary(80))?.to_lowercase();
-    let distances = known.map(|each| (strsim::damerau_levenshtein(&name, &each.to_lowercase()), each));
-    distances
-        .min()
-        .filter(|(distance, _)| *distance <= name.len().div_ceil(2))
-        .map(|(_, each)| each)
+    let letters = |name: &str| name.to_lowercase().replace(['-', '_', '.'], "");
+    let name = letters(name.get(..name.floor_char_boundary(80))?);
+    let most = if name.len() < 16 { 1 } else { 2 };
+    let distances = known.map(|each| (strsim::damerau_levenshtein(&name, &letters(each)), each));
+    let near: BTreeSet<_> = distances.filter(|(distance, _)| *distance <= most).collect();
+    match Vec::from_iter(near)[..] {
+        [(best, _), (second, _), ..] if best == second => None,
+        [(_, name), ..] => Some(name),
+        [] => None,
+    }
 }
 
 /// The characters that ingress-nginx's validation allows (`parser/validators.go`).

@@ -7,7 +7,7 @@ use crate::base::key::Key;
 use crate::settings::declaration::OnInvalid::{Ignore, Refuse};
 use crate::settings::declaration::Risk::{Low, Medium};
 use crate::settings::declaration::{key, settings};
-use crate::settings::kinds::{Bool, HEADER_NAME, HeaderMap, List, OBJECT, Status, TEXT, Text};
+use crate::settings::kinds::{Bool, Count, HEADER_NAME, HeaderMap, List, OBJECT, Status, TEXT, Text};
 use crate::settings::units::Seconds;
 
 const REDIRECT_STATUS: Status = Status {
@@ -44,6 +44,11 @@ settings! {
         key("no-tls-redirect-locations").default("/.well-known/acme-challenge").route_field("noTLSRedirectLocations");
     /// Status of the redirects to HTTPS and to or from www.
     HTTP_REDIRECT_CODE: Status = REDIRECT_STATUS, key("http-redirect-code").default("308").route_field("httpRedirectCode");
+    /// A port that answers every request with a redirect to HTTPS, for a load balancer that ends TLS itself.
+    HTTPS_REDIRECT_PORT: Count = Count(1, 65535), key("https-redirect-port").field("httpsRedirectPort").not_in_config_map();
+    /// Status of the redirects on httpsRedirectPort.
+    HTTPS_REDIRECT_PORT_CODE: Status = REDIRECT_STATUS,
+        key("https-redirect-port-code").default("308").field("httpsRedirectPortCode").not_in_config_map();
 
     /// Sends Strict-Transport-Security on HTTPS responses.
     HSTS: Bool = Bool, key("hsts").default("true").route_field("hsts");

@@ -3,6 +3,7 @@
 mod objects;
 mod parallel;
 mod paths;
+mod release;
 mod tree;
 mod yaml;
 
@@ -15,7 +16,8 @@ use serde_json::Value as Json;
 use crate::base::key::Key;
 pub use objects::Fault;
 pub use parallel::in_parallel;
-pub use paths::{find, read_file};
+pub use paths::{MAX_FILE_SIZE, find, name, read_file};
+pub use release::{Elsewhere, Release, merge_values};
 use tree::Lines;
 
 /// A document of a file, or an item of a `List`.
@@ -37,6 +39,8 @@ pub struct Problem {
 pub struct Contents {
     pub documents: Vec<Document>,
     pub problems: Vec<Problem>,
+    /// The first key that stands twice in each document that was read all the same.
+    pub repeats: Vec<Problem>,
 }
 
 impl Document {
@@ -109,8 +113,8 @@ impl Contents {
 impl From<Problem> for Contents {
     fn from(problem: Problem) -> Self {
         Self {
-            documents: Vec::new(),
             problems: vec![problem],
+            ..Self::default()
         }
     }
 }

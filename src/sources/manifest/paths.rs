@@ -8,7 +8,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::Problem;
 
-const MAX_FILE_SIZE: u64 = 128 << 20;
+pub const MAX_FILE_SIZE: u64 = 128 << 20;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// Each path that is not a folder, and the YAML and JSON files under each that is. Hidden ones are left out.
@@ -30,7 +30,9 @@ pub fn find(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<Problem>) {
             match entry {
                 Ok(entry) if is_wanted(&entry) => files.push(entry.into_path()),
                 Ok(_) => {}
-                // A link back to a folder above hides nothing, since that folder is being read.
+                // A link to nothing hides nothing, unless it has the name of a manifest.
+                Err(error) if error.depth() > 0 && is_dangling(&error) => {}
+                // Nor does a link back to a folder above, since that folder is being read.
                 Err(error) => problems.extend(
                     error
                         .io_error()
@@ -44,12 +46,24 @@ pub fn find(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<Problem>) {
     (files, problems)
 }
 
+fn is_dangling(error: &walkdir::Error) -> bool {
+    let is_missing = error
+        .io_error()
+        .is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound);
+    let may_be_manifest = error.path().is_some_and(has_extension);
+    is_missing && !may_be_manifest
+}
+
+fn has_extension(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
 fn is_wanted(entry: &DirEntry) -> bool {
     if entry.depth() == 0 {
         return !entry.file_type().is_dir();
     }
-    let extension = entry.path().extension().unwrap_or_default();
-    entry.file_type().is_file() && EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+    entry.file_type().is_file() && has_extension(entry.path())
 }
 
 pub fn name(path: &Path) -> String {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{Error, MessageFormatter, Options, Spanned, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, Options, Spanned, UserMessageFormatter};
 
 use super::tree::{Lines, Tree};
 use super::{Contents, Document, Problem, in_parallel};
@@ -19,7 +19,7 @@ const EXPANSION: usize = 4;
 pub fn parse(file: Arc<str>, text: &str) -> Contents {
     let mut contents = Contents::default();
     let parts = split_json(text).unwrap_or_else(|| split(text));
-    let read = |&(lines_before, part): &(u64, &str)| (lines_before, parse_part(&file, lines_before, part));
+    let read = |&(lines_before, part): &(u64, &str)| (lines_before, parse_leniently(&file, lines_before, part));
     for (lines_before, outcome) in parts.chunks(PARTS_AT_ONCE).flat_map(|some| in_parallel(some, read)) {
         if contents.problems.len() == MAX_PROBLEMS {
             let cause = format!("the rest is not read, after {MAX_PROBLEMS} faults");
@@ -31,15 +31,41 @@ pub fn parse(file: Arc<str>, text: &str) -> Contents {
             break;
         }
         match outcome {
-            Ok(documents) => contents.documents.extend(documents),
+            Ok((documents, repeat)) => {
+                contents.documents.extend(documents);
+                contents.repeats.extend(repeat);
+            }
             Err(problem) => contents.problems.push(problem),
         }
     }
     contents
 }
 
-fn parse_part(file: &Arc<str>, lines_before: u64, part: &str) -> Result<Vec<Document>, Problem> {
-    let trees = serde_saphyr::from_multiple_with_options::<Spanned<Tree>>(part, options(part.len()));
+/// Helm takes the last value of a key that stands twice, and charts print such keys. In the kinds that people write for
+/// tidegate it is a fault, since the first value may be a guard. Also returns what was overlooked.
+fn parse_leniently(
+    file: &Arc<str>,
+    lines_before: u64,
+    part: &str,
+) -> Result<(Vec<Document>, Option<Problem>), Problem> {
+    let problem = match parse_part(file, lines_before, part, DuplicateKeyPolicy::Error) {
+        Ok(documents) => return Ok((documents, None)),
+        Err(problem) => problem,
+    };
+    let is_strict = |document: &Document| matches!(document.kind(), "Ingress" | "IngressClass" | "ProxyConfig");
+    match parse_part(file, lines_before, part, DuplicateKeyPolicy::LastWins) {
+        Ok(documents) if !documents.iter().any(is_strict) => Ok((documents, Some(problem))),
+        _ => Err(problem),
+    }
+}
+
+fn parse_part(
+    file: &Arc<str>,
+    lines_before: u64,
+    part: &str,
+    repeats: DuplicateKeyPolicy,
+) -> Result<Vec<Document>, Problem> {
+    let trees = serde_saphyr::from_multiple_with_options::<Spanned<Tree>>(part, options(part.len(), repeats));
     let trees = trees.map_err(|error| {
         let line = error.location().map_or(1, |location| location.line().max(1));
         let cause = cause(&error, part.lines().nth(line as usize - 1).unwrap_or_default());
@@ -125,22 +151,24 @@ fn split_json(text: &str) -> Option<Vec<(u64, &str)>> {
     Some(parts)
 }
 
-fn options(size: usize) -> Options {
+fn options(size: usize, repeats: DuplicateKeyPolicy) -> Options {
     let nodes = (size + 16) * EXPANSION;
     let mut options = serde_saphyr::options! {
-        legacy_octal_numbers: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
-            max_events: nodes * 2,
-            max_nodes: nodes,
-            max_aliases: nodes,
-            max_anchors: nodes,
-            max_merge_keys: nodes,
-            max_total_scalar_bytes: nodes * 16,
-            enforce_alias_anchor_ratio: false,
-        },
-    };
+            legacy_octal_numbers: true,
+            with_snippet: false,
+    emit_comments: false,
+    duplicate_keys: repeats,
+            budget: serde_saphyr::budget! {
+                max_depth: MAX_DEPTH,
+                max_events: nodes * 2,
+                max_nodes: nodes,
+                max_aliases: nodes,
+                max_anchors: nodes,
+                max_merge_keys: nodes,
+                max_total_scalar_bytes: nodes * 16,
+                enforce_alias_anchor_ratio: false,
+            },
+        };
     options.alias_limits.max_total_replayed_events = nodes;
     options
 }
