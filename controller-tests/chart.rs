@@ -79,11 +79,13 @@ fn a_fixed_address_can_be_left_with_another_service() {
         "service.loadBalancerIP=192.0.2.1,service.nodePorts.http=30080,service.loadBalancerSourceRanges={192.0.2.0/24}"
             .into(),
     );
+    let published = chart("tidegate", &[&values[0], "service.fixedAddress=false"]);
+    assert_eq!(published["Service/tidegate"]["metadata"]["annotations"][fixed[0]], "a");
     for (is_fixed, annotations, address, port) in [
         (true, 8, json!("192.0.2.1"), json!(30080)),
         (false, 2, Value::Null, Value::Null),
     ] {
-        let switch = format!("service.fixedAddress={is_fixed}");
+        let switch = format!("service.fixedAddress={is_fixed},status.update=false");
         let values: Vec<_> = values.iter().chain([&switch]).map(String::as_str).collect();
         let service = &chart("tidegate", &values)["Service/tidegate"];
         assert_eq!(

@@ -57,9 +57,15 @@ fn every_verdict_is_said_once() {
         let successor = install.replica("b").flag("--publish-status-address=203.0.113.1");
         let successor = successor.flag("--disable-sync-events").start();
         install.wait_for_leader("b");
+        install.condition("default", "Ready", "True", "Ready");
         install.assert_idle();
         assert!(successor.metric("tidegate_reconciles_total", &[r#"reconciler="ingress_events""#]) > 0.0);
-        assert_eq!(install.writes(), writes, "a new leader repeated what was already said");
+        // The last replica has turned Ready off, and its successor has turned it on.
+        assert_eq!(
+            install.writes(),
+            writes + 2,
+            "a new leader repeated what was already said"
+        );
 
         install.apply(Ingress::new("quiet").annotation("proxy-read-timeout", "60s"));
         event(&install, "quiet", "NotApplied", &[]);

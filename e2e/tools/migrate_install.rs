@@ -62,7 +62,7 @@ fn service(name: &str, annotations: Value, mut spec: Value) -> Value {
         "v1",
         "Service",
         name,
-        json!({"metadata": {"annotations": annotations}, "spec": spec}),
+        json!({"metadata": {"uid": "1", "annotations": annotations}, "spec": spec}),
     )
 }
 
@@ -302,6 +302,13 @@ fn a_guard_that_is_in_no_output_fails_the_command() {
     let mut incomplete = helm_release("edge", "ingress-nginx", "4.12.1", json!({}));
     incomplete["spec"]["valuesFrom"] = json!([{"kind": "ConfigMap", "name": "more"}]);
     let policy = json!({"spec": {"podSelector": {}, "ingress": [{"from": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]}]}});
+    let mut by_expression = policy.clone();
+    by_expression["spec"]["podSelector"] = json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]});
+    let (mut patched, mut twice_incomplete) = (incomplete.clone(), incomplete.clone());
+    patched["spec"]["valuesFrom"] = Value::Null;
+    patched["spec"]["postRenderers"] = json!([{"kustomize": {}}]);
+    twice_incomplete["spec"]["valuesFrom"] =
+        json!([{"kind": "ConfigMap", "name": "a"}, {"kind": "Secret", "name": "b"}]);
     for documents in [
         vec![json!({"controller": {"config": {"plugins": "crowdsec"}}})],
         vec![objects::config_map("edge/nginx", json!({"plugins": "crowdsec"}))],
@@ -313,6 +320,13 @@ fn a_guard_that_is_in_no_output_fails_the_command() {
             workload(),
             objects::object("networking.k8s.io/v1", "NetworkPolicy", "edge/office", policy),
         ],
+        vec![
+            workload(),
+            objects::object("networking.k8s.io/v1", "NetworkPolicy", "edge/office", by_expression),
+        ],
+        vec![json!({"controller": {"service": {"annotations": {"a/load-balancer-type": "{{ .Values.kind }}"}}}})],
+        vec![patched],
+        vec![twice_incomplete, json!({"controller": {"replicaCount": 3}})],
         vec![incomplete.clone()],
     ] {
         let ran = run(
@@ -339,6 +353,9 @@ fn a_result_that_would_not_be_accepted_fails_the_command() {
         json!({"config": {"http-snippet": "init_by_lua_block { x = 1 }"}}),
         json!({"config": {"http-snippet": "server { listen 2443; return 200; }"}}),
         json!({"extraArgs": {"time-buckets": "2,1"}}),
+        json!({"service": {"loadBalancerSourceRanges": ["${OFFICE}"]}}),
+        json!({"config": {"http-snippet": "server { listen 80; return 301 https://$host$request_uri; }"}}),
+        json!({"config": {"http-snippet": "server { listen 127.0.0.1:2443; return 301 https://$host$request_uri; }"}}),
         json!({"extraArgs": {"shutdown-grace-period": "soon"}}),
     ] {
         let ran = migrate(&yaml([json!({"controller": controller})]));
@@ -423,4 +440,78 @@ fn only_its_own_result_is_overwritten() {
     let first = write_to(&new);
     assert!(first.status.success());
     assert_eq!(write_to(&new), first);
+}
+
+#[test]
+fn nothing_is_reachable_that_was_not() {
+    let workload = |flag| deployment("edge/nginx", &["/nginx-ingress-controller", flag]);
+    let traefik = |more: Value| {
+        let mut values = more;
+        values["providers"] = json!({"kubernetesIngressNGINX": {"enabled": true}});
+        values
+    };
+    let hidden = json!({"expose": {"default": false}});
+    for input in [
+        workload("--v=2"),
+        workload("--publish-service=edge/absent"),
+        json!({"controller": {"service": {"enabled": null}}}),
+        traefik(json!({"service": {"enabled": false}})),
+        traefik(json!({"ports": {"web": hidden, "websecure": hidden}})),
+    ] {
+        let moved = Moved::from(&yaml([input.clone()]), &[]);
+        assert!(
+            moved.objects.iter().all(|each| each["spec"]["type"] != "LoadBalancer"),
+            "{input}"
+        );
+    }
+
+    let balancer = || json!({"type": "LoadBalancer"});
+    let mut private = service("edge/nginx-internal", json!({"a/internal": "true"}), balancer());
+    private["spec"]["ports"][0] = json!({"name": "database", "port": 5432});
+    let moved = Moved::from(
+        &yaml([
+            workload("--tcp-services-configmap=edge/tcp"),
+            objects::config_map(
+                "edge/tcp",
+                json!({"5432": "app/database:5432", "6379": "app/cache:6379"}),
+            ),
+            service("edge/nginx", json!({}), balancer()),
+            private,
+        ]),
+        &[],
+    );
+    let ports = |name| {
+        let ports = moved.get("Service", name)["spec"]["ports"].as_array().unwrap();
+        Value::from_iter(ports.iter().map(|port| port["port"].clone()))
+    };
+    assert_eq!(
+        [ports("tidegate"), ports("tidegate-internal")],
+        [json!([80, 443]), json!([443, 5432])]
+    );
+
+    let mut release = helm_release("edge", "ingress-nginx", "4.12.1", json!({}));
+    let path = "controller.service.loadBalancerSourceRanges";
+    release["spec"]["valuesFrom"] = json!([{"kind": "ConfigMap", "name": "a", "valuesKey": "b", "targetPath": path}]);
+    let moved = Moved::from(
+        &yaml([release, objects::config_map("a", json!({"b": "{192.0.2.0/24}"}))]),
+        &[],
+    );
+    assert_eq!(
+        moved.get("Service", "tidegate")["spec"]["loadBalancerSourceRanges"],
+        json!(["192.0.2.0/24"])
+    );
+}
+
+#[test]
+fn what_the_old_chart_took_the_new_one_takes() {
+    let from = |controller: Value| Moved::from(&yaml([json!({"controller": controller})]), &[]);
+    from(json!({"kind": "DaemonSet", "autoscaling": {"enabled": true}})).get("DaemonSet", "tidegate");
+    let moved = from(json!({"replicaCount": "3", "minAvailable": "1", "extraArgs": {"https-port": 8443}}));
+    assert_eq!(moved.get("Deployment", "tidegate")["spec"]["replicas"], 3);
+    let moved = from(json!({"autoscaling": {"enabled": true, "targetCPUUtilizationPercentage": null}}));
+    let metrics = &moved.get("HorizontalPodAutoscaler", "tidegate")["spec"]["metrics"];
+    assert_eq!(
+        json!([metrics[0]["resource"]["name"], metrics[1]]),
+        json!(["memory", null])
+    );
 }

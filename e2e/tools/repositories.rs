@@ -32,7 +32,7 @@ fn what_is_skipped_is_counted_with_the_way_to_check_it() {
         "grafana": {"ingress": {"enabled": true}},
         "unused": {"enabled": false, "ingress": {"enabled": true}},
         "networkPolicy": {"ingress": {"enabled": true}},
-        "extraObjects": [{"kind": "Ingress"}],
+        "extraObjects": [{"kind": "Ingress", "spec": {}}],
     });
     let source = json!({"chart": "shop", "helm": {"values": "ingress:\n  enabled: true\n"}});
     let application = objects::object(
@@ -164,10 +164,14 @@ fn any_number_of_comment_lines_is_read() {
 
 #[test]
 fn advice_is_right_or_absent() {
+    const LOOK_IT_UP: &str = "look up what you mean in docs/reference/annotations.md";
     for (name, advice) in [
         ("client-max-body-size", "write proxy-body-size in its place"),
         ("client_max_body_size", "write proxy-body-size in its place"),
-        ("secure-backends", "write backend-protocol: HTTPS in its place"),
+        (
+            "secure-backends",
+            "if it is true, write backend-protocol: HTTPS in its place",
+        ),
         (
             "enable-websocket",
             "remove it, since WebSockets work without any annotation",
@@ -175,9 +179,9 @@ fn advice_is_right_or_absent() {
         ("proxy_read_timeout", "did you mean proxy-read-timeout?"),
         ("rewrite-traget", "did you mean rewrite-target?"),
         ("use-gzip", "set useGzip in the ProxyConfig"),
-        ("enable-cache", "remove it"),
-        ("proxy-timeout", "remove it"),
-        ("auth-user", "remove it"),
+        ("enable-cache", LOOK_IT_UP),
+        ("proxy-timeout", LOOK_IT_UP),
+        ("auth-user", LOOK_IT_UP),
     ] {
         let report = check(
             &["-ojson"],
@@ -235,4 +239,107 @@ fn check_and_explain_take_every_flag_of_run() {
     ];
     check(&flags, &files).says(&["1 served"]);
     run(&[&["explain", APP, "."], &flags[..]].concat(), &files).says(&["Ingress app/app"]);
+}
+
+#[test]
+fn no_form_of_an_ingress_is_skipped_in_silence() {
+    let ingress = Value::from(Ingress::new("inner"));
+    let (text, values) = (good("inner"), "ingress:\n  enabled: true\n");
+    let kustomization = |content: Value| ("a/kustomization.yaml", yaml([content]));
+    let target = json!({"kind": "Ingress"});
+    let mut encrypted = ingress.clone();
+    encrypted["sops"] = json!({"version": 3});
+    for (file, form) in [
+        (kustomization(json!({"patches": [{"patch": text}]})), "patches"),
+        (
+            kustomization(json!({"patches": [{"path": "p.yaml", "target": target}]})),
+            "patches",
+        ),
+        (
+            kustomization(json!({"replacements": [{"source": target, "targets": [{"select": target}]}]})),
+            "patches",
+        ),
+        (
+            ("tasks.yml", yaml([json!([{"k8s": {"definition": ingress}}])])),
+            "other objects",
+        ),
+        (
+            ("a.yaml", yaml([json!({"kind": "Template", "objects": [ingress]})])),
+            "other objects",
+        ),
+        (
+            (
+                "a.yaml",
+                yaml([objects::config_map("a", json!({"values.yaml": values}))]),
+            ),
+            "other objects",
+        ),
+        (("a.yaml.dist", text.clone()), "templates"),
+        (("values.yaml.gotmpl", values.into()), "templates"),
+        (
+            (
+                "templates/a.yaml",
+                "kind: List\nitems:\n{{ x }}\n  - apiVersion: a\n    kind: Ingress\n    metadata:\n".into(),
+            ),
+            "templates",
+        ),
+        ((".helm/values.yaml", values.into()), "hidden"),
+        (("values.yaml", format!("{values}a: [")), "Helm values"),
+        (("a.yaml", yaml([encrypted])), "files that SOPS"),
+    ] {
+        let ran = check(&[], &[("app.yaml", good("app")), file.clone()]);
+        assert_eq!(ran.code, 0, "{file:?}: {}", ran.stdout);
+        ran.says(&["skipped", &format!("1 Ingress in {form}")]);
+        run(&["explain", "http://a/", "."], &[("app.yaml", good("app")), file]).says(&["left out", ": 1;"]);
+    }
+}
+
+#[test]
+fn what_only_refers_to_an_ingress_is_neither_counted_nor_a_fault() {
+    for other in [
+        "nameReference: [{kind: Ingress, fieldSpecs: []}]",
+        "kind: Canary\nspec:\n  ingressRef:\n    kind: Ingress\n    name: {{ name }}:a\n",
+        "kind: ingress-nginx\na: [",
+        "kind: Deployment\nimage: {{ image }}:a\n",
+    ] {
+        let ran = check(&["-ojson"], &[("a.yaml", format!("{}---\n{other}", good("app")))]);
+        assert_eq!((ran.code, &ran.parsed()["skipped"]), (0, &json!([])), "{other}");
+    }
+    let files = [("a.yaml", good("a")), (".k8s/b.yaml", good("b"))];
+    assert_eq!(check(&[".k8s", "-ojson"], &files).parsed()["skipped"], json!([]));
+}
+
+#[test]
+fn a_kustomization_gives_its_resources_their_namespace() {
+    let text = good("web")
+        .replace("  namespace: app\n", "")
+        .replace("host: ", "host: ${SITE/./-}.");
+    let files = [
+        ("a/kustomization.yaml", "{namespace: a, resources: [i.yaml]}".into()),
+        ("a/i.yaml", text.replace("${SITE/./-}", "$SITE")),
+        ("b/kustomization.yaml", "{namespace: b, resources: [i.yaml]}".into()),
+        ("b/i.yaml", text),
+    ];
+    check(&[], &files).says(&["2 warned"]);
+    check(&["--var=SITE=x.y"], &files).says(&["2 served"]);
+}
+
+#[test]
+fn a_placeholder_hides_no_other_fault() {
+    let with = |snippet| yaml([Ingress::new("app").annotation("configuration-snippet", snippet).into()]);
+    let config = yaml([objects::proxy_config(
+        "default",
+        json!({"allowSnippetAnnotations": true}),
+    )]);
+    let header = "add_header X ${DOMAIN};";
+    check(&[], &[("a.yaml", with(header))]).says(&["1 refused"]);
+    check(&[], &[("a.yaml", with(header) + &config)]).says(&["1 warned"]);
+    check(
+        &[],
+        &[(
+            "a.yaml",
+            with("access_by_lua_block { x() } add_header X ${DOMAIN};") + &config,
+        )],
+    )
+    .says(&["1 closed"]);
 }

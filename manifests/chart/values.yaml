@@ -80,9 +80,12 @@ service:
   ports: {http: 80, https: 443}
   # The names or numbers of the pods' ports. Where TLS ends on the load balancer: {http: redirect, https: http}.
   targetPorts: {http: http, https: https}
+  # Those of tcpPorts and udpPorts that this Service leaves out.
+  withoutPorts: []  # [tcp-5432]
   nodePorts: {}  # {http: 30080, https: 30443, tcp-5432: 30432}
-  # false leaves out all that only one Service can hold: fixed addresses, node ports, the name or id of a cloud's load
-  # balancer, and external-dns's names. Use it while the Service of another controller still holds them.
+  # false leaves out all that only one Service can hold: fixed addresses, node ports, and the name or id of a cloud's
+  # load balancer. Use it while the Service of another controller still holds them. While status.update is false too,
+  # so are external-dns's names.
   fixedAddress: true
   # A second Service, for a private load balancer. It takes the keys from annotations to nodePorts, as well as type.
   # It needs annotations or a class that make it private. Unless it sets them, it has the type, traffic policy and ports

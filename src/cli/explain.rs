@@ -50,7 +50,11 @@ pub struct Flags {
 
 pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     let mut world = progress::show(|stage| flags.input.world(stage))?;
-    for problem in world.left_out() {
+    for problem in world
+        .left_out()
+        .map(|problem| problem.to_string())
+        .chain(world.unseen_ingresses())
+    {
         super::say(printable(&format!("left out: {problem}")));
     }
     let headers = flags

@@ -209,7 +209,7 @@ fn unknown(name: &str) -> Fault {
     let fix = table::strangers::advice(name)
         .or_else(|| Some(format!("set {} in the ProxyConfig", field?)))
         .or_else(|| Some(format!("did you mean {}?", table::nearest(name, known)?)))
-        .unwrap_or_else(|| "remove it".into());
+        .unwrap_or_else(|| "look up what you mean in docs/reference/annotations.md".into());
     Fault::new(
         Severity::Warning,
         Code::UnknownName,

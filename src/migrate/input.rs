@@ -26,6 +26,8 @@ pub struct Input<'a> {
     pub chart_version: Option<String>,
     /// The values that a release names, and the input lacks.
     pub missing_values: Vec<String>,
+    /// Whether a release patches its chart's objects, and the input has only the values.
+    pub lacks_patches: bool,
 }
 
 impl<'a> Input<'a> {
@@ -55,6 +57,7 @@ impl<'a> Input<'a> {
             release: text(&metadata["annotations"]["meta.helm.sh/release-name"]),
             chart_version: None,
             missing_values: Vec::new(),
+            lacks_patches: false,
             workload,
         };
         let mut value_files = Vec::new();
@@ -87,7 +90,9 @@ impl<'a> Input<'a> {
     }
 
     fn add_release(&mut self, release: Release, value_files: &[&str]) -> Result<(), String> {
-        let mut named = Release::default();
+        let (mut named, mut targeted) = (Release::default(), Release::default());
+        // kustomize makes such objects of files, so each file may stand for one that is missing.
+        let mut stand_ins = value_files.iter();
         for source in &release.elsewhere {
             match source {
                 Elsewhere::File(path) => {
@@ -96,22 +101,29 @@ impl<'a> Input<'a> {
                         self.missing_values.push(format!("the file {path}"));
                     }
                 }
-                Elsewhere::Object { kind, key, entry } => {
+                Elsewhere::Object {
+                    kind,
+                    key,
+                    entry,
+                    target,
+                } => {
                     let is_it = |map: &&&Document| kind == "ConfigMap" && map.key().name == key.name;
-                    match self.config_maps.iter().find(is_it) {
-                        Some(map) => named.add_values(&map.json["data"][entry], &map.file),
-                        // kustomize makes such objects of files.
-                        None if !value_files.is_empty() => {}
-                        None => self.missing_values.push(format!("the {kind} {key}")),
+                    match (self.config_maps.iter().find(is_it), target) {
+                        (Some(map), Some(path)) => targeted.set(path, &map.json["data"][entry]),
+                        (Some(map), None) => named.add_values(&map.json["data"][entry], &map.file),
+                        (None, None) if stand_ins.next().is_some() => {}
+                        (None, _) => self.missing_values.push(format!("the {kind} {key}")),
                     }
                 }
             }
         }
+        self.lacks_patches |= release.is_patched && self.workload.is_none();
         if let Some(problem) = named.problems.iter().chain(&release.problems).next() {
             return Err(problem.to_string());
         }
         self.add_values(&named.values);
         self.add_values(&release.values);
+        self.add_values(&targeted.values);
         let repository = self
             .documents
             .iter()

@@ -42,6 +42,10 @@ pub fn migrate(documents: &[Document], arguments: &[String], choice: &Choice) ->
         let reason = format!("{values} is not in the input, and may hold guards; add its values");
         migration.note(Loss::Guard, "the release's values", reason);
     }
+    if input.lacks_patches {
+        let reason = "they may add guards; give the output of `helm get manifest`, or let migrate read the cluster";
+        migration.note(Loss::Guard, "the release's postRenderers", reason);
+    }
     migration.set_name(choice.name.as_deref());
     install::carry(&mut migration, &input);
     migration.check_as_a_whole();

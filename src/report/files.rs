@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::kustomize;
 use super::placeholders::{self, Variables};
 use super::skipped::{self, Form, Skipped};
 use crate::sources::manifest::{self, Contents, Document, Problem};
@@ -53,11 +54,9 @@ impl Files {
         let folders: Vec<_> = paths.iter().filter(|path| path.is_dir()).collect();
         all.leftovers.has_folder = !folders.is_empty();
         all.leftovers.skipped.extend(skipped::in_other_files(&folders, &files));
-        all.skip_patches();
-        all.skip_values();
-        // What SOPS has encrypted is not what the cluster gets.
-        all.documents
-            .retain(|document| document.kind() == "Ingress" || document.json.get("sops").is_none());
+        all.leftovers.skipped.extend(kustomize::apply(&mut all.documents));
+        all.skip_inner();
+        all.skip_encrypted();
         all.leftovers
             .skipped
             .sort_by(|a, b| (a.form, &a.file).cmp(&(b.form, &b.file)));
@@ -78,14 +77,14 @@ impl Files {
                     bytes.retain(|byte| *byte != 0);
                     names_our_kind(&bytes)
                 });
-                one.leftovers.add(vec![problem], is_ours);
+                one.leftovers.add(problem, is_ours);
                 return one;
             }
         };
         if skipped::is_template(file, &text) {
             one.leftovers
                 .skipped
-                .extend(Form::Template.skips(skipped::in_text(&text), &name));
+                .extend(Form::Template.skips(skipped::in_text(&text) + skipped::in_text_of_values(&text), &name));
             return one;
         }
         let contents = match placeholders::fill_in(&text, variables) {
@@ -93,38 +92,42 @@ impl Files {
             Err(cause) => Problem::of_file(&name, cause).into(),
         };
         one.documents = contents.documents;
-        if !contents.problems.is_empty() {
-            one.leftovers.add(contents.problems, names_our_kind(text.as_bytes()));
-            if text.contains("{{") {
-                let parsed = one.documents.iter().filter(|each| each.kind() == "Ingress").count();
-                let unparsed = skipped::in_text(&text).saturating_sub(parsed);
-                one.leftovers.skipped.extend(Form::Template.skips(unparsed, &name));
+        for problem in contents.problems {
+            let broken = match problem.line {
+                Some(line) if !contents.is_cut_short => manifest::document_at(&text, line),
+                _ => &text,
+            };
+            one.leftovers.add(problem, names_our_kind(broken.as_bytes()));
+            if !contents.is_cut_short {
+                let in_templates = if broken.contains("{{") {
+                    skipped::in_text(broken)
+                } else {
+                    0
+                };
+                one.leftovers.skipped.extend(Form::Template.skips(in_templates, &name));
+                one.leftovers
+                    .skipped
+                    .extend(Form::HelmValues.skips(skipped::in_text_of_values(broken), &name));
             }
         }
         one
     }
 
-    fn skip_patches(&mut self) {
-        let patches = skipped::patches(&self.documents);
-        if patches.is_empty() {
-            return;
+    /// What SOPS has encrypted is not what the cluster gets.
+    fn skip_encrypted(&mut self) {
+        for document in self
+            .documents
+            .extract_if(.., |document| document.json.get("sops").is_some())
+        {
+            let count = usize::from(document.kind() == "Ingress");
+            self.leftovers
+                .skipped
+                .extend(Form::Encrypted.skips(count, &document.file));
         }
-        let is_patch = |document: &mut Document| {
-            Path::new(&*document.file)
-                .canonicalize()
-                .is_ok_and(|file| patches.contains(&file))
-        };
-        let mut counts = BTreeMap::<_, usize>::new();
-        for patch in self.documents.extract_if(.., is_patch) {
-            *counts.entry(patch.file.clone()).or_default() += usize::from(patch.kind() == "Ingress");
-        }
-        let skipped = counts
-            .iter()
-            .filter_map(|(file, count)| Form::Patch.skips(*count, file));
-        self.leftovers.skipped.extend(skipped);
     }
 
-    fn skip_values(&mut self) {
+    /// Counts the Ingresses that stand inside Helm values and other objects.
+    fn skip_inner(&mut self) {
         let templates = self.leftovers.skipped.iter().filter(|each| each.form == Form::Template);
         let templates: Vec<_> = templates.map(|each| PathBuf::from(&each.file)).collect();
         let mut counts = BTreeMap::<_, usize>::new();
@@ -134,40 +137,49 @@ impl Files {
                 let folder = Path::new(&*document.file).with_file_name("templates");
                 templates.iter().any(|template| template.starts_with(&folder))
             };
-            let count = match document.kind() {
-                "" if document.json.is_object() && !is_of_chart() => skipped::in_values(&document.json),
-                _ => document
-                    .releases()
-                    .iter()
-                    .map(|release| skipped::in_values(&release.values))
-                    .sum(),
+            let releases = document.releases();
+            let (form, count) = match document.kind() {
+                _ if kustomize::is_kustomization(document) => continue,
+                "Ingress" | "CustomResourceDefinition" => continue,
+                "" if is_of_chart() => continue,
+                "" if document.json.is_object() => (Form::HelmValues, skipped::in_values(&document.json)),
+                _ if releases.is_empty() => (Form::Embedded, skipped::embedded(&document.json)),
+                _ => (
+                    Form::HelmValues,
+                    releases.iter().map(|release| skipped::in_values(&release.values)).sum(),
+                ),
             };
             if count > 0 {
-                *counts.entry(&document.file).or_default() += count;
+                *counts.entry((form, &document.file)).or_default() += count;
             }
         }
         let skipped = counts
             .iter()
-            .filter_map(|(file, count)| Form::HelmValues.skips(*count, file));
+            .filter_map(|((form, file), count)| form.skips(*count, file));
         self.leftovers.skipped.extend(skipped);
     }
 }
 
 impl Leftovers {
-    fn add(&mut self, problems: Vec<Problem>, is_ours: bool) {
+    fn add(&mut self, problem: Problem, is_ours: bool) {
         if is_ours {
-            self.problems.extend(problems);
+            self.problems.push(problem);
         } else {
-            self.passed_over.extend(problems);
+            self.passed_over.push(problem);
         }
     }
 }
 
 /// Whether a text that cannot be parsed may hold an Ingress, an IngressClass or a `ProxyConfig`.
 fn names_our_kind(text: &[u8]) -> bool {
-    #[expect(clippy::expect_used, reason = "the pattern is a constant")]
-    static KIND: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?i-u)\bkind\W{1,8}(ingress|ingressclass|proxyconfig)(list)?\b"#).expect("a constant")
+    #[expect(clippy::expect_used, reason = "the patterns are constants")]
+    static KINDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let ours = r"(?i-u)\bkind\W{1,8}(ingress|ingressclass|proxyconfig)(list)?([^\w-]|$)";
+        [ours, r#"(?m-u)^kind: *["']?\w+\W?"#].map(|pattern| Regex::new(pattern).expect("a constant"))
     });
-    KIND.is_match(text)
+    let [ours, outermost] = &*KINDS;
+    // An object of another kind may refer to an Ingress.
+    let may_be_ours = |kind: &[u8]| ours.is_match(kind) || kind.windows(4).any(|word| word == b"List");
+    let mut kinds = outermost.find_iter(text).peekable();
+    ours.is_match(text) && (kinds.peek().is_none() || kinds.any(|kind| may_be_ours(kind.as_bytes())))
 }

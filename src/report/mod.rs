@@ -4,6 +4,7 @@ pub mod check;
 pub mod explain;
 mod files;
 mod inputs;
+mod kustomize;
 mod placeholders;
 mod provenance;
 mod skipped;

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 use walkdir::WalkDir;
 
-use crate::sources::manifest::{self, Document, entries, items};
+use crate::sources::manifest::{self, entries, items};
 
 const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const TEMPLATE_EXTENSIONS: [&str; 8] = ["gotmpl", "j2", "jinja", "jinja2", "template", "tftpl", "tmpl", "tpl"];
@@ -32,6 +32,8 @@ pub enum Form {
     HelmValues,
     Template,
     Patch,
+    Embedded,
+    Encrypted,
     Hidden,
 }
 
@@ -41,6 +43,8 @@ impl Form {
             Self::HelmValues => "Helm values, such as a HelmRelease's",
             Self::Template => "templates",
             Self::Patch => "patches of kustomize",
+            Self::Embedded => "other objects, such as a ConfigMap or a task of Ansible",
+            Self::Encrypted => "files that SOPS has encrypted",
             Self::Hidden => "hidden files and folders",
         }
     }
@@ -51,8 +55,10 @@ impl Form {
             Self::HelmValues => {
                 "run `helm template CHART -f VALUES | tidegate check -`, or `tidegate check` on the cluster"
             }
-            Self::Template => "render them first, as in `helm template CHART | tidegate check -`",
+            Self::Template => "render them first; for a chart, run `helm template CHART | tidegate check -`",
             Self::Patch => "run `kubectl kustomize OVERLAY | tidegate check -`",
+            Self::Embedded => "run `tidegate check` on the cluster",
+            Self::Encrypted => "run `sops --decrypt FILE | tidegate check -`",
             Self::Hidden => "give the hidden file or folder by its name",
         };
         (ingresses > 0).then(|| Skipped {
@@ -64,13 +70,41 @@ impl Form {
     }
 }
 
-/// Counts the Ingresses in a text that is not parsed.
+/// Counts the Ingresses in a text that is not parsed. An indented kind with no metadata near it only refers to one.
 pub fn in_text(text: &str) -> usize {
     #[expect(clippy::expect_used, reason = "the pattern is a constant")]
     static KIND: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?m)^(?:- |  )?kind: *["']?Ingress["']? *(?:#.*)?\r?$|"kind": *"Ingress""#).expect("a constant")
+        let kind = r#"kind: *["']?Ingress["']? *(?:#.*)?\r?$"#;
+        let pattern = format!(r#"(?m)^{kind}|^[ -]+{kind}\n(?:.*\n){{0,2}}? *(?:metadata|spec):|"kind": *"Ingress""#);
+        Regex::new(&pattern).expect("a constant")
     });
     KIND.find_iter(text).count()
+}
+
+/// Counts the Ingresses that values turn on, in a text that is not parsed.
+pub fn in_text_of_values(text: &str) -> usize {
+    #[expect(clippy::expect_used, reason = "the pattern is a constant")]
+    static ENABLED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?mi)^ *\w*ingress:\s*(?:#.*\s*)*(?:\{ *|\w+:\s*)?enabled: *true").expect("a constant")
+    });
+    ENABLED.find_iter(text).count()
+}
+
+fn is_ingress(value: &Json) -> bool {
+    value["kind"] == "Ingress" && (value.get("metadata").is_some() || value.get("spec").is_some())
+}
+
+/// Counts the Ingresses that stand inside another object, as they are or as values in a text.
+pub fn embedded(value: &Json) -> usize {
+    match value {
+        Json::String(text) => in_text(text) + in_text_of_values(text),
+        _ if is_ingress(value) => 1,
+        _ => entries(value)
+            .map(|(_, inner)| inner)
+            .chain(items(value))
+            .map(embedded)
+            .sum(),
+    }
 }
 
 /// Counts the Ingresses that a chart would make of these values, going by the layout that nearly all charts have.
@@ -88,7 +122,7 @@ pub fn in_values(values: &Json) -> usize {
     match values {
         Json::String(text) => in_text(text),
         Json::Array(list) => list.iter().map(in_values).sum(),
-        _ if values["kind"] == "Ingress" => 1,
+        _ if is_ingress(values) => 1,
         _ if values["enabled"] == false => 0,
         _ => entries(values).map(under).sum(),
     }
@@ -121,29 +155,11 @@ pub fn is_template(file: &Path, text: &str) -> bool {
     (text.contains("{{") || text.contains("{%")) && (has_extension(file, &TEMPLATE_EXTENSIONS) || is_in_templates())
 }
 
-/// The files that the kustomizations among the documents use as patches. Those hold parts of objects.
-pub fn patches(documents: &[Document]) -> HashSet<PathBuf> {
-    let mut files = HashSet::new();
-    for document in documents {
-        let file = Path::new(&*document.file);
-        if file.file_stem().is_some_and(|stem| stem == "kustomization") {
-            let paths = items(&document.json["patches"])
-                .iter()
-                .map(|patch| patch.get("path").unwrap_or(patch));
-            let paths = paths
-                .chain(items(&document.json["patchesStrategicMerge"]))
-                .filter_map(Json::as_str);
-            files.extend(paths.filter_map(|path| file.with_file_name(path).canonicalize().ok()));
-        }
-    }
-    files
-}
-
 /// Looks through what the search of these folders has left out: hidden files, and templates by their extension.
 pub fn in_other_files(folders: &[&PathBuf], read: &[PathBuf]) -> Vec<Skipped> {
-    let read: HashSet<_> = read.iter().collect();
+    let read: HashSet<_> = read.iter().filter_map(|file| std::path::absolute(file).ok()).collect();
     // A mounted ConfigMap has every file a second time, in a folder whose name starts with two dots.
-    let is_ours = |entry: &walkdir::DirEntry| {
+    let is_searched = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().as_encoded_bytes();
         entry.depth() == 0 || (name != b".git" && !name.starts_with(b".."))
     };
@@ -151,7 +167,7 @@ pub fn in_other_files(folders: &[&PathBuf], read: &[PathBuf]) -> Vec<Skipped> {
         WalkDir::new(folder)
             .sort_by_file_name()
             .into_iter()
-            .filter_entry(is_ours)
+            .filter_entry(is_searched)
             .flatten()
     };
     let files = folders
@@ -160,16 +176,19 @@ pub fn in_other_files(folders: &[&PathBuf], read: &[PathBuf]) -> Vec<Skipped> {
         .filter(|entry| entry.file_type().is_file());
     let files = files
         .map(walkdir::DirEntry::into_path)
-        .filter(|file| !read.contains(file));
+        .filter(|file| !std::path::absolute(file).is_ok_and(|file| read.contains(&file)));
     let count = |file: PathBuf| {
-        let form = if has_extension(&file, &TEMPLATE_EXTENSIONS) {
-            Form::Template
-        } else if has_extension(&file, &MANIFEST_EXTENSIONS) {
+        // Such as `ingress.yaml.in`.
+        let was_manifest = has_extension(Path::new(file.file_stem()?), &MANIFEST_EXTENSIONS);
+        let form = if has_extension(&file, &MANIFEST_EXTENSIONS) {
             Form::Hidden
+        } else if was_manifest || has_extension(&file, &TEMPLATE_EXTENSIONS) {
+            Form::Template
         } else {
             return None;
         };
-        form.skips(in_text(&manifest::read_file(&file).ok()?), &manifest::name(&file))
+        let text = manifest::read_file(&file).ok()?;
+        form.skips(in_text(&text) + in_text_of_values(&text), &manifest::name(&file))
     };
     files.filter_map(count).collect()
 }

@@ -172,6 +172,20 @@ impl World {
         self.unknown.records && self.compiler.is_contested(host)
     }
 
+    /// What the files hold that may have changed an answer, in sentences.
+    pub fn unseen_ingresses(&self) -> impl Iterator<Item = String> {
+        let skipped: usize = self.leftovers.skipped.iter().map(|each| each.ingresses).sum();
+        let skipped = (skipped > 0).then(|| {
+            format!("Ingresses in Helm values, templates and the like: {skipped}; `tidegate check` names their files")
+        });
+        let hosts = self.documents(Kind::Ingress).flat_map(paths).map(|path| path.host);
+        let names: BTreeSet<_> = hosts.flat_map(placeholders::names).collect();
+        let unfilled = names
+            .into_iter()
+            .map(|name| format!("the hosts that have ${{{name}}}; give --var {name}=VALUE"));
+        skipped.into_iter().chain(unfilled)
+    }
+
     /// The files, documents and Ingresses that took no part.
     pub fn left_out(&self) -> impl Iterator<Item = Problem> {
         let faulty = self

@@ -5,8 +5,10 @@
 {{- $annotations := $service.annotations | default dict }}
 {{- if not $root.Values.service.fixedAddress }}
 {{- $service = omit $service "loadBalancerIP" "externalIPs" "clusterIP" "nodePorts" "healthCheckNodePort" }}
-{{- $fixed := `(?i)^external-dns\..*hostname$|eip-allocations|(ipv[46]|ip)-address|load-?balancer-?(name|id|ips?|ipv[46])$|` }}
+{{- $fixed := `(?i)eip-allocations|(ipv[46]|ip)-address|load-?balancer-?(name|id|ips?|ipv[46])$|` }}
 {{- $fixed = print $fixed `pip-name|dns-label-name|lbipam.*/ips$|elb\.id$|reserved-ip|hetzner\.cloud/name$` }}
+{{- /* external-dns deletes a name that no Service asks for, so the names come as soon as the address is published. */}}
+{{- if not $root.Values.status.update }}{{ $fixed = print $fixed `|^external-dns\..*hostname$` }}{{ end }}
 {{- range keys $annotations }}
 {{- if and (regexMatch $fixed .) (not (hasSuffix "-type" .)) }}{{ $_ := unset $annotations . }}{{ end }}
 {{- end }}
@@ -51,6 +53,7 @@ spec:
     {{- range $protocol, $ports := dict "tcp" $root.Values.tcpPorts "udp" $root.Values.udpPorts }}
     {{- range $ports }}
     {{- $name := printf "%s-%d" $protocol (int .) }}
+    {{- if not (has $name ($service.withoutPorts | default list)) }}
     - name: {{ $name }}
       port: {{ int . }}
       targetPort: {{ $name }}
@@ -58,6 +61,7 @@ spec:
       {{- with get $nodePorts $name }}
       nodePort: {{ int . }}
       {{- end }}
+    {{- end }}
     {{- end }}
     {{- end }}
 {{- end }}

@@ -5,6 +5,7 @@
 
 mod flags;
 mod objects;
+mod old_chart;
 mod pods;
 mod remains;
 mod services;
@@ -72,23 +73,26 @@ const SECTIONS: &[(&str, &str, &str)] = &[
 const READ_ELSEWHERE: &str = "tcp udp dhParam defaultBackend namespaceOverride nameOverride fullnameOverride \
                               controller/image/tag controller/ingressClassResource/controllerValue";
 
+const USUAL_WEBHOOK_PORT: u16 = 8443;
+
 pub fn carry(migration: &mut Migration, input: &Input) {
     let is_nginx = migration.version.is_some();
     let mut old = objects::describe(migration, input);
     if is_nginx {
         if input.workload.is_none() && (input.values.get("controller").is_some() || input.release.is_some()) {
-            let described = std::mem::replace(&mut old, old_defaults(&input.values));
+            let described = std::mem::replace(&mut old, old_chart::defaults(&input.values));
             merge_values(&mut old, &described);
         }
-        merge_values(&mut old, &input.values);
+        old_chart::apply(&mut old, &input.values);
     } else {
         merge_values(
             &mut old,
-            &json!({"controller": {"service": services::of_traefik(&input.values["service"])}}),
+            &json!({"controller": {"service": services::of_traefik(migration, &input.values)}}),
         );
     }
     remains::note(migration, input, &old);
 
+    let lacks_service = input.workload.is_some() && input.values.is_null() && is_empty(&old["controller"]["service"]);
     let mut conversion = Conversion::new(old);
     for (from, to) in RENAMED {
         conversion.rename(from, to);
@@ -96,23 +100,34 @@ pub fn carry(migration: &mut Migration, input: &Input) {
     for (from, to, keys) in SECTIONS {
         conversion.section(from, to, keys);
     }
+    // The chart's own target must not join those of the old autoscaler.
+    const CPU_TARGET: &str = "autoscaling/targetCPUUtilizationPercentage";
+    if conversion.new_value("autoscaling/enabled") == true && conversion.new_value(CPU_TARGET).is_null() {
+        conversion.unset(CPU_TARGET);
+    }
     flags::carry(migration, &mut conversion);
     pods::carry(migration, &mut conversion);
     services::carry(migration, &mut conversion);
+    if lacks_service {
+        conversion.set("service/type", "ClusterIP".into());
+    }
     carry_settings(migration, &mut conversion, is_nginx);
+    choose_webhook_port(&mut conversion);
     note_rest(migration, &mut conversion, input);
     migration.chart_values = conversion.finish();
     remains::note_for_pods(migration, input);
 }
 
-/// The defaults of ingress-nginx's chart that differ from tidegate's, and that clients or the autoscaler would notice.
-fn old_defaults(values: &Json) -> Json {
-    let mut controller = json!({"service": {"externalTrafficPolicy": "Cluster"}});
-    if values["controller"]["autoscaling"]["enabled"] == true {
-        controller["autoscaling"] =
-            json!({"maxReplicas": 11, "targetCPUUtilizationPercentage": 50, "targetMemoryUtilizationPercentage": 50});
-    }
-    json!({"controller": controller})
+/// The webhook's port must differ from those of the traffic.
+fn choose_webhook_port(conversion: &mut Conversion) {
+    let named = entries(conversion.new_value("containerPort")).map(|(_, port)| port);
+    let taken: Vec<_> = named.chain(items(conversion.new_value("tcpPorts"))).cloned().collect();
+    let free = (USUAL_WEBHOOK_PORT..u16::MAX).find(|port| !taken.contains(&Json::from(*port)));
+    conversion.take("controller/admissionWebhooks/port");
+    conversion.set(
+        "containerPort/webhook",
+        free.filter(|port| *port != USUAL_WEBHOOK_PORT).into(),
+    );
 }
 
 /// Sets the values that follow from the `ProxyConfig`.
@@ -150,13 +165,15 @@ impl Migration {
 
 /// Names the values that were given and are not in the result, and those that are only in the chart's values.
 fn note_rest(migration: &mut Migration, conversion: &mut Conversion, input: &Input) {
-    // Where the input has no such value, it was worked out from the objects.
+    // The other values were worked out from the objects.
     let is_given = |path: &&String| input.values.pointer(&format!("/{path}")).is_some();
     let (given, described): (Vec<_>, Vec<_>) = conversion.taken.iter().partition(is_given);
+    // Every workload says whether it publishes a Service.
+    let has_more_than_flags = described
+        .iter()
+        .any(|path| *path != "controller/publishService/enabled");
     let mut carried: Vec<_> = given.iter().map(|path| path.replace('/', ".")).collect();
-    if let Some(workload) = &input.workload
-        && described.iter().any(|path| !path.contains("publishService"))
-    {
+    if let Some(workload) = input.workload.as_ref().filter(|_| has_more_than_flags) {
         carried.push(format!(
             "the {} {} and what belongs to it",
             workload.document.kind(),

@@ -1,8 +1,11 @@
 //! Describes a workload, and the objects that select its pods, in the values of ingress-nginx's chart.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
-use super::services::{FIELDS, is_guard};
+use super::services::{FIELDS, is_guarded};
 use crate::migrate::input::Input;
 use crate::migrate::nginx::is_empty;
 use crate::migrate::workload::Workload;
@@ -26,8 +29,8 @@ pub fn describe(migration: &mut Migration, input: &Input) -> Json {
         let account =
             beside(input, "ServiceAccount").find(|each| workload.pod["spec"]["serviceAccountName"] == each.key().name);
         values["serviceAccount"]["annotations"] = account.map(|each| users_own(each, "annotations")).into();
-        add_scaling(&mut values["controller"], input, workload);
-        add_network_policies(migration, &mut values["controller"], input);
+        add_scaling(migration, &mut values["controller"], input, workload);
+        add_network_policies(migration, &mut values["controller"], input, workload);
     }
     add_services(migration, &mut values["controller"], input);
     add_classes(migration, &mut values["controller"], input);
@@ -97,6 +100,10 @@ fn of_workload(workload: &Workload) -> Json {
     let others = items(&pod["spec"]["containers"])
         .iter()
         .filter(|other| *other != container);
+    // The chart's own bring modules for nginx.
+    let preparers = items(&pod["spec"]["initContainers"])
+        .iter()
+        .filter(|each| !each["image"].to_string().contains("ingress-nginx/opentelemetry"));
     for (key, value) in [
         ("kind", (document.kind() == "DaemonSet").then_some("DaemonSet").into()),
         ("replicaCount", spec["replicas"].clone()),
@@ -119,7 +126,7 @@ fn of_workload(workload: &Workload) -> Json {
         ("extraVolumeMounts", container["volumeMounts"].clone()),
         ("extraVolumes", pod["spec"]["volumes"].clone()),
         ("extraContainers", others.cloned().collect()),
-        ("extraInitContainers", pod["spec"]["initContainers"].clone()),
+        ("extraInitContainers", preparers.cloned().collect()),
         (
             "containerPort",
             ports.iter().filter_map(port).collect::<Map<_, _>>().into(),
@@ -155,9 +162,18 @@ fn scheme_of(port: &Json) -> Option<&'static str> {
     }
 }
 
-fn add_scaling(controller: &mut Json, input: &Input, workload: &Workload) {
+fn add_scaling(migration: &mut Migration, controller: &mut Json, input: &Input, workload: &Workload) {
     let scales_it = |each: &&Document| each.json["spec"]["scaleTargetRef"]["name"] == workload.key.name;
-    if let Some(autoscaler) = beside(input, "HorizontalPodAutoscaler").find(scales_it) {
+    let autoscaler = beside(input, "HorizontalPodAutoscaler").find(scales_it);
+    // KEDA's autoscaler reads metrics that exist only for the old workload.
+    let of_keda = autoscaler.filter(|each| each.key().name.starts_with("keda-hpa-"));
+    if let Some(scaler) = beside(input, "ScaledObject").find(scales_it).or(of_keda) {
+        let spec = &scaler.json["spec"];
+        controller["replicaCount"] = spec.get("minReplicaCount").unwrap_or(&spec["minReplicas"]).clone();
+        let reason =
+            "the values have its least number of replicas; make a ScaledObject for tidegate, and set replicas to null";
+        migration.leave(&format!("{} {}", scaler.kind(), scaler.key()), reason);
+    } else if let Some(autoscaler) = autoscaler {
         let spec = &autoscaler.json["spec"];
         let mut autoscaling = picked(spec, "minReplicas maxReplicas behavior targetCPUUtilizationPercentage");
         autoscaling.insert("enabled".into(), true.into());
@@ -173,10 +189,14 @@ fn add_scaling(controller: &mut Json, input: &Input, workload: &Workload) {
     }
 }
 
-fn add_network_policies(migration: &mut Migration, controller: &mut Json, input: &Input) {
+fn add_network_policies(migration: &mut Migration, controller: &mut Json, input: &Input, workload: &Workload) {
+    let labels = Deserialize::deserialize(&workload.pod["metadata"]["labels"]).unwrap_or_default();
     for policy in beside(input, "NetworkPolicy") {
-        let (spec, selector) = (&policy.json["spec"], &policy.json["spec"]["podSelector"]);
-        if !is_empty(selector) && !selects(input, &selector["matchLabels"]) {
+        let spec = &policy.json["spec"];
+        // One that cannot be read may select the pods.
+        let selector = LabelSelector::deserialize(&spec["podSelector"]).ok();
+        let selector = selector.and_then(|selector| Selector::try_from(selector).ok());
+        if selector.is_some_and(|selector| !selector.matches(&labels)) {
             continue;
         }
         controller["networkPolicy"]["enabled"] = true.into();
@@ -216,25 +236,21 @@ fn add_services(migration: &mut Migration, controller: &mut Json, input: &Input)
     let mut fronts = fronts.into_iter();
     let is_on_nodes = controller["hostNetwork"] == true || controller["hostPort"]["enabled"] == true;
     match fronts.next() {
-        Some(main) => controller["service"] = of_service(main),
+        Some(main) => controller["service"] = of_service(migration, main),
         None if is_on_nodes && published.is_empty() => controller["service"]["enabled"] = false.into(),
         None if !published.is_empty() && input.values.is_null() => {
-            let reason = "it is not in the input; add it, since it may have source ranges or be internal";
+            let reason = "it is not in the input, and may have source ranges or be internal, so the chart's values make no load balancer; add it";
             migration.leave(&format!("Service {published}"), reason);
         }
         None => {}
     }
     for service in fronts {
-        let mut values = of_service(service);
-        let is_private =
-            entries(&values["annotations"]).any(|(name, value)| is_guard(name, value.as_str().unwrap_or_default()));
-        let is_guarded = is_private || !is_empty(&values["loadBalancerSourceRanges"]);
+        let mut values = of_service(migration, service);
+        let is_guarded = is_guarded(&values);
         let is_second = controller["service"]["internal"].is_null() && serves_http(&service);
         if is_second && (is_guarded || values["type"] != "LoadBalancer" || !is_empty(&values["loadBalancerClass"])) {
             values["enabled"] = true.into();
-            if let Some(values) = values.as_object_mut() {
-                values.retain(|key, _| !key.starts_with("enableHttp"));
-            }
+
             controller["service"]["internal"] = values;
         } else {
             let reason = "tidegate's chart makes one Service and an internal one; copy this with tidegate's labels as its selector";
@@ -244,29 +260,48 @@ fn add_services(migration: &mut Migration, controller: &mut Json, input: &Input)
     add_metrics(controller, input, &others);
 }
 
-fn of_service(service: &Document) -> Json {
+fn of_service(migration: &mut Migration, service: &Document) -> Json {
     let spec = &service.json["spec"];
     let mut values = Json::from(picked(spec, FIELDS));
     values["type"] = spec["type"].as_str().unwrap_or("ClusterIP").into();
     values["annotations"] = users_own(service, "annotations");
     values["labels"] = users_own(service, "labels");
     (values["enableHttp"], values["enableHttps"]) = (false.into(), false.into());
+    // The TCP and UDP ports that the ProxyConfig serves, until the Service is seen to have them.
+    let mut absent = Vec::new();
+    for transport in ["tcp", "udp"] {
+        let streams = migration
+            .spec
+            .get(&format!("{transport}Services"))
+            .map(items)
+            .unwrap_or_default();
+        absent.extend(streams.iter().map(|stream| format!("{transport}-{}", stream["port"])));
+    }
+    // A cluster has drawn the node ports of its load balancers.
+    let has_chosen_ports = spec["type"] == "NodePort" || service.json["metadata"]["uid"].is_null();
     for port in items(&spec["ports"]) {
-        // The cluster has drawn those of a load balancer.
-        let node_port = port.get("nodePort").filter(|_| spec["type"] == "NodePort").cloned();
+        let node_port = port.get("nodePort").filter(|_| has_chosen_ports).cloned();
         match scheme_of(port) {
             Some(scheme) => {
-                values[if scheme == "http" { "enableHttp" } else { "enableHttps" }] = Json::Null;
+                values[if scheme == "http" { "enableHttp" } else { "enableHttps" }] = true.into();
                 values["ports"][scheme] = port["port"].clone();
                 values["targetPorts"][scheme] = port.get("targetPort").unwrap_or(&port["port"]).clone();
                 values["nodePorts"][scheme] = node_port.into();
             }
             None => {
                 let transport = if port["protocol"] == "UDP" { "udp" } else { "tcp" };
-                values["nodePorts"][transport][port["port"].to_string()] = node_port.into();
+                let name = format!("{transport}-{}", port["port"]);
+                if absent.contains(&name) {
+                    absent.retain(|each| *each != name);
+                    values["nodePorts"][transport][port["port"].to_string()] = node_port.into();
+                } else {
+                    let setting = format!("the port {} of Service {}", port["port"], service.key());
+                    migration.leave(&setting, "the ProxyConfig serves no port of that number");
+                }
             }
         }
     }
+    values["withoutPorts"] = absent.into();
     values
 }
 

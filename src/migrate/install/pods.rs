@@ -14,7 +14,8 @@ const SAME: &str = "kind annotations labels podAnnotations podLabels updateStrat
 /// The variables that tidegate's chart sets itself, or that only nginx's image understands.
 const OWN_VARIABLES: [&str; 4] = ["POD_NAME", "POD_NAMESPACE", "NODE_NAME", "LD_PRELOAD"];
 /// tidegate's chart has these mounts, or no use for them.
-const OWN_MOUNTS: [&str; 3] = [
+const OWN_MOUNTS: [&str; 4] = [
+    "/modules_mount",
     "/tmp",
     "/usr/local/certificates",
     "/var/run/secrets/kubernetes.io/serviceaccount",

@@ -6,12 +6,13 @@ use super::values::Conversion;
 use crate::migrate::nginx::is_empty;
 use crate::migrate::{Loss, Migration, Note};
 use crate::settings::declaration::scalar_text;
-use crate::sources::manifest::{entries, merge_values};
+use crate::sources::manifest::{entries, items, merge_values};
 
 /// The keys that a Service has in both charts, and in its own spec.
 pub const FIELDS: &str = "type externalTrafficPolicy loadBalancerClass loadBalancerIP loadBalancerSourceRanges externalIPs \
     ipFamilyPolicy ipFamilies sessionAffinity trafficDistribution allocateLoadBalancerNodePorts";
-const OTHER_KEYS: &str = "enabled labels clusterIP healthCheckNodePort appProtocol ports";
+const OTHER_KEYS: &str =
+    "enabled labels clusterIP healthCheckNodePort appProtocol ports enableHttp enableHttps withoutPorts";
 
 /// In the name of an annotation, each of these shows that some cloud keeps its load balancer private, or filters clients.
 const GUARD_WORDS: [&str; 12] = [
@@ -38,26 +39,16 @@ pub fn carry(migration: &mut Migration, conversion: &mut Conversion) {
     let has_any = is_on(conversion, "service/enabled");
     let has_external = is_on(conversion, "service/external/enabled") && has_any;
     let publishes = is_on(conversion, "publishService/enabled");
-    // The old chart makes no internal Service without annotations.
-    let internal = conversion.old_value("controller/service/internal");
-    let has_internal = has_any
-        && internal["enabled"] == true
-        && ["annotations", "loadBalancerClass", "type"]
-            .iter()
-            .any(|key| !is_empty(&internal[key]));
+    let has_internal = has_any && conversion.old_value("controller/service/internal/enabled") == true;
 
-    conversion.section("controller/service", "service", "enableHttp enableHttps");
     if has_internal {
         carry_service(migration, conversion, "service/internal", &ports);
-        if conversion.new_value("service/internal/externalTrafficPolicy").is_null() {
-            conversion.set("service/internal/externalTrafficPolicy", "Cluster".into());
-        }
     }
     if has_external {
         carry_service(migration, conversion, "service", &ports);
     } else {
         conversion.set("service/enabled", false.into());
-        conversion.section("controller/service", "service", "type ports");
+        conversion.section("controller/service", "service", "type ports enableHttp enableHttps");
         carry_target_ports(migration, conversion, "service", &ports);
     }
     if !(publishes && (has_external || has_internal)) && conversion.new_value("status/address").is_null() {
@@ -69,7 +60,8 @@ pub fn carry(migration: &mut Migration, conversion: &mut Conversion) {
             .as_str()
             .is_some_and(|kind| kind != "LoadBalancer");
     if is_unusual {
-        let reason = "the old controller has no public load balancer, and tidegate's manifests make one; give --chart-values FILE";
+        let reason =
+            "the input shows no public load balancer, and tidegate's manifests make one; give --chart-values FILE";
         migration
             .only_in_chart_values
             .push(Note::new(Loss::Setting, "the type of the Service", reason));
@@ -82,23 +74,19 @@ fn carry_service(migration: &mut Migration, conversion: &mut Conversion, path: &
         format!("controller/{path}"),
         format!("controller.{}", path.replace('/', ".")),
     );
+    let is_described = !is_empty(conversion.old_value(&from));
     conversion.section(&from, path, FIELDS);
     conversion.section(&from, path, OTHER_KEYS);
-    if path == "service"
-        && conversion.new_value("service/externalTrafficPolicy").is_null()
-        && conversion.taken.iter().any(|each| each.starts_with(&from))
-    {
-        conversion.set("service/externalTrafficPolicy", "Cluster".into());
+    // This is the default of Kubernetes and of the old chart, and not that of tidegate's.
+    let policy = format!("{path}/externalTrafficPolicy");
+    if is_described && conversion.new_value(&policy).is_null() {
+        conversion.set(&policy, "Cluster".into());
     }
-    if !conversion
-        .new_value(&format!("{path}/loadBalancerSourceRanges"))
-        .is_null()
-    {
-        let setting = format!("{name}.loadBalancerSourceRanges");
-        migration
-            .only_in_chart_values
-            .push(Note::new(Loss::Guard, &setting, PUT_IT_ON_OURS));
-    }
+    check_ranges(
+        migration,
+        conversion.new_value(&format!("{path}/loadBalancerSourceRanges")),
+        &name,
+    );
 
     let mut annotations = Map::new();
     for (key, value) in entries(&conversion.take(&format!("{from}/annotations"))).filter(|(_, value)| !value.is_null())
@@ -110,8 +98,16 @@ fn carry_service(migration: &mut Migration, conversion: &mut Conversion, path: &
         let is_guard = is_guard(key, &text);
         if text.contains("{{") {
             let reason = "it is a Helm template; give the output of `helm template` instead";
-            migration.note(Loss::of(is_guard || key.ends_with("-scheme")), &setting, reason);
+            let may_guard = key.ends_with("-scheme") || key.ends_with("-type") || path != "service";
+            migration.note(Loss::of(is_guard || may_guard), &setting, reason);
             continue;
+        }
+        if ["loadbalancer-id", "load-balancer-id", "elb.id"]
+            .iter()
+            .any(|end| key.ends_with(end))
+        {
+            let reason = "with service.fixedAddress=false the cloud makes a new load balancer; if this one is private, add the annotation that makes that so too";
+            migration.note(Loss::Nuance, &setting, reason);
         }
         if is_guard {
             migration
@@ -151,7 +147,33 @@ fn carry_service(migration: &mut Migration, conversion: &mut Conversion, path: &
     }
 }
 
-pub fn is_guard(annotation: &str, value: &str) -> bool {
+fn check_ranges(migration: &mut Migration, ranges: &Json, service: &str) {
+    if ranges.is_null() {
+        return;
+    }
+    let setting = format!("{service}.loadBalancerSourceRanges");
+    let is_range = |range: &Json| {
+        range
+            .as_str()
+            .is_some_and(|text| text.trim().parse::<ipnet::IpNet>().is_ok())
+    };
+    if !ranges.is_array() || !items(ranges).iter().all(is_range) {
+        let reason = format!("{ranges} is no list of address ranges; if it has a placeholder, fill that in first");
+        migration.note(Loss::Refusal, &setting, reason);
+    }
+    migration
+        .only_in_chart_values
+        .push(Note::new(Loss::Guard, &setting, PUT_IT_ON_OURS));
+}
+
+/// Whether a Service, in the form of the old chart's values, keeps anyone out.
+pub fn is_guarded(service: &Json) -> bool {
+    let is_private =
+        entries(&service["annotations"]).any(|(name, value)| is_guard(name, &scalar_text(value).unwrap_or_default()));
+    is_private || !is_empty(&service["loadBalancerSourceRanges"])
+}
+
+fn is_guard(annotation: &str, value: &str) -> bool {
     let (name, value) = (annotation.to_lowercase(), value.to_lowercase());
     let is_named = GUARD_WORDS.iter().any(|word| name.contains(word)) && !name.starts_with("external-dns.");
     (is_named && !matches!(value.as_str(), "" | "false")) || GUARD_VALUES.contains(&value.as_str())
@@ -219,9 +241,30 @@ fn carry_target_ports(migration: &mut Migration, conversion: &mut Conversion, pa
     }
 }
 
-/// The `service` of Traefik's chart, in the form of ingress-nginx's. Newer versions keep most of it under `spec`.
-pub fn of_traefik(service: &Json) -> Json {
-    let keys = FIELDS.split_whitespace().chain(["annotations", "labels"]);
+/// The main Service of Traefik's chart, in the form of ingress-nginx's.
+pub fn of_traefik(migration: &mut Migration, values: &Json) -> Json {
+    let mut service = of_traefiks_service(&values["service"]);
+    for (port, switch) in [("web", "enableHttp"), ("websecure", "enableHttps")] {
+        let exposed = &values["ports"][port]["expose"];
+        if *exposed == false || exposed["default"] == false {
+            service[switch] = false.into();
+        }
+    }
+    if service["enableHttp"] == false && service["enableHttps"] == false {
+        service["enabled"] = false.into();
+    }
+    for (name, other) in entries(&values["service"]["additionalServices"]) {
+        let loss = Loss::of(is_guarded(&of_traefiks_service(other)));
+        let reason =
+            "give the output of `helm template` instead, or describe it in service.internal of tidegate's chart";
+        migration.note(loss, &format!("service.additionalServices.{name}"), reason);
+    }
+    service
+}
+
+/// Newer versions of the chart keep most of it under `spec`.
+fn of_traefiks_service(service: &Json) -> Json {
+    let keys = FIELDS.split_whitespace().chain(["enabled", "annotations", "labels"]);
     let value = |key: &str| service["spec"].get(key).or(service.get(key)).cloned();
     let mut converted: Json = keys
         .filter_map(|key| Some((key.to_owned(), value(key)?)))

@@ -25,11 +25,14 @@ pub fn carry(migration: &mut Migration) {
         return;
     };
     let Ok(directives) = syntax::parse(text) else { return };
-    let Some((index, recipe)) = directives
+    // On a port that serves Ingresses, such a block is one more host.
+    let own_ports =
+        [("http-port", "80"), ("https-port", "443")].map(|(flag, usual)| migration.flag_value(flag).unwrap_or(usual));
+    let mut recipes = directives
         .iter()
         .enumerate()
-        .find_map(|(index, each)| Some((index, recipe(each)?)))
-    else {
+        .filter_map(|(index, each)| Some((index, recipe(each)?)));
+    let Some((index, recipe)) = recipes.find(|(_, recipe)| !own_ports.contains(&&*recipe.port.to_string())) else {
         return;
     };
     let end = directives
@@ -58,7 +61,13 @@ fn recipe(server: &Directive) -> Option<Recipe> {
         let args: Vec<_> = directive.args.iter().map(String::as_str).collect();
         match (directive.name.as_str(), &args[..]) {
             ("listen", [address, options @ ..]) if !options.contains(&"ssl") => {
-                ports.push(address.rsplit(':').next()?.parse::<u16>().ok()?);
+                // A port on one address only would be opened to all.
+                let (host, port) = address.rsplit_once(':').unwrap_or(("*", address));
+                ports.push(
+                    port.parse::<u16>()
+                        .ok()
+                        .filter(|_| ["*", "0.0.0.0", "[::]"].contains(&host))?,
+                );
                 expects_proxy_header |= options.contains(&"proxy_protocol");
             }
             ("return", [code @ ("301" | "302" | "307" | "308"), target]) if TARGETS.contains(target) => {

@@ -3,6 +3,7 @@
 use serde_json::Value as Json;
 
 use super::findings::{Finding, Level};
+use crate::base::diagnostic::Code;
 use crate::report::placeholders;
 use crate::sources::manifest::{Document, entries, items};
 
@@ -27,7 +28,18 @@ pub fn name_in_ingress(ingress: &Document, prefix: &str, findings: &mut Vec<Find
         found.extend(name.map(|name| (subject.clone(), name)));
     }
     for (subject, name) in found {
-        findings.retain(|finding| finding.subject != subject);
+        // Whether an annotation is allowed does not depend on its value, nor does the rest of a snippet.
+        let comes_of_it = |finding: &Finding| match finding.reason {
+            Some(Code::NotAllowed) => false,
+            _ if subject.ends_with("-snippet") => is_named(name, &finding.cause),
+            _ => true,
+        };
+        findings.retain(|finding| finding.subject != subject || !comes_of_it(finding));
+        if name == TEMPLATE {
+            let cause = "this is a template, so the value is not checked";
+            findings.push(Finding::new(Level::Warning, subject, cause, "render it first"));
+            continue;
+        }
         let cause =
             format!("${{{name}}} is a placeholder, such as Flux and envsubst fill in, so the value is not checked");
         findings.push(Finding::new(
@@ -51,19 +63,20 @@ pub fn hint(document: &Document, findings: &mut [Finding]) {
     let text = document.json.to_string();
     let names: Vec<_> = placeholders::names(&text).take(MAX_NAMES).collect();
     for fault in faults {
-        let cause = fault.cause.to_lowercase();
-        let is_named = |name: &&&str| {
-            [format!("${name}"), format!("${{{name}}}")]
-                .iter()
-                .any(|it| cause.contains(&it.to_lowercase()))
-        };
-        if let Some(name) = names.iter().find(is_named) {
+        if let Some(name) = names.iter().find(|name| is_named(name, &fault.cause)) {
             fault.fix += &format!("; if ${{{name}}} is a placeholder, give --var {name}=VALUE");
         }
     }
 }
 
 const MAX_NAMES: usize = 100;
+/// It stands in for a name where a value is Helm's or Ansible's to fill in.
+const TEMPLATE: &str = "{{";
+
+fn is_named(name: &str, cause: &str) -> bool {
+    let (name, cause) = (name.to_lowercase(), cause.to_lowercase());
+    cause.contains(&format!("${name}")) || cause.contains(&format!("${{{name}"))
+}
 
 /// Collects the path of each text that has a placeholder, with the first one's name.
 fn search<'a>(value: &'a Json, path: String, found: &mut Vec<(String, &'a str)>) {
@@ -73,7 +86,9 @@ fn search<'a>(value: &'a Json, path: String, found: &mut Vec<(String, &'a str)>)
     for (index, inner) in items(value).iter().enumerate() {
         search(inner, format!("{path}[{index}]"), found);
     }
-    if let Some(name) = value.as_str().and_then(|text| placeholders::names(text).next()) {
+    let text = value.as_str().unwrap_or_default();
+    let name = placeholders::names(text).chain(placeholders::bare_names(text)).next();
+    if let Some(name) = name.or(text.contains(TEMPLATE).then_some(TEMPLATE)) {
         found.push((path, name));
     }
 }

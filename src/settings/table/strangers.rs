@@ -10,10 +10,7 @@ const RENAMED: &[(&str, &str)] = &[
     ("proxy-buffers", "proxy-buffers-number"),
     ("proxy-write-timeout", "proxy-send-timeout"),
     ("proxy-connection-timeout", "proxy-connect-timeout"),
-    ("secure-backends", "backend-protocol: HTTPS"),
     ("ssl-services", "backend-protocol: HTTPS"),
-    ("ssl-backend", "backend-protocol: HTTPS"),
-    ("grpc-backend", "backend-protocol: GRPC"),
     ("grpc-services", "backend-protocol: GRPC"),
     ("secure-verify-ca-secret", "proxy-ssl-secret"),
     ("redirect-to-https", "force-ssl-redirect"),
@@ -24,6 +21,22 @@ const RENAMED: &[(&str, &str)] = &[
     ("session-affinity", "affinity"),
     ("server-snippets", "server-snippet"),
     ("location-snippets", "configuration-snippet"),
+    ("location-snippet", "configuration-snippet"),
+    ("whitelist", "whitelist-source-range"),
+    ("ip-whitelist", "whitelist-source-range"),
+    ("allowlist", "whitelist-source-range"),
+    ("denylist", "denylist-source-range"),
+    ("rate-limit", "limit-rps"),
+    ("limit-burst", "limit-burst-multiplier"),
+    ("auth-tls-verify", "auth-tls-verify-client"),
+    ("auth-signin-url", "auth-signin"),
+    ("modsecurity-enable", "enable-modsecurity"),
+    ("cors-enable", "enable-cors"),
+    ("force-ssl", "force-ssl-redirect"),
+    ("rewrite", "rewrite-target"),
+    ("read-timeout", "proxy-read-timeout"),
+    ("send-timeout", "proxy-send-timeout"),
+    ("connect-timeout", "proxy-connect-timeout"),
 ];
 
 /// Names, with spaces between, and what to say of each.
@@ -39,6 +52,14 @@ const EXPLAINED: &[(&str, &str)] = &[
     (
         "limit-rph limit-rpd",
         "a rate is limit-rps or limit-rpm, for a second or a minute",
+    ),
+    (
+        "secure-backends ssl-backend",
+        "if it is true, write backend-protocol: HTTPS in its place",
+    ),
+    (
+        "grpc-backend",
+        "if it is true, write backend-protocol: GRPC in its place",
     ),
     ("session-cookie-hash", "remove it, since the cookie has one form"),
 ];

@@ -19,6 +19,7 @@ pub use parallel::in_parallel;
 pub use paths::{MAX_FILE_SIZE, find, name, read_file};
 pub use release::{Elsewhere, Release, merge_values};
 use tree::Lines;
+pub use yaml::document_at;
 
 /// A document of a file, or an item of a `List`.
 pub struct Document {
@@ -41,6 +42,8 @@ pub struct Contents {
     pub problems: Vec<Problem>,
     /// The first key that stands twice in each document that was read all the same.
     pub repeats: Vec<Problem>,
+    /// Whether there were so many problems that the rest was not read.
+    pub is_cut_short: bool,
 }
 
 impl Document {

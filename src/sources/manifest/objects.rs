@@ -75,6 +75,7 @@ impl Document {
             }
             (_, "Ingress") if is_group_among(api, &["networking.k8s.io", "extensions"]) => Err(wrong_api(INGRESS_API)),
             (_, "ProxyConfig") if is_group_among(api, &["tidegate.dev"]) => Err(wrong_api("tidegate.dev/v1")),
+            (_, "") if self.is_like_ours(api) => Err(Fault::new("kind", "it is missing", "")),
             (_, kind) if !kind.ends_with("List") && self.is_like_ours(api) => Err(Fault::new(
                 "kind",
                 format!("{api:?} has no kind {kind:?}"),
@@ -113,7 +114,7 @@ impl Document {
         self.problem(Fault::new(
             "metadata.name",
             format!("the one at {place} has the same name, and replaces it"),
-            "",
+            "if they are for different clusters, check each folder alone",
         ))
     }
 

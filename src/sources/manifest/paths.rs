@@ -50,7 +50,11 @@ fn is_dangling(error: &walkdir::Error) -> bool {
     let is_missing = error
         .io_error()
         .is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound);
-    let may_be_manifest = error.path().is_some_and(has_extension);
+    let is_hidden = |path: &Path| {
+        path.file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    };
+    let may_be_manifest = error.path().is_some_and(|path| has_extension(path) && !is_hidden(path));
     is_missing && !may_be_manifest
 }
 

@@ -18,16 +18,19 @@ pub struct Release {
     pub values: Json,
     /// The values that the object only names. Its own override them.
     pub elsewhere: Vec<Elsewhere>,
+    /// Whether patches change what the chart makes.
+    pub is_patched: bool,
     /// The values that are text and cannot be read.
     pub problems: Vec<Problem>,
 }
 
 pub enum Elsewhere {
-    /// A ConfigMap or a Secret, and the key of its data that holds the values.
+    /// A ConfigMap or a Secret, and the key of its data that holds the values, or else the one value at `target`.
     Object {
         kind: String,
         key: Key,
         entry: String,
+        target: Option<String>,
     },
     File(String),
 }
@@ -55,6 +58,7 @@ impl Document {
             kind: first_text(&[&source["kind"]]),
             key: Key::new(&key.namespace, first_text(&[&source["name"]])),
             entry: first_text(&[&source["valuesKey"], &"values.yaml".into()]),
+            target: source["targetPath"].as_str().map(Into::into),
         };
         let mut release = Release {
             name: first_text(&[&spec["releaseName"], &usual_name.into()]),
@@ -62,6 +66,7 @@ impl Document {
             chart: first_text(&[&chart["chart"], &spec["chartRef"]["name"]]),
             version: first_text(&[&chart["version"]]),
             elsewhere: items(&spec["valuesFrom"]).iter().map(source).collect(),
+            is_patched: !items(&spec["postRenderers"]).is_empty(),
             ..Release::default()
         };
         release.add_values(&spec["values"], &self.file);
@@ -126,7 +131,7 @@ impl Release {
     }
 
     /// Does what `helm --set` does with a path such as `a.b\.c` or `a.list[0]`.
-    fn set(&mut self, path: &str, value: &Json) {
+    pub fn set(&mut self, path: &str, value: &Json) {
         let keys: Vec<_> = path
             .replace("\\.", "\0")
             .split('.')

@@ -28,6 +28,7 @@ pub fn parse(file: Arc<str>, text: &str) -> Contents {
                 line: Some(lines_before + 1),
                 cause,
             });
+            contents.is_cut_short = true;
             break;
         }
         match outcome {
@@ -112,6 +113,12 @@ fn cause(error: &Error, line: &str) -> String {
     }
 }
 
+/// The text of the document that holds a line.
+pub fn document_at(text: &str, line: u64) -> &str {
+    let found = split(text).into_iter().rfind(|(lines_before, _)| *lines_before < line);
+    found.map_or(text, |(_, document)| document)
+}
+
 /// Cuts before each `---`, as kubectl does, so that a fault stays in its document. Counts the lines before each part.
 fn split(text: &str) -> Vec<(u64, &str)> {
     let (mut parts, mut start, mut lines_before, mut offset) = (Vec::new(), 0, 0, 0);
@@ -154,21 +161,21 @@ fn split_json(text: &str) -> Option<Vec<(u64, &str)>> {
 fn options(size: usize, repeats: DuplicateKeyPolicy) -> Options {
     let nodes = (size + 16) * EXPANSION;
     let mut options = serde_saphyr::options! {
-            legacy_octal_numbers: true,
-            with_snippet: false,
-    emit_comments: false,
-    duplicate_keys: repeats,
-            budget: serde_saphyr::budget! {
-                max_depth: MAX_DEPTH,
-                max_events: nodes * 2,
-                max_nodes: nodes,
-                max_aliases: nodes,
-                max_anchors: nodes,
-                max_merge_keys: nodes,
-                max_total_scalar_bytes: nodes * 16,
-                enforce_alias_anchor_ratio: false,
-            },
-        };
+        legacy_octal_numbers: true,
+        with_snippet: false,
+        emit_comments: false,
+        duplicate_keys: repeats,
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_events: nodes * 2,
+            max_nodes: nodes,
+            max_aliases: nodes,
+            max_anchors: nodes,
+            max_merge_keys: nodes,
+            max_total_scalar_bytes: nodes * 16,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
     options.alias_limits.max_total_replayed_events = nodes;
     options
 }

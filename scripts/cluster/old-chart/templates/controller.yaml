@@ -2,6 +2,8 @@
 {{- $selector := dict "app.kubernetes.io/name" "ingress-nginx" "app.kubernetes.io/instance" .Release.Name "app.kubernetes.io/component" "controller" }}
 {{- $labels := toJson $selector }}
 {{- with .Values.controller }}
+{{- /* The real chart compares this flag with a text, which fails for a boolean. */}}
+{{- if kindIs "bool" (index .extraArgs "update-status") }}{{ fail "update-status must be text" }}{{ end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: {{ $name }}, labels: {{ $labels }}}

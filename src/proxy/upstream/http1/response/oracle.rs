@@ -15,7 +15,7 @@ use super::{Framing, HeadReader, MAX_HEADERS, Malformed, Piece};
 use crate::proxy::net::stream::Stream;
 use crate::proxy::upstream::http1::for_hyper::Responses;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Whole {
     pub status: StatusCode,
     pub reason: Option<ReasonPhrase>,
@@ -142,7 +142,14 @@ pub fn compare(wire: &[u8], answers_head: bool, step: usize) -> bool {
     if let Some(unmended) = hypers(backend(wire), answers_head)
         && !is_doubtful
     {
-        assert_eq!(in_pieces, Some(unmended), "{text}");
+        // Mending chunks from HTTP/1.0 adds a `Connection: close`, and hyper takes such a head if no body follows.
+        let comparable = |mut whole: Whole| {
+            if whole.headers.contains_key(header::TRANSFER_ENCODING) {
+                whole.headers.remove(header::CONNECTION);
+            }
+            whole
+        };
+        assert_eq!(in_pieces.clone().map(comparable), Some(comparable(unmended)), "{text}");
     }
 
     let responses = Responses::new(Stream::new(TokioIo::new(backend(wire))));

@@ -3,7 +3,8 @@ use bytes::BytesMut;
 use super::oracle::{compare, ours};
 use super::{HeadReader, MAX_HEAD_SIZE, Malformed};
 
-const RESPONSES: [&str; 8] = [
+const RESPONSES: [&str; 9] = [
+    "HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
     "HTTP/1.1 200 OK\r\nContent-Length: 5\r\nSet-Cookie: a\r\nX-Empty:\r\nSet-Cookie: b\r\n\r\nhello",
     "HTTP/1.1 200 Fine\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nhello\r\nA;x=1\r\n0123456789\r\n0\r\n\r\n",
     "HTTP/1.1 200 OK\r\nTransfer-Encoding: Chunked\r\n\r\n1 \r\na\r\n0\r\nSum: 1\r\nSum: 2\r\n\r\n",
