@@ -1,6 +1,7 @@
 BINARY := $(or $(CARGO_TARGET_DIR),target)/debug/tidegate
 REFERENCES := fields annotations flags snippets
 SHELL_SCRIPTS = $(shell git ls-files | xargs grep -IlsE '^.(!(/bin/|/usr/bin/env )| shellcheck shell=)(ba)?sh$$')
+SCRIPTS_OF_PAGES = $(shell git ls-files '*.js')
 # Tests mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 4
 
@@ -32,7 +33,8 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	shellcheck -x $(SHELL_SCRIPTS)
-	tools=$$(scripts/fetch-tools --lint) && "$$tools/cargo-deny" --locked check licenses bans sources
+	tools=$$(scripts/fetch-tools --lint) && "$$tools/cargo-deny" --locked check licenses bans sources && \
+		"$$tools/deno" lint $(SCRIPTS_OF_PAGES) && "$$tools/deno" check --no-lock $(SCRIPTS_OF_PAGES)
 
 # It fetches RustSec's database from GitHub, and can fail with no change here, so it is not part of `lint`.
 audit:
@@ -44,6 +46,8 @@ generate:
 	mkdir -p crd docs/reference
 	$(BINARY) crd > crd/proxyconfigs.yaml
 	for name in $(REFERENCES); do $(BINARY) reference $$name > docs/reference/$$name.md || exit; done
+	$(BINARY) reference reasons | sed -i -e '/^| Reason | Usual status/,/^| `InternalError`/d' \
+		-e '/^<!-- make generate writes this table -->$$/r /dev/stdin' docs/troubleshooting.md
 
 manifests:
 	scripts/render-manifests

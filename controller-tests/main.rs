@@ -5,6 +5,7 @@
 mod support;
 
 mod addresses;
+mod alarms;
 mod chart;
 mod flags;
 mod install;

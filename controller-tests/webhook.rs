@@ -73,6 +73,7 @@ fn admission_uses_the_compiler() {
         no_answer_tells_of_a_secret(&install);
         a_host_of_another_namespace_is_denied_with_the_rule_to_add(&install);
         what_is_not_ours_passes(&install);
+        a_proxy_config_is_judged_too(&install);
         bad_requests_are_refused("127.0.0.1:8441".parse().unwrap());
         a_crowd_keeps_no_review_out(&install, &a);
         #[cfg(feature = "waf")]
@@ -292,4 +293,41 @@ fn a_certificate_can_come_from_files(install: &Install) {
         .flag("--disable-leader-election");
     wait_until_denied_by(install, &replica.flag(certificate).flag(key).start());
     assert_eq!(install.leases(), leases, "--disable-leader-election holds no Lease");
+}
+
+fn a_proxy_config_is_judged_too(install: &Install) {
+    let url = json!({"url": "https://127.0.0.1:8441/tidegate/v1/proxyconfigs"});
+    let patch = json!([{"op": "replace", "path": "/webhooks/1/clientConfig", "value": url}]).to_string();
+    install.kubectl(&[
+        "patch",
+        "validatingwebhookconfiguration/tidegate-webhook",
+        "--type=json",
+        "-p",
+        &patch,
+    ]);
+    let try_out = |name: &str, spec: Value| {
+        let output = install.try_kubectl(
+            &["apply", "--dry-run=server", "-f", "-"],
+            &objects::proxy_config(name, spec).to_string(),
+        );
+        (output.status.success(), String::from_utf8(output.stderr).unwrap())
+    };
+    let faulty = || json!({"logFormatUpstream": "$nonsense"});
+    wait_until("a faulty spec is denied", || !try_out("default", faulty()).0);
+    assert!(try_out("new", faulty()).1.contains("spec.logFormatUpstream"));
+    assert_eq!(try_out("new", json!({"proxyBodySize": "8m"})), (true, String::new()));
+
+    // The CRD of a newer version comes before its replicas.
+    let field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/ofTomorrow";
+    let patch = json!([{"op": "add", "path": field, "value": {"type": "boolean"}}]).to_string();
+    install.kubectl(&["patch", "crd/proxyconfigs.tidegate.dev", "--type=json", "-p", &patch]);
+    wait_until("an unknown field is only warned of", || {
+        let (is_admitted, said) = try_out("new", json!({"ofTomorrow": true}));
+        is_admitted && said.contains("spec.ofTomorrow: this version of tidegate has no such field")
+    });
+    assert!(!try_out("new", json!({"ofTomorrow": true, "logFormatUpstream": "$nonsense"})).0);
+
+    let rules = json!({"enableModsecurity": true, "modsecuritySnippet": "Include /no/such/file"});
+    let (is_admitted, said) = try_out("new", rules);
+    assert!(is_admitted && said.contains("only once they are stored"), "{said}");
 }

@@ -17,7 +17,6 @@ spec:
       type: string
     - jsonPath: .status.conditions[?(@.type=="ResolvedRefs")].status
       name: ResolvedRefs
-      priority: 1
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
@@ -42,6 +41,10 @@ spec:
       type: integer
     - jsonPath: .status.ingresses.refused
       name: Refused
+      type: integer
+    - jsonPath: .status.ingresses.withoutPods
+      name: WithoutPods
+      priority: 1
       type: integer
     - jsonPath: .status.controller
       name: Controller
@@ -1186,6 +1189,10 @@ spec:
                     type: integer
                   warned:
                     description: Served, but something in it has no effect.
+                    format: int64
+                    type: integer
+                  withoutPods:
+                    description: A Service of it has no ready pod. It also counts under its verdict.
                     format: int64
                     type: integer
                 required:

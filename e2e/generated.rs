@@ -13,6 +13,11 @@ fn the_crd_and_the_reference_pages_are_fresh() {
             stdout_of(tidegate().args(["reference", name])),
         ));
     }
+    let reasons = stdout_of(tidegate().args(["reference", "reasons"]));
+    assert!(
+        include_str!("../docs/troubleshooting.md").contains(&reasons),
+        "the reasons are stale: run `make generate`"
+    );
     for (path, fresh) in files {
         assert!(
             fs::read_to_string(&path).is_ok_and(|stored| stored == fresh),

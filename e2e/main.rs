@@ -21,6 +21,7 @@ mod hanging;
 mod headers;
 mod http2;
 mod ipv6;
+mod live;
 mod match_modes;
 mod parity;
 mod pooling;

@@ -106,6 +106,14 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - get
+  - create
+  - patch
+- apiGroups:
   - coordination.k8s.io
   resources:
   - leases
@@ -488,5 +496,26 @@ webhooks:
     - UPDATE
     resources:
     - ingresses
+  sideEffects: None
+  timeoutSeconds: 5
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: tidegate-webhook
+      namespace: tidegate
+      path: /tidegate/v1/proxyconfigs
+  failurePolicy: Ignore
+  name: proxyconfigs.tidegate.dev
+  rules:
+  - apiGroups:
+    - tidegate.dev
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - proxyconfigs
   sideEffects: None
   timeoutSeconds: 5

@@ -66,13 +66,22 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
         ],
     ),
     (
+        "live",
+        &["compile", "model", "pki", "report", "settings", "sources", "telemetry"],
+    ),
+    ("compare", &["report"]),
+    (
         "cli",
         &[
+            "compare",
             "compile",
             "config",
+            "engine",
             "geoip",
             "ingress",
+            "live",
             "migrate",
+            "model",
             "operator",
             "proxy",
             "report",
@@ -84,7 +93,7 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
         ],
     ),
 ];
-const MAY_NAME_KUBERNETES: [&str; 9] = [
+const MAY_NAME_KUBERNETES: [&str; 10] = [
     "settings",
     "references",
     "ingress",
@@ -93,6 +102,7 @@ const MAY_NAME_KUBERNETES: [&str; 9] = [
     "operator",
     "migrate",
     "report",
+    "live",
     "cli",
 ];
 /// In these, no file imports another that leads back to it.

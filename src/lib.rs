@@ -4,6 +4,7 @@
 
 mod base;
 mod cli;
+mod compare;
 mod compile;
 mod config;
 mod engine;
@@ -11,6 +12,7 @@ mod geoip;
 mod ingress;
 #[cfg(test)]
 mod layers;
+mod live;
 mod migrate;
 mod model;
 mod operator;

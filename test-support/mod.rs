@@ -40,7 +40,7 @@ pub use objects::Ingress;
 pub use process::{Exit, Process, stdout_of, tidegate, tool};
 pub use proxy::{Launch, Proxy};
 pub use site::{Change, Site, SiteBuilder};
-pub use tls::{Handshake, TlsOptions};
+pub use tls::{Handshake, TlsOptions, backend_config};
 pub use traffic::Traffic;
 pub use wait::{PATIENCE, holds_within, wait_for, wait_until};
 pub use wire::{Message, Wire, head};

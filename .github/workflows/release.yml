@@ -37,7 +37,8 @@ jobs:
           docker run --rm "$image-waf" --version
           docker push "$image-waf"
           docker cp "$(docker create "$image"):/usr/local/bin/tidegate" .
-          tar -czf "tidegate-$version-linux-$ARCHITECTURE.tar.gz" tidegate LICENSE
+          ln -s tidegate kubectl-tidegate
+          tar -czf "tidegate-$version-linux-$ARCHITECTURE.tar.gz" tidegate kubectl-tidegate LICENSE
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.architecture }}

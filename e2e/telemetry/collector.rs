@@ -87,6 +87,13 @@ impl Collector {
         Self::of(Server::builder().tls_config(tls).unwrap())
     }
 
+    /// It takes only clients with a certificate from `ca`.
+    pub fn with_mutual_tls(identity: &pki::Identity) -> Self {
+        let tls = ServerTlsConfig::new().identity(Identity::from_pem(&identity.certificate, &identity.key));
+        let clients = tonic::transport::Certificate::from_pem(pki::authority_pem("ca"));
+        Self::of(Server::builder().tls_config(tls.client_ca_root(clients)).unwrap())
+    }
+
     fn of(server: Server) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)

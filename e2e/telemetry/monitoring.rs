@@ -112,6 +112,7 @@ fn prometheus_has_data_for_every_panel_and_alert() {
             ..Default::default()
         };
         cluster.apply_all(objects::service("web", &[&pod]));
+        cluster.apply_all(objects::service("empty", &[]));
         cluster.apply_all(objects::service("down", &[&dead[0], &dead[1]]));
         cluster.apply_all([
             objects::proxy_config(
@@ -120,6 +121,7 @@ fn prometheus_has_data_for_every_panel_and_alert() {
             ),
             objects::tls_secret("certificate", &expired.issue()),
             Ingress::new("app").tls("certificate").into(),
+            Ingress::new("empty").to("empty").tls("absent").into(),
             Ingress::new("broken").to("down").into(),
             Ingress::new("closed")
                 .annotation("allowlist-source-range", "nonsense")
@@ -151,7 +153,13 @@ fn prometheus_has_data_for_every_panel_and_alert() {
         let mut raised = Vec::new();
         for rule in items(&rules["groups"]).flat_map(|group| items(&group["rules"])) {
             let expression = rule["expr"].as_str().unwrap();
-            wait_for_data(&threshold.replace(expression, ""));
+            // That one has no threshold, and gives nothing while all is well.
+            let measured = if rule["alert"] == "TidegateDown" {
+                r#"up{job="tidegate"}"#
+            } else {
+                expression
+            };
+            wait_for_data(&threshold.replace(measured, ""));
             raised.extend(
                 rule["alert"]
                     .as_str()
@@ -162,8 +170,10 @@ fn prometheus_has_data_for_every_panel_and_alert() {
             raised,
             [
                 "TidegateServerErrors",
+                "TidegateNoReadyPods",
                 "TidegateCertificateExpiring",
-                "TidegateIngressNotServed"
+                "TidegateIngressNotServed",
+                "TidegateUnresolvedReferences"
             ]
         );
 

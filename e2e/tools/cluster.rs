@@ -24,6 +24,7 @@ fn a_cluster_before_the_install() {
         let config = migrate_finds_the_controller(&cluster);
         migrate_and_check_list_the_hosts_that_are_shared(&cluster);
         check_lays_files_over_the_cluster(&cluster, &config);
+        explain_names_a_missing_service_and_the_page_its_cluster(&cluster);
         what_may_not_be_read_is_not_checked(&cluster);
         explain_in_a_pod_has_the_flags_of_its_replica(&cluster);
         hidden_classes_leave_the_annotation(&cluster);
@@ -209,4 +210,15 @@ fn the_crd_is_noticed_and_many_secrets_are_read_at_start(cluster: &Cluster, conf
         .process()
         .wait_for_exit();
     assert!(!refused.success() && refused.stderr.contains("--watch-namespace-selector"));
+}
+
+fn explain_names_a_missing_service_and_the_page_its_cluster(cluster: &Cluster) {
+    let mistyped = Ingress::new("mistyped").paths(&[("/cart", "Prefix", "wbe")]);
+    cluster.apply(mistyped.clone());
+    let explained = against(&cluster.kubeconfig(), &["explain", "mistyped.example.com/cart"], "");
+    explained.says(&["Service app/wbe does not exist; did you mean web?"]);
+    let page = against(&cluster.kubeconfig(), &["check", "-ohtml"], "");
+    page.says(&["Cluster test, at 2", "UTC"]);
+    page.says(&["app/mistyped", "/cart"]);
+    cluster.delete(mistyped);
 }

@@ -281,3 +281,38 @@ fn a_basic_password_is_checked() {
     assert_eq!(with("YW5uOnNlY3JldA==")["upstream"]["backend"], "app/web:80");
     assert_eq!(with("YW5uOmd1ZXNz")["answer"]["reason"], "PasswordWrong");
 }
+
+#[test]
+fn the_outcome_comes_first_and_defaults_only_on_request() {
+    let app = || [Ingress::new("app").annotation("force-ssl-redirect", "true").into()];
+    let (short, long) = (
+        explain(&[APP], app()).stdout,
+        explain(&[APP, "--defaults"], app()).stdout,
+    );
+    assert!(
+        short.starts_with("answer      308") && short.lines().count() < 20,
+        "{short}"
+    );
+    assert!(
+        short.contains("force-ssl-redirect")
+            && !short.contains("proxyConnectTimeout")
+            && long.contains("proxyConnectTimeout")
+    );
+    assert!(
+        explain(&[SECURE_APP], app())
+            .stdout
+            .starts_with("upstream    Service app/web:80")
+    );
+}
+
+#[test]
+fn a_missing_service_and_a_mistyped_class_are_named() {
+    let with_service = |ingress: Ingress| objects::service("web", &[]).into_iter().chain([ingress.into()]);
+    explain(&[APP], with_service(Ingress::new("app").to("wbe")))
+        .says(&["Service app/wbe is not in the input", "did you mean web?"]);
+    explain(&[APP], with_service(Ingress::new("app").class("ngnix"))).says(&[
+        "Ingress app/app has this host",
+        "ngnix",
+        "did you mean nginx?",
+    ]);
+}

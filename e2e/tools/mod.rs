@@ -3,6 +3,7 @@
 pub mod agreement;
 mod check;
 mod cluster;
+mod compare;
 mod explain;
 mod files;
 mod manual;
@@ -105,7 +106,19 @@ fn each_shell_has_completions() {
 
 #[test]
 fn the_help_has_examples() {
-    for command in ["run", "check", "explain", "migrate", "crd", "completions"] {
+    for command in [
+        "run",
+        "check",
+        "explain",
+        "migrate",
+        "crd",
+        "completions",
+        "compare",
+        "routes",
+        "backends",
+        "certificates",
+        "ui",
+    ] {
         let help = stdout_of(tidegate().args([command, "--help"]));
         assert!(
             help.split_once("\nExample")

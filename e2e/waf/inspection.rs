@@ -358,3 +358,12 @@ fn a_full_queue_refuses_and_skips_nothing() {
     });
     assert_eq!(site.status(APP), 200);
 }
+
+#[test]
+fn a_denial_has_its_reason() {
+    let pod = Backend::named("web");
+    let site = start(&pod).with(guarded("app", &deny_word("attack"))).start();
+    site.wait_for_status(&format!("{APP}?a=attack"), 418);
+    site.wait_for_metric("tidegate_own_answers_total", &[r#"reason="FirewallDenied""#], 1);
+    site.wait_for_log(&["FirewallDenied", "request_id", "app/app"]);
+}

@@ -18,6 +18,10 @@ rules:
   - apiGroups: [tidegate.dev]
     resources: [proxyconfigs/status]
     verbs: [update]
+  # The Events of a ProxyConfig are in the namespace default.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [get, create, patch]
   # Tells whether another install that writes a ProxyConfig's status is still alive.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

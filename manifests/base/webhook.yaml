@@ -16,6 +16,16 @@ webhooks:
         apiVersions: [v1]
         resources: [ingresses]
         operations: [CREATE, UPDATE]
+  - name: proxyconfigs.tidegate.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # No replica is ready before its ProxyConfig exists.
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {name: tidegate-webhook, namespace: tidegate, path: /tidegate/v1/proxyconfigs}
+    rules:
+      - {apiGroups: [tidegate.dev], apiVersions: [v1], resources: [proxyconfigs], operations: [CREATE, UPDATE]}
 ---
 apiVersion: v1
 kind: Service

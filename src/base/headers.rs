@@ -83,3 +83,20 @@ pub fn without_port(host: &[u8]) -> &[u8] {
     };
     &host[..end.unwrap_or(host.len())]
 }
+
+/// Whether a request names this machine as its host, and does not come from another site's page. A site can point a
+/// name of its own at loopback, and a browser then lets it read the answers.
+pub fn is_addressed_to_loopback(headers: &HeaderMap) -> bool {
+    let host = headers
+        .get(http::header::HOST)
+        .and_then(|host| host.to_str().ok())
+        .unwrap_or("localhost");
+    let is_loopback = host.parse::<http::uri::Authority>().is_ok_and(|authority| {
+        let address = authority.host().trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+        authority.host() == "localhost" || address.is_ok_and(|address| address.is_loopback())
+    });
+    is_loopback
+        && headers
+            .get(http::header::ORIGIN)
+            .is_none_or(|origin| *origin == format!("http://{host}"))
+}

@@ -66,7 +66,12 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
         }
         .to_string(),
         Output::Json => serde_json::to_string_pretty(&report)? + "\n",
-        Output::Html => Html(&report).to_string(),
+        Output::Html => Html {
+            report: &report,
+            subject: &flags.input.subject(),
+            time: jiff::Timestamp::now(),
+        }
+        .to_string(),
     })?;
     let fails = match flags.fail_on {
         FailOn::Warned => report.reaches(Outcome::Warned),

@@ -1,20 +1,13 @@
 //! `tidegate dump`: what a running replica serves.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::time::Duration;
 
-use anyhow::{Context, ensure};
-use bytes::Bytes;
+use anyhow::Context;
 use clap::Args;
-use http::{Request, header};
-use http_body_util::{BodyExt, Empty};
-use hyper_util::rt::TokioIo;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use tokio::net::TcpStream;
 
+use crate::live::Replica;
 use crate::telemetry::admin::DUMP_PATH;
-
-const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Args, Debug)]
 pub struct Dump {
@@ -42,20 +35,7 @@ pub fn run(dump: Dump) -> anyhow::Result<()> {
         .map(|host| format!("?host={}", utf8_percent_encode(&host, NON_ALPHANUMERIC)));
     let target = format!("{DUMP_PATH}{}", query.unwrap_or_default());
     let text = super::runtime()?
-        .block_on(async { tokio::time::timeout(TIMEOUT, fetch(address, &target)).await? })
+        .block_on(Replica::Address(address).get(&target))
         .with_context(|| format!("no dump from {address}; run this beside a replica, with its --admin-listen"))?;
-    Ok(super::print(&text)?)
-}
-
-async fn fetch(address: SocketAddr, target: &str) -> anyhow::Result<String> {
-    let stream = TokioIo::new(TcpStream::connect(address).await?);
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-    tokio::spawn(connection);
-    let request = Request::get(target)
-        .header(header::HOST, address.to_string())
-        .body(Empty::<Bytes>::new())?;
-    let (head, body) = sender.send_request(request).await?.into_parts();
-    let body = String::from_utf8(body.collect().await?.to_bytes().into())?;
-    ensure!(head.status.is_success(), "{}: {}", head.status, body.trim());
-    Ok(body)
+    Ok(super::print(&String::from_utf8(text)?)?)
 }

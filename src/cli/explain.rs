@@ -9,9 +9,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use super::flags::input::InputFlags;
 use super::progress;
 use crate::base::header_lines;
-use crate::base::path::escape_strays;
+
 use crate::report::explain::{self, Request};
-use crate::report::printable;
+use crate::report::{World, printable};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,7 +30,7 @@ enum Output {
 #[command(after_help = EXAMPLES, args_override_self = true)]
 pub struct Flags {
     /// The URL that is asked for. Without a scheme, it is http.
-    #[arg(value_parser = url)]
+    #[arg(value_parser = explain::parse_url)]
     url: Uri,
     /// The request's method.
     #[arg(short = 'X', long, visible_alias = "request", default_value = "GET")]
@@ -39,8 +39,11 @@ pub struct Flags {
     #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = header)]
     headers: Vec<HeaderMap>,
     /// The address that the connection comes from.
-    #[arg(long, value_name = "IP", default_value = "203.0.113.10")]
+    #[arg(long, value_name = "IP", default_value_t = Request::USUAL_CLIENT)]
     from: IpAddr,
+    /// Also show the settings that are at their defaults. The JSON always has them.
+    #[arg(long)]
+    defaults: bool,
     /// The form of the answer.
     #[arg(short, long, value_name = "FORM", default_value = "text", ignore_case = true)]
     output: Output,
@@ -50,6 +53,22 @@ pub struct Flags {
 
 pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     let mut world = progress::show(|stage| flags.input.world(stage))?;
+    say_what_is_left_out(&world);
+    let request = Request {
+        method: flags.method.clone(),
+        url: flags.url.clone(),
+        headers: merged(&flags.headers),
+        from: flags.from,
+    };
+    let explanation = explain::explain(&mut world, request).map_err(anyhow::Error::msg)?;
+    super::print(&match flags.output {
+        Output::Text => explanation.as_text(flags.defaults),
+        Output::Json => serde_json::to_string_pretty(&explanation)? + "\n",
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn say_what_is_left_out(world: &World) {
     for problem in world
         .left_out()
         .map(|problem| problem.to_string())
@@ -57,48 +76,18 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     {
         super::say(printable(&format!("left out: {problem}")));
     }
-    let headers = flags
-        .headers
+}
+
+pub(super) fn merged(headers: &[HeaderMap]) -> HeaderMap {
+    headers
         .iter()
         .flatten()
         .map(|(name, value)| (name.clone(), value.clone()))
-        .collect();
-    let request = Request {
-        method: flags.method.clone(),
-        url: flags.url.clone(),
-        headers,
-        from: flags.from,
-    };
-    let explanation = explain::explain(&mut world, request).map_err(anyhow::Error::msg)?;
-    super::print(&match flags.output {
-        Output::Text => explanation.to_string(),
-        Output::Json => serde_json::to_string_pretty(&explanation)? + "\n",
-    })?;
-    Ok(ExitCode::SUCCESS)
-}
-
-fn url(text: &str) -> Result<Uri, String> {
-    // A client leaves a fragment out, and the proxy escapes the other stray characters.
-    let mut escaped = Vec::new();
-    escape_strays(text.split('#').next().unwrap_or_default().as_bytes(), &mut escaped);
-    let text = String::from_utf8_lossy(&escaped);
-    let has_scheme = text
-        .split_once("://")
-        .is_some_and(|(scheme, _)| !scheme.contains(['/', '?']));
-    let url = if has_scheme {
-        text.parse()
-    } else {
-        format!("http://{text}").parse::<Uri>()
-    };
-    let url = url.map_err(|cause| format!("{cause}; write it as it is sent, such as https://example.com/a%20b"))?;
-    match (url.scheme_str(), url.port_u16()) {
-        (Some("http" | "https"), _) | (Some("tcp" | "udp"), Some(_)) => Ok(url),
-        _ => Err("the scheme must be http or https, or tcp or udp with a port".into()),
-    }
+        .collect()
 }
 
 /// Reads a header as the proxy does, which leaves out one with an odd name.
-fn header(text: &str) -> Result<HeaderMap, String> {
+pub(super) fn header(text: &str) -> Result<HeaderMap, String> {
     if !text.contains(':') {
         return Err("write NAME: VALUE".into());
     }

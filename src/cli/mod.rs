@@ -1,12 +1,14 @@
 //! The command line. This is the only module that joins the control plane to the proxy.
 
 mod check;
+mod compare;
 mod completions;
 mod crd;
 mod dump;
 mod echo;
 mod explain;
 mod flags;
+mod live;
 mod migrate;
 mod progress;
 mod reference;
@@ -19,6 +21,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::live::tables;
+
 /// The status of a command that could not do its work. 1 is for one that did, and found faults.
 const TROUBLE: u8 = 2;
 
@@ -27,6 +31,8 @@ Examples:
   tidegate migrate > proxyconfig.yaml
   tidegate check --cluster proxyconfig.yaml
   tidegate explain https://shop.example.com/cart
+  tidegate routes -n shop
+  tidegate ui
   tidegate run --files examples/";
 
 /// A Kubernetes Ingress controller and proxy that serves ingress-nginx's Ingresses unchanged.
@@ -50,7 +56,19 @@ enum Command {
     Explain(Box<explain::Flags>),
     /// Make a ProxyConfig from the settings of ingress-nginx or Traefik.
     Migrate(Box<migrate::Flags>),
-    /// Print the routes and endpoints that a running replica serves.
+    /// Send the same requests to two proxies, and report where their answers differ.
+    Compare(Box<compare::Flags>),
+    /// List the routes that the replicas serve now.
+    #[command(visible_alias = "ingresses")]
+    Routes(Box<live::TableFlags>),
+    /// List the backends that the replicas send to now, with their endpoints.
+    Backends(Box<live::TableFlags>),
+    /// List the certificates that the replicas serve now, by expiry.
+    #[command(visible_alias = "certs")]
+    Certificates(Box<live::TableFlags>),
+    /// Open a live page of the replicas, their routes, certificates and own answers.
+    Ui(Box<live::UiFlags>),
+    /// Print all that the replica in this pod serves, as JSON.
     Dump(dump::Dump),
     /// Print the completions for a shell.
     Completions(completions::Flags),
@@ -68,6 +86,11 @@ pub fn main() -> ExitCode {
         Command::Crd => crd::run(),
         Command::Check(flags) => check::run(&flags),
         Command::Explain(flags) => explain::run(&flags),
+        Command::Compare(flags) => compare::run(&flags),
+        Command::Routes(flags) => live::print_table(&flags, tables::routes),
+        Command::Backends(flags) => live::print_table(&flags, tables::backends),
+        Command::Certificates(flags) => live::print_table(&flags, tables::certificates),
+        Command::Ui(flags) => live::serve_page(&flags),
         Command::Completions(flags) => completions::run(&flags),
         Command::Migrate(flags) => migrate::run(&flags),
         Command::Reference(flags) => reference::run(&flags),

@@ -3,8 +3,11 @@
 use std::process::ExitCode;
 
 use clap::{Arg, Args, CommandFactory, ValueEnum};
+use strum::VariantArray;
 
+use crate::engine::local_reply::on_the_wire;
 use crate::migrate::nginx_flags::{self, Fate};
+use crate::model::reason::Reason;
 use crate::settings::reference;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -17,6 +20,8 @@ enum Page {
     Flags,
     /// The directives and variables of snippets
     Snippets,
+    /// Why the proxy answers a request itself
+    Reasons,
 }
 
 #[derive(Args)]
@@ -29,9 +34,24 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
         Page::Fields => reference::fields(),
         Page::Annotations => reference::annotations(),
         Page::Snippets => crate::snippet::reference::page(),
+        Page::Reasons => reasons_table(),
         Page::Flags => flags_page(),
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// It is a part of the page on troubleshooting.
+fn reasons_table() -> String {
+    let mut table = String::from("| Reason | Usual status | Why | What to do |\n|---|---|---|---|\n");
+    for reason in Reason::VARIANTS {
+        let (name, status) = (<&str>::from(reason), on_the_wire(reason.usual_status()));
+        table += &format!(
+            "| `{name}` | {status} | {} | {} |\n",
+            reason.describe(),
+            reason.advice()
+        );
+    }
+    table
 }
 
 fn flags_page() -> String {

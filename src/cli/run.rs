@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::num::NonZero;
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Error, bail, ensure};
@@ -19,11 +19,11 @@ use tracing::{error, info, warn};
 
 use super::echo;
 use super::flags::run::{LogFormat, RunFlags};
-use crate::compile::{Compiler, Publication};
+use crate::compile::{Compiler, Publication, SharedCompiler};
 use crate::proxy::Proxy;
 use crate::sources::{Feed, Pump, cluster, files, geoip};
 use crate::telemetry::Telemetry;
-use crate::{compile, operator, panics, proxy, telemetry};
+use crate::{compile, live, operator, panics, proxy, telemetry};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const SOURCE_STOPPED: &str = "the source of objects has stopped";
@@ -55,6 +55,7 @@ struct Replica<'a> {
     proxy: Arc<Proxy>,
     telemetry: Arc<Telemetry>,
     readiness: Arc<Mutex<Result<(), String>>>,
+    compiler: Arc<OnceLock<SharedCompiler>>,
     stopping: CancellationToken,
     operator: TaskTracker,
 }
@@ -105,6 +106,7 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
         proxy: Arc::new(proxy),
         telemetry: telemetry.clone(),
         readiness: Arc::new(Mutex::new(Err("the first objects are still being read".into()))),
+        compiler: Arc::default(),
         stopping: CancellationToken::new(),
         operator: TaskTracker::new(),
     };
@@ -117,6 +119,7 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
             listen("admin", address)?,
             telemetry.clone(),
             replica.probe(),
+            replica.live_pages(),
             health_path,
         ));
     }
@@ -175,6 +178,15 @@ impl Replica<'_> {
         })
     }
 
+    fn live_pages(&self) -> telemetry::admin::LivePages {
+        let source = live::Source {
+            telemetry: self.telemetry.clone(),
+            readiness: self.probe(),
+            compiler: self.compiler.clone(),
+        };
+        Arc::new(move |target, out| source.write(target, out))
+    }
+
     /// Returns only when it cannot go on.
     async fn control(&self, source: Source, mut options: compile::Options) -> anyhow::Result<()> {
         let (feed, cluster) = match source {
@@ -191,6 +203,7 @@ impl Replica<'_> {
         let databases = geoip::watch(options.environment.geoip.clone())?;
         options.environment.waf.work_in_background()?;
         let compiler = Arc::new(RwLock::new(Compiler::new(options)));
+        self.compiler.get_or_init(|| compiler.clone());
         let (changes, changed) = unbounded_channel();
         let pump = Pump::new(feed, changes, self.flags.verbosity, Box::new(self.publisher()));
         let mut progress = pump.spawn(compiler.clone(), self.flags.throttle_duration, databases)?;
@@ -201,9 +214,15 @@ impl Replica<'_> {
 
         if let Some((client, options)) = cluster {
             let (unbound, stopping) = (self.proxy.unbound_ports(), self.stopping.clone());
-            let operator = self
-                .operator
-                .spawn(operator::run(client, *options, compiler, changed, unbound, stopping));
+            let operator = self.operator.spawn(operator::run(
+                client,
+                *options,
+                compiler,
+                changed,
+                unbound,
+                telemetry::budgets::shed,
+                stopping,
+            ));
             tokio::select! {
                 result = operator => result??,
                 _ = progress.changed() => bail!(SOURCE_STOPPED),

@@ -36,7 +36,7 @@ pub struct ConfigReport {
 
 impl Compiler {
     /// The name of the controller's own `ProxyConfig`.
-    pub(super) fn own_config(&self) -> &str {
+    pub fn own_config(&self) -> &str {
         self.options.config.as_deref().unwrap_or("default")
     }
 

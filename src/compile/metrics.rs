@@ -7,11 +7,14 @@ use prometheus::{IntGauge, IntGaugeVec, register_int_gauge, register_int_gauge_v
 use super::publication::Change;
 use super::state::Compiler;
 use crate::base::diagnostic::Verdict;
+use crate::base::key::Key;
 
 struct Gauges {
     ingresses: IntGaugeVec,
     orphans: IntGaugeVec,
     generation: IntGauge,
+    accepted: IntGaugeVec,
+    unresolved: IntGaugeVec,
     on_trial: IntGauge,
 }
 
@@ -26,6 +29,16 @@ static GAUGES: LazyLock<prometheus::Result<Gauges>> = LazyLock::new(|| {
         generation: register_int_gauge!(
             "config_generation",
             "Generation of the ProxyConfig that is being served."
+        )?,
+        accepted: register_int_gauge_vec!(
+            "config_accepted",
+            "1 if the latest spec of a ProxyConfig is accepted, else 0.",
+            &["name"]
+        )?,
+        unresolved: register_int_gauge_vec!(
+            "unresolved_references",
+            "The objects that an Ingress or a ProxyConfig names, and that are missing or unusable.",
+            &["kind", "namespace", "name"]
         )?,
         on_trial: register_int_gauge!(
             "ingresses_on_trial",
@@ -54,25 +67,43 @@ pub fn record(compiler: &Compiler, changes: &[Change]) {
     }
     for change in changes {
         match change {
-            Change::Config(name) if name == compiler.own_config() => {
-                if let Some((generation, _)) = compiler.config(name).and_then(|report| report.serving) {
-                    gauges.generation.set(generation);
-                }
-            }
-            Change::Ingress(key) => {
-                let summary = compiler.ingresses.get(key).and_then(|entry| entry.summary);
-                let lacks = summary.map_or([false; 2], |each| [each.lacks_service, each.lacks_endpoints]);
-                for (kind, lacking) in ["no-service", "no-endpoint"].into_iter().zip(lacks) {
-                    let labels = [key.namespace.as_str(), &key.name, kind];
-                    if lacking {
-                        gauges.orphans.with_label_values(&labels).set(1);
-                    } else {
-                        // It fails only for a series that was never there.
-                        let _ = gauges.orphans.remove_label_values(&labels);
-                    }
-                }
-            }
+            Change::Config(name) => gauges.record_config(compiler, name),
+            Change::Ingress(key) => gauges.record_ingress(compiler, key),
             _ => {}
         }
+    }
+}
+
+impl Gauges {
+    fn record_config(&self, compiler: &Compiler, name: &str) {
+        let report = compiler.config(name);
+        let is_accepted = report.as_ref().map(|report| report.problems.is_empty().into());
+        set(&self.accepted, &[name], is_accepted);
+        let unresolved = report.as_ref().map(|report| report.unresolved.len() as i64);
+        set(&self.unresolved, &["ProxyConfig", "", name], unresolved);
+        if let Some((generation, _)) = report.filter(|report| report.is_own).and_then(|report| report.serving) {
+            self.generation.set(generation);
+        }
+    }
+
+    /// An Ingress has series only while something is wrong.
+    fn record_ingress(&self, compiler: &Compiler, key: &Key) {
+        let (namespace, name) = (key.namespace.as_str(), key.name.as_str());
+        let summary = compiler.ingresses.get(key).and_then(|entry| entry.summary);
+        let lacks = summary.map_or([false; 2], |each| [each.lacks_service, each.lacks_endpoints]);
+        for (kind, is_lacking) in ["no-service", "no-endpoint"].into_iter().zip(lacks) {
+            set(&self.orphans, &[namespace, name, kind], is_lacking.then_some(1));
+        }
+        let unresolved = summary.map(|each| each.unresolved.into()).filter(|count| *count > 0);
+        set(&self.unresolved, &["Ingress", namespace, name], unresolved);
+    }
+}
+
+/// Without a value, the series goes.
+fn set(gauges: &IntGaugeVec, labels: &[&str], value: Option<i64>) {
+    match value {
+        Some(value) => gauges.with_label_values(labels).set(value),
+        // It fails only for a series that was never there.
+        None => _ = gauges.remove_label_values(labels),
     }
 }

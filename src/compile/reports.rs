@@ -1,5 +1,6 @@
 //! The verdict on each Ingress, from all that was found about it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::api::networking::v1::Ingress;
@@ -22,6 +23,8 @@ pub struct IngressReport {
     pub diagnostics: Vec<Diagnostic>,
     /// The verdict is on the latest version, but an earlier one is being served.
     pub serving_previous: bool,
+    /// Its Services that exist, and have no pod that serves.
+    pub without_pods: Vec<Key>,
 }
 
 impl Compiler {
@@ -59,29 +62,32 @@ impl Compiler {
         all
     }
 
+    fn backends_of<'a>(&self, entry: &'a IngressEntry) -> impl Iterator<Item = &'a BackendKey> + use<'a> {
+        let served = entry.live.iter().filter(|live| !live.is_refused());
+        served.flat_map(|live| live.rules.backends())
+    }
+
+    fn has_no_pods(&self, key: &BackendKey) -> bool {
+        let is_empty = self
+            .draft
+            .backends
+            .get(key)
+            .is_some_and(|backend| backend.endpoints.is_empty());
+        is_empty && !self.backend_problems.contains_key(key)
+    }
+
     fn summary_of(&self, entry: &IngressEntry) -> Option<Summary> {
-        let backends = || {
-            entry
-                .live
-                .iter()
-                .filter(|live| !live.is_refused())
-                .flat_map(|live| live.rules.backends())
-        };
-        let is_empty = |key: &BackendKey| {
-            !self.backend_problems.contains_key(key)
-                && self
-                    .draft
-                    .backends
-                    .get(key)
-                    .is_some_and(|backend| backend.endpoints.is_empty())
-        };
         if entry.live.is_none() && entry.held_back.is_empty() {
             return None;
         }
+        let diagnostics = self.diagnostics(entry);
         Some(Summary {
-            verdict: Verdict::of(&self.diagnostics(entry)),
-            lacks_service: backends().any(|key| self.backend_problems.contains_key(key)),
-            lacks_endpoints: backends().any(is_empty),
+            verdict: Verdict::of(&diagnostics),
+            lacks_service: self
+                .backends_of(entry)
+                .any(|key| self.backend_problems.contains_key(key)),
+            lacks_endpoints: self.backends_of(entry).any(|key| self.has_no_pods(key)),
+            unresolved: diagnostics.iter().filter(|each| each.code.is_about_reference()).count() as u32,
         })
     }
 
@@ -94,10 +100,12 @@ impl Compiler {
         let before = std::mem::replace(&mut entry.summary, now);
         if let Some(before) = before {
             self.verdicts[before.verdict as usize] -= 1;
+            self.without_pods -= usize::from(before.lacks_endpoints);
             self.problems.remove(key);
         }
         if let Some(now) = now {
             self.verdicts[now.verdict as usize] += 1;
+            self.without_pods += usize::from(now.lacks_endpoints);
             if now.verdict >= Verdict::Closed {
                 self.problems.insert(key.clone());
             }
@@ -134,7 +142,10 @@ impl Compiler {
     /// Reports on an Ingress. It returns `None` for one that is not ours.
     pub fn ingress(&self, key: &Key) -> Option<IngressReport> {
         let entry = self.ingresses.get(key)?;
+        let empty = self.backends_of(entry).filter(|key| self.has_no_pods(key));
+        let without_pods: BTreeSet<_> = empty.map(|key| key.service.clone()).collect();
         Some(IngressReport {
+            without_pods: without_pods.into_iter().collect(),
             object: entry.object.clone(),
             verdict: entry.summary?.verdict,
             diagnostics: self.diagnostics(entry),
@@ -155,6 +166,11 @@ impl Compiler {
     /// How many are served, served with warnings, closed and refused.
     pub fn verdict_counts(&self) -> [usize; 4] {
         self.verdicts
+    }
+
+    /// How many have a Service without a pod that serves.
+    pub fn count_without_pods(&self) -> usize {
+        self.without_pods
     }
 
     /// The Ingresses that are closed or refused, sorted.

@@ -1,4 +1,4 @@
-//! What the webhook says of an Ingress that is about to be stored.
+//! What the webhook says of an Ingress or a `ProxyConfig` that is about to be stored.
 
 use std::sync::Arc;
 
@@ -7,15 +7,21 @@ use k8s_openapi::api::networking::v1::Ingress;
 use super::state::Compiler;
 use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::base::key::Key;
+use crate::base::pattern::with_compile_budget;
+use crate::config::{controller, firewall};
 use crate::ingress::annotations;
 use crate::ingress::hosts::paths::has_same_path;
 use crate::ingress::parsed::ParsedIngress;
 use crate::ingress::rules::HostRule;
 use crate::references::{Lookup, Reference, Resolver};
+use crate::settings::crd::ProxyConfig;
+use crate::settings::spec;
 use crate::settings::table::extensions::MODSECURITY_SNIPPET;
 use crate::waf::Load;
 
-/// The webhook's answer. With any denial, the Ingress is not admitted.
+const RULES: &str = "modsecuritySnippet";
+
+/// The webhook's answer. With any denial, the object is not admitted.
 #[derive(Default)]
 pub struct Review {
     pub denials: Vec<Diagnostic>,
@@ -80,6 +86,42 @@ impl Compiler {
             denials,
             warnings,
             on_trial: parsed.firewall_rules.clone().filter(|_| parsed.is_on_trial),
+        }
+    }
+
+    /// Judges a `ProxyConfig` for the webhook, unless another install has it.
+    pub fn review_config(&self, new: &ProxyConfig, old: Option<&ProxyConfig>) -> Review {
+        let is_ours = new
+            .metadata
+            .name
+            .as_ref()
+            .is_some_and(|name| self.configs().contains(name));
+        if old.is_some_and(|old| old.spec == new.spec || (!is_ours && old.status["controller"].is_string())) {
+            return Review::default();
+        }
+        // A newer version, whose upgrade is under way, may have the fields that this one lacks.
+        let mut known = new.spec.clone();
+        let mut warnings = spec::take_unknown_fields(&mut known);
+        let denials = with_compile_budget(|| match spec::parse(&known) {
+            Err(problems) => problems,
+            Ok(spec) => {
+                if firewall::snippet(&spec.values).is_some() && old.is_none_or(|old| old.spec[RULES] != known[RULES]) {
+                    let cause = "ModSecurity's rules are tried only once they are stored";
+                    let fix = "wait for the condition Accepted";
+                    warnings.push(Diagnostic::warning(
+                        Code::Incomplete,
+                        format!("spec.{RULES}"),
+                        cause,
+                        fix,
+                    ));
+                }
+                controller::problems_besides_rules(&spec.values, &self.options.environment)
+            }
+        });
+        Review {
+            denials,
+            warnings,
+            on_trial: None,
         }
     }
 

@@ -220,8 +220,15 @@ fn budget_sizes(settings: Settings<'_>, warnings: &mut Vec<Diagnostic>) -> Budge
 
 /// Finds the faults that keep a spec from being accepted even though each of its fields is valid.
 pub fn problems(fields: &Values, environment: &Environment) -> Vec<Diagnostic> {
-    let mut findings = GlobalSnippets::new(fields, environment).diagnostics;
+    let mut findings = problems_besides_rules(fields, environment);
     firewall::global(fields, environment, &mut findings);
+    findings.retain(|each| each.severity != Severity::Warning);
+    findings
+}
+
+/// The same without ModSecurity's rules. Those of a `ProxyConfig` may read files, so only a stored one's are loaded.
+pub fn problems_besides_rules(fields: &Values, environment: &Environment) -> Vec<Diagnostic> {
+    let mut findings = GlobalSnippets::new(fields, environment).diagnostics;
     findings.extend(redirect_port::conflict(Settings::global(fields)));
     findings
         .into_iter()

@@ -268,6 +268,7 @@ impl Exchange {
             B::SslSessionReused => tls(|each| if each.resumed { "r" } else { "." }),
             B::Status if self.status >= 100 => number(self.status),
             B::Status => shown(format_args!("{:03}", self.status)),
+            B::TidegateReason => text(self.reason.map_or("", Into::into)),
             B::TrimmedRequestUri => text(self.target.as_str().strip_suffix('/').unwrap_or(self.target.as_str())),
             B::UpstreamAddr => self.each_try(|each| Some(shown(each.address))),
             B::UpstreamConnectTime => self.each_try(|each| each.connected.map(seconds)),

@@ -23,6 +23,7 @@ struct Metrics {
     reconcile_errors: IntCounterVec,
     reconcile_duration: HistogramVec,
     leading: IntGaugeVec,
+    lease_renewed: Gauge,
     check_success: IntCounterVec,
     check_errors: IntCounterVec,
     checked: Mutex<LruCache<[String; 2], ()>>,
@@ -46,6 +47,10 @@ pub fn register() -> prometheus::Result<()> {
             "1 while this replica leads, else 0.",
             &["name"]
         )?,
+        lease_renewed: register_gauge!(
+            "lease_renewed",
+            "1 if the API server took the last renewal of this replica's Lease, else 0."
+        )?,
         check_success: register_int_counter_vec!("check_success", "Admissions allowed.", ingress)?,
         check_errors: register_int_counter_vec!("check_errors", "Admissions denied.", ingress)?,
         checked: Mutex::new(LruCache::new(CHECKED_INGRESSES)),
@@ -59,6 +64,8 @@ pub fn register() -> prometheus::Result<()> {
         )?,
         roundtrip_duration: register_gauge!("admission_roundtrip_duration", "Seconds that the last admission took.")?,
     };
+    // Without an election, there is no Lease to fail.
+    metrics.lease_renewed.set(1.0);
     METRICS.get_or_init(|| metrics);
     Ok(())
 }
@@ -86,6 +93,12 @@ pub async fn reconcile<T, E>(reconciler: &str, object: &str, work: impl Future<O
 pub fn leading(election: &str, leading: bool) {
     if let Some(metrics) = METRICS.get() {
         metrics.leading.with_label_values(&[election]).set(leading.into());
+    }
+}
+
+pub fn heartbeat(is_renewed: bool) {
+    if let Some(metrics) = METRICS.get() {
+        metrics.lease_renewed.set(u8::from(is_renewed).into());
     }
 }
 

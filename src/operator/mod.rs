@@ -3,8 +3,10 @@
 //! Every replica reports what it serves in a Lease and answers the webhook. Only the leader reconciles.
 
 mod address;
+mod alarms;
 mod api;
 mod config;
+mod event;
 mod ingress;
 mod leases;
 mod metrics;
@@ -42,6 +44,8 @@ struct Context {
     /// Why this replica cannot listen on some ports of TCP and UDP services.
     unbound: watch::Receiver<Vec<String>>,
     departures: ingress::Departures,
+    /// The live replicas. Only the leader keeps it up.
+    roster: parking_lot::Mutex<leases::Roster>,
 }
 
 /// Runs until `stop`, then gives up its Leases. The webhook goes on answering while the runtime lives.
@@ -51,6 +55,7 @@ pub async fn run(
     compiler: SharedCompiler,
     mut changes: UnboundedReceiver<Change>,
     unbound: watch::Receiver<Vec<String>>,
+    shed: fn() -> u64,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let registry = options.registry(&client);
@@ -64,6 +69,7 @@ pub async fn run(
         serving: watch::Sender::default(),
         unbound,
         departures: ingress::Departures::default(),
+        roster: Default::default(),
     });
     metrics::register()?;
     webhook::start(&context)?;
@@ -82,7 +88,8 @@ pub async fn run(
     let mut leases = JoinSet::new();
     leases.spawn(leases::campaign(context.clone(), elected, stop.clone()));
     leases.spawn(leases::heartbeat(context.clone(), stop.clone()));
-    let work = futures::future::join(
+    let work = futures::future::join3(
+        alarms::watch(&context, leading.clone(), shed),
         records::write(context.clone(), leading.clone()),
         dispatch(&context, changes, leading),
     );

@@ -8,13 +8,18 @@ mod kustomize;
 mod placeholders;
 mod provenance;
 mod skipped;
+mod targets;
 mod world;
 
 use std::borrow::Cow;
 
 pub use inputs::Inputs;
 pub use placeholders::Variables;
+pub use targets::{Target, Targets};
 pub use world::World;
+
+/// The look of the report's page, which the live page shares.
+pub const STYLE: &str = include_str!("page.css");
 
 /// Escapes control characters, so that users' text can neither start a line nor drive a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {

@@ -35,6 +35,8 @@ pub struct World {
     documents: BTreeMap<(Kind, Key), Document>,
     /// The Ingresses whose routes are made from the version before a refused edit, in that version.
     pub(super) earlier_versions: BTreeMap<Key, Document>,
+    /// The Services that the input lacks, and that `explain` takes to exist.
+    pub(super) assumed_services: BTreeSet<Key>,
 }
 
 /// What may exist although it was not seen: files are rarely all there is, and a user may not read everything.
@@ -69,6 +71,7 @@ impl World {
             selected_namespaces: None,
             documents: BTreeMap::new(),
             earlier_versions: BTreeMap::new(),
+            assumed_services: BTreeSet::new(),
         }
     }
 
@@ -163,6 +166,28 @@ impl World {
                 .is_none_or(|selected| selected.contains(namespace))
     }
 
+    /// A hint at the Service that may have been meant, to follow a sentence. It is empty if there is none.
+    pub(super) fn similar_service(&self, missing: &Key) -> String {
+        let keys = self
+            .documents(Kind::Service)
+            .map(Document::key)
+            .filter(|key| !self.assumed_services.contains(key));
+        let similar = most_similar(
+            &missing.name,
+            keys.filter(|key| key.namespace == missing.namespace)
+                .map(|key| key.name),
+        );
+        similar
+            .map(|name| format!("; did you mean {name}?"))
+            .unwrap_or_default()
+    }
+
+    /// The class that may have been meant.
+    pub(super) fn similar_class(&self, missing: &str) -> Option<String> {
+        let names = self.documents(Kind::IngressClass).map(|class| class.key().name);
+        most_similar(missing, names.chain([self.options.selection.ingress_class.clone()]))
+    }
+
     pub(super) fn own_config(&self) -> &str {
         self.options.config.as_deref().unwrap_or("default")
     }
@@ -214,6 +239,15 @@ impl World {
             .find(|(whole, _)| is_it(whole))
             .and_then(|(whole, value)| Some((whole.as_str(), value.as_str()?)))
     }
+}
+
+/// The name that is the fewest typing errors away, if those are two at most.
+fn most_similar(typed: &str, names: impl Iterator<Item = String>) -> Option<String> {
+    let typed = &typed[..typed.floor_char_boundary(253)];
+    let scored = names
+        .filter(|name| name != typed)
+        .map(|name| (strsim::damerau_levenshtein(&typed.to_lowercase(), &name), name));
+    scored.min().filter(|(errors, _)| *errors <= 2).map(|(_, name)| name)
 }
 
 /// An entry of `http.paths`.

@@ -100,6 +100,7 @@ builtins! {
     SslSessionId = "ssl_session_id",
     SslSessionReused = "ssl_session_reused",
     Status = "status",
+    TidegateReason = "tidegate_reason",
     TimeIso8601 = "time_iso8601",
     TimeLocal = "time_local",
     TrimmedRequestUri = "trimmed_request_uri",

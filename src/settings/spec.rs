@@ -57,6 +57,20 @@ pub fn parse(spec: &Json) -> Result<Spec, Vec<Diagnostic>> {
     if problems.is_empty() { Ok(parsed) } else { Err(problems) }
 }
 
+/// Takes out the fields that this version lacks, and reports each.
+pub fn take_unknown_fields(spec: &mut Json) -> Vec<Diagnostic> {
+    let mut unknown = Vec::new();
+    if let Some(fields) = spec.as_object_mut() {
+        let names = fields.keys().filter(|name| table::field(name).is_none());
+        unknown.extend(names.take(MAX_UNKNOWN).map(|name| unknown_field(name)));
+        fields.retain(|name, _| table::field(name).is_some());
+    }
+    unknown
+}
+
+/// Each report costs a search for the nearest name.
+const MAX_UNKNOWN: usize = 20;
+
 /// Reports a field that the table lacks, and suggests the nearest one that it has.
 fn unknown_field(name: &str) -> Diagnostic {
     let known = table::settings().filter_map(|entry| entry.declaration().field);

@@ -59,6 +59,9 @@ pub struct IngressCounts {
     pub closed: i64,
     /// It has a fault of its own.
     pub refused: i64,
+    /// A Service of it has no ready pod. It also counts under its verdict.
+    #[serde(default, rename = "withoutPods", skip_serializing_if = "is_zero")]
+    pub without_pods: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -69,6 +72,10 @@ pub struct Problem {
     pub verdict: String,
     /// The annotation or field, the cause and the fix.
     pub message: String,
+}
+
+fn is_zero(count: &i64) -> bool {
+    *count == 0
 }
 
 fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
@@ -95,7 +102,7 @@ pub fn printer_columns() -> Vec<CustomResourceColumnDefinition> {
     };
     vec![
         condition("Accepted"),
-        wide(condition("ResolvedRefs")),
+        condition("ResolvedRefs"),
         condition("Ready"),
         condition("Degraded"),
         column("Replicas", "integer", ".status.replicas"),
@@ -104,6 +111,7 @@ pub fn printer_columns() -> Vec<CustomResourceColumnDefinition> {
         column("Warned", "integer", ".status.ingresses.warned"),
         column("Closed", "integer", ".status.ingresses.closed"),
         column("Refused", "integer", ".status.ingresses.refused"),
+        wide(column("WithoutPods", "integer", ".status.ingresses.withoutPods")),
         wide(column("Controller", "string", ".status.controller")),
         column("Age", "date", ".metadata.creationTimestamp"),
     ]

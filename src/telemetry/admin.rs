@@ -1,4 +1,4 @@
-//! The admin server: health, readiness, metrics and the dump.
+//! The admin server: health, readiness and metrics, and for loopback alone the dump and the live state.
 
 use std::io::{self, BufWriter, Write};
 use std::net::SocketAddr;
@@ -9,7 +9,7 @@ use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use futures::StreamExt;
-use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, header};
 use http_body::Frame;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
@@ -23,8 +23,10 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::{Telemetry, dump};
 use crate::base::connection_cap::{Activity, ConnectionCap};
+use crate::base::headers::is_addressed_to_loopback;
 
 pub const DUMP_PATH: &str = "/dump";
+pub const LIVE_PREFIX: &str = "/live/";
 const HEAD_TIMEOUT: Duration = Duration::from_secs(90);
 /// A page is given up when its reader takes nothing for this long.
 const READER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -37,11 +39,14 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// An error says why the replica is not ready.
 pub type Readiness = Arc<dyn Fn() -> Result<(), String> + Send + Sync>;
+/// Writes the JSON for a target under [`LIVE_PREFIX`]. It may block.
+pub type LivePages = Arc<dyn Fn(&Uri, &mut dyn Write) -> io::Result<()> + Send + Sync>;
 type Reply = Response<UnsyncBoxBody<Bytes, io::Error>>;
 
 struct Admin {
     telemetry: Arc<Telemetry>,
     readiness: Readiness,
+    live: LivePages,
     health_path: String,
     pages: Arc<Semaphore>,
 }
@@ -51,6 +56,7 @@ pub async fn serve(
     listener: std::net::TcpListener,
     telemetry: Arc<Telemetry>,
     readiness: Readiness,
+    live: LivePages,
     health_path: String,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
@@ -58,6 +64,7 @@ pub async fn serve(
     let admin = Arc::new(Admin {
         telemetry,
         readiness,
+        live,
         health_path,
         pages: Arc::new(Semaphore::new(MAX_CONCURRENT_PAGES)),
     });
@@ -128,23 +135,24 @@ impl Admin {
                 )
                 .await
             }
-            DUMP_PATH => self.dump(request, peer).await,
             path if path == "/healthz" || path == self.health_path => text(StatusCode::OK, "ok"),
+            path if (path == DUMP_PATH || path.starts_with(LIVE_PREFIX)) && !is_local(&request, peer) => text(
+                StatusCode::FORBIDDEN,
+                "this is for loopback only: use tidegate routes or tidegate ui\n",
+            ),
+            DUMP_PATH => self.dump(request).await,
+            path if path.starts_with(LIVE_PREFIX) => {
+                let (live, target) = (self.live.clone(), request.uri().clone());
+                self.page(accepts_gzip(&request), "application/json", move |out| {
+                    live(&target, out)
+                })
+                .await
+            }
             _ => text(StatusCode::NOT_FOUND, "there are /healthz, /readyz and /metrics\n"),
         }
     }
 
-    async fn dump(&self, request: Request<Incoming>, peer: SocketAddr) -> Reply {
-        // A request that a proxy on this machine passed on comes from loopback too.
-        let is_relayed = ["x-forwarded-for", "x-real-ip"]
-            .iter()
-            .any(|name| request.headers().contains_key(*name));
-        if is_relayed || !peer.ip().to_canonical().is_loopback() {
-            return text(
-                StatusCode::FORBIDDEN,
-                "the dump is for loopback only: run tidegate dump in the pod\n",
-            );
-        }
+    async fn dump(&self, request: Request<Incoming>) -> Reply {
         let Some(snapshot) = self.telemetry.snapshot.load_full() else {
             return text(
                 StatusCode::SERVICE_UNAVAILABLE,
@@ -206,6 +214,15 @@ fn write_page(write: impl FnOnce(&mut dyn Write) -> io::Result<()>, gzip: bool, 
         write(&mut out)?;
     }
     out.flush()
+}
+
+/// Whether the request is from the pod itself or through a port-forward, and not on another's behalf.
+fn is_local(request: &Request<Incoming>, peer: SocketAddr) -> bool {
+    // A request that a proxy on this machine passed on comes from loopback too.
+    let is_relayed = ["x-forwarded-for", "x-real-ip"]
+        .iter()
+        .any(|name| request.headers().contains_key(*name));
+    peer.ip().to_canonical().is_loopback() && !is_relayed && is_addressed_to_loopback(request.headers())
 }
 
 fn accepts_gzip(request: &Request<Incoming>) -> bool {

@@ -1,6 +1,7 @@
 //! The metrics and log lines of the replica's budgets.
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use prometheus::{IntCounterVec, PullingGauge, register_int_counter_vec};
@@ -34,8 +35,21 @@ static OVER_SHARE: LazyLock<prometheus::Result<IntCounterVec>> = LazyLock::new(|
     )
 });
 
+static SHED: AtomicU64 = AtomicU64::new(0);
+
+/// How many requests and transfers have been refused or broken off for lack of room.
+pub fn shed() -> u64 {
+    SHED.load(Relaxed)
+}
+
 /// Makes a budget's size and use part of every scrape.
 pub fn export(resource: Resource, budget: &Arc<Budget>) -> prometheus::Result<()> {
+    // An alert sees a counter rise only if it was there before.
+    for remedy in [Remedy::Refused, Remedy::BrokenOff] {
+        if let Ok(counter) = &*OVER_SHARE {
+            counter.with_label_values::<&str>(&[resource.into(), remedy.into()]);
+        }
+    }
     let (name, unit, what) = match resource {
         Resource::Memory => ("memory", "bytes", "memory"),
         Resource::Disk => ("spill", "bytes", "spill disk"),
@@ -59,6 +73,9 @@ pub fn export(resource: Resource, budget: &Arc<Budget>) -> prometheus::Result<()
 }
 
 pub fn count(resource: Resource, remedy: Remedy) {
+    if matches!(remedy, Remedy::Refused | Remedy::BrokenOff) {
+        SHED.fetch_add(1, Relaxed);
+    }
     if let Ok(counter) = &*OVER_SHARE {
         counter
             .with_label_values::<&str>(&[resource.into(), remedy.into()])

@@ -57,7 +57,7 @@ pub fn write(snapshot: &Snapshot, name: Option<&str>, out: &mut dyn io::Write) -
     let keys: Vec<&BackendKey> = match name {
         Some(_) => routes
             .filter_map(|route| route.proxying.as_ref())
-            .flat_map(backend_keys)
+            .flat_map(Proxying::backend_keys)
             .collect(),
         None => snapshot.backends.iter().map(|(key, _)| key).collect(),
     };
@@ -134,7 +134,7 @@ fn location(
         "closedFor": closed_for,
         "ingress": owner.map(|owner| owner.key.to_string()),
         "answers": answer(route),
-        "backends": proxying.map(|each| backend_keys(each).iter().map(ToString::to_string).collect::<Vec<_>>()),
+        "backends": proxying.map(|each| each.backend_keys().iter().map(ToString::to_string).collect::<Vec<_>>()),
         // The URL itself may hold a token.
         "toURL": proxying.and_then(|each| matches!(each.destination, Destination::Url(_)).then_some(true)),
         "timeouts": proxying.map(|Proxying { timeouts, .. }| {
@@ -162,17 +162,6 @@ fn answer(route: &Route) -> Option<u16> {
             None
         }
     })
-}
-
-/// The backends of a route, in the order that they are turned to.
-fn backend_keys(proxying: &Proxying) -> Vec<&BackendKey> {
-    match &proxying.destination {
-        Destination::Backends { split, standby } => {
-            split.backends().chain(standby.iter().map(|each| &each.key)).collect()
-        }
-        Destination::Url(_) => Vec::new(),
-        Destination::DefaultBackend(keys) => keys.iter().collect(),
-    }
 }
 
 fn backend(backend: &Backend) -> Json {

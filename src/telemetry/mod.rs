@@ -1,6 +1,7 @@
 //! Metrics, logs, traces and the admin server. Nothing here makes a worker wait for a reader or a collector.
 
 pub mod admin;
+mod answers;
 pub mod budgets;
 mod dump;
 pub mod firewall;
@@ -15,10 +16,13 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 
+pub use answers::Answer;
 pub use logs::{init_logging, mark_worker_thread};
-pub use metrics::REQUEST_METRICS;
+pub use metrics::{REQUEST_METRICS, Traffic};
 pub use recorder::Recorder;
 
+use crate::model::hosts::host::Host;
+use crate::model::route::Origin;
 use crate::model::snapshot::Snapshot;
 use metrics::Metrics;
 
@@ -74,6 +78,19 @@ impl Telemetry {
         self.metrics.count_publication(snapshot.is_some());
     }
 
+    /// What is being served.
+    pub fn snapshot(&self) -> Option<Arc<Snapshot>> {
+        self.snapshot.load_full()
+    }
+
+    pub fn traffic(&self, host: &Host, origin: &Origin) -> Traffic {
+        self.metrics.routes.traffic(host, origin)
+    }
+
+    pub fn recent_answers(&self) -> Vec<Answer> {
+        self.metrics.answers.recent()
+    }
+
     pub fn count_unbound_ports(&self, count: usize) {
         metrics::streams::unbound(count);
     }
@@ -91,10 +108,7 @@ async fn sweep_while_alive(telemetry: Weak<Telemetry>) {
         tokio::time::sleep(SWEEP_INTERVAL).await;
         let Some(telemetry) = telemetry.upgrade() else { return };
         if let Some(snapshot) = telemetry.snapshot.load_full() {
-            tokio::task::spawn_blocking(move || {
-                telemetry.metrics.routes.sweep(&snapshot);
-                metrics::firewall::sweep(&snapshot);
-            });
+            tokio::task::spawn_blocking(move || telemetry.metrics.sweep(&snapshot));
         }
     }
 }

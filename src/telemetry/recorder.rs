@@ -6,11 +6,13 @@ use std::time::Instant;
 
 use http::HeaderMap;
 
+use super::answers::WorkerAnswers;
 use super::metrics::{Activity, streams};
 use super::{Telemetry, logs, traces};
 use crate::engine::exchange::Exchange;
 use crate::engine::session::Session;
 use crate::model::observe::AccessLog;
+use crate::model::reason::Reason;
 use crate::model::route::Origin;
 use crate::model::stream_log::StreamLog;
 use crate::model::streams::Port;
@@ -21,6 +23,7 @@ pub struct Recorder {
     telemetry: Arc<Telemetry>,
     worker: usize,
     activity: Arc<Activity>,
+    answers: Arc<WorkerAnswers>,
     line: RefCell<Vec<u8>>,
 }
 
@@ -32,6 +35,7 @@ impl Recorder {
             telemetry: telemetry.clone(),
             worker,
             activity,
+            answers: telemetry.metrics.answers.add_worker(),
             line: RefCell::default(),
         }
     }
@@ -46,6 +50,11 @@ impl Recorder {
 
     pub fn request_started(&self) {
         self.activity.requests.open();
+    }
+
+    /// Counts an answer of hyper's own, to what it could not read as a request.
+    pub fn answered_unread(&self, reason: Reason) {
+        self.answers.count_unread(reason);
     }
 
     pub fn routed(&self, exchange: &mut Exchange) {
@@ -74,6 +83,9 @@ impl Recorder {
     fn record(&self, exchange: &mut Exchange, now: Instant) {
         panics::tripwire("logging", &exchange.target);
         self.telemetry.metrics.routes.record(self.worker, exchange, now);
+        if let Some(reason) = exchange.reason {
+            self.answers.record(exchange, reason, now);
+        }
         tracing::debug!(
             host = &*exchange.host.name,
             path = &*String::from_utf8_lossy(exchange.path()),

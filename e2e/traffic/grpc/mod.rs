@@ -321,3 +321,28 @@ fn the_body_limit_counts_a_whole_stream() {
         assert!(last_count(client.stream("Echo", notes(11)).await).await.is_err());
     });
 }
+
+#[test]
+fn an_answer_of_the_proxys_own_is_a_status_of_grpc() {
+    let pod = plain_pod();
+    let mut site = serving(&pod, &[("allowlist-source-range", "192.0.2.0/24")]);
+    let assert_fails = |site: &Site, code, message: &str| {
+        with_client(site.https, async |client| {
+            let status = client.unary("Echo", Note::default()).await.unwrap_err();
+            assert_eq!((status.code(), status.message()), (code, message));
+        });
+    };
+    assert_fails(&site, Code::PermissionDenied, "HTTP status 403 Forbidden");
+    site.wait_for_metric("tidegate_requests", &[r#"status="403""#], 1);
+    site.apply(Ingress::new("app").to("none"));
+    assert_fails(&site, Code::Unavailable, "HTTP status 503 Service Unavailable");
+
+    let with_type = |name| site.request(SECURE_APP).post("").header("Content-Type", name);
+    let http2 = Http2::connect(&with_type(""));
+    let [grpc, web] = ["application/grpc+proto", "application/grpc-web"].map(|name| http2.send(&with_type(name)));
+    assert_eq!(
+        (grpc.status(), grpc.header("grpc-status"), grpc.body.len()),
+        (200, Some("14"), 0)
+    );
+    assert_eq!((web.status(), web.header("content-type")), (503, Some("text/html")));
+}

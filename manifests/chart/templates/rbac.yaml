@@ -18,6 +18,7 @@ rules:
   - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch]}
   - {apiGroups: [tidegate.dev], resources: [proxyconfigs], verbs: [list, watch]}
   - {apiGroups: [tidegate.dev], resources: [proxyconfigs/status], verbs: [update]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [get, create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
   {{- if or (eq $source "nodes") .Values.topologyAwareRouting }}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}

@@ -19,6 +19,16 @@ webhooks:
     {{- $fields = merge $fields (dict "namespaceSelector" (dict "matchLabels" (dict "kubernetes.io/metadata.name" .))) }}
     {{- end }}
     {{- include "tidegate.fields" $fields | indent 4 }}
+  - name: proxyconfigs.tidegate.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # No replica is ready before its ProxyConfig exists.
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    clientConfig:
+      service: {name: {{ $name }}, namespace: {{ quote .Release.Namespace }}, path: /tidegate/v1/proxyconfigs}
+    rules:
+      - {apiGroups: [tidegate.dev], apiVersions: [v1], resources: [proxyconfigs], operations: [CREATE, UPDATE]}
 ---
 apiVersion: v1
 kind: Service

@@ -9,6 +9,7 @@ use super::compile::CompileFlags;
 use super::connection::ConnectionFlags;
 use super::of_run::OtherRunFlags;
 use crate::report::{Inputs, Variables, World};
+use crate::sources::manifest;
 
 #[derive(Args)]
 pub struct InputFlags {
@@ -36,6 +37,14 @@ pub struct InputFlags {
 }
 
 impl InputFlags {
+    /// Names what is read, for the head of a page.
+    pub fn subject(&self) -> String {
+        let is_live = self.cluster || self.paths.is_empty();
+        let cluster = is_live.then(|| format!("Cluster {}", self.connection.for_user().cluster_name()));
+        let paths = self.paths.iter().map(|path| manifest::name(path));
+        Vec::from_iter(cluster.into_iter().chain(paths)).join(", ")
+    }
+
     pub fn world(&self, stage: &dyn Fn(String)) -> anyhow::Result<World> {
         let is_live = self.cluster || self.paths.is_empty();
         let mut flags = self.compile.clone();

@@ -63,4 +63,6 @@ pub struct Summary {
     pub verdict: Verdict,
     pub lacks_service: bool,
     pub lacks_endpoints: bool,
+    /// How many of its references are missing or unusable.
+    pub unresolved: u32,
 }

@@ -91,6 +91,8 @@ pub struct Compiler {
     pub(super) backend_problems: HashMap<BackendKey, BackendProblem>,
     /// How many Ingresses have each verdict.
     pub(super) verdicts: [usize; 4],
+    /// How many Ingresses have a Service without pods.
+    pub(super) without_pods: usize,
     /// The Ingresses that are closed or refused.
     pub(super) problems: BTreeSet<Key>,
     /// The Ingresses to read again once their ModSecurity rules are loaded.

@@ -56,6 +56,17 @@ pub struct AccelHeaders {
 pub const MAX_IN_MEMORY: u64 = 64 << 20;
 
 impl Proxying {
+    /// The backends, in the order that they are turned to.
+    pub fn backend_keys(&self) -> Vec<&BackendKey> {
+        match &self.destination {
+            Destination::Backends { split, standby } => {
+                split.backends().chain(standby.iter().map(|each| &each.key)).collect()
+            }
+            Destination::Url(_) => Vec::new(),
+            Destination::DefaultBackend(keys) => keys.iter().collect(),
+        }
+    }
+
     /// Applies a snippet's `proxy_pass`, which speaks HTTP even within a FastCGI location.
     pub fn pass_to(&mut self, destination: &Destination) {
         self.destination = destination.clone();

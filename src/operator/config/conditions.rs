@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use crate::base::diagnostic::Verdict;
 use crate::compile::{Compiler, ConfigReport};
-use crate::operator::leases::Roster;
+use crate::operator::leases::{Roster, behind};
 use crate::operator::text;
 use crate::settings::status::{IngressCounts, LastAccepted, Problem, ProxyConfigStatus};
 
@@ -22,8 +22,7 @@ pub fn in_use(
     roster: &Roster,
     compiler: &Compiler,
 ) -> ProxyConfigStatus {
-    let is_behind = |replica: &&str| roster[*replica].serving.get(&report.uid) != Some(&report.generation);
-    let behind: Vec<&str> = roster.keys().map(String::as_str).filter(is_behind).collect();
+    let behind = behind(roster, report);
     let [served, warned, closed, refused] = compiler.verdict_counts().map(|count| count as i64);
     let last_accepted = last_accepted(stored, report);
     let problems = problems(compiler);
@@ -47,6 +46,7 @@ pub fn in_use(
             warned,
             closed,
             refused,
+            without_pods: compiler.count_without_pods() as i64,
         }),
         problems,
         warnings: report.warnings.iter().take(LISTED).map(text::message).collect(),

@@ -19,7 +19,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::api::Error;
-use super::leases::{LeaseObservation, Roster};
+use super::leases::LeaseObservation;
 use super::rate_limiter::RateLimiter;
 use super::{Context, api, leases, metrics};
 use crate::compile::Compiler;
@@ -59,7 +59,7 @@ struct Reconciler {
     context: Arc<Context>,
     configs: Api<DynamicObject>,
     install: String,
-    roster: Mutex<Roster>,
+
     /// The election Leases of other installs that have written a status.
     others: Mutex<HashMap<String, LeaseObservation>>,
     rate_limiter: RateLimiter,
@@ -79,11 +79,12 @@ fn install_name(context: &Context) -> String {
 }
 
 pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Triggers {
+    context.roster.lock().clear();
     let reconciler = Arc::new(Reconciler {
         context: context.clone(),
         configs: configs(context),
         install: install_name(context),
-        roster: Mutex::default(),
+
         others: Mutex::default(),
         rate_limiter: RateLimiter::new(1, 10),
     });
@@ -91,7 +92,7 @@ pub(super) fn start(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Triggers
     tasks.spawn(leases::watch_roster(context.clone(), {
         let (reconciler, trigger) = (reconciler.clone(), for_config.clone());
         move |roster| {
-            *reconciler.roster.lock() = roster;
+            *reconciler.context.roster.lock() = roster;
             trigger.fire();
         }
     }));
@@ -168,7 +169,7 @@ impl Reconciler {
         if report.problems.is_empty() && !is_published && compiler.waiting() {
             return None;
         }
-        let roster = self.roster.lock();
+        let roster = self.context.roster.lock();
         let is_current = object.metadata.uid.as_ref() == Some(&report.uid) && generation == report.generation;
         // A roster without the leader itself is incomplete.
         if !is_current || !roster.contains_key(&self.context.options.election.identity) {

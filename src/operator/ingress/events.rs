@@ -1,30 +1,24 @@
 //! Publishes each notice about an Ingress once.
-//!
-//! An Event is named after what it says, so a new leader finds its predecessor's and a recurrence is counted on the
-//! first. kube's Recorder would instead repeat an old note in place of a new one with the same reason.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::events::v1::{Event, EventSeries};
+
 use k8s_openapi::api::networking::v1::Ingress;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
-use kube::{Api, Resource, ResourceExt};
+
+use kube::{Resource, ResourceExt};
 use kube_runtime::controller::Action;
 use parking_lot::Mutex;
-use serde_json::json;
 
 use super::notices::{Notice, notices};
 use crate::base::key::Key;
 use crate::compile::Compiler;
+use crate::operator::Context;
 use crate::operator::api::Error;
+use crate::operator::event::Draft;
 use crate::operator::queue::Reconciler;
 use crate::operator::rate_limiter::RateLimiter;
-use crate::operator::{Context, api, text};
-
-const MAX_INSTANCE_LENGTH: usize = 128;
 
 pub struct Events {
     context: Arc<Context>,
@@ -85,45 +79,15 @@ impl Events {
         Some((report.object, notices))
     }
 
-    async fn publish(&self, key: &Key, ingress: &Ingress, notice: &Notice, inherited: bool) -> Result<(), Error> {
-        let events = Api::<Event>::namespaced(self.context.client.clone(), &key.namespace);
-        let name = text::derived_name(
-            &key.name,
-            &[&ingress.uid().unwrap_or_default(), notice.reason, &notice.note],
-        );
+    async fn publish(&self, ingress: &Ingress, notice: &Notice, inherited: bool) -> Result<(), Error> {
         self.rate_limiter.turn().await;
-        if inherited && api::call(events.get_opt(&name)).await?.is_some() {
-            return Ok(());
-        }
-        let now = MicroTime(Timestamp::now());
-        let event = Event {
-            metadata: ObjectMeta {
-                name: Some(name.clone()),
-                ..Default::default()
-            },
-            regarding: Some(ingress.object_ref(&())),
-            type_: Some(if notice.is_sync() { "Normal" } else { "Warning" }.into()),
-            reason: Some(notice.reason.into()),
-            note: Some(notice.note.clone()),
-            action: Some("Compile".into()),
-            event_time: Some(now.clone()),
-            reporting_controller: Some("tidegate.dev/controller".into()),
-            reporting_instance: Some(self.instance()),
-            ..Default::default()
+        let draft = Draft {
+            regarding: ingress.object_ref(&()),
+            reason: notice.reason,
+            note: &notice.note,
+            may_be_known: inherited,
         };
-        match api::call(events.create(&PostParams::default(), &event)).await {
-            Err(error) if error.code() == Some(409) => {
-                let first = api::call(events.get(&name)).await?;
-                let count = first.series.map_or(1, |series| series.count).saturating_add(1);
-                let patch = Patch::Merge(json!({"series": EventSeries { count, last_observed_time: now }}));
-                api::call(events.patch(&name, &PatchParams::default(), &patch))
-                    .await
-                    .map(drop)
-            }
-            // No Event can be made there any more, and the Ingress is about to go.
-            Err(Error::NamespaceTerminating) => Ok(()),
-            created => created.map(drop),
-        }
+        draft.publish(&self.context).await
     }
 
     /// Marks a notice as published. `None` if it already was; otherwise whether the last leader may have published it.
@@ -135,11 +99,6 @@ impl Events {
         }
         published.ids.push(id);
         Some(published.inherited)
-    }
-
-    fn instance(&self) -> String {
-        let identity = &self.context.options.election.identity;
-        identity.chars().take(MAX_INSTANCE_LENGTH).collect()
     }
 }
 
@@ -183,7 +142,7 @@ impl Reconciler for Events {
             let Some(inherited) = self.mark(key, notice.id) else {
                 continue;
             };
-            if let Err(error) = self.publish(key, &ingress, &notice, inherited).await {
+            if let Err(error) = self.publish(&ingress, &notice, inherited).await {
                 if let Some(published) = self.published.lock().get_mut(key) {
                     published.ids.retain(|id| *id != notice.id);
                 }

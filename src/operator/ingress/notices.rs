@@ -4,11 +4,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::base::diagnostic::{Severity, Verdict};
 use crate::compile::IngressReport;
+use crate::operator::event::SYNC;
 use crate::operator::text;
 
 /// How many of an Ingress's diagnostics become Events.
 const LISTED: usize = 10;
-const SYNC: &str = "Sync";
 
 pub struct Notice {
     pub reason: &'static str,
@@ -55,6 +55,12 @@ pub fn notices(report: &IngressReport, sync_events: bool) -> Vec<Notice> {
                 Severity::Warning => warning("NotApplied", note),
             }),
     );
+    if !report.without_pods.is_empty() {
+        let services = Vec::from_iter(report.without_pods.iter().map(ToString::to_string)).join(", ");
+        let note =
+            format_args!("no pod of Service {services} is ready; check its selector, and why its pods are not ready");
+        notices.push(warning("NoReadyPods", text::message(note)));
+    }
     if let Some(more @ 1..) = report.diagnostics.len().checked_sub(LISTED) {
         notices.push(warning(
             "MoreProblems",

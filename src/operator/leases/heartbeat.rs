@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{RELEASE_DEADLINE, RETRY, note_failure};
 use crate::compile::Compiler;
 use crate::operator::api::{Error, FIELD_MANAGER};
-use crate::operator::{Context, Election, text};
+use crate::operator::{Context, Election, metrics, text};
 
 /// Its value is a digest of the election id, which may be too long for a label.
 pub const ELECTION_LABEL: &str = "tidegate.dev/election";
@@ -45,7 +45,10 @@ pub async fn heartbeat(context: Arc<Context>, stop: CancellationToken) {
             tokio::time::sleep(RELEASE_DEADLINE).await;
         };
         tokio::select! {
-            result = renewal => note_failure(&mut failing, &name, &result.unwrap_or_else(|late| Err(late.into()))),
+            result = renewal => {
+                note_failure(&mut failing, &name, &result.unwrap_or_else(|late| Err(late.into())));
+                metrics::heartbeat(!failing);
+            }
             () = abandon => return,
         }
         let news = async {

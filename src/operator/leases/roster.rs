@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::LeaseObservation;
 use super::heartbeat::{ELECTION_LABEL, SERVING_ANNOTATION, Serving, UNBOUND_ANNOTATION};
+use crate::compile::ConfigReport;
 use crate::operator::{Context, api, text};
 use crate::sources::cluster::{Step, Watch};
 
@@ -22,6 +23,12 @@ pub struct Replica {
     pub serving: Serving,
     /// Each port that it cannot listen on, with the cause.
     pub unbound: Vec<String>,
+}
+
+/// The replicas that do not serve the latest generation of a `ProxyConfig`.
+pub fn behind<'a>(roster: &'a Roster, report: &ConfigReport) -> Vec<&'a str> {
+    let is_behind = |(_, replica): &(_, &Replica)| replica.serving.get(&report.uid) != Some(&report.generation);
+    roster.iter().filter(is_behind).map(|(name, _)| name.as_str()).collect()
 }
 
 struct Member {

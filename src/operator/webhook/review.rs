@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
-use kube::core::{DynamicObject, Status};
+use kube::core::{DynamicObject, Resource, Status};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout_at;
 
 use crate::base::budget::{Account, Budget, Charge, Registry};
-use crate::compile::{Review, SharedCompiler};
+use crate::compile::{Compiler, Review, SharedCompiler};
 use crate::operator::{metrics, text};
+use crate::settings::crd::ProxyConfig;
 
 /// The API server shortens every warning once they pass 4 kB together, and then drops the rest.
 const MAX_WARNINGS: usize = 20;
@@ -44,37 +45,44 @@ impl Reviewer {
 
     /// Reviews an Ingress. `received` is when the request began to arrive. It returns `None` after a panic.
     pub async fn answer(&self, request: Asked, received: Instant) -> Option<AdmissionReview<DynamicObject>> {
-        let mut response = AdmissionResponse::from(&request);
-        let is_whole = request.sub_resource.as_deref().is_none_or(str::is_empty);
-        // Nothing may stand in the way of a deletion, or of removing the finalizers that hold one up.
-        let stays = |ingress: &Ingress| ingress.metadata.deletion_timestamp.is_none();
-        if !is_whole || !request.object.as_ref().is_some_and(stays) {
-            return Some(response.into_review());
+        if !is_judged(&request) {
+            return Some(AdmissionResponse::from(&request).into_review());
         }
-
         let request = Arc::new(request);
-        let (mut review, mut compiling) = self.review(&request).await?;
+        let (mut review, mut compiling) = self.review(&request, Compiler::review).await?;
         if review.denials.is_empty() && self.outwait_trial(&review, &request, received).await {
-            (review, compiling) = self.review(&request).await?;
+            (review, compiling) = self.review(&request, Compiler::review).await?;
         }
-        if !review.denials.is_empty() {
-            response.allowed = false;
-            response.result = Status::failure(&text::summary(&review.denials), "BadRequest").with_code(400);
-        }
-        response.warnings = Some(review.warnings.iter().take(MAX_WARNINGS).map(text::message).collect());
         let labels = [request.namespace.as_deref().unwrap_or_default(), &request.name];
-        metrics::admission(labels, response.allowed, compiling, received.elapsed());
-        Some(response.into_review())
+        metrics::admission(labels, review.denials.is_empty(), compiling, received.elapsed());
+        Some(respond(&request, &review))
+    }
+
+    /// The same for a `ProxyConfig`.
+    pub async fn answer_for_config(
+        &self,
+        request: AdmissionRequest<ProxyConfig>,
+    ) -> Option<AdmissionReview<DynamicObject>> {
+        if !is_judged(&request) {
+            return Some(AdmissionResponse::from(&request).into_review());
+        }
+        let request = Arc::new(request);
+        let (review, _) = self.review(&request, Compiler::review_config).await?;
+        Some(respond(&request, &review))
     }
 
     /// Asks the compiler, and says how long that took.
-    async fn review(&self, request: &Arc<Asked>) -> Option<(Review, Duration)> {
+    async fn review<K: Resource + Send + Sync + 'static>(
+        &self,
+        request: &Arc<AdmissionRequest<K>>,
+        judge: fn(&Compiler, &K, Option<&K>) -> Review,
+    ) -> Option<(Review, Duration)> {
         let request = request.clone();
         let turn = self.turn.clone().lock_owned().await;
         let compiler = self.compiler.clone().read_owned().await;
         let reviewing = spawn_blocking(move || {
             let (_turn, began) = (turn, Instant::now());
-            let review = compiler.review(request.object.as_ref()?, request.old_object.as_ref());
+            let review = judge(&compiler, request.object.as_ref()?, request.old_object.as_ref());
             Some((review, began.elapsed()))
         });
         reviewing.await.ok()?
@@ -92,4 +100,24 @@ impl Reviewer {
         let ended = trials.wait_for(|()| !rules.is_pending());
         timeout_at((received + TRIAL_DEADLINE).into(), ended).await.is_ok()
     }
+}
+
+/// Nothing may stand in the way of a status, of a deletion, or of removing the finalizers that hold one up.
+fn is_judged<K: Resource>(request: &AdmissionRequest<K>) -> bool {
+    let is_whole = request.sub_resource.as_deref().is_none_or(str::is_empty);
+    is_whole
+        && request
+            .object
+            .as_ref()
+            .is_some_and(|object| object.meta().deletion_timestamp.is_none())
+}
+
+fn respond<K: Resource>(request: &AdmissionRequest<K>, review: &Review) -> AdmissionReview<DynamicObject> {
+    let mut response = AdmissionResponse::from(request);
+    if !review.denials.is_empty() {
+        response.allowed = false;
+        response.result = Status::failure(&text::summary(&review.denials), "BadRequest").with_code(400);
+    }
+    response.warnings = Some(review.warnings.iter().take(MAX_WARNINGS).map(text::message).collect());
+    response.into_review()
 }

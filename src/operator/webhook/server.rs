@@ -11,8 +11,9 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use k8s_openapi::api::networking::v1::Ingress;
-use kube::core::admission::AdmissionReview;
+use kube::Resource;
+use kube::core::admission::{AdmissionRequest, AdmissionReview};
+use serde::de::DeserializeOwned;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -22,6 +23,8 @@ use crate::base::budget::{Budget, Charge};
 use crate::base::connection_cap::{Activity, ConnectionCap};
 use crate::compile::SharedCompiler;
 
+/// Any other path is for Ingresses.
+const CONFIG_PATH: &str = "/tidegate/v1/proxyconfigs";
 /// Room for an object and its old version, each at etcd's limit.
 const MAX_BODY_SIZE: usize = 4 << 20;
 /// A body up to this size is always read. Larger ones share [`LARGE_BODIES`] bytes.
@@ -94,18 +97,26 @@ async fn respond(request: Request<Incoming>, webhook: &Webhook, activity: &Activ
     if request.method() != Method::POST {
         return Err((StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview".into()));
     }
+    let is_of_config = request.uri().path() == CONFIG_PATH;
     let mut charge = Charge::new(Arc::new(webhook.bodies.account(None)));
     let body = timeout(READ_DEADLINE, read(request.into_body(), &mut charge)).await;
     let body = body.map_err(|late| (StatusCode::REQUEST_TIMEOUT, late.to_string()))??;
     let _busy = activity.begin();
-    let asked: AdmissionReview<Ingress> = serde_json::from_slice(&body).map_err(malformed)?;
-    drop(body);
-    let asked = asked.try_into().map_err(malformed)?;
-    let answer = webhook.reviewer.answer(asked, received).await.ok_or((
+    let answer = if is_of_config {
+        webhook.reviewer.answer_for_config(parse(body)?).await
+    } else {
+        webhook.reviewer.answer(parse(body)?, received).await
+    };
+    let answer = answer.ok_or((
         StatusCode::INTERNAL_SERVER_ERROR,
         "the review met a bug in tidegate".to_owned(),
     ))?;
     serde_json::to_string(&answer).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+}
+
+fn parse<K: Resource + DeserializeOwned>(body: Vec<u8>) -> Result<AdmissionRequest<K>, Failure> {
+    let review: AdmissionReview<K> = serde_json::from_slice(&body).map_err(malformed)?;
+    review.try_into().map_err(malformed)
 }
 
 /// Reads a whole body, and adds a large one to `charge`.
@@ -130,6 +141,6 @@ async fn read(mut body: Incoming, charge: &mut Charge) -> Result<Vec<u8>, Failur
 fn malformed(cause: impl std::fmt::Display) -> Failure {
     (
         StatusCode::BAD_REQUEST,
-        format!("not an AdmissionReview of an Ingress: {cause}"),
+        format!("not an AdmissionReview of this path's kind: {cause}"),
     )
 }

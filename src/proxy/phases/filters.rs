@@ -4,7 +4,7 @@ use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Version, header};
 use http_body::Body;
 
-use super::{Reply, RequestContext, body_filters};
+use super::{Reply, RequestContext, body_filters, grpc_status};
 use crate::base::headers::number;
 use crate::engine::exchange::Exchange;
 use crate::proxy::bodies::response::{Outgoing, Payload};
@@ -38,7 +38,12 @@ pub(super) fn finish(context: RequestContext, reply: Reply) -> Response<Outgoing
     } else {
         0
     };
-    let payload = filter_body(&active, &mut head, payload, reply.is_streamed);
+    let payload = if reply.stats.is_none() && grpc_status::is_due(exchange) {
+        grpc_status::rewrite(&mut head);
+        Payload::EMPTY
+    } else {
+        filter_body(&active, &mut head, payload, reply.is_streamed)
+    };
     let exchange = &mut *active.exchange;
     let payload = frame_body(exchange, &mut head, payload, is_upgrade);
 

@@ -5,6 +5,7 @@ mod content;
 mod digest;
 mod filters;
 mod firewall;
+mod grpc_status;
 mod limits;
 mod password;
 mod reply;

@@ -16,3 +16,4 @@ mod tls;
 pub mod tries;
 
 pub use http1::MAX_HEADERS;
+pub use tls::any_certificate;

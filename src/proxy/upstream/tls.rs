@@ -170,6 +170,11 @@ struct Verifier {
     depth: usize,
 }
 
+/// A verifier that lets every certificate pass.
+pub fn any_certificate() -> Arc<dyn ServerCertVerifier> {
+    Arc::new(Verifier { trust: None, depth: 0 })
+}
+
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,

@@ -50,6 +50,8 @@ pub struct Checked {
     pub verdict: Outcome,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
     #[serde(flatten)]
     pub place: Place,
     pub findings: Vec<Finding>,

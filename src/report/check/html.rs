@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
 
+use jiff::Timestamp;
+
 use super::findings::{Checked, Finding, Level, Outcome, Report, SHARED_HOSTS};
 
 const HEAD: &str = r#"<!doctype html>
@@ -13,7 +15,12 @@ const HEAD: &str = r#"<!doctype html>
 <title>tidegate check</title>
 "#;
 
-pub struct Html<'a>(pub &'a Report);
+pub struct Html<'a> {
+    pub report: &'a Report,
+    /// What was checked: the cluster's name, and the files and folders.
+    pub subject: &'a str,
+    pub time: Timestamp,
+}
 
 /// Text that stays text.
 struct Text<T>(T);
@@ -38,14 +45,14 @@ impl Display for Html<'_> {
             problems,
             host_owners,
             ..
-        } = self.0;
+        } = self.report;
         // Rules know a namespace by its number, so no name gets into the style sheet.
         let mut namespaces: BTreeMap<&str, usize> = ingresses.iter().map(|each| (&*each.namespace, 0)).collect();
         for (index, number) in namespaces.values_mut().enumerate() {
             *number = index;
         }
 
-        write!(f, "{HEAD}<style>\n{}", include_str!("page.css"))?;
+        write!(f, "{HEAD}<style>\n{}", crate::report::STYLE)?;
         for verdict in Outcome::ALL {
             writeln!(f, "form:has(#{verdict}:not(:checked)) ~ main {{ --{verdict}: none }}")?;
             writeln!(f, "main > .{verdict} > div {{ display: var(--{verdict}, block) }}")?;
@@ -56,7 +63,11 @@ impl Display for Html<'_> {
                 "form:has(#n{number}:checked) ~ main > :not(.n{number}) {{ display: none }}"
             )?;
         }
-        writeln!(f, "</style>\n<h1>tidegate check</h1>\n<p>{totals}</p>")?;
+        let (subject, time) = (Text(self.subject), self.time.strftime("%F %T UTC"));
+        writeln!(
+            f,
+            "</style>\n<h1>tidegate check</h1>\n<p><small>{subject}, at {time}</small>\n<p>{totals}</p>"
+        )?;
         for (level, heading) in [(Level::Refuses, "Problems in the input"), (Level::Note, "Passed over")] {
             let mut problems = problems.iter().filter(|each| each.level == level).peekable();
             if problems.peek().is_some() {
@@ -67,7 +78,7 @@ impl Display for Html<'_> {
                 writeln!(f, "</ul>")?;
             }
         }
-        for (what, files) in self.0.skipped_by_form() {
+        for (what, files) in self.report.skipped_by_form() {
             writeln!(
                 f,
                 "<h2>Skipped: {}</h2>\n<p><i>Fix:</i> {}\n<ul>",
@@ -81,7 +92,7 @@ impl Display for Html<'_> {
         }
         if !host_owners.is_empty() {
             write!(f, "<h2>Shared hosts</h2>\n<p>{SHARED_HOSTS}\n<pre>")?;
-            self.0
+            self.report
                 .host_owners_as_yaml()
                 .lines()
                 .try_for_each(|line| writeln!(f, "{}", Text(line)))?;
@@ -122,6 +133,7 @@ fn article(f: &mut fmt::Formatter<'_>, checked: &Checked, class: &str) -> fmt::R
     let Checked {
         verdict,
         hosts,
+        paths,
         place,
         findings,
         ..
@@ -133,8 +145,9 @@ fn article(f: &mut fmt::Formatter<'_>, checked: &Checked, class: &str) -> fmt::R
     )?;
     writeln!(
         f,
-        " <small>{}</small> <code>{}</code></h3>",
+        " <small>{}</small> <small>{}</small> <code>{}</code></h3>",
         Text(hosts.join(", ")),
+        Text(paths.join("  ")),
         Text(place)
     )?;
     if !findings.is_empty() {

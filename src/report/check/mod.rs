@@ -119,6 +119,7 @@ fn check_ingress(world: &World, ingress: &Document) -> Checked {
     if !ingress.file.is_empty() {
         unfilled::name_in_ingress(ingress, &world.options.ingress.annotations_prefix, &mut findings);
     }
+    let paths = paths(ingress).map(|each| each.path.to_owned()).collect::<BTreeSet<_>>();
     let hosts = items(&ingress.json["spec"]["rules"])
         .iter()
         .filter_map(|rule| Some(rule["host"].as_str()?.to_owned()));
@@ -126,6 +127,7 @@ fn check_ingress(world: &World, ingress: &Document) -> Checked {
     let verdict = if is_ignored { Outcome::Ignored } else { checked.verdict };
     Checked {
         hosts: Vec::from_iter(hosts.collect::<BTreeSet<_>>()),
+        paths: Vec::from_iter(paths),
         verdict,
         ..checked
     }
@@ -244,12 +246,36 @@ fn located(key: Key, document: Option<&Document>, mut findings: Vec<Finding>) ->
         name,
         verdict: Outcome::of(&findings),
         hosts: Vec::new(),
+        paths: Vec::new(),
         place: place(""),
         findings,
     }
 }
 
-fn why_ignored(world: &World, ingress: &Document) -> Finding {
+pub(super) fn why_ignored(world: &World, ingress: &Document) -> Finding {
+    let mut finding = cause_of_ignoring(world, ingress);
+    let named = ingress.json["spec"]["ingressClassName"].as_str();
+    let missing = named.filter(|name| {
+        world
+            .document(Kind::IngressClass, &Key::cluster_scoped(*name))
+            .is_none()
+    });
+    let typed = if named.is_some() {
+        missing
+    } else {
+        ingress.json["metadata"]["annotations"][LEGACY_CLASS].as_str()
+    };
+    let is_of_class = ["spec.ingressClassName", LEGACY_CLASS].contains(&finding.subject.as_str());
+    if let Some(meant) = typed
+        .filter(|_| is_of_class)
+        .and_then(|typed| world.similar_class(typed))
+    {
+        finding.fix = format!("did you mean {meant}? If not, {}", finding.fix);
+    }
+    finding
+}
+
+fn cause_of_ignoring(world: &World, ingress: &Document) -> Finding {
     let (options, spec) = (&world.options, &ingress.json["spec"]);
     let note = |subject: &str, cause: String, fix: &str| Finding::new(Level::Note, subject, cause, fix);
     if options.selection.disable_catch_all && !spec["defaultBackend"].is_null() {

@@ -58,6 +58,7 @@ pub fn with_pods(world: &mut World) -> Option<Arc<Snapshot>> {
                 let service =
                     json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": ports}});
                 world.add(Document::without_lines("", service));
+                world.assumed_services.insert(key.clone());
             }
             _ => continue,
         }

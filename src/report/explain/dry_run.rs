@@ -41,10 +41,16 @@ struct DryRun {
     inspected_by: Option<Arc<Firewall>>,
     /// Where each mirror's copy would go.
     mirrors: Vec<String>,
+    /// The path and query of a URL in the configuration may hold a token.
+    shows_targets: bool,
 }
 
 /// Explains an HTTP request. Also returns the Ingress whose route it ends on.
-pub fn explain(world: &World, snapshot: Arc<Snapshot>, request: Request) -> Result<(Explanation, Option<Key>), String> {
+pub fn explain(
+    world: Option<&World>,
+    snapshot: Arc<Snapshot>,
+    request: Request,
+) -> Result<(Explanation, Option<Key>), String> {
     if !is_framed(&request.headers) {
         return Ok((refused_by_parser(), None));
     }
@@ -54,6 +60,7 @@ pub fn explain(world: &World, snapshot: Arc<Snapshot>, request: Request) -> Resu
         explanation: Explanation::default(),
         inspected_by: None,
         mirrors: Vec::new(),
+        shows_targets: world.is_some(),
     };
     let client = run.exchange.client.clone();
     let routed = run.exchange.route_request(None);
@@ -72,6 +79,15 @@ pub fn explain(world: &World, snapshot: Arc<Snapshot>, request: Request) -> Resu
     for mirror in mirrors {
         explanation.step("mirror", format!("a copy goes to {mirror}"));
     }
+    if let Some((world, backend)) = world.zip(exchange.target_backend())
+        && world.assumed_services.contains(&backend.key.service)
+    {
+        let (service, hint) = (&backend.key.service, world.similar_service(&backend.key.service));
+        explanation.step(
+            "backend",
+            format!("Service {service} is not in the input, and is taken to exist{hint}"),
+        );
+    }
     match outcome {
         Ok(upstream) => explanation.upstream = Some(upstream),
         Err(reply) => explanation.answer = Some(answer(&exchange, reply)),
@@ -81,6 +97,18 @@ pub fn explain(world: &World, snapshot: Arc<Snapshot>, request: Request) -> Resu
         explanation.path = exchange.origin.as_ref().map(|origin| origin.path.clone());
     }
     Ok((explanation, owner))
+}
+
+/// The Ingress whose route a request is on after its first phases, and the names of its backends in an access log.
+pub fn route(snapshot: Arc<Snapshot>, request: Request) -> Option<(Key, Vec<String>)> {
+    let mut exchange = exchange(snapshot, request).ok()?;
+    // A request that its route answers has that route all the same.
+    let _ = exchange.route_request(None);
+    let backends = exchange.route.proxying.iter().flat_map(Proxying::backend_keys);
+    Some((
+        exchange.owner()?.key.clone(),
+        backends.map(|key| key.upstream_name()).collect(),
+    ))
 }
 
 /// Whether hyper can tell where the body ends. Otherwise it answers by itself, and no phase runs.
@@ -183,7 +211,7 @@ fn answer(exchange: &Exchange, reply: LocalReply) -> Answer {
 }
 
 /// Chooses the upstream of a subrequest that has been routed, and names it.
-fn destination(request: &mut Exchange) -> Result<String, LocalReply> {
+fn destination(request: &mut Exchange, shows_target: bool) -> Result<String, LocalReply> {
     let route = request.route.clone();
     request.choose_backend(route.proxying.as_ref().ok_or(Reason::NoProxyPass)?, DryRun::draw)?;
     match (&request.url, request.target_backend()) {
@@ -191,7 +219,7 @@ fn destination(request: &mut Exchange) -> Result<String, LocalReply> {
             "{}://{}{}",
             if url.secure { "https" } else { "http" },
             url.authority,
-            url.target
+            if shows_target { url.target.as_str() } else { "" }
         )),
         (None, Some(backend)) => Ok(format!("Service {}", upstream::name(&backend.key))),
         (None, None) => Err(Reason::NoEndpoints.into()),
@@ -265,7 +293,10 @@ impl Effects for DryRun {
     }
 
     async fn ask_auth_server(&mut self, auth: &ExternalAuth, request: &mut Exchange) {
-        let server = match request.route_auth_request(auth).and_then(|()| destination(request)) {
+        let server = match request
+            .route_auth_request(auth)
+            .and_then(|()| destination(request, self.shows_targets))
+        {
             Ok(server) => server,
             Err(reply) => {
                 request.status = reply.status;
@@ -301,8 +332,10 @@ impl Effects for DryRun {
         headers: &RequestHeaders,
     ) -> Result<Forwarded<Upstream>, LocalReply> {
         for mirror in &route.mirrors {
-            self.mirrors
-                .extend(destination(&mut self.exchange.mirror_request(mirror)));
+            self.mirrors.extend(destination(
+                &mut self.exchange.mirror_request(mirror),
+                self.shows_targets,
+            ));
         }
         Ok(Forwarded::Response(upstream::describe(
             &self.exchange,

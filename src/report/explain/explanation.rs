@@ -1,6 +1,6 @@
 //! What `explain` says. This is also the form of its JSON.
 
-use std::fmt;
+use http::StatusCode;
 
 use serde::Serialize;
 
@@ -85,78 +85,96 @@ pub(super) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
-impl fmt::Display for Explanation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut row = |label: &str, text: &str| writeln!(f, "{}", format!("{label:12}{}", printable(text)).trim_end());
-        self.steps.iter().try_for_each(|step| row(step.phase, &step.text))?;
-        self.conditions
-            .iter()
-            .try_for_each(|condition| row("provided", condition))?;
-        if let Some(Answer {
-            status, location, body, ..
-        }) = &self.answer
-        {
-            let reason = http::StatusCode::from_u16(*status)
-                .ok()
-                .and_then(|status| status.canonical_reason());
-            row("answer", &format!("{status} {}", reason.unwrap_or_default()))?;
-            location
-                .iter()
-                .try_for_each(|location| row("", &format!("location: {location}")))?;
-            body.iter().try_for_each(|body| row("", body))?;
-        }
-        if let Some(Upstream {
-            backend,
-            endpoints,
-            protocol,
-            method,
-            target,
+/// A label, which is empty on a line that goes on, and a text.
+pub type Row = (String, String);
+
+impl Explanation {
+    /// The parts of the explanation, the outcome first. Settings at their defaults are only counted, unless asked for.
+    pub fn sections(&self, with_defaults: bool) -> Vec<Vec<Row>> {
+        let steps = self.steps.iter().map(|step| (step.phase.into(), step.text.clone()));
+        let headers = self.upstream.iter().flat_map(|upstream| &upstream.headers);
+        let headers = labelled("headers", headers.map(|(name, value)| format!("{name}: {value}")));
+        let finding = |each: &Finding| (each.level.to_string(), format!("{}: {}", each.subject, each.cause));
+        let findings = self.findings.iter().map(finding).collect();
+        let mut sections = vec![
+            self.outcome(),
+            steps.collect(),
+            findings,
             headers,
-        }) = &self.upstream
-        {
-            let endpoints = match endpoints
-                .as_deref()
-                .map(|all| all.split_at(all.len().min(MAX_ENDPOINTS)))
-            {
-                None => "its endpoints are not in the input".into(),
-                Some((all, [])) => format!("at {}", all.join(", ")),
-                Some((first, rest)) => format!("at {} and {} more", first.join(", "), rest.len()),
-            };
-            let service = backend
-                .as_ref()
-                .map(|name| format!("Service {name}, "))
-                .unwrap_or_default();
-            row("upstream", &format!("{service}{endpoints}"))?;
-            row("", format!("{method} {target} {protocol}").trim_start())?;
-            headers
+            self.settings(with_defaults),
+        ];
+        sections.retain(|section| !section.is_empty());
+        sections
+    }
+
+    pub fn as_text(&self, with_defaults: bool) -> String {
+        let line = |(label, text): &Row| format!("{}\n", format!("{label:12}{}", printable(text)).trim_end());
+        let sections = self.sections(with_defaults).into_iter();
+        Vec::from_iter(sections.map(|rows| rows.iter().map(line).collect::<String>())).join("\n")
+    }
+
+    fn outcome(&self) -> Vec<Row> {
+        let mut rows = match (&self.answer, &self.upstream) {
+            (Some(answer), _) => labelled("answer", answer.lines()),
+            (None, Some(upstream)) => labelled("upstream", upstream.lines()),
+            (None, None) => labelled("answer", ["none; the connection is closed".to_owned()]),
+        };
+        rows.extend(
+            self.conditions
                 .iter()
-                .try_for_each(|(name, value)| row("", &format!("{name}: {value}")))?;
-        }
-        for (
-            index,
-            Finding {
-                level, subject, cause, ..
-            },
-        ) in self.findings.iter().enumerate()
-        {
-            if index == 0 {
-                row("", "")?;
-            }
-            row(&level.to_string(), &format!("{subject}: {cause}"))?;
-        }
-        row("", "")?;
-        let width = self
-            .settings
+                .map(|condition| ("provided".into(), condition.clone())),
+        );
+        rows
+    }
+
+    fn settings(&self, with_defaults: bool) -> Vec<Row> {
+        let (shown, hidden): (Vec<_>, Vec<_>) = self.settings.iter().partition(|each| with_defaults || each.is_set());
+        let width = shown.iter().map(|setting| setting.name.len()).max().unwrap_or(0);
+        let lines = shown
             .iter()
-            .map(|setting| setting.name.len())
-            .max()
-            .unwrap_or(0);
-        for (index, Effective { name, value, place, .. }) in self.settings.iter().enumerate() {
-            row(
-                if index == 0 { "settings" } else { "" },
-                &format!("{name:width$}  {value:16}  {place}"),
-            )?;
-        }
-        Ok(())
+            .map(|Effective { name, value, place, .. }| format!("{name:width$}  {value:16}  {place}"));
+        let rest =
+            (!hidden.is_empty()).then(|| format!("{} are at their defaults; --defaults shows them", hidden.len()));
+        labelled("settings", lines.chain(rest))
+    }
+}
+
+fn labelled(label: &str, lines: impl IntoIterator<Item = String>) -> Vec<Row> {
+    let labels = std::iter::once(label.to_owned()).chain(std::iter::repeat(String::new()));
+    labels.zip(lines).collect()
+}
+
+impl Answer {
+    fn lines(&self) -> Vec<String> {
+        let status = StatusCode::from_u16(self.status).ok();
+        let phrase = status.and_then(|status| status.canonical_reason()).unwrap_or_default();
+        let first = format!(
+            "{} {phrase}, from the proxy itself ({})",
+            self.status,
+            <&str>::from(self.reason)
+        );
+        let location = self.location.as_ref().map(|location| format!("location: {location}"));
+        [first].into_iter().chain(location).chain(self.body.clone()).collect()
+    }
+}
+
+impl Upstream {
+    fn lines(&self) -> [String; 2] {
+        let endpoints = match self
+            .endpoints
+            .as_deref()
+            .map(|all| all.split_at(all.len().min(MAX_ENDPOINTS)))
+        {
+            None => "its endpoints are not in the input".into(),
+            Some((all, [])) => format!("at {}", all.join(", ")),
+            Some((first, rest)) => format!("at {} and {} more", first.join(", "), rest.len()),
+        };
+        let service = self
+            .backend
+            .as_ref()
+            .map(|name| format!("Service {name}, "))
+            .unwrap_or_default();
+        let request = format!("{} {} {}", self.method, self.target, self.protocol);
+        [service + &endpoints, request.trim_start().into()]
     }
 }

@@ -18,7 +18,8 @@ use crate::report::world::{CLAIMS_UNKNOWN, World, paths};
 use crate::settings::table;
 
 pub struct Narrator<'a> {
-    world: &'a World,
+    /// A replica has none, and then says nothing that only the objects tell.
+    world: Option<&'a World>,
     /// The request as it was at its end.
     exchange: &'a Exchange,
     explanation: &'a mut Explanation,
@@ -27,7 +28,7 @@ pub struct Narrator<'a> {
 }
 
 impl<'a> Narrator<'a> {
-    pub fn new(world: &'a World, exchange: &'a Exchange, explanation: &'a mut Explanation) -> Self {
+    pub fn new(world: Option<&'a World>, exchange: &'a Exchange, explanation: &'a mut Explanation) -> Self {
         Self {
             world,
             exchange,
@@ -105,7 +106,7 @@ impl<'a> Narrator<'a> {
             _ => format!("{name}, since no Ingress serves {asked} itself"),
         };
         self.explanation.step("host", why);
-        if self.world.guesses_owner_of(name) {
+        if self.world.is_some_and(|world| world.guesses_owner_of(name)) {
             self.explanation.step("host", CLAIMS_UNKNOWN);
         }
         if let Some(server_name) = self
@@ -142,7 +143,12 @@ impl<'a> Narrator<'a> {
             );
         };
         let key = owner.key.clone();
-        if self.world.earlier_versions.contains_key(&key) {
+        let Some(world) = self.world else {
+            return self
+                .explanation
+                .step("route", format!("Ingress {key}, path {}: {why}", origin.path));
+        };
+        if world.earlier_versions.contains_key(&key) {
             self.explanation.step(
                 "route",
                 format!("the last edit of Ingress {key} is refused, so this is the version before it"),
@@ -152,8 +158,7 @@ impl<'a> Narrator<'a> {
             .filter(|name| *name != CATCH_ALL)
             .unwrap_or_default();
         let claim = |ingress| paths(ingress).find(|each| each.host == host && each.path == origin.path);
-        let winner = self
-            .world
+        let winner = world
             .served_ingress(&key)
             .and_then(|ingress| Some((ingress, claim(ingress)?)));
         let Some((ingress, own)) = winner else {
@@ -172,12 +177,11 @@ impl<'a> Narrator<'a> {
             format!("Ingress {key}, {kind} path {}{place}: {why}", origin.path),
         );
 
-        for other in self
-            .world
+        for other in world
             .documents(Kind::Ingress)
             .filter(|other| claim(other).is_some() && other.key() != key)
         {
-            let why = match self.world.compiler.ingress(&other.key()).map(|report| report.verdict) {
+            let why = match world.compiler.ingress(&other.key()).map(|report| report.verdict) {
                 None => "is not this controller's",
                 _ if !self
                     .exchange
@@ -188,7 +192,7 @@ impl<'a> Narrator<'a> {
                     "the host is not its namespace's"
                 }
                 Some(Verdict::Refused) => "is refused",
-                _ if self.world.annotation(other, "canary").is_some() => "is a canary",
+                _ if world.annotation(other, "canary").is_some() => "is a canary",
                 _ if claim(other).is_some_and(|each| (each.json["pathType"] == "Exact") != (kind == "Exact")) => {
                     "with another pathType"
                 }
@@ -218,12 +222,13 @@ impl<'a> Narrator<'a> {
 
     /// Names the settings of an Ingress that guard its routes.
     fn list_guards(&mut self, ingress: &Key) {
-        let ingress = self.world.served_ingress(ingress);
+        let Some(world) = self.world else { return };
+        let ingress = world.served_ingress(ingress);
         for entry in table::settings() {
             let declaration = entry.declaration();
             if declaration.guard
                 && declaration.annotation.is_some()
-                && let Some(setting) = self.world.effective(entry, ingress)
+                && let Some(setting) = world.effective(entry, ingress)
                 && setting.is_set()
             {
                 self.explanation.step(
@@ -238,8 +243,24 @@ impl<'a> Narrator<'a> {
         let why = match (reason, &self.fenced_by) {
             (Reason::PathFenced, Some(refused)) => format!("{}: {refused}", reason.describe()),
             (Reason::BodyTooLarge, _) => format!("the body is longer than {} bytes", route.body.max_size),
+            (Reason::NoEndpoints, _) => self.why_no_endpoints(route).unwrap_or_else(|| reason.describe().into()),
             _ => reason.describe().into(),
         };
         self.explanation.step(reason.phase(), why);
+    }
+
+    fn why_no_endpoints(&self, route: &Route) -> Option<String> {
+        let key = *route.proxying.as_ref()?.backend_keys().first()?;
+        Some(match self.world {
+            Some(world) if world.document(Kind::Service, &key.service).is_none() => {
+                format!(
+                    "Service {} does not exist{}",
+                    key.service,
+                    world.similar_service(&key.service)
+                )
+            }
+            Some(_) => format!("Service {} has no such port, or no ready pod", upstream::name(key)),
+            None => format!("Service {} is missing, or has no ready pod", upstream::name(key)),
+        })
     }
 }

@@ -41,6 +41,18 @@ impl Connection {
             .context("cannot make a client for the API server")
     }
 
+    /// What people call the cluster: the context of the kubeconfig, or else the server's host.
+    pub fn cluster_name(&self) -> String {
+        let file = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path).ok(),
+            None if is_in_pod() || (self.host.is_some() && !is_set("KUBECONFIG")) => None,
+            None => Kubeconfig::read().ok(),
+        };
+        let context = file.and_then(|file| self.context.clone().or(file.current_context));
+        let host = || Some(self.config().ok()?.cluster_url.host()?.to_owned());
+        context.or_else(host).unwrap_or_default()
+    }
+
     fn config(&self) -> anyhow::Result<Config> {
         let host = self.host.as_deref().map(parse_host).transpose()?;
         let in_context = |file: Result<_, KubeconfigError>| kubeconfig::config(file?, self.context.as_deref());

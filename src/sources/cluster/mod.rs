@@ -3,6 +3,7 @@
 mod connection;
 mod egress;
 mod failure_clock;
+pub mod health;
 mod kubeconfig;
 mod once;
 mod references;

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::failure_clock::{FailureClock, Probe};
+use super::health;
 use super::request::{Failure, retry_delay};
 
 /// A connection that died in silence is noticed when its watch should have ended.
@@ -63,6 +64,7 @@ enum State {
 
 impl<K: Watchable> Watch<K> {
     pub fn new(name: &'static str, api: Api<K>, config: Config) -> Self {
+        health::introduce(name);
         let config = config.timeout(WATCH_SECONDS);
         let stream = watcher::watcher(api.clone(), config.clone()).boxed();
         let resume = Instant::now();
@@ -162,6 +164,7 @@ impl<K: Watchable> Watch<K> {
             ),
             _ => tracing::warn!("{failure}; trying again"),
         }
+        health::note_failure(self.name, failure.status);
         let mut pause = retry_delay(self.failures);
         let mut is_unavailable = false;
         if let Some(optional) = &mut self.optional {

@@ -22,6 +22,9 @@ use crate::telemetry::{Options, traces};
 const DEBUG_VERBOSITY: u8 = 5;
 /// Clients can cause warnings at will, so each worker repeats a warning only so often.
 const MAX_REPEATS: u32 = 20;
+/// The line for an answer of the proxy's own stands for every reason and Ingress, each of which has a limit of its own.
+pub const ANSWER_EVENT: &str = "answer";
+const MAX_ANSWERS: u32 = 200;
 const REPEAT_WINDOW: Duration = Duration::from_secs(1);
 /// kube's targets that are not logged. The first quotes the whole of an answer that does not decode, a Secret's too.
 /// The others repeat every failed connect and every 403. Their callers log those failures.
@@ -133,7 +136,11 @@ impl<S> Filter<S> for EventFilter {
 
     fn event_enabled(&self, event: &Event<'_>, _: &Context<'_, S>) -> bool {
         let metadata = event.metadata();
-        let too_often = IS_WORKER.get() && *metadata.level() <= Level::WARN && count_repeat(metadata) > MAX_REPEATS;
+        let limit = match metadata.name() {
+            ANSWER_EVENT => Some(MAX_ANSWERS),
+            _ => (*metadata.level() <= Level::WARN).then_some(MAX_REPEATS),
+        };
+        let too_often = IS_WORKER.get() && limit.is_some_and(|limit| count_repeat(metadata) > limit);
         if too_often {
             ERROR.count_dropped(1);
         }

@@ -7,7 +7,7 @@ mod outlet;
 use std::time::{Duration, Instant};
 
 pub use access::{log_request, log_stream};
-pub use messages::{init_logging, mark_worker_thread};
+pub use messages::{ANSWER_EVENT, init_logging, mark_worker_thread};
 
 use crate::model::global::Global;
 use crate::model::observe::LogDestination;

@@ -82,7 +82,7 @@ pub fn short(value: &str) -> &str {
     &value[..value.floor_char_boundary(MAX_LABEL_LENGTH)]
 }
 
-pub fn write(caps: [&Cap; 2], page: &mut Exposition) -> io::Result<()> {
+pub fn write(caps: [&Cap; 3], page: &mut Exposition) -> io::Result<()> {
     let used = caps.map(|cap| (cap.kind, cap.budget.used()));
     page.by_label("series", "Series that count against a cap.", GAUGE, "kind", used)?;
     page.by_label(

@@ -1,7 +1,7 @@
 //! Metrics with ingress-nginx's names and labels. Workers count in plain integers, and a scrape turns those into the
 //! prometheus crate's families, together with whatever is in its default registry.
 
-mod caps;
+pub mod caps;
 mod certificates;
 mod exposition;
 pub mod firewall;
@@ -21,14 +21,17 @@ use prometheus::proto::MetricType::{COUNTER, GAUGE};
 
 pub use series::REQUEST_METRICS;
 
+use super::answers::Answers;
 use super::{Options, logs, traces};
 use crate::model::snapshot::Snapshot;
-use exposition::Exposition;
+use exposition::{Exposition, labels, sample};
 use routes::Routes;
+pub use routes::Traffic;
 
 pub struct Metrics {
     options: Options,
     pub routes: Routes,
+    pub answers: Answers,
     workers: Mutex<Vec<Arc<Activity>>>,
     publications: AtomicU64,
     changes: AtomicU64,
@@ -68,6 +71,7 @@ impl Metrics {
     pub fn new(options: Options) -> Self {
         Self {
             routes: Routes::new(&options),
+            answers: Answers::default(),
             options,
             workers: Mutex::default(),
             publications: AtomicU64::new(0),
@@ -122,7 +126,33 @@ impl Metrics {
         certificates::write(&snapshot, &self.options.controller_class, &mut page)?;
         firewall::write(&snapshot, &mut page)?;
         self.routes.write(&snapshot, &mut page)?;
-        caps::write([&self.routes.cap, &firewall::CAP], &mut page)
+        self.write_answers(&snapshot, &mut page)?;
+        caps::write([&self.routes.cap, &firewall::CAP, &self.answers.cap], &mut page)
+    }
+
+    /// Frees the series of what is no longer served.
+    pub fn sweep(&self, snapshot: &Snapshot) {
+        self.routes.sweep(snapshot);
+        self.answers.sweep(&routes::owners(snapshot));
+        firewall::sweep(snapshot);
+    }
+
+    fn write_answers(&self, snapshot: &Snapshot, page: &mut Exposition) -> io::Result<()> {
+        self.answers.sweep(&routes::owners(snapshot));
+        let series = self.answers.totals().into_iter().map(|((key, reason), count)| {
+            let names = [
+                ("namespace", &*key.namespace),
+                ("ingress", &key.name),
+                ("reason", reason),
+            ];
+            sample(labels(names), count as f64)
+        });
+        page.family(
+            "own_answers_total",
+            "Requests that the proxy answered itself.",
+            COUNTER,
+            series,
+        )
     }
 
     fn write_activity(&self, page: &mut Exposition) -> io::Result<()> {

@@ -17,6 +17,7 @@ use super::exposition::{Exposition, labels, sample};
 use super::route_series::{Counter, IngressSeries, Name, RouteSeries};
 use super::series::{HistogramLayout, Labels, REQUEST_METRICS, Series, Status, layouts, method_label};
 use crate::base::budget::Registry;
+use crate::base::key::Key;
 use crate::engine::exchange::Exchange;
 use crate::model::hosts::host::Host;
 use crate::model::hosts::table::{CATCH_ALL, HostTable};
@@ -35,6 +36,14 @@ const MAX_SERIES_WITHOUT_INGRESS: u64 = 30_000;
 /// The most copies that workers have of busy series. Without a copy, a worker only shares a lock with the others.
 const MAX_COPIES: u64 = 16_000;
 const MAX_COPIES_PER_INGRESS: u64 = 1_000;
+
+/// The requests of one route so far.
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+pub struct Traffic {
+    pub requests: u64,
+    /// Those with a status of 500 or more.
+    pub errors: u64,
+}
 
 pub struct Routes {
     enabled: bool,
@@ -161,6 +170,19 @@ impl Routes {
         live
     }
 
+    pub fn traffic(&self, host: &Host, origin: &Origin) -> Traffic {
+        let name = self.name(host, Some(origin)).map(String::from);
+        let route = self.by_name.lock().get(&name).cloned();
+        let mut traffic = Traffic::default();
+        for series in route.iter().flat_map(|route| route.totals()) {
+            traffic.requests += series.requests;
+            if matches!(series.labels().status, Status::Exact(500..) | Status::Class(5..)) {
+                traffic.errors += series.requests;
+            }
+        }
+        traffic
+    }
+
     pub fn sweep(&self, snapshot: &Snapshot) {
         self.live(snapshot);
     }
@@ -237,6 +259,12 @@ fn origins(snapshot: &Snapshot) -> impl Iterator<Item = (&Host, Option<&Origin>)
             .chain([None])
             .map(move |origin| (host, origin))
     })
+}
+
+/// The Ingresses that have a route.
+pub fn owners(snapshot: &Snapshot) -> HashSet<&Key> {
+    let owners = origins(snapshot).filter_map(|(_, origin)| origin?.owner.as_ref());
+    owners.map(|owner| &owner.key).collect()
 }
 
 /// The same on every replica of one version, and small enough for a float to hold exactly.

@@ -1,6 +1,7 @@
 //! Traces. Reconciles come through `tracing`; requests use the tracer itself, since their spans get their times from
 //! the exchange. Both go through one pipeline, which is replaced when its settings change.
 
+mod exporter;
 mod pipeline;
 mod propagation;
 mod spans;
@@ -19,7 +20,7 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::filter::dynamic_filter_fn;
 use tracing_subscriber::registry::LookupSpan;
 
-pub use pipeline::lost_spans;
+pub use exporter::lost_spans;
 pub use spans::{finish, start_request, start_subrequest, start_try};
 
 use crate::model::observe::Observation;

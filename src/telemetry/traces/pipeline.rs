@@ -1,43 +1,21 @@
-//! Sampling, batching and export by OTLP. A field beats an `OTEL_*` variable, which beats the default.
+//! Sampling and batching. A field beats an `OTEL_*` variable, which beats the default.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{LazyLock, Once};
+use std::sync::Once;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use opentelemetry::trace::{SpanBuilder, Tracer, TracerProvider};
 use opentelemetry::{Context, KeyValue};
-use opentelemetry_otlp::tonic_types::transport::{Certificate, ClientTlsConfig};
-use opentelemetry_otlp::{WithExportConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::resource::TelemetryResourceDetector;
-use opentelemetry_sdk::trace::{
-    BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracer, SdkTracerProvider, Span, SpanData, SpanExporter,
-};
+use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracer, SdkTracerProvider, Span};
 use percent_encoding::percent_decode_str;
-use tokio::runtime::Runtime;
 
+use super::exporter::Exporter;
 use crate::model::observe::{Sampling, TraceExport};
 
 const DEFAULT_SERVICE_NAME: &str = "nginx";
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
-
-static LOST_SPANS: AtomicU64 = AtomicU64::new(0);
-
-/// The connection to the collector must go on while the control runtime waits for the last export.
-static EXPORT_RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(1)
-        .thread_name("otlp")
-        .enable_all()
-        .build()
-});
-
-/// How many spans were in exports that failed.
-pub fn lost_spans() -> u64 {
-    LOST_SPANS.load(Ordering::Relaxed)
-}
 
 pub struct Pipeline {
     pub export: TraceExport,
@@ -83,13 +61,8 @@ impl Pipeline {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// The variable for traces, else the one for every signal.
-fn otlp_variable(name: &str) -> Option<String> {
-    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }
 
 /// The SDK reads the same variable, but leaves escapes such as `%2C` in it.
@@ -124,14 +97,6 @@ fn sampling_of_variables() -> Option<Sampling> {
     })
 }
 
-/// An endpoint without a scheme has TLS, unless a variable says otherwise.
-fn has_tls(endpoint: &str) -> bool {
-    match endpoint.split_once("://") {
-        Some((scheme, _)) => scheme.eq_ignore_ascii_case("https"),
-        None => !otlp_variable("INSECURE").is_some_and(|value| value.eq_ignore_ascii_case("true")),
-    }
-}
-
 fn sampler(Sampling { ratio, parent_based }: Sampling) -> Sampler {
     let own = Sampler::TraceIdRatioBased(ratio);
     if parent_based {
@@ -150,31 +115,7 @@ fn processor(export: &TraceExport) -> anyhow::Result<BatchSpanProcessor> {
     {
         bail!("OTEL_TRACES_EXPORTER is {exporter:?}, not otlp");
     }
-    let mut exporter = opentelemetry_otlp::SpanExporter::builder().with_tonic();
-    if let Some(collector) = &export.collector {
-        exporter = exporter.with_endpoint(format!("http://{collector}"));
-    } else if otlp_variable("ENDPOINT").is_none() {
-        bail!("neither otlpCollectorHost nor OTEL_EXPORTER_OTLP_ENDPOINT is set");
-    } else if let Some(protocol) = otlp_variable("PROTOCOL").filter(|protocol| !protocol.eq_ignore_ascii_case("grpc")) {
-        bail!("OTEL_EXPORTER_OTLP_PROTOCOL is {protocol:?}, and only grpc is spoken");
-    } else if otlp_variable("ENDPOINT").is_some_and(|endpoint| has_tls(&endpoint)) {
-        exporter = exporter.with_tls_config(match otlp_variable("CERTIFICATE") {
-            Some(path) => {
-                let pem =
-                    std::fs::read(&path).map_err(|error| anyhow!("OTEL_EXPORTER_OTLP_CERTIFICATE: {path}: {error}"))?;
-                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem))
-            }
-            None => ClientTlsConfig::new().with_enabled_roots(),
-        });
-    }
-    let _inside = EXPORT_RUNTIME
-        .as_ref()
-        .map_err(|error| anyhow!("cannot start the exporter: {error}"))?
-        .enter();
-    let exporter = ReportingExporter {
-        exporter: exporter.build()?,
-        failing: AtomicBool::new(false),
-    };
+    let exporter = Exporter::new(export.collector.clone(), resource(export))?;
 
     let mut batches = BatchConfigBuilder::default();
     if let Some(size) = export.queue_size {
@@ -189,30 +130,4 @@ fn processor(export: &TraceExport) -> anyhow::Result<BatchSpanProcessor> {
     Ok(BatchSpanProcessor::builder(exporter)
         .with_batch_config(batches.build())
         .build())
-}
-
-/// Counts the spans of failed exports, and logs the first failure of a run.
-#[derive(Debug)]
-struct ReportingExporter {
-    exporter: opentelemetry_otlp::SpanExporter,
-    failing: AtomicBool,
-}
-
-impl SpanExporter for ReportingExporter {
-    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let spans = batch.len() as u64;
-        let result = self.exporter.export(batch).await;
-        let was_failing = self.failing.swap(result.is_err(), Ordering::Relaxed);
-        if let Err(error) = &result {
-            LOST_SPANS.fetch_add(spans, Ordering::Relaxed);
-            if !was_failing {
-                tracing::warn!(%error, "cannot export spans to the collector");
-            }
-        }
-        result
-    }
-
-    fn set_resource(&mut self, resource: &Resource) {
-        self.exporter.set_resource(resource);
-    }
 }

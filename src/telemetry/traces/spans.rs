@@ -142,6 +142,7 @@ fn request_attributes(exchange: &Exchange) -> impl Iterator<Item = KeyValue> {
         ("tidegate.ingress", Builtin::IngressName),
         ("tidegate.service", Builtin::ServiceName),
         ("tidegate.request_id", Builtin::ReqId),
+        ("tidegate.reason", Builtin::TidegateReason),
     ];
     let agent = exchange
         .headers

@@ -122,9 +122,13 @@ async fn serve_until_quiet(downstream: &Rc<ClientConnection>, stream: Stream) ->
 
 /// Counts and logs a request that has ended its connection before it could be routed.
 fn report_refusal(downstream: &ClientConnection, ended: &Result<hyper::Result<()>, Alarm>) {
+    let answered = |reason, error: &hyper::Error| {
+        downstream.worker.recorder.answered_unread(reason);
+        downstream.report(reason, error);
+    };
     match ended {
-        Ok(Err(error)) if error.is_parse_too_large() => downstream.report(Reason::HeadersTooLarge, error),
-        Ok(Err(error)) if error.is_parse() => downstream.report(Reason::MalformedRequest, error),
+        Ok(Err(error)) if error.is_parse_too_large() => answered(Reason::HeadersTooLarge, error),
+        Ok(Err(error)) if error.is_parse() => answered(Reason::MalformedRequest, error),
         Err(Alarm::SlowHead) => downstream.report_slow_head(),
         _ => {}
     }

@@ -1,0 +1,314 @@
+//! A replica's side: it describes its snapshot, and explains a URL by it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use http::Uri;
+use jiff::Timestamp;
+
+use super::state::{self, Backend, Certificate, EXPLAIN_PATH, Finding, STATE_PATH, State};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::key::Key;
+use crate::compile::{Compiler, SharedCompiler};
+use crate::model::backend::{self, Endpoints};
+use crate::model::hosts::host::{Host, HostCertificate};
+use crate::model::hosts::table::{CATCH_ALL, HostTable};
+use crate::model::listener::ListenerId;
+use crate::model::route::Route;
+use crate::model::snapshot::Snapshot;
+use crate::pki::certificate;
+use crate::report::check;
+use crate::report::explain::{self, Request, Row};
+use crate::sources::cluster::health;
+use crate::telemetry::admin::Readiness;
+use crate::telemetry::{Telemetry, Traffic, budgets};
+
+/// How many findings of one object are told.
+const MAX_FINDINGS: usize = 10;
+/// A watch that fails for less long has only a hiccup.
+const HICCUP: Duration = Duration::from_secs(5);
+
+pub struct Source {
+    pub telemetry: Arc<Telemetry>,
+    pub readiness: Readiness,
+    /// It is set once the first objects have been read.
+    pub compiler: Arc<OnceLock<SharedCompiler>>,
+}
+
+impl Source {
+    /// Writes the JSON for a target of the admin server. It blocks.
+    pub fn write(&self, target: &Uri, out: &mut dyn Write) -> io::Result<()> {
+        match target.path() {
+            STATE_PATH => Ok(serde_json::to_writer(out, &self.state())?),
+            EXPLAIN_PATH => Ok(serde_json::to_writer(
+                out,
+                &self.explain(target.query().unwrap_or_default()),
+            )?),
+            _ => out.write_all(b"null"),
+        }
+    }
+
+    fn explain(&self, query: &str) -> Result<Vec<Vec<Row>>, String> {
+        let snapshot = self
+            .telemetry
+            .snapshot()
+            .ok_or("the replica has no configuration yet")?;
+        let given: BTreeMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
+        let value = |name| {
+            given
+                .get(name)
+                .map(|value| value.trim())
+                .filter(|value| !value.is_empty())
+        };
+        let mut request = Request::get(explain::parse_url(value("url").unwrap_or_default())?);
+        if let Some(method) = value("method") {
+            request.method = method.parse().map_err(|_| format!("{method:?} is not a method"))?;
+        }
+        if let Some(from) = value("from") {
+            request.from = from.parse().map_err(|_| format!("{from:?} is not an IP address"))?;
+        }
+        Ok(explain::explain_live(snapshot, request)?.sections(false))
+    }
+
+    fn state(&self) -> State {
+        let mut state = State {
+            status: state::Status {
+                version: env!("CARGO_PKG_VERSION").into(),
+                unready: (self.readiness)().err(),
+                failing_watches: health::failing_for(HICCUP),
+                shed: budgets::shed(),
+                ..Default::default()
+            },
+            answers: self.telemetry.recent_answers(),
+            ..State::default()
+        };
+        // Until there is a snapshot, the compiler may hold its lock for long.
+        let (Some(snapshot), Some(compiler)) = (self.telemetry.snapshot(), self.compiler.get()) else {
+            return state;
+        };
+        let table = snapshot.hosts(ListenerId::Https);
+        self.add_routes(table, &mut state);
+        add_verdicts(&compiler.blocking_read(), &mut state);
+        add_streams(&snapshot, &mut state);
+        state.backends = snapshot
+            .backends
+            .iter()
+            .map(|(_, backend)| describe_backend(backend))
+            .collect();
+        state.certificates = certificates(table);
+        state
+    }
+
+    fn add_routes(&self, table: &HostTable, state: &mut State) {
+        for host in table.all() {
+            // One path of an Ingress can make two locations.
+            let mut seen = BTreeSet::new();
+            for route in host.router.locations().map(|location| &location.route) {
+                if let Some(origin) = &route.origin
+                    && let Some(owner) = &origin.owner
+                    && seen.insert((&owner.key, &origin.path, &origin.service))
+                {
+                    let backend = route
+                        .proxying
+                        .as_ref()
+                        .and_then(|proxying| proxying.backend_keys().first().copied());
+                    let described = state::Route {
+                        backend: backend.map(ToString::to_string),
+                        tls: tls_of(table, host),
+                        guards: guards(host, route),
+                        ..route_of(&owner.key, &host.name, &origin.path)
+                    };
+                    state.routes.push((described, self.telemetry.traffic(host, origin)));
+                }
+            }
+        }
+    }
+}
+
+fn route_of(ingress: &Key, host: &str, path: &str) -> state::Route {
+    state::Route {
+        namespace: ingress.namespace.clone(),
+        ingress: ingress.name.clone(),
+        host: host.into(),
+        path: path.into(),
+        ..Default::default()
+    }
+}
+
+fn tls_of(table: &HostTable, host: &Host) -> Option<String> {
+    if table.passthrough.contains_key(&*host.name) {
+        return Some("passthrough".into());
+    }
+    Some(match table.certificate(&host.name)? {
+        HostCertificate::Own(certificate) => certificate.secret.to_string(),
+        HostCertificate::Default => "default".into(),
+    })
+}
+
+fn guards(host: &Host, route: &Route) -> Vec<String> {
+    let all = [
+        ("addresses", !route.access.addresses.is_empty()),
+        ("password", route.access.password.is_some()),
+        ("auth-server", route.access.external.is_some()),
+        ("client-certificate", host.tls.client_auth.is_some()),
+        (
+            "limits",
+            !route.limits.requests.is_empty() || !route.limits.connections.is_empty(),
+        ),
+        ("modsecurity", route.firewall.is_some()),
+    ];
+    all.into_iter()
+        .filter(|(_, is_on)| *is_on)
+        .map(|(name, _)| name.into())
+        .collect()
+}
+
+/// Gives each route its Ingress's verdict. An Ingress without routes, such as a refused one or a canary, gets a row for
+/// each path that it asks for.
+fn add_verdicts(compiler: &Compiler, state: &mut State) {
+    state.status.config = compiler.own_config().into();
+    if let Some(report) = compiler.config(compiler.own_config()) {
+        state.status.generation = report.serving.map(|(generation, _)| generation);
+        state.status.config_findings = findings(&[report.problems, report.unresolved, report.warnings].concat());
+    }
+    let mut rows = BTreeMap::<Key, Vec<usize>>::new();
+    for (index, (route, _)) in state.routes.iter().enumerate() {
+        rows.entry(Key::new(&route.namespace, &route.ingress))
+            .or_default()
+            .push(index);
+    }
+    for key in compiler.ingresses() {
+        let Some(report) = compiler.ingress(key) else { continue };
+        let indexes = rows.remove(key).unwrap_or_else(|| {
+            let first = state.routes.len();
+            for rule in report.object.spec.iter().flat_map(|spec| spec.rules.iter().flatten()) {
+                for path in rule.http.iter().flat_map(|http| &http.paths) {
+                    let route = route_of(
+                        key,
+                        rule.host.as_deref().unwrap_or(CATCH_ALL),
+                        path.path.as_deref().unwrap_or("/"),
+                    );
+                    state.routes.push((route, Traffic::default()));
+                }
+            }
+            if state.routes.len() == first {
+                state.routes.push((route_of(key, "", ""), Traffic::default()));
+            }
+            (first..state.routes.len()).collect()
+        });
+        for index in indexes {
+            state.routes[index].0.verdict = report.verdict.as_str().into();
+        }
+        if !report.diagnostics.is_empty() {
+            state.findings.insert(key.to_string(), findings(&report.diagnostics));
+        }
+    }
+}
+
+fn findings(diagnostics: &[Diagnostic]) -> Vec<Finding> {
+    let describe = |check::Finding {
+                        level,
+                        subject,
+                        cause,
+                        fix,
+                        ..
+                    }| Finding {
+        level: level.to_string(),
+        subject,
+        cause,
+        fix,
+    };
+    diagnostics
+        .iter()
+        .take(MAX_FINDINGS)
+        .map(check::Finding::from)
+        .map(describe)
+        .collect()
+}
+
+fn add_streams(snapshot: &Snapshot, state: &mut State) {
+    for service in snapshot.stream_services() {
+        let route = state::Route {
+            namespace: service.backend.service.namespace.clone(),
+            host: service.port.to_string(),
+            verdict: "served".into(),
+            backend: Some(service.backend.to_string()),
+            ..Default::default()
+        };
+        state.routes.push((route, Traffic::default()));
+    }
+}
+
+fn describe_backend(backend: &backend::Backend) -> Backend {
+    let texts = |addresses: &[_]| addresses.iter().map(std::net::SocketAddr::to_string).collect();
+    let (ready, draining, external_name) = match &backend.endpoints {
+        Endpoints::Pods { ready, draining } => (texts(ready), texts(draining), None),
+        Endpoints::External { host, port } => (Vec::new(), Vec::new(), Some(format!("{host}:{port}"))),
+    };
+    Backend {
+        namespace: backend.key.service.namespace.clone(),
+        service: backend.key.service.name.clone(),
+        port: backend.key.port_text(),
+        name: backend.key.to_string(),
+        ready,
+        draining,
+        external_name,
+        canary: backend.canary.as_ref().map(|canary| canary.backend.to_string()),
+    }
+}
+
+/// One for each Secret, and one for each host that asks for TLS and gets the proxy's placeholder.
+fn certificates(table: &HostTable) -> Vec<Certificate> {
+    let (mut by_secret, mut missing) = (BTreeMap::new(), Vec::new());
+    let default = table.default_certificate.as_ref();
+    let of_hosts = table
+        .hosts
+        .iter()
+        .filter_map(|(_, host)| match host.certificate.as_ref()? {
+            HostCertificate::Own(own) => Some((host, Some(own))),
+            HostCertificate::Default => Some((host, default)),
+        });
+    for (host, served) in of_hosts.chain(default.map(|default| (&table.catch_all, Some(default)))) {
+        match served {
+            Some(served) => {
+                let described = by_secret
+                    .entry(&served.secret)
+                    .or_insert_with(|| describe_certificate(served));
+                described.hosts.push(host.name.to_string());
+            }
+            None => missing.push(Certificate {
+                namespace: host.certificate_namespace.to_string(),
+                hosts: vec![host.name.to_string()],
+                ..Certificate::default()
+            }),
+        }
+    }
+    for described in by_secret.values_mut() {
+        described.hosts.sort();
+    }
+    by_secret.into_values().chain(missing).collect()
+}
+
+fn describe_certificate(certificate: &certificate::Certificate) -> Certificate {
+    let leaf = certificate
+        .key
+        .cert
+        .first()
+        .and_then(|der| x509_parser::parse_x509_certificate(der).ok());
+    let leaf = leaf.as_ref().map(|(_, leaf)| leaf);
+    Certificate {
+        expires: leaf
+            .map(|leaf| Timestamp::from_second(leaf.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX)),
+        namespace: certificate.secret.namespace.clone(),
+        secret: Some(certificate.secret.name.clone()),
+        hosts: Vec::new(),
+        issuer: leaf
+            .map(|leaf| format!("{:.256}", leaf.issuer().to_string()))
+            .unwrap_or_default(),
+        serial: leaf
+            .map(|leaf| format!("{:.128}", leaf.raw_serial_as_string()))
+            .unwrap_or_default(),
+    }
+}
