@@ -23,6 +23,15 @@ fn every_fault_can_page() {
         load_shedding(&install, &replica);
         replicas_that_disagree(&install);
         a_forbidden_and_a_stale_watch(&install, &replica);
+        install.kubectl(&["delete", "proxyconfig", "default"]);
+        wait_until("the deletion can page", || {
+            replica
+                .admin("/metrics")
+                .send()
+                .text()
+                .lines()
+                .any(|line| line.starts_with("tidegate_config_accepted") && line.ends_with(" 0"))
+        });
     });
 }
 

@@ -51,13 +51,13 @@ fn nothing_is_ready_before_an_accepted_spec(install: &Install) -> Proxy {
     let table = install.kubectl(&["get", "proxyconfig"]);
     let rows: Vec<Vec<_>> = table
         .lines()
-        .map(|row| row.split_whitespace().take(10).collect())
+        .map(|row| row.split_whitespace().take(11).collect())
         .collect();
     assert_eq!(
         rows[0].join(" "),
-        "NAME ACCEPTED READY DEGRADED REPLICAS UPDATED SERVED WARNED CLOSED REFUSED"
+        "NAME ACCEPTED RESOLVEDREFS READY DEGRADED REPLICAS UPDATED SERVED WARNED CLOSED REFUSED"
     );
-    assert_eq!(rows[1].join(" "), "default True True False 1 1 1 0 0 0");
+    assert_eq!(rows[1].join(" "), "default True True True False 1 1 1 0 0 0");
     proxy
 }
 

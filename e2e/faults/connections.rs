@@ -82,7 +82,7 @@ fn so_does_a_tcp_service() {
         let mut drill = assert_others_can_connect(with_few_descriptors(Site::serving(&[&pod]).spec(spec)), |drill| {
             let connect = |count: u64| {
                 // A burst that outran the workers would be turned away at the door, with whoever came beside it.
-                if count.is_multiple_of(50) {
+                if count.is_multiple_of(16) {
                     drill.bystanders.wait_for_more();
                 }
                 TcpStream::connect((Ipv4Addr::LOCALHOST, PORT)).unwrap()

@@ -79,6 +79,40 @@ fn the_tables_show_what_is_served_and_no_secret() {
 }
 
 #[test]
+fn the_rows_are_the_paths_that_ingresses_ask_for() {
+    let pod = Backend::named("web");
+    let on_shop = |name, paths: &[_]| Ingress::new(name).host("shop.test").paths(paths);
+    let site = Site::builder()
+        .service("web", &[&pod])
+        .with(on_shop("a", &[("/a", "Prefix", "web")]).annotation("server-alias", "alias.test"))
+        .with(on_shop("b", &[("/a", "Prefix", "web"), ("/b", "Prefix", "web")]))
+        .flag("--enable-metrics=false")
+        .start();
+    assert_eq!(
+        rows(&table(&[&site], &["routes", "-napp"]))[1..],
+        [
+            // Of two Ingresses of one age, the later name wins.
+            "app a shop.test /a warned - - 1/1",
+            "app b shop.test,alias.test /a served app/web:80 1 1/1",
+            "app b shop.test,alias.test /b served app/web:80 1 1/1",
+        ]
+    );
+    assert!(table(&[&site], &["routes", "-ojson"]).contains(r#""requests": null"#));
+}
+
+#[test]
+fn a_finding_quotes_no_password_and_no_token() {
+    let pod = Backend::named("web");
+    let app = Ingress::new("app").annotation("auth-url", "http://user:sesame@auth.test/check?token=secret");
+    let site = Site::serving(&[&pod]).with(app).start();
+    let text = table(&[&site], &["routes", "-ojson"]);
+    assert!(
+        text.contains("auth.test/check") && !text.contains("sesame") && !text.contains("secret"),
+        "{text}"
+    );
+}
+
+#[test]
 fn replicas_that_differ_or_do_not_answer_are_seen() {
     let (pod, dead) = (Backend::named("web"), Backend::dead());
     let (behind, ahead) = (

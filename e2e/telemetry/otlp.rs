@@ -91,6 +91,14 @@ fn a_client_certificate_is_presented_over_http() {
 }
 
 #[test]
+fn a_failure_over_http_says_its_cause() {
+    let dead = Backend::dead();
+    let site = start(&format!("http://{}", dead.address), "http/protobuf", None);
+    site.get(APP);
+    site.wait_for_log(&["cannot reach the collector", "refused"]);
+}
+
+#[test]
 fn a_renewed_client_certificate_is_taken_up_over_grpc() {
     let collector = Collector::with_mutual_tls(&pki::issue("collector", &["127.0.0.1"]));
     let folder = TempDir::new().unwrap();

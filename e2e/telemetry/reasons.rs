@@ -352,6 +352,47 @@ fn of_limits(provoker: &mut Provoker, spill: TempDir) {
 }
 
 #[test]
+fn an_error_page_or_a_standby_keeps_the_first_reason() {
+    let (dead, pages) = (Backend::dead(), Backend::always(Reply::status(502)));
+    let app = Ingress::new("app")
+        .annotation("custom-http-errors", "502")
+        .annotation("default-backend", "pages");
+    let mut site = Site::serving(&[&dead])
+        .spec(spec(json!({})))
+        .service("pages", &[&dead])
+        .with(app)
+        .start();
+    assert_eq!(site.status(APP), 502);
+    site.wait_for_stdout(&["502 reason=UpstreamUnreachable;"]);
+    site.set_pods("pages", &[&pages]);
+    site.set_pods("web", &[]);
+    assert_eq!(site.status(APP), 502);
+    site.wait_for_stdout(&["502 reason=NoEndpoints;"]);
+    site.set_pods("pages", &[&dead]);
+    site.annotate(&[
+        ("custom-http-errors", "403"),
+        ("default-backend", "pages"),
+        ("denylist-source-range", "127.0.0.0/8"),
+    ]);
+    site.status(APP);
+    wait_until("the denial is counted", || site.metric(COUNTER, &["Denied"]) == 1.0);
+}
+
+#[test]
+fn a_fence_names_the_refused_ingress() {
+    let pod = Backend::named("web");
+    let refused = Ingress::new("admin")
+        .host("app.example.com")
+        .paths(&[("/admin", "Prefix", "web")])
+        .annotation("allowlist-source-range", "192.0.2.0/24")
+        .annotation("configuration-snippet", "content_by_lua_block {}");
+    let site = Site::serving(&[&pod]).with(refused).start();
+    assert_eq!(site.status("http://app.example.com/admin"), 503);
+    site.wait_for_metric(COUNTER, &[r#"reason="PathFenced""#, r#"ingress="admin""#], 1);
+    site.wait_for_log(&["PathFenced", "app/admin"]);
+}
+
+#[test]
 fn a_flood_of_one_answer_hides_no_other_and_is_counted_in_full() {
     let (collector, pod) = (Collector::start(), Backend::named("web"));
     let fields = collector.spec(spec(json!({"enableOpentelemetry": true})));

@@ -163,6 +163,55 @@ fn two_equal_proxies_do_not_differ() {
 }
 
 #[test]
+fn what_varies_hides_no_difference_in_what_stays() {
+    let pod = |is_new: bool| {
+        let count = AtomicU32::new(0);
+        Backend::replying(move |request| {
+            let number = 1000 + count.fetch_add(1, Relaxed) + 5000 * u32::from(is_new);
+            let pick = |old, new| if is_new { new } else { old };
+            match request.header("host").unwrap().split('.').next().unwrap() {
+                "signin" => {
+                    Reply::ok("").header("Location", format!("https://{}/?state={number}", pick("sso", "wrong")))
+                }
+                "cookie" => Reply::ok("").header("Set-Cookie", format!("id={number}{}", pick("; Secure", ""))),
+                "time" => Reply::ok(format!("{number}{}", pick(" is the time now", ""))),
+                _ => Reply::ok(format!("{}{}", "x".repeat(500), pick("OLD", "NEW"))),
+            }
+        })
+    };
+    let ingresses = ["signin", "cookie", "time", "deep"].map(Ingress::new);
+    let pods = [pod(false), pod(true)];
+    let [old, new] = pods.each_ref().map(|pod| {
+        let site = Site::builder().service("web", &[pod]);
+        ingresses
+            .iter()
+            .fold(site, |site, each| site.with(each.clone()))
+            .start()
+    });
+    let report = compare(&address(&old), &address(&new), &ingresses, &["-ojson"], "").parsed();
+    for (name, expected) in [
+        ("signin", "redirect"),
+        ("cookie", "header set-cookie"),
+        ("time", "body"),
+        ("deep", "body"),
+    ] {
+        assert_eq!(aspects(&report, &format!("app/{name}")), [expected], "{report:#}");
+    }
+    compare(&address(&old), &address(&new), &ingresses, &[], "").says(&["new: 503 bytes", "xNEW"]);
+}
+
+#[test]
+fn a_line_without_a_host_goes_to_each_host_of_its_upstream() {
+    let pod = Backend::named("web");
+    let ingresses = [Ingress::new("app"), Ingress::new("twin")];
+    let mut site = Site::serving(&[&pod]).start();
+    site.get("http://app.example.com/a");
+    let log = site.stop().stdout;
+    let site = Site::serving(&[&pod]).with(ingresses[1].clone()).start();
+    compare(&address(&site), &address(&site), &ingresses, &["--log=-"], &log).says(&["2 requests: 2 same"]);
+}
+
+#[test]
 fn an_access_log_gives_its_reads_and_nothing_else() {
     let pod = Backend::named("web");
     let ingresses = [

@@ -13,7 +13,9 @@ fn pages() -> Vec<(PathBuf, String)> {
     let docs = walkdir::WalkDir::new("docs")
         .into_iter()
         .map(|entry| entry.unwrap().into_path());
-    let pages = docs.filter(|path| path.is_file()).chain(top);
+    let pages = docs
+        .filter(|path| path.extension().is_some_and(|each| each == "md"))
+        .chain(top);
     pages
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
         .collect()

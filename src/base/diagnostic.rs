@@ -1,6 +1,9 @@
 //! What is said on an object when some part of it is not honoured.
 
 use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::object::ObjectRef;
 
@@ -166,7 +169,7 @@ impl Diagnostic {
         cause: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
-        let mut cause = cause.into();
+        let mut cause = without_passwords(&cause.into());
         if cause.len() > MAX_CAUSE_LENGTH {
             cause.truncate(cause.floor_char_boundary(MAX_CAUSE_LENGTH));
             cause.push('…');
@@ -203,4 +206,11 @@ impl fmt::Display for Diagnostic {
             write!(f, "; {}", self.fix)
         }
     }
+}
+
+/// A cause may quote a URL, and goes to logs and Events, which more people read than the object.
+fn without_passwords(cause: &str) -> String {
+    #[expect(clippy::expect_used, reason = "the pattern is a constant")]
+    static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"://[^/\s:]*:[^/\s]*@").expect("a constant"));
+    CREDENTIALS.replace_all(cause, "://…@").into_owned()
 }

@@ -14,12 +14,12 @@ use http::{HeaderMap, HeaderName};
 
 use super::flags::input::InputFlags;
 use super::{explain, progress};
-use crate::compare::{Address, Client, Comparison};
+use crate::compare::{Address, Client, Comparison, Totals};
 use crate::proxy::upstream::any_certificate;
 use crate::report::{Target, Targets};
 
 const EXAMPLES: &str = "\
-The exit status is 1 when answers differ, and 2 when nothing could be compared.
+The exit status is 1 when answers differ, and 2 when half of the requests could not be compared.
 
 Examples:
   tidegate compare 192.0.2.1 192.0.2.2                     every path of the current cluster's Ingresses
@@ -112,11 +112,23 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
         Output::Text => report.to_string(),
         Output::Json => serde_json::to_string_pretty(&report)? + "\n",
     })?;
+    let Totals {
+        requests,
+        different,
+        unsteady,
+        failing,
+        ..
+    } = report.totals;
+    if failing > 0 {
+        super::say(format_args!(
+            "{failing} of the same got 429 or 5xx from both proxies; if a rate limit is the cause, lower --rate"
+        ));
+    }
     ensure!(
-        report.totals.same + report.totals.different > 0,
-        "no request could be compared"
+        different > 0 || 2 * unsteady < requests,
+        "too few requests could be compared"
     );
-    Ok(ExitCode::from(u8::from(report.totals.different > 0)))
+    Ok(ExitCode::from(u8::from(different > 0)))
 }
 
 /// The distinct requests that will be sent, and a count of the others by why they are not.
@@ -157,7 +169,10 @@ impl Chosen<'_> {
         let (mut reader, mut line) = (BufReader::new(DecodeReaderBytes::new(bytes)), Vec::new());
         while reader.by_ref().take(MAX_LINE_LENGTH).read_until(b'\n', &mut line)? > 0 {
             if !line.trim_ascii().is_empty() {
-                self.offer(sources.of_line(&String::from_utf8_lossy(&line)));
+                match sources.of_line(&String::from_utf8_lossy(&line)) {
+                    Ok(targets) => targets.into_iter().for_each(|target| self.offer(Ok(target))),
+                    Err(why) => self.offer(Err(why)),
+                }
             }
             line.clear();
         }

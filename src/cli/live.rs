@@ -41,11 +41,16 @@ struct InstallFlags {
         long,
         value_name = "ADDRESS:PORT",
         value_delimiter = ',',
-        conflicts_with = "controller"
+        value_parser = admin_address,
+ conflicts_with = "controller"
     )]
     admin: Vec<SocketAddr>,
     #[command(flatten)]
     connection: ConnectionFlags,
+}
+
+fn admin_address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
+    text.replace("localhost:", "127.0.0.1:").parse()
 }
 
 impl InstallFlags {
@@ -97,7 +102,10 @@ pub fn print_table(flags: &TableFlags, make: fn(&Fleet) -> Table) -> anyhow::Res
     }
     match flags.output {
         Output::Json => super::print(&(serde_json::to_string_pretty(&table.into_json())? + "\n"))?,
-        _ if table.is_empty() => super::say("the replicas serve none"),
+        _ if table.is_empty() => match &flags.namespace {
+            Some(namespace) => super::say(format_args!("the replicas serve none in the namespace {namespace}")),
+            None => super::say("the replicas serve none"),
+        },
         output => super::print(&table.as_text(output == Output::Wide)?)?,
     }
     for failure in fleet.failures() {
@@ -112,7 +120,7 @@ pub struct UiFlags {
     /// The port on 127.0.0.1 to serve the page on. 0 takes a free one.
     #[arg(long, default_value_t = 0)]
     port: u16,
-    /// Only print the page's address. That is all it does when stdout is no terminal.
+    /// Do not open the page in a browser. None is opened either when stdout is no terminal.
     #[arg(long)]
     no_browser: bool,
     #[command(flatten)]

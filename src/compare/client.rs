@@ -71,11 +71,11 @@ impl Client {
     pub(super) async fn observe(&self, address: &Address, target: &Target) -> Observation {
         self.turns.lock().await.tick().await;
         let mut observation = Observation::default();
-        match timeout(self.timeout, self.exchange(address, target, &mut observation)).await {
-            Ok(Ok(())) => {}
-            Ok(Err(error)) => observation.note_failure("broken off", format!("{error:#}")),
-            Err(_) => observation.note_failure("unfinished", "it timed out".into()),
-        }
+        let failure = match timeout(self.timeout, self.exchange(address, target, &mut observation)).await {
+            Ok(outcome) => outcome.err().map(|error| format!("{error:#}")),
+            Err(_) => Some("it timed out".into()),
+        };
+        observation.finish(failure);
         observation
     }
 
@@ -119,14 +119,14 @@ impl Client {
         let _connection = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(connection));
         let (head, mut rest) = sender.send_request(request).await?.into_parts();
         observation.note_head(&head);
-        let mut body = Vec::new();
+        let body = &mut observation.body;
         while body.len() < MAX_BODY_SIZE
             && let Some(frame) = rest.frame().await
         {
             body.extend_from_slice(&frame?.into_data().unwrap_or_default());
         }
         body.truncate(MAX_BODY_SIZE);
-        observation.note_body(&body);
+
         Ok(())
     }
 }

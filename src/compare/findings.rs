@@ -9,13 +9,15 @@ use crate::report::{Target, printable};
 
 /// How many requests of one Ingress the text shows.
 const LISTED: usize = 5;
+/// How many characters of a value the text shows.
+const SHOWN: usize = 300;
 
 #[derive(Default, Serialize)]
 pub struct Report {
     pub totals: Totals,
     /// The requests with a difference, by `namespace/name`. Those that no Ingress takes are under the empty name.
     ingresses: BTreeMap<String, Vec<Different>>,
-    /// The requests whose status could not be compared.
+    /// The requests that could not be compared, each with the cause.
     unsteady: Vec<String>,
 }
 
@@ -25,6 +27,8 @@ pub struct Totals {
     pub same: usize,
     pub different: usize,
     pub unsteady: usize,
+    /// Those of the same that got 429 or 5xx.
+    pub failing: usize,
 }
 
 #[derive(Serialize)]
@@ -45,15 +49,10 @@ pub struct Difference {
 pub struct Outcome {
     pub target: Target,
     pub differences: Vec<Difference>,
-    /// The old proxy's status varies, or neither proxy answers.
-    pub is_unsteady: bool,
-}
-
-impl Difference {
-    /// Whether it is worth telling beside a different status.
-    pub fn outlasts_status(&self) -> bool {
-        matches!(&*self.aspect, "status" | "redirect" | "certificate")
-    }
+    /// Why it could not be compared.
+    pub obstacle: Option<String>,
+    /// It got 429 or 5xx.
+    pub is_failure: bool,
 }
 
 impl Report {
@@ -62,7 +61,8 @@ impl Report {
         Outcome {
             target,
             differences,
-            is_unsteady,
+            obstacle,
+            is_failure,
         }: Outcome,
     ) {
         self.totals.requests += 1;
@@ -74,11 +74,13 @@ impl Report {
                 url,
                 differences,
             });
-        } else if is_unsteady {
+        } else if let Some(obstacle) = obstacle {
             self.totals.unsteady += 1;
-            self.unsteady.push(format!("{} {}", target.method, target.url));
+            self.unsteady
+                .push(format!("{} {}: {obstacle}", target.method, target.url));
         } else {
             self.totals.same += 1;
+            self.totals.failing += usize::from(is_failure);
         }
     }
 }
@@ -102,14 +104,14 @@ impl fmt::Display for Report {
             for request in requests.iter().take(LISTED) {
                 writeln!(f, "  {} {}", request.method, printable(&request.url))?;
                 for Difference { aspect, old, new } in &request.differences {
-                    let [old, new] = [old, new].map(|value| printable(value.as_deref().unwrap_or("(none)")));
-                    writeln!(f, "    {aspect}\n      old: {old:.300}\n      new: {new:.300}")?;
+                    let [old, new] = shortened([old, new].map(|value| value.as_deref().unwrap_or("(none)")));
+                    writeln!(f, "    {aspect}\n      old: {old}\n      new: {new}")?;
                 }
             }
             more(f, requests.len())?;
         }
         if !self.unsteady.is_empty() {
-            writeln!(f, "not compared, since the old status varies or neither proxy answers")?;
+            writeln!(f, "not compared")?;
             for request in self.unsteady.iter().take(LISTED) {
                 writeln!(f, "  {}", printable(request))?;
             }
@@ -120,10 +122,25 @@ impl fmt::Display for Report {
             same,
             different,
             unsteady,
+            ..
         } = self.totals;
+        let plural = if requests == 1 { "" } else { "s" };
         writeln!(
             f,
-            "{requests} requests: {same} same, {different} different, {unsteady} not compared"
+            "{requests} request{plural}: {same} same, {different} different, {unsteady} not compared"
         )
     }
+}
+
+/// Of two long values, the parts around the first character in which they differ.
+fn shortened(values: [&str; 2]) -> [String; 2] {
+    let alike = values[0]
+        .chars()
+        .zip(values[1].chars())
+        .take_while(|(old, new)| old == new);
+    let start = alike.count().saturating_sub(SHOWN / 2);
+    values.map(|value| {
+        let part = String::from_iter(value.chars().skip(start).take(SHOWN));
+        format!("{}{}", if start > 0 { "…" } else { "" }, printable(&part))
+    })
 }

@@ -2,20 +2,19 @@
 
 mod address;
 mod client;
+mod differences;
 mod findings;
 mod observation;
-
-use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 
 pub use address::Address;
 pub use client::Client;
-pub use findings::Report;
+pub use findings::{Report, Totals};
 
 use crate::report::Target;
-use findings::{Difference, Outcome};
-use observation::{Observation, STATUS};
+use differences::Answers;
+use findings::Outcome;
 
 const TARGETS_AT_ONCE: usize = 8;
 /// A difference has to show this often. Pods that answer differently, or a clock that ticks, could fake it once.
@@ -42,23 +41,20 @@ impl Comparison {
         let mut outcomes = stream::iter(targets)
             .map(|target| self.compare(target))
             .buffered(TARGETS_AT_ONCE);
-        // For each side, why it has answered nothing so far.
-        let mut silences = [Some(String::new()), Some(String::new())];
+        let mut has_answered = [false; 2];
         while let Some((outcome, failures)) = outcomes.next().await {
             report.add(outcome);
-            stage(format!(
-                "request {} of {total}; {} differ",
-                report.totals.requests, report.totals.different
-            ));
-            for (silence, failure) in silences.iter_mut().zip(failures) {
-                *silence = silence.take().and(failure);
-            }
-            for (address, silence) in [&self.old, &self.new].into_iter().zip(&silences) {
-                if let Some(cause) = silence
-                    .as_ref()
-                    .filter(|_| report.totals.requests == total.min(MAX_UNANSWERED))
-                {
-                    anyhow::bail!("{address} answers nothing: {cause}");
+            let Totals {
+                requests, different, ..
+            } = report.totals;
+            stage(format!("request {requests} of {total}; {different} differ"));
+            for (side, address) in [&self.old, &self.new].into_iter().enumerate() {
+                match &failures[side] {
+                    None => has_answered[side] = true,
+                    Some(cause) if !has_answered[side] && requests == total.min(MAX_UNANSWERED) => {
+                        anyhow::bail!("{address} answers nothing: {cause}")
+                    }
+                    Some(_) => {}
                 }
             }
         }
@@ -67,54 +63,28 @@ impl Comparison {
 
     /// Asks the old proxy before and after each call to the new one. Also returns why a side gave no first answer.
     async fn compare(&self, target: Target) -> (Outcome, [Option<String>; 2]) {
-        let mut old = vec![self.client.observe(&self.old, &target).await];
-        let mut new = Vec::new();
+        let mut answers = Answers {
+            old: vec![self.client.observe(&self.old, &target).await],
+            new: Vec::new(),
+        };
         let mut differences = Vec::new();
         for _ in 0..ROUNDS {
-            new.push(self.client.observe(&self.new, &target).await);
-            old.push(self.client.observe(&self.old, &target).await);
-            differences = self.differences(&old, &new);
+            answers.new.push(self.client.observe(&self.new, &target).await);
+            answers.old.push(self.client.observe(&self.old, &target).await);
+            differences = answers.differences(&self.ignored);
             if differences.is_empty() {
                 break;
             }
         }
-        let failures = [&old, &new].map(|side| side[0].failure.clone());
-        let is_unsteady = values(&old, STATUS).len() > 1 || failures.iter().all(Option::is_some);
+        let outcome = Outcome {
+            target,
+            differences,
+            obstacle: answers.obstacle(),
+            is_failure: answers.is_failure(),
+        };
         (
-            Outcome {
-                target,
-                differences,
-                is_unsteady,
-            },
-            failures,
+            outcome,
+            [&answers.old, &answers.new].map(|side| side[0].failure.clone()),
         )
     }
-
-    fn differences(&self, old: &[Observation], new: &[Observation]) -> Vec<Difference> {
-        let aspects: BTreeSet<_> = old.iter().chain(new).flat_map(|each| each.aspects.keys()).collect();
-        let compared = aspects
-            .into_iter()
-            .filter(|aspect| !self.ignored.iter().any(|name| aspect.is_header(name)));
-        let mut differences: Vec<_> = compared
-            .filter_map(|aspect| {
-                let (before, after) = (values(old, aspect), values(new, aspect));
-                // What varies between calls to the old proxy can only be missed altogether.
-                let is_comparable = before.len() == 1 || after.iter().all(Option::is_none);
-                (is_comparable && before.is_disjoint(&after)).then(|| Difference {
-                    aspect: aspect.to_string(),
-                    old: old[0].aspects.get(aspect).cloned(),
-                    new: new[0].aspects.get(aspect).cloned(),
-                })
-            })
-            .collect();
-        // With another status, the headers and the body are another page's.
-        if !values(old, STATUS).iter().eq(&values(new, STATUS)) {
-            differences.retain(Difference::outlasts_status);
-        }
-        differences
-    }
-}
-
-fn values<'a>(observations: &'a [Observation], aspect: &observation::Aspect) -> BTreeSet<Option<&'a String>> {
-    observations.iter().map(|each| each.aspects.get(aspect)).collect()
 }

@@ -1,10 +1,11 @@
 //! What is compared of one answer. What two proxies differ in by their nature is left out, or made alike.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::LazyLock;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use http::header;
 use http::response::Parts;
 use regex::bytes::Regex;
 
@@ -18,7 +19,6 @@ const UNCOMPARED_HEADERS: [&str; 5] = [
 ];
 /// Each proxy makes a certificate of this name for the hosts that have none.
 const PLACEHOLDER: &str = "Kubernetes Ingress Controller Fake Certificate";
-const BODY_START_LENGTH: usize = 60;
 
 pub const STATUS: &Aspect = &Aspect::Status;
 
@@ -53,19 +53,30 @@ impl fmt::Display for Aspect {
 #[derive(Default)]
 pub struct Observation {
     pub aspects: BTreeMap<Aspect, String>,
+    /// What should stay the same of a value that varies: a redirect without its query, and cookies without their values.
+    pub outlines: BTreeMap<Aspect, String>,
+    /// As much as has arrived.
+    pub body: Vec<u8>,
     /// Why there was no answer.
     pub failure: Option<String>,
 }
 
 impl Observation {
-    /// `state` is what to call a body that has begun.
-    pub fn note_failure(&mut self, state: &str, cause: String) {
-        if self.aspects.contains_key(STATUS) {
-            self.aspects.insert(Aspect::Body, state.into());
-        } else {
+    /// Ends the observation, with the cause if the call has failed.
+    pub fn finish(&mut self, failure: Option<String>) {
+        if !self.aspects.contains_key(STATUS) {
             self.aspects.insert(Aspect::Status, "no answer".into());
-            self.failure = Some(cause);
+            self.failure = failure;
+            return;
         }
+        // The pages of nginx and of tidegate differ in their last line.
+        #[expect(clippy::expect_used, reason = "the pattern is a constant")]
+        static SIGNATURE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"<hr><center>(nginx|tidegate)[/\d.]*</center>").expect("a constant"));
+        self.body = SIGNATURE.replace(&self.body, b"").into_owned();
+        let end = if failure.is_some() { " and no end" } else { "" };
+        let described = format!("{} bytes{end}, SHA-256 {}", self.body.len(), fingerprint(&self.body));
+        self.aspects.insert(Aspect::Body, described);
     }
 
     pub fn note_certificate(&mut self, der: &[u8]) {
@@ -89,7 +100,16 @@ impl Observation {
                 .get_all(name)
                 .iter()
                 .map(|line| String::from_utf8_lossy(line.as_bytes()));
-            let value = Vec::from_iter(lines).join(", ");
+            let lines = Vec::from_iter(lines);
+            let value = lines.join(", ");
+            if name == header::LOCATION {
+                let place = value.split(['?', '#']).next().unwrap_or_default();
+                self.outlines.insert(Aspect::Redirect, place.into());
+            } else if name == header::SET_COOKIE {
+                let cookies = BTreeSet::from_iter(lines.iter().map(|line| cookie_outline(line)));
+                self.outlines
+                    .insert(Aspect::Header(name.to_string()), Vec::from_iter(cookies).join(", "));
+            }
             match name.as_str() {
                 "server" if matches!(value.split('/').next(), Some("nginx" | "tidegate")) => None,
                 "location" => self.aspects.insert(Aspect::Redirect, value),
@@ -97,19 +117,17 @@ impl Observation {
             };
         }
     }
+}
 
-    pub fn note_body(&mut self, body: &[u8]) {
-        // The pages of nginx and of tidegate differ in their last line.
-        #[expect(clippy::expect_used, reason = "the pattern is a constant")]
-        static SIGNATURE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"<hr><center>(nginx|tidegate)[/\d.]*</center>").expect("a constant"));
-        let body = SIGNATURE.replace(body, b"");
-        let start = String::from_utf8_lossy(&body[..body.len().min(BODY_START_LENGTH)]);
-        self.aspects.insert(
-            Aspect::Body,
-            format!("{} bytes, SHA-256 {}, {start:?}", body.len(), fingerprint(&body)),
-        );
-    }
+/// A cookie's name, and its attributes in one spelling and order. `Expires` moves with the clock.
+fn cookie_outline(line: &str) -> String {
+    let mut parts = line.split(';').map(str::trim);
+    let name = parts.next().and_then(|pair| pair.split('=').next()).unwrap_or_default();
+    let attribute = |part: &str| match part.to_ascii_lowercase() {
+        lower if lower.starts_with("expires=") => "expires".into(),
+        lower => lower,
+    };
+    format!("{name} {:?}", BTreeSet::from_iter(parts.map(attribute)))
 }
 
 /// The start of the digest.

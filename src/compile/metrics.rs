@@ -78,7 +78,9 @@ impl Gauges {
     fn record_config(&self, compiler: &Compiler, name: &str) {
         let report = compiler.config(name);
         let is_accepted = report.as_ref().map(|report| report.problems.is_empty().into());
-        set(&self.accepted, &[name], is_accepted);
+        // Once its own has been deleted, a replica serves a spec that its successor cannot read.
+        let is_lost = name == compiler.own_config() && self.generation.get() > 0;
+        set(&self.accepted, &[name], is_accepted.or(is_lost.then_some(0)));
         let unresolved = report.as_ref().map(|report| report.unresolved.len() as i64);
         set(&self.unresolved, &["ProxyConfig", "", name], unresolved);
         if let Some((generation, _)) = report.filter(|report| report.is_own).and_then(|report| report.serving) {

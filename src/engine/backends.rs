@@ -43,6 +43,7 @@ impl Exchange {
                 if self.canary.is_none() && main.endpoints.is_empty() {
                     let standby = standby.as_ref().ok_or(Reason::NoEndpoints)?;
                     self.backend = Some(self.backend_with_endpoints(&standby.key).ok_or(Reason::NoEndpoints)?);
+                    self.reason.get_or_insert(Reason::NoEndpoints);
                     return Ok(&standby.headers);
                 }
                 self.backend = Some(main);

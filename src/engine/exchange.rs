@@ -14,6 +14,7 @@ use super::client::Client;
 use super::connection::Connection;
 use super::trail::Decision;
 use super::url::Url;
+use crate::base::key::Key;
 use crate::base::object::ObjectRef;
 use crate::base::path::{escape_path, escape_target};
 use crate::base::pattern::{MatchBudget, Pattern, TooComplex};
@@ -123,6 +124,8 @@ pub struct Exchange {
     pub internal_redirects: u8,
     /// The status that an error page is being fetched for.
     pub error_status: Option<u16>,
+    /// The refused Ingress whose fence has closed the path.
+    pub fenced_for: Option<Box<Key>>,
     /// An error within that page gets no page.
     pub(super) is_last_error_page: bool,
     /// The status that the error page goes out with, if not its own.
@@ -204,6 +207,7 @@ impl Exchange {
             origin: None,
             internal_redirects: 0,
             error_status: None,
+            fenced_for: None,
             is_last_error_page: false,
             forced_status: None,
             drops_body: false,
@@ -304,6 +308,11 @@ impl Exchange {
     /// The object whose route the request is on.
     pub fn owner(&self) -> Option<&ObjectRef> {
         self.origin.as_ref()?.owner.as_ref()
+    }
+
+    /// The Ingress to look at for an answer of the proxy's own.
+    pub fn culprit(&self) -> Option<&Key> {
+        self.fenced_for.as_deref().or(self.owner().map(|owner| &owner.key))
     }
 
     /// nginx's `$uri`.

@@ -36,9 +36,17 @@ impl Exchange {
         self.route_from_host()
     }
 
-    /// Records why the proxy answers the request itself.
+    /// Records why the proxy answers the request itself. What an error page or a standby makes of an error does not
+    /// replace the error's own reason, unless it sends the client elsewhere.
     pub fn note_reply(&mut self, reason: Reason) {
-        self.reason = Some(reason);
+        let is_consequence = match reason {
+            Reason::SignInRedirect | Reason::ErrorPageRedirect => false,
+            Reason::UpstreamIntercepted if self.reason == Some(Reason::NoEndpoints) => true,
+            _ => self.error_status.is_some(),
+        };
+        if !is_consequence {
+            self.reason = Some(reason);
+        }
         if reason == Reason::RegexTooComplex {
             let owner = self.owner().map(tracing::field::display);
             tracing::warn!(

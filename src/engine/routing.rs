@@ -128,6 +128,7 @@ impl Exchange {
         let (Found::Location(location) | Found::AddSlash(location)) = found;
         if let Some(fence) = self.fence_before(location, self.path())? {
             let (closed, owner) = (fence.closed.clone(), fence.owner.clone());
+            self.fenced_for = Some(Box::new(owner.key.clone()));
             self.record(|_| Decision::Fenced(owner));
             self.enter(&closed);
             return Ok(());

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 
 use super::replicas::{Install, Replica};
 use super::state::{Backend, Certificate, Finding, Route, STATE_PATH, State, Status};
-use crate::telemetry::{Answer, Traffic};
+use crate::telemetry::{Answer, Counting, Traffic};
 
 const REPLICAS_AT_ONCE: usize = 4;
 const MAX_ANSWERS: usize = 200;
@@ -81,6 +81,12 @@ impl Fleet {
 
     pub fn answering(&self) -> usize {
         self.members.iter().filter(|(_, status)| status.is_ok()).count()
+    }
+
+    /// Whether any replica counts its requests.
+    pub fn has_traffic(&self) -> bool {
+        let mut statuses = self.members.iter().flat_map(|(_, status)| status);
+        statuses.any(|status| status.counting != Counting::Off)
     }
 
     /// A sentence for each replica that did not answer.

@@ -2,17 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use http::Uri;
 use jiff::Timestamp;
+use regex::Regex;
 
 use super::state::{self, Backend, Certificate, EXPLAIN_PATH, Finding, STATE_PATH, State};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::key::Key;
 use crate::compile::{Compiler, SharedCompiler};
 use crate::model::backend::{self, Endpoints};
+use crate::model::hosts::aliases::Alias;
 use crate::model::hosts::host::{Host, HostCertificate};
 use crate::model::hosts::table::{CATCH_ALL, HostTable};
 use crate::model::listener::ListenerId;
@@ -23,10 +25,11 @@ use crate::report::check;
 use crate::report::explain::{self, Request, Row};
 use crate::sources::cluster::health;
 use crate::telemetry::admin::Readiness;
-use crate::telemetry::{Telemetry, Traffic, budgets};
+use crate::telemetry::{Counting, Telemetry, Traffic, budgets};
 
 /// How many findings of one object are told.
 const MAX_FINDINGS: usize = 10;
+const MAX_ALIASES: usize = 10;
 /// A watch that fails for less long has only a hiccup.
 const HICCUP: Duration = Duration::from_secs(5);
 
@@ -79,6 +82,7 @@ impl Source {
                 unready: (self.readiness)().err(),
                 failing_watches: health::failing_for(HICCUP),
                 shed: budgets::shed(),
+                counting: self.telemetry.counting(),
                 ..Default::default()
             },
             answers: self.telemetry.recent_answers(),
@@ -102,11 +106,15 @@ impl Source {
     }
 
     fn add_routes(&self, table: &HostTable, state: &mut State) {
+        let is_per_host = self.telemetry.counting() == Counting::PerHost;
+        let mut counted = BTreeSet::new();
         for host in table.all() {
             // One path of an Ingress can make two locations.
             let mut seen = BTreeSet::new();
             for route in host.router.locations().map(|location| &location.route) {
+                // Without a Service, `/` only stands for the paths that no Ingress has.
                 if let Some(origin) = &route.origin
+                    && (origin.path != "/" || !origin.service.is_empty())
                     && let Some(owner) = &origin.owner
                     && seen.insert((&owner.key, &origin.path, &origin.service))
                 {
@@ -116,11 +124,15 @@ impl Source {
                         .and_then(|proxying| proxying.backend_keys().first().copied());
                     let described = state::Route {
                         backend: backend.map(ToString::to_string),
+                        aliases: aliases(host),
                         tls: tls_of(table, host),
                         guards: guards(host, route),
                         ..route_of(&owner.key, &host.name, &origin.path)
                     };
-                    state.routes.push((described, self.telemetry.traffic(host, origin)));
+                    // A count that hosts share goes to the first of them.
+                    let is_counted_here = is_per_host || counted.insert((&owner.key, &origin.path, &origin.service));
+                    let traffic = is_counted_here.then(|| self.telemetry.traffic(host, origin));
+                    state.routes.push((described, traffic.unwrap_or_default()));
                 }
             }
         }
@@ -135,6 +147,14 @@ fn route_of(ingress: &Key, host: &str, path: &str) -> state::Route {
         path: path.into(),
         ..Default::default()
     }
+}
+
+fn aliases(host: &Host) -> Vec<String> {
+    let name = |alias: &Alias| match alias {
+        Alias::Name(name) => name.clone(),
+        Alias::Regex(pattern) => format!("~{pattern}"),
+    };
+    host.aliases.iter().take(MAX_ALIASES).map(name).collect()
 }
 
 fn tls_of(table: &HostTable, host: &Host) -> Option<String> {
@@ -165,8 +185,8 @@ fn guards(host: &Host, route: &Route) -> Vec<String> {
         .collect()
 }
 
-/// Gives each route its Ingress's verdict. An Ingress without routes, such as a refused one or a canary, gets a row for
-/// each path that it asks for.
+/// Gives each route its Ingress's verdict. A path without a route, such as a canary's or one that another Ingress has
+/// won, gets a row without a backend.
 fn add_verdicts(compiler: &Compiler, state: &mut State) {
     state.status.config = compiler.own_config().into();
     if let Some(report) = compiler.config(compiler.own_config()) {
@@ -181,23 +201,25 @@ fn add_verdicts(compiler: &Compiler, state: &mut State) {
     }
     for key in compiler.ingresses() {
         let Some(report) = compiler.ingress(key) else { continue };
-        let indexes = rows.remove(key).unwrap_or_else(|| {
-            let first = state.routes.len();
-            for rule in report.object.spec.iter().flat_map(|spec| spec.rules.iter().flatten()) {
-                for path in rule.http.iter().flat_map(|http| &http.paths) {
-                    let route = route_of(
-                        key,
-                        rule.host.as_deref().unwrap_or(CATCH_ALL),
-                        path.path.as_deref().unwrap_or("/"),
-                    );
-                    state.routes.push((route, Traffic::default()));
-                }
+        let mut indexes = rows.remove(key).unwrap_or_default();
+        let place = |route: &state::Route| (route.host.clone(), route.path.clone());
+        let mut places: BTreeSet<_> = indexes.iter().map(|index| place(&state.routes[*index].0)).collect();
+        let mut unrouted = Vec::new();
+        for rule in report.object.spec.iter().flat_map(|spec| spec.rules.iter().flatten()) {
+            let host = rule.host.as_deref().filter(|host| !host.is_empty());
+            for path in rule.http.iter().flat_map(|http| &http.paths) {
+                let path = path.path.as_deref().filter(|path| !path.is_empty());
+                unrouted.push(route_of(key, host.unwrap_or(CATCH_ALL), path.unwrap_or("/")));
             }
-            if state.routes.len() == first {
-                state.routes.push((route_of(key, "", ""), Traffic::default()));
-            }
-            (first..state.routes.len()).collect()
-        });
+        }
+        unrouted.retain(|route| places.insert(place(route)));
+        if places.is_empty() {
+            unrouted.push(route_of(key, "", ""));
+        }
+        for route in unrouted {
+            indexes.push(state.routes.len());
+            state.routes.push((route, Traffic::default()));
+        }
         for index in indexes {
             state.routes[index].0.verdict = report.verdict.as_str().into();
         }
@@ -217,7 +239,7 @@ fn findings(diagnostics: &[Diagnostic]) -> Vec<Finding> {
                     }| Finding {
         level: level.to_string(),
         subject,
-        cause,
+        cause: without_queries(&cause),
         fix,
     };
     diagnostics
@@ -226,6 +248,13 @@ fn findings(diagnostics: &[Diagnostic]) -> Vec<Finding> {
         .map(check::Finding::from)
         .map(describe)
         .collect()
+}
+
+/// The query of a URL that a finding quotes may hold a token.
+fn without_queries(cause: &str) -> String {
+    #[expect(clippy::expect_used, reason = "the pattern is a constant")]
+    static QUERY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(://[^\s?"]*\?)[^\s"`]+"#).expect("a constant"));
+    QUERY.replace_all(cause, "${1}…").into_owned()
 }
 
 fn add_streams(snapshot: &Snapshot, state: &mut State) {

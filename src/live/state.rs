@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::sources::cluster::health::Failing;
-use crate::telemetry::{Answer, Traffic};
+use crate::telemetry::{Answer, Counting, Traffic};
 
 pub const STATE_PATH: &str = "/live/state";
 pub const EXPLAIN_PATH: &str = "/live/explain";
@@ -37,6 +37,7 @@ pub struct Status {
     pub failing_watches: Vec<Failing>,
     /// The requests and transfers that it has refused or broken off for lack of room.
     pub shed: u64,
+    pub counting: Counting,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,6 +46,8 @@ pub struct Route {
     /// It is empty for a TCP or UDP service.
     pub ingress: String,
     pub host: String,
+    /// The first few other names of its host.
+    pub aliases: Vec<String>,
     pub path: String,
     pub verdict: String,
     /// The name of its backend. A route that is closed or refused, or that only redirects, may have none.

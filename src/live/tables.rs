@@ -38,8 +38,8 @@ fn one(text: impl ToString) -> Vec<String> {
     vec![text.to_string()]
 }
 
-fn maybe(text: &Option<String>) -> Vec<String> {
-    Vec::from_iter(text.clone())
+fn maybe(text: &Option<impl ToString>) -> Vec<String> {
+    text.iter().map(ToString::to_string).collect()
 }
 
 pub fn routes(fleet: &Fleet) -> Table {
@@ -48,10 +48,11 @@ pub fn routes(fleet: &Fleet) -> Table {
         let backend = route.backend.as_deref().and_then(|name| backends.get(name));
         let findings = fleet.findings.get(&route.owner()).map_or(&[][..], Vec::as_slice);
         let traffic = total(seen);
+        let [requests, errors] = [traffic.requests, traffic.errors].map(|count| fleet.has_traffic().then_some(count));
         let cells = vec![
             one(&route.namespace),
             one(&route.ingress),
-            one(&route.host),
+            [one(&route.host), route.aliases.clone()].concat(),
             one(&route.path),
             one(&route.verdict),
             maybe(&route.backend),
@@ -59,8 +60,8 @@ pub fn routes(fleet: &Fleet) -> Table {
             one(fleet.share(seen)),
             maybe(&route.tls),
             route.guards.clone(),
-            one(traffic.requests),
-            one(traffic.errors),
+            maybe(&requests),
+            maybe(&errors),
             maybe(
                 &findings
                     .first()
@@ -69,8 +70,8 @@ pub fn routes(fleet: &Fleet) -> Table {
         ];
         let mut row = Row::new(fleet, route, seen, cells);
         row.json["pods"] = backend.map(|backend| backend.ready.len()).into();
-        row.json["requests"] = traffic.requests.into();
-        row.json["errors"] = traffic.errors.into();
+        row.json["requests"] = requests.into();
+        row.json["errors"] = errors.into();
         row.json["findings"] = serde_json::to_value(findings).unwrap_or_default();
         row
     });

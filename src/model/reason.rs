@@ -126,9 +126,9 @@ reasons! {
     }
     "guard" {
         RouteClosed = 503, "the route is closed, since a guard cannot be enforced",
-            "Do what the Ingress's `Closed` Event says.";
+            "Do what the `Closed` Event says. `tidegate explain` names the Ingress.";
         PathFenced = 503, "the path is closed for a refused Ingress that has guards",
-            "Do what the `Refused` Event says. `tidegate explain` names the Ingress.";
+            "Do what the Ingress's `Refused` Event says.";
         GeoIpDatabaseMissing = 503, "the script reads a GeoIP2 database that is missing",
             "Mount the database. The `ResolvedRefs` condition names it.";
         AddressBlocked = 403, "blockCIDRs refuses this client",
@@ -166,7 +166,7 @@ reasons! {
         UpstreamTlsUnusable = 502, "the TLS settings for the upstream cannot be used",
             "Correct `proxy-ssl-ciphers` and `proxy-ssl-protocols`. The error log has the cause.";
         UpstreamUnreachable = 502, "no connection to the upstream could be made",
-            "Check the Service's `targetPort`, and that the pod listens on more than `127.0.0.1`. During rollouts, give it a `preStop` sleep.";
+            "Check the Service's `targetPort` and `backend-protocol`, and that the pod listens on more than `127.0.0.1`. During rollouts, give it a `preStop` sleep.";
         UpstreamConnectTimeout = 504, "connecting to the upstream timed out",
             "A NetworkPolicy or the node drops packets from tidegate's pods.";
         UpstreamTimeout = 504, "the upstream was silent for too long",

@@ -47,7 +47,8 @@ pub async fn watch(context: &Context, leading: watch::Receiver<bool>, shed: fn()
     loop {
         tokio::time::sleep(PERIOD).await;
         let now = Instant::now();
-        if std::mem::replace(&mut shed_so_far, shed()) < shed_so_far {
+        let shed_before = std::mem::replace(&mut shed_so_far, shed());
+        if shed_so_far > shed_before {
             last_shed = Some(now);
         }
         leading_since = leading.borrow().then(|| leading_since.unwrap_or(now));
@@ -115,10 +116,7 @@ fn of_replica(context: &Context, compiler: &Compiler, is_shedding: bool, alarms:
             .map(|each| &*each.watch);
         let watches = Vec::from_iter(watches).join(", ");
         if !watches.is_empty() {
-            raise(
-                reason,
-                &format!("{what} {watches}; the replica serves what it last saw"),
-            );
+            raise(reason, &format!("{what} {watches}; the replica misses their changes"));
         }
     }
     if is_shedding {

@@ -15,7 +15,7 @@ use std::borrow::Cow;
 
 pub use inputs::Inputs;
 pub use placeholders::Variables;
-pub use targets::{Target, Targets};
+pub use targets::{Target, Targets, sample_path};
 pub use world::World;
 
 /// The look of the report's page, which the live page shares.

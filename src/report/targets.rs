@@ -10,9 +10,11 @@ use serde_json::Value as Json;
 
 use super::explain::{self, Request};
 use super::world::{IngressPath, World, paths};
+use crate::base::diagnostic::Verdict;
 use crate::base::key::Key;
 use crate::base::object::Kind;
 use crate::base::path::escape_path;
+use crate::model::hosts::aliases::Alias;
 use crate::model::listener::ListenerId;
 use crate::model::snapshot::Snapshot;
 
@@ -21,6 +23,8 @@ const FILLER: &str = "tidegate-compare";
 /// The host for rules that have none. The name is reserved, so no other rule has it.
 const NO_HOST: &str = "tidegate-compare.invalid";
 const MAX_SAMPLE_LENGTH: usize = 1024;
+/// How many hosts get the request of a line that names none.
+const MAX_HOSTS_OF_A_LINE: usize = 10;
 /// The keys that log formats in JSON usually have.
 const HOST_KEYS: [&str; 5] = ["host", "vhost", "http_host", "server_name", "authority"];
 const TARGET_KEYS: [&str; 4] = ["request_uri", "path", "uri", "url"];
@@ -38,6 +42,8 @@ pub struct Targets<'a> {
     snapshot: Arc<Snapshot>,
     /// The hosts that lead to each upstream, by its name in an access log.
     hosts: BTreeMap<String, BTreeSet<String>>,
+    /// The same for the refused Ingresses, which the old proxy may serve. Each host comes with its Ingress.
+    refused: BTreeMap<String, BTreeMap<String, Key>>,
 }
 
 impl<'a> Targets<'a> {
@@ -59,7 +65,12 @@ impl<'a> Targets<'a> {
                     .insert(sample_host(&host.name));
             }
         }
-        Ok(Self { world, snapshot, hosts })
+        Ok(Self {
+            world,
+            snapshot,
+            hosts,
+            refused: refused_hosts(world),
+        })
     }
 
     /// Each path of each Ingress, over HTTP and HTTPS, and a page below each prefix. A refused Ingress counts too,
@@ -77,19 +88,33 @@ impl<'a> Targets<'a> {
                 places.push(format!("{}/{FILLER}", sample_host(host)));
             }
             for place in places.into_iter().filter(|place| seen.insert(place.clone())) {
-                let urls = ["http", "https"].map(|scheme| explain::parse_url(&format!("{scheme}://{place}")));
-                targets.extend(urls.into_iter().flatten().map(|url| Target {
-                    ingress: ingress.key().to_string(),
-                    method: Method::GET,
-                    url,
-                }));
+                targets.extend(over_both_schemes(&place, &ingress.key().to_string()));
             }
         }
+        targets.extend(self.of_other_names());
         targets
     }
 
+    /// The root of each alias, and of each host that only redirects to or from www.
+    fn of_other_names(&self) -> Vec<Target> {
+        let table = self.snapshot.hosts(ListenerId::Https);
+        let mut names = BTreeMap::new();
+        for (_, host) in table.hosts.iter() {
+            for alias in &host.aliases {
+                if let Alias::Name(name) = alias {
+                    names.insert(sample_host(name), host.alias_giver.to_string());
+                }
+            }
+        }
+        for (_, host) in table.redirects.iter() {
+            names.insert(host.name.to_string(), String::new());
+        }
+        let both = |(name, ingress): (String, String)| over_both_schemes(&format!("{name}/"), &ingress);
+        names.into_iter().flat_map(both).collect()
+    }
+
     /// Reads a line of an access log. An error says why it is left out.
-    pub fn of_line(&self, line: &str) -> Result<Target, &'static str> {
+    pub fn of_line(&self, line: &str) -> Result<Vec<Target>, &'static str> {
         let logged = Logged::parse(line).ok_or("are in no format that is known")?;
         let method = [Method::GET, Method::HEAD]
             .into_iter()
@@ -103,29 +128,85 @@ impl<'a> Targets<'a> {
                 .unwrap_or(if has_tls { "https" } else { "http" });
             explain::parse_url(&format!("{scheme}://{host}{}", logged.target)).ok()
         };
-        let url = match (&logged.host, logged.target.starts_with('/')) {
-            (_, false) => explain::parse_url(&logged.target)
-                .ok()
-                .filter(|url| logged.target.starts_with("http") && url.host().is_some()),
-            (Some(host), true) => url_on(host),
-            // ingress-nginx's usual format has no host, so one is taken that sends this path to the same upstream.
+        let target = |url: Uri, ingress: Option<Key>| Target {
+            ingress: ingress.map(|key| key.to_string()).unwrap_or_default(),
+            method: method.clone(),
+            url,
+        };
+        let named = |url: Uri| target(url.clone(), self.route(&url).map(|(key, _)| key));
+        let targets = match (&logged.host, logged.target.starts_with('/')) {
+            (_, false) => {
+                let url = explain::parse_url(&logged.target).ok();
+                Vec::from_iter(
+                    url.filter(|url| logged.target.starts_with("http") && url.host().is_some())
+                        .map(named),
+                )
+            }
+            (Some(host), true) => Vec::from_iter(url_on(host).map(named)),
+            // ingress-nginx's usual format has no host, so those are taken that send this path to the same upstream.
             (None, true) => {
-                let hosts = self.hosts.get(&logged.upstream).into_iter().flatten();
-                let leads_there = |url: &Uri| {
-                    self.route(url)
-                        .is_some_and(|(_, upstreams)| upstreams.contains(&logged.upstream))
-                };
-                hosts.filter_map(|host| url_on(host)).find(leads_there)
+                let served = self
+                    .hosts
+                    .get(&logged.upstream)
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|host| {
+                        let url = url_on(host)?;
+                        let (key, upstreams) = self.route(&url)?;
+                        upstreams.contains(&logged.upstream).then(|| target(url, Some(key)))
+                    });
+                let refused = self.refused.get(&logged.upstream).into_iter().flatten();
+                let refused = refused.filter_map(|(host, key)| Some(target(url_on(host)?, Some(key.clone()))));
+                refused.chain(served).take(MAX_HOSTS_OF_A_LINE).collect()
             }
         };
-        let url = url.ok_or("name no host, nor an upstream that an Ingress sends their path to")?;
-        let ingress = self.route(&url).map(|(key, _)| key.to_string()).unwrap_or_default();
-        Ok(Target { ingress, method, url })
+        if targets.is_empty() {
+            return Err("name no host, nor an upstream that an Ingress sends their path to");
+        }
+        Ok(targets)
     }
 
     fn route(&self, url: &Uri) -> Option<(Key, Vec<String>)> {
         explain::route(self.snapshot.clone(), Request::get(url.clone()))
     }
+}
+
+fn refused_hosts(world: &World) -> BTreeMap<String, BTreeMap<String, Key>> {
+    let mut hosts = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for ingress in world.documents(Kind::Ingress) {
+        let key = ingress.key();
+        if world
+            .compiler
+            .ingress(&key)
+            .is_none_or(|report| report.verdict != Verdict::Refused)
+        {
+            continue;
+        }
+        for path in paths(ingress) {
+            let service = &path.json["backend"]["service"];
+            let name = service["name"].as_str().unwrap_or_default();
+            let port = service["port"]["name"]
+                .as_str()
+                .map_or_else(|| service["port"]["number"].to_string(), Into::into);
+            let upstream = format!("{}-{name}-{port}", key.namespace);
+            hosts
+                .entry(upstream)
+                .or_default()
+                .insert(sample_host(path.host), key.clone());
+        }
+    }
+    hosts
+}
+
+/// `place` is a host with a path.
+fn over_both_schemes(place: &str, ingress: &str) -> Vec<Target> {
+    let urls = ["http", "https"].map(|scheme| explain::parse_url(&format!("{scheme}://{place}")));
+    let target = |url| Target {
+        ingress: ingress.into(),
+        method: Method::GET,
+        url,
+    };
+    urls.into_iter().flatten().map(target).collect()
 }
 
 /// What a line of an access log says of its request.
@@ -175,7 +256,8 @@ impl Logged {
         };
         let mut request = text(&["request"]).unwrap_or_default().split(' ');
         let (method, target) = (request.next(), request.next());
-        let mut target = target.or(text(&TARGET_KEYS))?.to_owned();
+        // `$uri` is logged decoded.
+        let mut target = target.or(text(&TARGET_KEYS))?.replace(' ', "%20");
         if let Some(query) = text(&["request_query", "args", "query_string"]).filter(|_| !target.contains('?')) {
             target = format!("{target}?{query}");
         }
@@ -206,27 +288,36 @@ fn sample_host(host: &str) -> String {
 
 /// Hosts with a path, that an Ingress's path takes.
 fn sample_places(path: &IngressPath) -> Vec<String> {
-    let is_regex =
-        path.json["pathType"] == "ImplementationSpecific" && path.path.contains(['(', '[', '*', '+', '$', '\\', '?']);
-    let mut sample = Vec::new();
-    match regex_syntax::parse(path.path) {
-        Ok(pattern) if is_regex => write_sample(&pattern, &mut sample),
-        // What precedes a lookahead is the best guess.
-        Err(_) if is_regex => sample.extend(path.path.split(['(', '[']).next().unwrap_or_default().bytes()),
-        _ => sample.extend(path.path.bytes()),
-    }
-    let mut escaped = Vec::new();
-    escape_path(&sample, &mut escaped);
-    let own = format!(
-        "{}/{}",
-        sample_host(path.host),
-        String::from_utf8_lossy(&escaped).trim_start_matches('/')
-    );
+    let sample = if path.json["pathType"] == "ImplementationSpecific" {
+        sample_path(path.path)
+    } else {
+        escaped(path.path.as_bytes())
+    };
+    let own = format!("{}{sample}", sample_host(path.host));
     if path.json["pathType"] == "Exact" {
         return vec![own];
     }
     let below = format!("{}/{FILLER}", own.trim_end_matches('/'));
     vec![own, below]
+}
+
+/// A URL's path that this path of an Ingress takes, even if it is a regex.
+pub fn sample_path(path: &str) -> String {
+    let is_regex = path.contains(['(', '[', '*', '+', '$', '\\', '?']);
+    let mut sample = Vec::new();
+    match regex_syntax::parse(path) {
+        Ok(pattern) if is_regex => write_sample(&pattern, &mut sample),
+        // What precedes a lookahead is the best guess.
+        Err(_) if is_regex => sample.extend(path.split(['(', '[']).next().unwrap_or_default().bytes()),
+        _ => sample.extend(path.bytes()),
+    }
+    escaped(&sample)
+}
+
+fn escaped(path: &[u8]) -> String {
+    let mut escaped = Vec::new();
+    escape_path(path, &mut escaped);
+    format!("/{}", String::from_utf8_lossy(&escaped).trim_start_matches('/'))
 }
 
 /// Writes a short text that the pattern matches.

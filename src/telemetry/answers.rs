@@ -174,7 +174,7 @@ impl WorkerAnswers {
 
     pub fn record(&self, exchange: &Exchange, reason: Reason, now: Instant) {
         let mut state = self.state.lock();
-        let counter = state.counter(exchange.owner().map(|owner| &owner.key), reason, &self.cap);
+        let counter = state.counter(exchange.culprit(), reason, &self.cap);
         counter.count += 1;
         let is_logged = if exchange.status >= 400 {
             ERRORS.admits(&mut counter.errors, now)
@@ -237,7 +237,7 @@ impl Answer {
             status: exchange.status,
             client: exchange.client.address.ip().to_string(),
             request_id: short(&String::from_utf8_lossy(&exchange.builtin(Builtin::ReqId))).into(),
-            ingress: exchange.owner().map(|owner| owner.key.to_string()).unwrap_or_default(),
+            ingress: exchange.culprit().map(Key::to_string).unwrap_or_default(),
             method: short(exchange.method.as_str()).into(),
             host: short(&exchange.hostname).into(),
             path: short(exchange.target.path()).into(),

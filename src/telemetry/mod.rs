@@ -18,7 +18,7 @@ use arc_swap::ArcSwapOption;
 
 pub use answers::Answer;
 pub use logs::{init_logging, mark_worker_thread};
-pub use metrics::{REQUEST_METRICS, Traffic};
+pub use metrics::{Counting, REQUEST_METRICS, Traffic};
 pub use recorder::Recorder;
 
 use crate::model::hosts::host::Host;
@@ -81,6 +81,10 @@ impl Telemetry {
     /// What is being served.
     pub fn snapshot(&self) -> Option<Arc<Snapshot>> {
         self.snapshot.load_full()
+    }
+
+    pub fn counting(&self) -> Counting {
+        self.metrics.routes.counting()
     }
 
     pub fn traffic(&self, host: &Host, origin: &Origin) -> Traffic {

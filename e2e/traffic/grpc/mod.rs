@@ -334,6 +334,15 @@ fn an_answer_of_the_proxys_own_is_a_status_of_grpc() {
     };
     assert_fails(&site, Code::PermissionDenied, "HTTP status 403 Forbidden");
     site.wait_for_metric("tidegate_requests", &[r#"status="403""#], 1);
+    let pages = Backend::always(Reply::status(503));
+    site.set_pods("pages", &[&pages]);
+    site.apply(
+        Ingress::new("app")
+            .to("none")
+            .annotation("default-backend", "pages")
+            .annotation("custom-http-errors", "503"),
+    );
+    assert_fails(&site, Code::Unavailable, "HTTP status 503 Service Unavailable");
     site.apply(Ingress::new("app").to("none"));
     assert_fails(&site, Code::Unavailable, "HTTP status 503 Service Unavailable");
 

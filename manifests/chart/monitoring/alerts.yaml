@@ -8,9 +8,9 @@ spec:
     - name: tidegate.traffic
       rules:
         - alert: TidegateDown
-          # An install whose pods are all gone has no target any more, and is known by those of the last hour.
+          # An install whose pods are all gone has no target any more, and is known by those of the last day.
           expr: |
-            (count by (namespace, service) (max_over_time(up{job="tidegate"}[1h]))
+            (count by (namespace, service) (max_over_time(up{job="tidegate"}[1d]))
               unless sum by (namespace, service) (up{job="tidegate"}) > 0)
             or absent_over_time(up{job="tidegate"}[1h])
           for: 2m

@@ -8,6 +8,7 @@ use super::layout::{self, Query, link};
 use super::sample::{Rate, Sample};
 use crate::live::fleet::{Seen, total};
 use crate::live::state::{Backend, Finding, Route};
+use crate::report::sample_path;
 
 /// The value in the query, and the label, of each choice of routes.
 pub const FILTERS: [(&str, &str); 6] = [
@@ -67,12 +68,13 @@ pub fn render(sample: &Sample, query: &Query) -> Markup {
     rows.retain(|row| {
         let Route {
             host,
+            aliases,
             path,
             verdict,
             backend,
             ..
         } = row.route;
-        let (owner, url) = (row.route.owner(), format!("{host}{path}"));
+        let (owner, url) = (row.route.owner(), format!("{host}{path} {}", aliases.join(" ")));
         row.passes(query.get("show")) && matches(&[&owner, &url, verdict, backend.as_deref().unwrap_or_default()])
     });
     rows.sort_by_cached_key(|row| {
@@ -94,12 +96,17 @@ pub fn render(sample: &Sample, query: &Query) -> Markup {
 fn render_row(sample: &Sample, row: &Row) -> Markup {
     let (route, traffic) = (row.route, total(row.seen));
     let scheme = if route.tls.is_some() { "https" } else { "http" };
-    let url = format!("{scheme}://{}{}", route.host.replace('*', "any"), route.path);
+    let url = format!(
+        "{scheme}://{}{}",
+        route.host.replace('*', "any"),
+        sample_path(&route.path)
+    );
     html! {
         tr {
             td class=(route.verdict) { b { (route.verdict) } }
             td {
                 @if route.path.is_empty() { (route.host) } @else { a href=(link("explain", "url", &url)) { (route.host) (route.path) } }
+                @if !route.aliases.is_empty() { br; small { "also " (route.aliases.join(", ")) } }
                 @if !route.guards.is_empty() { br; small { (route.guards.join(", ")) } }
                 @if row.seen.len() < sample.fleet.answering() {
                     br; b .warned { "only on " (sample.fleet.names(row.seen).join(", ")) }

@@ -23,7 +23,7 @@ pub struct Sample {
     pub conditions: Vec<Condition>,
     /// Since the sample before, for the routes that had requests.
     pub rates: BTreeMap<Route, Rate>,
-    /// The first sample has no rates.
+    /// The first sample has no rates, and neither has an install with its metrics off.
     pub has_rates: bool,
 }
 
@@ -84,7 +84,7 @@ impl Sample {
         Ok(Self {
             conditions: install.conditions(config.map_or("default", String::as_str)).await,
             rates: before.map(|before| rates(before, &fleet)).unwrap_or_default(),
-            has_rates: before.is_some(),
+            has_rates: before.is_some() && fleet.has_traffic(),
             time: Timestamp::now(),
             fleet,
         })

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use crate::migrate::{Loss, Migration};
 use crate::pki::ciphers::unoffered_suites;
 
-const HEADER_CASE: &str = "it is on, since nginx kept the spelling of header names; that costs about a quarter more CPU for each \
+const HEADER_CASE: &str = "it is on, since nginx kept the spelling of header names; that costs more CPU for each \
     HTTP/1 request, and a backend's chunks must be well formed; turn it off unless a peer needs it";
 
 pub fn note_differences(migration: &mut Migration) {

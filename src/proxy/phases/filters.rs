@@ -38,8 +38,8 @@ pub(super) fn finish(context: RequestContext, reply: Reply) -> Response<Outgoing
     } else {
         0
     };
-    let payload = if reply.stats.is_none() && grpc_status::is_due(exchange) {
-        grpc_status::rewrite(&mut head);
+    let payload = if grpc_status::is_due(exchange, &head, reply.stats.is_some()) {
+        grpc_status::rewrite(exchange, &mut head);
         Payload::EMPTY
     } else {
         filter_body(&active, &mut head, payload, reply.is_streamed)

@@ -103,6 +103,7 @@ impl<'a> Narrator<'a> {
         let why = match name {
             CATCH_ALL => format!("no Ingress serves {asked}, so the rules without a host apply"),
             _ if name == asked => name.to_owned(),
+            _ if !name.starts_with('*') => format!("{name}, of which {asked} is an alias"),
             _ => format!("{name}, since no Ingress serves {asked} itself"),
         };
         self.explanation.step("host", why);

@@ -26,7 +26,7 @@ use super::{Options, logs, traces};
 use crate::model::snapshot::Snapshot;
 use exposition::{Exposition, labels, sample};
 use routes::Routes;
-pub use routes::Traffic;
+pub use routes::{Counting, Traffic};
 
 pub struct Metrics {
     options: Options,

@@ -19,6 +19,7 @@ use super::series::{HistogramLayout, Labels, REQUEST_METRICS, Series, Status, la
 use crate::base::budget::Registry;
 use crate::base::key::Key;
 use crate::engine::exchange::Exchange;
+use crate::model::hosts::fences::Fences;
 use crate::model::hosts::host::Host;
 use crate::model::hosts::table::{CATCH_ALL, HostTable};
 use crate::model::route::Origin;
@@ -43,6 +44,16 @@ pub struct Traffic {
     pub requests: u64,
     /// Those with a status of 500 or more.
     pub errors: u64,
+}
+
+/// How the flags have the traffic counted.
+#[derive(Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Counting {
+    #[default]
+    PerHost,
+    /// The hosts of an Ingress share the count of a path.
+    AcrossHosts,
+    Off,
 }
 
 pub struct Routes {
@@ -170,6 +181,14 @@ impl Routes {
         live
     }
 
+    pub fn counting(&self) -> Counting {
+        match (self.enabled, self.per_host) {
+            (false, _) => Counting::Off,
+            (true, false) => Counting::AcrossHosts,
+            (true, true) => Counting::PerHost,
+        }
+    }
+
     pub fn traffic(&self, host: &Host, origin: &Origin) -> Traffic {
         let name = self.name(host, Some(origin)).map(String::from);
         let route = self.by_name.lock().get(&name).cloned();
@@ -261,10 +280,21 @@ fn origins(snapshot: &Snapshot) -> impl Iterator<Item = (&Host, Option<&Origin>)
     })
 }
 
-/// The Ingresses that have a route.
+/// The Ingresses that have a route or a fence.
 pub fn owners(snapshot: &Snapshot) -> HashSet<&Key> {
     let owners = origins(snapshot).filter_map(|(_, origin)| origin?.owner.as_ref());
-    owners.map(|owner| &owner.key).collect()
+    let fences = snapshot.host_tables().flat_map(|table| {
+        // The locations of a host have leading parts of one list.
+        let longest = table.all().filter_map(|host| {
+            host.router
+                .locations()
+                .map(|location| &location.fences)
+                .max_by_key(|fences| fences.len())
+        });
+        longest.chain(table.fences.iter().map(|(_, fences)| fences))
+    });
+    let fenced = fences.flat_map(Fences::iter).map(|fence| &fence.owner);
+    owners.chain(fenced).map(|owner| &owner.key).collect()
 }
 
 /// The same on every replica of one version, and small enough for a float to hold exactly.

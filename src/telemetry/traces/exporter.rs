@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
 use opentelemetry_http::hyper::HyperClient;
+use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use opentelemetry_otlp::tonic_types::transport::{Certificate, ClientTlsConfig, Identity};
 use opentelemetry_otlp::{Protocol, WithExportConfig, WithHttpConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
@@ -171,7 +172,30 @@ fn over_http(endpoint: &str, protocol: Protocol) -> anyhow::Result<opentelemetry
         None,
     );
     let builder = opentelemetry_otlp::SpanExporter::builder().with_http();
-    Ok(builder.with_protocol(protocol).with_http_client(client).build()?)
+    Ok(builder
+        .with_protocol(protocol)
+        .with_http_client(Explaining(client))
+        .build()?)
+}
+
+/// Logs why a call has failed, since the exporter keeps only that it has.
+#[derive(Debug)]
+struct Explaining<C>(C);
+
+#[async_trait::async_trait]
+impl<C: HttpClient> HttpClient for Explaining<C> {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        static WAS_FAILING: AtomicBool = AtomicBool::new(false);
+        let result = self.0.send_bytes(request).await;
+        let was_failing = WAS_FAILING.swap(result.is_err(), Ordering::Relaxed);
+        if let Err(error) = &result
+            && !was_failing
+        {
+            let causes = anyhow::Chain::new(&**error).map(ToString::to_string);
+            tracing::warn!(error = Vec::from_iter(causes).join(": "), "cannot reach the collector");
+        }
+        result
+    }
 }
 
 /// An endpoint without a scheme has TLS, unless a variable says otherwise.
