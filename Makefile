@@ -5,11 +5,12 @@ SCRIPTS_OF_PAGES = $(shell git ls-files '*.js')
 # Tests mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: run test test-waf bench lint audit generate manifests image test-cluster
+.PHONY: run test test-waf bench lint audit generate manifests image test-cluster test-gateway
 
 run:
 	cargo build
 	@echo "Try: curl -H 'Host: hello.example.com' http://127.0.0.1:8080/"
+	@echo "     curl -H 'Host: routed.example.com' http://127.0.0.1:8080/api/orders"
 	$(BINARY) run --files examples/ --http-listen 127.0.0.1:8080 --https-listen 127.0.0.1:8443 \
 		--admin-listen 127.0.0.1:10254 --echo-listen 127.0.0.1:8081
 
@@ -57,3 +58,7 @@ image:
 
 test-cluster:
 	scripts/test-cluster
+
+test-gateway:
+	scripts/test-cluster gateway
+	cp target/test-cluster/gateway/report.yaml docs/conformance-report.yaml

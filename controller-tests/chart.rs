@@ -104,6 +104,34 @@ fn a_fixed_address_can_be_left_with_another_service() {
 }
 
 #[test]
+fn gateways_get_their_own_ports_only_where_those_can_be_reached_and_are_not_on_the_nodes() {
+    let has = |values: &[&str], variable: &str| {
+        let charted = chart("edge", &[values, &["gatewayAPI.enabled=true"]].concat());
+        let variables = &charted["Deployment/edge-tidegate"]["spec"]["template"]["spec"]["containers"][0]["env"];
+        variables
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|each| each["name"] == variable)
+            .map(|each| each["value"].clone())
+    };
+    assert_eq!(
+        has(&[], "TIDEGATE_GATEWAY_REPLICAS_SERVICE"),
+        Some("edge-tidegate".into())
+    );
+    assert_eq!(has(&[], "TIDEGATE_GATEWAY_SHARED_ONLY"), None);
+    for values in ["hostNetwork=true", "service.enabled=false,status.address=nodes"] {
+        assert_eq!(has(&[values], "TIDEGATE_GATEWAY_SHARED_ONLY"), Some("true".into()));
+    }
+    let policy = &chart("tidegate", &["gatewayAPI.enabled=true,networkPolicy.enabled=true"])["NetworkPolicy/tidegate"];
+    let last = policy["spec"]["ingress"].as_array().unwrap().last().unwrap();
+    assert_eq!(
+        last["ports"][1],
+        json!({"port": 20000, "endPort": 29999, "protocol": "UDP"})
+    );
+}
+
+#[test]
 fn openshift_chooses_the_user() {
     let rendered =
         stdout_of(tool("helm").args(["template", "manifests/chart", "--api-versions=security.openshift.io/v1"]));

@@ -22,7 +22,26 @@ impl Install {
     }
 
     pub fn of(manifests: &[&str]) -> Self {
+        Self::on(Cluster::bare(), manifests)
+    }
+
+    /// The overlay for Gateway API, after the CRDs in this folder of the tools. Without any, it lacks its GatewayClass.
+    pub fn with_gateway_api(crds: Option<&str>) -> Self {
         let cluster = Cluster::bare();
+        let Some(folder) = crds else {
+            let rendered = cluster.kubectl(&["kustomize", "manifests/overlays/gateway-api"]);
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let others = rendered
+                .split_inclusive("\n---\n")
+                .filter(|each| !each.contains("kind: GatewayClass"));
+            std::fs::write(&file, String::from_iter(others)).unwrap();
+            return Self::on(cluster, &["-f", file.path().to_str().unwrap()]);
+        };
+        cluster.install_gateway_crds(folder);
+        Self::on(cluster, &["-k", "manifests/overlays/gateway-api"])
+    }
+
+    fn on(cluster: Cluster, manifests: &[&str]) -> Self {
         cluster.kubectl(&["apply", "-f", "crd"]);
         // Pod Security warns about a Deployment whose pods it would refuse.
         cluster.kubectl(&[&["apply", "--warnings-as-errors"], manifests].concat());

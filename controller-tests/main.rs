@@ -8,6 +8,7 @@ mod addresses;
 mod alarms;
 mod chart;
 mod flags;
+mod gateways;
 mod install;
 mod manifests;
 mod proxy_config;

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use crate::support::{stdout_of, tidegate, tool};
 
 /// Each overlay, and the chart values that stand for it.
-const OVERLAYS: [(&str, &[&str]); 5] = [
+const OVERLAYS: [(&str, &[&str]); 6] = [
+    ("gateway-api", &["gatewayAPI.enabled=true"]),
     ("load-balancer", &[]),
     (
         "node-port",
@@ -74,7 +75,7 @@ fn the_chart_agrees_with_every_overlay() {
         let (mut kustomized, mut charted) = (overlay(name), chart("tidegate", values));
         // Helm makes the namespace itself.
         kustomized.remove("Namespace/tidegate").unwrap();
-        if let Some(class) = charted.get_mut("IngressClass/nginx") {
+        for (_, class) in charted.iter_mut().filter(|(key, _)| key.contains("Class/")) {
             let annotations = class["metadata"].as_object_mut().unwrap().remove("annotations");
             assert_eq!(annotations, Some(json!({"helm.sh/resource-policy": "keep"})));
         }

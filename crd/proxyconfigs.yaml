@@ -306,6 +306,51 @@ spec:
                 maxLength: 8192
                 pattern: ^[A-Za-z0-9_-]+$
                 type: string
+              gatewayAddress:
+                description: "Own gives each Gateway a Service and an address. Shared puts Gateways on the address of the Ingresses. Default: Own."
+                enum:
+                - Own
+                - Shared
+                type: string
+              gatewayAllowedMetadata:
+                description: >-
+                  What the labels and annotations of a Gateway's spec.infrastructure must start
+                  with. Unset, all are allowed.
+                items:
+                  maxLength: 8192
+                  type: string
+                maxItems: 20000
+                type: array
+                x-kubernetes-list-type: atomic
+              gatewayNamespaces:
+                description: The namespaces that may have Gateways. Unset, all may.
+                items:
+                  maxLength: 8192
+                  type: string
+                maxItems: 20000
+                type: array
+                x-kubernetes-list-type: atomic
+              gatewayPortRange:
+                description: "The ports of the replicas that the Services of Gateways lead to. Default: 20000-29999."
+                maxLength: 8192
+                pattern: ^[0-9]+-[0-9]+$
+                type: string
+              gatewayServiceAnnotations:
+                additionalProperties:
+                  maxLength: 8192
+                  type: string
+                description: >-
+                  Annotations for each Gateway's Service. They beat those of its
+                  spec.infrastructure.
+                maxProperties: 64
+                type: object
+              gatewayServiceType:
+                description: "The type of each Gateway's Service. Default: LoadBalancer."
+                enum:
+                - LoadBalancer
+                - NodePort
+                - ClusterIP
+                type: string
               generateRequestID:
                 description: "Makes up an X-Request-ID when the client sent none. Default: true."
                 type: boolean

@@ -128,6 +128,8 @@ fn the_examples_are_served_as_make_run_serves_them() {
             "{}",
             response.text()
         );
+        let routed = proxy.get("http://routed.example.com/api/orders");
+        assert!(routed.text().contains("/v2/orders"), "{}", routed.text());
         let exit = proxy.stop();
         assert!(
             exit.logs().iter().all(|line| line["level"] == "INFO"),

@@ -15,6 +15,7 @@ mod endpoints;
 mod error_pages;
 mod fastcgi;
 mod faults;
+mod gateway;
 mod generated;
 mod geoip;
 mod hanging;

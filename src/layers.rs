@@ -26,7 +26,7 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
     ("references", &["pki"]),
     ("config", &["geoip", "model", "script", "settings", "snippet", "waf"]),
     (
-        "ingress",
+        "families",
         &[
             "config",
             "model",
@@ -39,11 +39,50 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
         ],
     ),
     (
-        "compile",
-        &["config", "engine", "ingress", "model", "references", "settings", "waf"],
+        "ingress",
+        &[
+            "config",
+            "families",
+            "model",
+            "passwords",
+            "references",
+            "script",
+            "settings",
+            "snippet",
+            "waf",
+        ],
     ),
-    ("sources", &["compile", "geoip", "pki", "references"]),
-    ("operator", &["compile", "pki", "references", "settings", "sources"]),
+    (
+        "gateway",
+        &["config", "families", "model", "pki", "references", "script", "settings"],
+    ),
+    (
+        "compile",
+        &[
+            "config",
+            "engine",
+            "families",
+            "gateway",
+            "ingress",
+            "model",
+            "references",
+            "settings",
+            "waf",
+        ],
+    ),
+    ("sources", &["compile", "gateway", "geoip", "pki", "references"]),
+    (
+        "operator",
+        &[
+            "compile",
+            "gateway",
+            "model",
+            "pki",
+            "references",
+            "settings",
+            "sources",
+        ],
+    ),
     (
         "migrate",
         &[
@@ -55,6 +94,7 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
         &[
             "compile",
             "engine",
+            "gateway",
             "geoip",
             "ingress",
             "model",
@@ -67,7 +107,16 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
     ),
     (
         "live",
-        &["compile", "model", "pki", "report", "settings", "sources", "telemetry"],
+        &[
+            "compile",
+            "gateway",
+            "model",
+            "pki",
+            "report",
+            "settings",
+            "sources",
+            "telemetry",
+        ],
     ),
     ("compare", &["report"]),
     (
@@ -77,6 +126,8 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
             "compile",
             "config",
             "engine",
+            "families",
+            "gateway",
             "geoip",
             "ingress",
             "live",
@@ -93,8 +144,9 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
         ],
     ),
 ];
-const MAY_NAME_KUBERNETES: [&str; 10] = [
+const MAY_NAME_KUBERNETES: [&str; 11] = [
     "settings",
+    "gateway",
     "references",
     "ingress",
     "compile",
@@ -106,7 +158,7 @@ const MAY_NAME_KUBERNETES: [&str; 10] = [
     "cli",
 ];
 /// In these, no file imports another that leads back to it.
-const WITHOUT_CIRCLES: [&str; 3] = ["config", "ingress", "compile"];
+const WITHOUT_CIRCLES: [&str; 5] = ["config", "families", "ingress", "gateway", "compile"];
 
 /// The text of each source file, by its module path, such as `compile::state::draft`.
 fn sources() -> BTreeMap<String, String> {

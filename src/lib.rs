@@ -8,6 +8,8 @@ mod compare;
 mod compile;
 mod config;
 mod engine;
+mod families;
+mod gateway;
 mod geoip;
 mod ingress;
 #[cfg(test)]
@@ -40,7 +42,7 @@ pub mod fuzzing {
     pub use crate::compile::{Compiler, Event, Object, Options};
     pub use crate::engine::connection::Connection;
     pub use crate::engine::exchange::Exchange;
-    pub use crate::ingress::options::DEFAULT_PREFIX;
+    pub use crate::families::options::DEFAULT_PREFIX;
     pub use crate::model::listener::ListenerId;
     pub use crate::model::snapshot::Snapshot;
     pub use crate::pki::trust_store::specimens::mutation::check as check_chain;

@@ -124,12 +124,19 @@ impl Cluster {
         *self.api_server.lock() = Some(process);
     }
 
-    /// Waits until the CRD is established. `kubectl wait` alone fails at once on one that has no conditions yet.
+    /// Waits until every CRD is established. `kubectl wait` alone fails at once on one that has no conditions yet.
     pub fn wait_for_crd(&self) {
-        let established = ["wait", "--for=condition=Established", "crd/proxyconfigs.tidegate.dev"];
+        let established = ["wait", "--for=condition=Established", "crd", "--all"];
         wait_until("the CRD is established", || {
             self.try_kubectl(&established, "").status.success()
         });
+    }
+
+    /// `folder` is among the fetched tools: `gateway-api`, or `oldest/gateway-api`.
+    pub fn install_gateway_crds(&self, folder: &str) {
+        let folder = super::tools_folder().join(folder);
+        self.kubectl(&["apply", "--server-side", "-f", folder.to_str().unwrap()]);
+        self.wait_for_crd();
     }
 
     /// Applies what `tidegate crd` prints, and waits until it is served.
@@ -287,6 +294,17 @@ impl Cluster {
             "secrets",
             "configmaps",
             "validatingwebhookconfigurations",
+            "gatewayclasses",
+            "gateways",
+            "listenersets",
+            "httproutes",
+            "grpcroutes",
+            "tlsroutes",
+            "tcproutes",
+            "udproutes",
+            "backendtlspolicies",
+            "services",
+            "endpointslices",
         ];
         self.writes_to(&kinds)
     }
@@ -332,10 +350,10 @@ fn path_of(object: &Value) -> String {
     let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
     let (version, kind) = (text("/apiVersion").unwrap(), text("/kind").unwrap().to_lowercase());
     let root = if version == "v1" { "api" } else { "apis" };
-    let cluster_scoped = matches!(&*kind, "ingressclass" | "proxyconfig" | "namespace");
+    let cluster_scoped = matches!(&*kind, "ingressclass" | "gatewayclass" | "proxyconfig" | "namespace");
     let namespace = text("/metadata/namespace").filter(|_| !cluster_scoped);
     let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-    let plural = match kind.strip_suffix('y') {
+    let plural = match kind.strip_suffix('y').filter(|_| kind != "gateway") {
         Some(stem) => format!("{stem}ies"),
         None if kind.ends_with('s') => format!("{kind}es"),
         None => format!("{kind}s"),

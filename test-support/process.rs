@@ -30,18 +30,21 @@ pub fn released_tidegate() -> Option<Command> {
 
 /// One of the programs of `scripts/fetch-tools`, in the repository's root.
 pub fn tool(name: &str) -> Command {
-    let cache = variable("XDG_CACHE_HOME")
-        .or_else(|| Some(variable("HOME")?.join(".cache")))
-        .unwrap_or_default();
-    let path = variable("TIDEGATE_TOOLS")
-        .unwrap_or_else(|| cache.join("tidegate/tools-1"))
-        .join(name);
+    let path = tools_folder().join(name);
     assert!(
         path.exists(),
         "{} is missing: run scripts/fetch-tools, `make test` or `make bench`",
         path.display()
     );
     isolated(&path)
+}
+
+/// Where `scripts/fetch-tools` puts what it fetches.
+pub fn tools_folder() -> PathBuf {
+    let cache = variable("XDG_CACHE_HOME")
+        .or_else(|| Some(variable("HOME")?.join(".cache")))
+        .unwrap_or_default();
+    variable("TIDEGATE_TOOLS").unwrap_or_else(|| cache.join("tidegate/tools-1"))
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

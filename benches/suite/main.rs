@@ -10,6 +10,7 @@ mod support;
 
 mod bursts;
 mod cgroup;
+mod gateways;
 mod headroom;
 mod idle;
 mod latency;
@@ -43,6 +44,8 @@ enum Part {
     Scale,
     /// The cost of a change when they all share one host.
     Crowded,
+    /// Memory and the delay of a new route and of its status, with many HTTPRoutes; and a request's CPU beside an Ingress's.
+    Gateways,
     /// A bystander's requests beside every kind of overload at once, in a cgroup. It needs root.
     Overload,
     /// Large loads that must fit the default budgets.
@@ -62,6 +65,9 @@ struct Flags {
     /// For `crowded`, and for `scale`, which also measures a tenth as many.
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u16).range(10..))]
     ingresses: u16,
+    /// For `gateways`.
+    #[arg(long, default_value_t = 5_000, value_parser = clap::value_parser!(u16).range(1..))]
+    routes: u16,
     /// `cargo bench` passes it.
     #[arg(long, hide = true)]
     bench: bool,
@@ -92,6 +98,9 @@ fn main() -> ExitCode {
             Part::Idle => idle::run(&stage).print(),
             Part::Scale => scale::run(flags.ingresses.into(), rounds).print(),
             Part::Crowded => scale::crowded(flags.ingresses.into(), rounds).print(),
+            Part::Gateways => {
+                gateways::scale(flags.routes.into(), rounds).print() & gateways::cost(&stage, rounds).print()
+            }
             Part::Overload => overload::run(&stage).print(),
             Part::Headroom => headroom::run().print(),
             Part::Check => Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/check"))

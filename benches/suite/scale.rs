@@ -15,10 +15,10 @@ use crate::support::pki::Order;
 use crate::support::{Cluster, Ingress, PATIENCE, Process, Request, objects};
 use crate::table::Table;
 
-const ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 18, 3, 1));
+pub const ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 18, 3, 1));
 const WRITERS: usize = 8;
-const SETTLING: Duration = Duration::from_secs(3);
-const BETWEEN_CHANGES: Duration = Duration::from_millis(300);
+pub const SETTLING: Duration = Duration::from_secs(3);
+pub const BETWEEN_CHANGES: Duration = Duration::from_millis(300);
 const IDLING: Duration = Duration::from_secs(10);
 
 pub fn run(count: usize, rounds: usize) -> Table {
@@ -141,7 +141,7 @@ fn secret(n: usize) -> Value {
     objects::tls_secret(&name, &order.issue())
 }
 
-fn fill(cluster: &Cluster, numbers: Range<usize>, objects: impl Fn(usize) -> Vec<Value> + Sync) {
+pub fn fill(cluster: &Cluster, numbers: Range<usize>, objects: impl Fn(usize) -> Vec<Value> + Sync) {
     thread::scope(|scope| {
         for writer in 0..WRITERS {
             let share = numbers.clone().skip(writer).step_by(WRITERS);
@@ -235,10 +235,18 @@ fn wait_until_served(name: &str) {
 }
 
 fn wait_until_found(url: &str) {
-    let request = Request::new((ADDRESS, 80).into(), url);
+    wait_for_success(&Request::new((ADDRESS, 80).into(), url));
+}
+
+pub fn wait_for_success(request: &Request) {
     let began = Instant::now();
     while request.status() != 200 {
-        assert!(began.elapsed() < 5 * PATIENCE, "{url} is not served");
+        assert!(
+            began.elapsed() < 5 * PATIENCE,
+            "{}{} is not served",
+            request.host,
+            request.target
+        );
         sleep((began.elapsed() / 50).max(Duration::from_millis(1)));
     }
 }

@@ -98,13 +98,25 @@ impl Stage {
         let objects = shared
             .into_iter()
             .chain(service("web"))
-            .chain(setup.ingresses.into_iter().map(Value::from));
+            .chain(setup.ingresses.into_iter().map(Value::from))
+            .chain(setup.gateway_api.clone());
         self.contender(setup.folder, |address| {
             let file = self.write(
                 &format!("{address}.json"),
                 objects.map(|each| each.to_string()).collect::<String>(),
             );
-            let launch = listening(Launch::new(), address).flag(format!("--workers={}", setup.workers));
+            // The Gateway then has ports 80 and 443.
+            let beside = || {
+                Launch::new()
+                    .flag(format!("--http-listen={address}:81"))
+                    .flag(format!("--https-listen={address}:444"))
+            };
+            let launch = if setup.gateway_api.is_empty() {
+                listening(Launch::new(), address)
+            } else {
+                beside()
+            };
+            let launch = launch.flag(format!("--workers={}", setup.workers));
             launch.flag(format!("--files={}", file.display())).process()
         })
     }
@@ -123,6 +135,7 @@ impl Contender {
 /// What tidegate serves.
 pub struct Setup {
     pub ingresses: Vec<Ingress>,
+    pub gateway_api: Vec<Value>,
     pub folder: &'static str,
     pub access_log: bool,
     pub preserve_header_case: bool,
@@ -133,6 +146,7 @@ impl Default for Setup {
     fn default() -> Self {
         Self {
             ingresses: vec![app()],
+            gateway_api: Vec::new(),
             folder: "",
             access_log: false,
             preserve_header_case: false,

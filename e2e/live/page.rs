@@ -73,8 +73,8 @@ fn an_empty_install_says_so(browser: &Browser) {
     let (_ui, url) = ui_of(&proxy);
     look_at_every_view(browser, &url, "empty");
     for (path, words) in [
-        ("routes", "No Ingress of"),
-        ("certificates", "No Ingress asks for TLS"),
+        ("routes", "No Ingress or route of"),
+        ("certificates", "No Ingress or Gateway asks for TLS"),
         ("answers", "every request so far"),
     ] {
         browser.open(&format!("{url}{path}"));

@@ -101,6 +101,7 @@ fn every_reason_is_logged_and_counted() {
     of_guards(&mut provoker);
     of_backends(&mut provoker);
     provoker.site.set_pods("web", &[&pod]);
+    of_gateways(&mut provoker);
     of_limits(&mut provoker, spill);
 
     let table = stdout_of(tidegate().args(["reference", "reasons"]));
@@ -111,6 +112,31 @@ fn every_reason_is_logged_and_counted() {
         !provoker.seen.borrow().contains(reason) && !reason.starts_with("Firewall") && *reason != "InternalError"
     });
     assert_eq!(unseen, [""; 0]);
+}
+
+fn of_gateways(provoker: &mut Provoker) {
+    use gateways::*;
+    let (gate, redirect) = (
+        Gate::default(),
+        json!({"filters": [{"type": "RequestRedirect", "requestRedirect": {}}]}),
+    );
+    let held = gate.pod();
+    provoker.site.set_pods("held", &[&held]);
+    provoker.site.apply_all([
+        objects::proxy_config("shared", json!({"gatewayAddress": "Shared"})),
+        class("tidegate", Some("shared")),
+        gateway("edge", [listener("HTTP", 80)]),
+    ]);
+    for (reason, rule) in [
+        ("NoMatchingRule", to("web").and("matches", json!([{"method": "PUT"}]))),
+        ("InvalidRule", to("missing")),
+        ("FilterRedirect", redirect),
+        ("RuleTimeout", to("held").and("timeouts.request", "10ms")),
+    ] {
+        provoker.site.apply(http_route("routed", rule));
+        provoker.at(reason, "http://routed.example.com/held");
+    }
+    gate.open();
 }
 
 fn of_requests(provoker: &mut Provoker) {

@@ -22,21 +22,21 @@ use tempfile::TempDir;
 
 use crate::support::*;
 
-struct Ran {
-    code: i32,
-    stdout: String,
-    stderr: String,
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
 }
 
 impl Ran {
     /// The output, which is JSON or YAML.
     #[track_caller]
-    fn parsed(&self) -> Value {
+    pub fn parsed(&self) -> Value {
         serde_saphyr::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}", self.stderr))
     }
 
     #[track_caller]
-    fn says(&self, words: &[&str]) {
+    pub fn says(&self, words: &[&str]) {
         let mut lines = self.stdout.lines().chain(self.stderr.lines());
         let is_it = |line: &str| words.iter().all(|word| line.contains(word));
         assert!(
@@ -49,7 +49,7 @@ impl Ran {
 }
 
 /// Runs the binary in a new folder that holds these files. The one named `-` is also its standard input.
-fn run(arguments: &[&str], files: &[(&str, impl AsRef<[u8]>)]) -> Ran {
+pub fn run(arguments: &[&str], files: &[(&str, impl AsRef<[u8]>)]) -> Ran {
     let (folder, mut command) = (TempDir::new().unwrap(), tidegate());
     for (name, content) in files {
         let path = folder.path().join(name);

@@ -34,6 +34,18 @@ ingressClass:
   aliases: []
   annotations: {}
 
+gatewayAPI:
+  # Serves Gateways too, which needs the right to write their Services. Install Gateway API's CRDs first.
+  enabled: false
+  # Each install in a cluster needs its own.
+  controllerName: tidegate.dev/gateway
+  gatewayClass:
+    # Like the IngressClass, it stays after `helm uninstall`.
+    create: true
+    name: tidegate
+    # A ProxyConfig with the class's own defaults.
+    config: ""
+
 # Serve one namespace, or those that match a label selector. With both empty, all are served.
 watchNamespace: ""
 watchNamespaceSelector: ""
@@ -112,6 +124,9 @@ networkPolicy:
   # Who may reach the admin port and the webhook, as the `from` of a rule. Empty is everyone.
   adminFrom: []
   webhookFrom: []
+  # With gatewayAPI: each gatewayPortRange, and who may reach it, as the `from` of a rule. Empty is everyone.
+  gatewayPorts:
+    - {first: 20000, last: 29999, from: []}
 
 # Deployment or DaemonSet.
 kind: Deployment

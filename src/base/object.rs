@@ -17,6 +17,16 @@ pub enum Kind {
     ProxyConfig,
     Secret,
     ConfigMap,
+    GatewayClass,
+    Gateway,
+    ListenerSet,
+    HTTPRoute,
+    GRPCRoute,
+    TLSRoute,
+    TCPRoute,
+    UDPRoute,
+    ReferenceGrant,
+    BackendTLSPolicy,
 }
 
 /// One object, by kind, namespace and name.
@@ -33,6 +43,16 @@ impl ObjectRef {
 
     pub fn ingress(key: &Key) -> Self {
         Self::new(Kind::Ingress, key)
+    }
+
+    /// Its name in the labels and columns that are called `ingress`. Any other kind comes first, as kubectl has it:
+    /// `httproute/shop`.
+    pub fn label(&self) -> Key {
+        if self.kind == Kind::Ingress {
+            return self.key.clone();
+        }
+        let kind = self.kind.to_string().to_ascii_lowercase();
+        Key::new(&self.key.namespace, format!("{kind}/{}", self.key.name))
     }
 
     pub fn proxy_config(name: &str) -> Self {

@@ -34,6 +34,10 @@ impl<V: Clone, K: Clone + Eq + Hash> Sharded<V, K> {
     }
 
     pub fn insert(&mut self, key: K, value: V) {
+        // Every port of a Gateway has maps that stay empty, so the shards are made only now.
+        if self.shards.is_empty() {
+            self.shards.resize(SHARDS, Arc::default());
+        }
         let shard = Arc::make_mut(&mut self.shards[shard_of(&key)]);
         if shard.insert(key, value).is_none() {
             self.len += 1;
@@ -65,7 +69,7 @@ impl<V, K> Sharded<V, K> {
 impl<V, K> Default for Sharded<V, K> {
     fn default() -> Self {
         Self {
-            shards: (0..SHARDS).map(|_| Arc::default()).collect(),
+            shards: Vec::new(),
             len: 0,
         }
     }

@@ -12,7 +12,7 @@ use super::progress;
 use crate::report::check::{self, Html, Outcome, Terminal};
 
 const EXAMPLES: &str = "\
-The exit status is 1 when something reaches --fail-on or cannot be read, and 2 when no Ingress was checked.
+The exit status is 1 when something reaches --fail-on or cannot be read, and 2 when nothing was checked.
 
 Examples:
   tidegate check                                    every Ingress of the current cluster

@@ -41,6 +41,9 @@ pub struct Flags {
     /// The address that the connection comes from.
     #[arg(long, value_name = "IP", default_value_t = Request::USUAL_CLIENT)]
     from: IpAddr,
+    /// The Gateway at whose address it arrives. By default, it goes where its host has routes.
+    #[arg(long, value_name = "[NAMESPACE/]NAME")]
+    gateway: Option<String>,
     /// Also show the settings that are at their defaults. The JSON always has them.
     #[arg(long)]
     defaults: bool,
@@ -59,6 +62,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
         url: flags.url.clone(),
         headers: merged(&flags.headers),
         from: flags.from,
+        gateway: flags.gateway.clone(),
     };
     let explanation = explain::explain(&mut world, request).map_err(anyhow::Error::msg)?;
     super::print(&match flags.output {

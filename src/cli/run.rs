@@ -13,13 +13,13 @@ use parking_lot::Mutex;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::RwLock;
 use tokio::sync::mpsc::unbounded_channel;
-use tokio_util::sync::CancellationToken;
+
 use tokio_util::task::TaskTracker;
 use tracing::{error, info, warn};
 
 use super::echo;
 use super::flags::run::{LogFormat, RunFlags};
-use crate::compile::{Compiler, Publication, SharedCompiler};
+use crate::compile::{Compiler, PortSource, Publication, SharedCompiler};
 use crate::proxy::Proxy;
 use crate::sources::{Feed, Pump, cluster, files, geoip};
 use crate::telemetry::Telemetry;
@@ -56,7 +56,7 @@ struct Replica<'a> {
     telemetry: Arc<Telemetry>,
     readiness: Arc<Mutex<Result<(), String>>>,
     compiler: Arc<OnceLock<SharedCompiler>>,
-    stopping: CancellationToken,
+    shutdown: operator::Shutdown,
     operator: TaskTracker,
 }
 
@@ -74,7 +74,7 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
         interrupt: signal(SignalKind::interrupt())?,
     };
     let mut options = flags.compile.options(!flags.files.is_empty())?;
-    let source = Source::open(flags)?;
+    let mut source = Source::open(flags)?;
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         warn!("cannot raise the limit on open files: {error}");
     }
@@ -91,7 +91,16 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
         flags.listen.echo_listen.clone(),
         Vec::from_iter(source.webhook_address()),
     ];
-    let reserved_ports = beside.iter().flatten().map(SocketAddr::port).collect();
+    let reserved_ports: Vec<_> = beside.iter().flatten().map(SocketAddr::port).collect();
+    if let Source::Cluster(_, operator) = &mut source
+        && let Some(gateways) = &mut operator.gateways
+    {
+        let main = flags.listen.http().into_iter().chain(flags.listen.https());
+        gateways.reserved_ports = main
+            .map(|address| address.port())
+            .chain(reserved_ports.clone())
+            .collect();
+    }
     let listeners = proxy::Options {
         http: flags.listen.http(),
         https: flags.listen.https(),
@@ -107,7 +116,7 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
         telemetry: telemetry.clone(),
         readiness: Arc::new(Mutex::new(Err("the first objects are still being read".into()))),
         compiler: Arc::default(),
-        stopping: CancellationToken::new(),
+        shutdown: operator::Shutdown::default(),
         operator: TaskTracker::new(),
     };
     for address in &flags.listen.echo_listen {
@@ -148,10 +157,7 @@ impl Source {
                 warn!("--assume-class has no effect with a cluster, whose IngressClasses are read");
             }
             let client = flags.connection.connection().client()?;
-            let operator = flags
-                .operator
-                .options(&flags.compile.controller_class)
-                .map_err(Error::msg)?;
+            let operator = flags.operator.options(&flags.compile).map_err(Error::msg)?;
             return Ok(Self::Cluster(client, Box::new(operator)));
         }
         if flags.enable_topology_aware_routing {
@@ -168,7 +174,7 @@ impl Source {
 
 impl Replica<'_> {
     fn probe(&self) -> Arc<dyn Fn() -> Result<(), String> + Send + Sync> {
-        let (readiness, stopping) = (self.readiness.clone(), self.stopping.clone());
+        let (readiness, stopping) = (self.readiness.clone(), self.shutdown.stopping.clone());
         Arc::new(move || {
             if stopping.is_cancelled() {
                 Err("shutting down".into())
@@ -190,12 +196,16 @@ impl Replica<'_> {
     /// Returns only when it cannot go on.
     async fn control(&self, source: Source, mut options: compile::Options) -> anyhow::Result<()> {
         let (feed, cluster) = match source {
-            Source::Files(feed) => (feed, None),
+            Source::Files(feed) => {
+                options.gateways.ports = PortSource::AsDeclared;
+                (feed, None)
+            }
             Source::Cluster(client, operator) => {
                 if self.flags.enable_topology_aware_routing {
                     options.locality = cluster::own_locality(&client, &self.flags.compile.scope()).await;
                 }
                 options.remembers_claims = true;
+                options.gateways.ports = PortSource::Ledger;
                 let feed = cluster::watch(&client, &self.flags.compile.scope(), &operator.registry(&client)).await?;
                 (feed, Some((client, operator)))
             }
@@ -213,15 +223,14 @@ impl Replica<'_> {
             .context(SOURCE_STOPPED)?;
 
         if let Some((client, options)) = cluster {
-            let (unbound, stopping) = (self.proxy.unbound_ports(), self.stopping.clone());
             let operator = self.operator.spawn(operator::run(
                 client,
                 *options,
                 compiler,
                 changed,
-                unbound,
+                self.proxy.unbound_ports(),
                 telemetry::budgets::shed,
-                stopping,
+                self.shutdown.clone(),
             ));
             tokio::select! {
                 result = operator => result??,
@@ -260,7 +269,7 @@ impl Replica<'_> {
                 false
             }
         };
-        self.stopping.cancel();
+        self.shutdown.stopping.cancel();
         // A replica that was never ready is in no Service, so no traffic is on its way.
         if !is_urgent && self.readiness.lock().is_ok() {
             let grace = self.flags.shutdown_grace_period;
@@ -271,6 +280,7 @@ impl Replica<'_> {
             let _ = tokio::time::timeout(grace, signals.interrupt.recv()).await;
         }
         info!("draining");
+        self.shutdown.draining.cancel();
         self.operator.close();
         let handover = tokio::time::timeout(HANDOVER_TIMEOUT, self.operator.wait());
         tokio::select! {

@@ -7,19 +7,23 @@ use super::state::services::BackendProblem;
 use crate::base::attached::Attached;
 use crate::base::key::Key;
 use crate::ingress::hosts::canaries;
-use crate::model::backend::{Backend, BackendKey, Endpoints};
-use crate::model::balancing::Canary;
+use crate::model::backend::{Backend, BackendKey, Endpoints, Scope};
+use crate::model::balancing::{Balancing, Canary};
 use crate::settings::Settings;
+use crate::settings::table::balancing::{LOAD_BALANCE, SERVICE_UPSTREAM};
 use crate::settings::table::upstream::DISABLE_SVC_EXTERNAL_NAME;
 
 impl Compiler {
     /// Dirties every backend of the Service.
     pub(super) fn touch_service(&mut self, service: &Key) {
-        let keys = self
-            .backend_users
+        let keys = Vec::from_iter(self.backends_of_service(service).cloned());
+        self.dirty.backends.extend(keys);
+    }
+
+    pub(super) fn backends_of_service<'a>(&'a self, service: &'a Key) -> impl Iterator<Item = &'a BackendKey> {
+        self.backend_users
             .from(BackendKey::first_of(service))
-            .take_while(|key| key.service == *service);
-        self.dirty.backends.extend(keys.cloned());
+            .take_while(move |key| key.service == *service)
     }
 
     pub(super) fn compile_backends(&mut self, settings: Settings<'_>) {
@@ -40,17 +44,14 @@ impl Compiler {
     }
 
     fn compile_backend(&mut self, key: BackendKey, settings: Settings<'_>) {
-        let oldest = self.balancing_users.oldest(&key);
-        let cluster_ip = oldest.as_ref().is_some_and(|oldest| oldest.backend.cluster_ip);
+        let (balancing, cluster_ip) = self.balancing_of(&key).unwrap_or_default();
         let found = self.endpoints(&key, settings, cluster_ip);
         self.track_availability(&key, &found);
         let backend = Backend {
             key: key.clone(),
             upstream_name: key.upstream_name(),
             endpoints: found.unwrap_or_default(),
-            balancing: oldest
-                .map(|oldest| oldest.backend.balancing.clone())
-                .unwrap_or_default(),
+            balancing,
             affinity: self.balancing_users.affinity(&key),
             canary: self.canary_of(&key),
             salt: self
@@ -65,6 +66,21 @@ impl Compiler {
             self.draft.backends.insert(key.clone(), Arc::new(backend));
             self.changed.backends.insert(key);
         }
+    }
+
+    /// How a backend is balanced, and whether its requests go to the Service's own address.
+    fn balancing_of(&self, key: &BackendKey) -> Option<(Balancing, bool)> {
+        if key.scope == Scope::Gateway {
+            let settings = self.settings_of_route_backend(key)?;
+            let balancing = if settings.value(&LOAD_BALANCE) == "ewma" {
+                Balancing::Ewma
+            } else {
+                Balancing::default()
+            };
+            return Some((balancing, settings.value(&SERVICE_UPSTREAM)));
+        }
+        let oldest = self.balancing_users.oldest(key)?;
+        Some((oldest.backend.balancing.clone(), oldest.backend.cluster_ip))
     }
 
     /// Stores the backend's problem. Its users' reports are dirtied if that has changed, or whether it has endpoints.

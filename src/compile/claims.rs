@@ -38,7 +38,10 @@ impl Compiler {
     }
 
     pub(super) fn set_namespace(&mut self, Key { name, .. }: Key, namespace: Option<Namespace>) {
-        let is_terminating = namespace.map(|namespace| namespace.metadata.deletion_timestamp.is_some());
+        let is_terminating = namespace
+            .as_ref()
+            .map(|namespace| namespace.metadata.deletion_timestamp.is_some());
+        self.set_namespace_labels(&name, namespace.and_then(|namespace| namespace.metadata.labels));
         let before = match is_terminating {
             Some(is_terminating) => self.claims.is_terminating.insert(name.clone(), is_terminating),
             None => self.claims.is_terminating.remove(&name),
@@ -111,6 +114,7 @@ impl Compiler {
             if before == now {
                 continue;
             }
+            self.touch_shared_hosts(&host);
             let users: Vec<_> = self.users_of(&host).cloned().collect();
             if before.as_ref().map(|claim| &claim.namespace) == now.as_ref().map(|claim| &claim.namespace) {
                 // Only its end has moved, which those that are kept out are told.
@@ -163,7 +167,7 @@ impl Compiler {
             end,
         };
         // Even a canary or a refused Ingress keeps a claim, though it begins none.
-        if self.users_of(host).any(|key| key.namespace == namespace) {
+        if self.namespaces_naming(host).any(|each| each == namespace) {
             return Some(claim(None));
         }
         // Under a grant an unused claim protects nothing, and would shut the host's users out if the grant went.
@@ -183,8 +187,14 @@ impl Compiler {
         self.members.dependents(host).chain(self.alias_users.dependents(host))
     }
 
-    /// The namespace of each Ingress that may begin a claim on the host: those with a rule first, and each kind oldest
-    /// first.
+    /// The namespace of each Ingress and each route that names the host.
+    pub(super) fn namespaces_naming<'a>(&'a self, host: &String) -> impl Iterator<Item = &'a str> + use<'a> {
+        let routes = self.routes_claiming(host).into_iter().map(|route| &route.key);
+        self.users_of(host).chain(routes).map(|key| key.namespace.as_str())
+    }
+
+    /// The namespace of each object that may begin a claim on the host: Ingresses with a rule, those with an alias, and
+    /// then routes. Of each, the oldest is first.
     fn claimants<'a>(&'a self, host: &'a String) -> impl Iterator<Item = &'a str> {
         let with_rule = self.ranked_members.of(host).map(|member| &member.parsed);
         let mut with_alias: Vec<_> = (self.alias_users.dependents(host))
@@ -195,6 +205,11 @@ impl Compiler {
             .chain(with_alias)
             .filter(|parsed| self.may_begin_claim(parsed, host))
             .map(|parsed| parsed.key.namespace.as_str())
+            .chain(
+                self.routes_claiming(host)
+                    .into_iter()
+                    .map(|route| route.key.namespace.as_str()),
+            )
     }
 
     /// Whether the Ingress can claim `name` for its namespace. An alias or a www redirect needs a host to lead to, on

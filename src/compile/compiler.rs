@@ -60,8 +60,10 @@ impl Compiler {
     }
 
     pub(super) fn set_service(&mut self, key: Key, service: Option<Service>) {
-        self.services.set_service(&key, service);
-        self.touch_service(&key);
+        if self.services.set_service(&key, service) {
+            self.touch_service(&key);
+            self.touch_gateway_users_of(&key);
+        }
     }
 
     pub(super) fn set_slice(&mut self, key: Key, slice: Option<EndpointSlice>) {
@@ -85,9 +87,13 @@ impl Compiler {
     }
 
     fn touch_users_of(&mut self, reference: &Reference) {
-        self.dirty
-            .objects
-            .extend(self.reference_cache.users.dependents(reference).cloned());
+        for user in self.reference_cache.users.dependents(reference) {
+            match user.kind {
+                Kind::Gateway => self.dirty.gateway_api.gateways.insert(user.key.clone()),
+                Kind::BackendTLSPolicy => self.dirty.gateway_api.policies.insert(user.key.clone()),
+                _ => self.dirty.objects.insert(user.clone()),
+            };
+        }
     }
 
     pub(super) fn set_class(&mut self, Key { name, .. }: Key, class: Option<IngressClass>) {
@@ -101,6 +107,11 @@ impl Compiler {
             Some(class) => self.classes.0.insert(name, class),
             None => self.classes.0.remove(&name),
         };
+        self.follow_named_configs(configs_before);
+    }
+
+    /// Has the settings compiled again if the classes now name other `ProxyConfig`s.
+    pub(super) fn follow_named_configs(&mut self, configs_before: Vec<String>) {
         if self.configs() != configs_before {
             self.dirty.settings = true;
             self.changed
@@ -118,7 +129,18 @@ impl Compiler {
         };
         if changed {
             self.touch_namespace(&name);
+            self.touch_gateway_objects(&name);
         }
+    }
+
+    /// Whether the flags let this controller serve a namespace.
+    pub(super) fn watches(&self, namespace: &str) -> bool {
+        let options = &self.options;
+        options
+            .watch_namespace
+            .as_ref()
+            .is_none_or(|watched| watched == namespace)
+            && (!options.select_namespaces || self.selected_namespaces.contains(namespace))
     }
 
     pub(super) fn touch_namespace(&mut self, name: &str) {
@@ -156,13 +178,19 @@ impl Compiler {
                 _ => self.compile_ingress(&object.key, &controller),
             }
         }
+        self.compile_policies();
+        self.compile_gateways(&controller);
+        self.compile_routes();
         self.compile_claims();
         self.compile_hosts(&controller);
+        self.compile_gateway_hosts();
+        self.compile_sockets();
         self.compile_backends(controller.profile.settings());
         for object in take(&mut self.dirty.reports) {
             match object.kind {
                 Kind::ProxyConfig => self.touch_own_config_report(),
-                _ => self.refresh_report(&object.key),
+                Kind::Ingress => self.refresh_report(&object.key),
+                _ => self.refresh_gateway_report(object),
             }
         }
         self.reference_cache.take_fetch_plan()
@@ -176,7 +204,10 @@ impl Compiler {
     /// Hands out what has changed since the last publication. The first snapshot waits for every reference and for
     /// ModSecurity's rules, so that a new replica never serves less than an old one.
     pub fn publish(&mut self) -> Publication {
-        let is_complete = || !self.waiting() && self.dirty.objects.is_empty() && self.first_awaited_trial().is_none();
+        let dirty = &self.dirty;
+        let is_read =
+            dirty.objects.is_empty() && dirty.gateway_api.gateways.is_empty() && dirty.gateway_api.policies.is_empty();
+        let is_complete = || !self.waiting() && is_read && self.first_awaited_trial().is_none();
         if !self.published && (self.controller.is_none() || !is_complete()) {
             let mut publication = Publication::default();
             if self.controller.is_none() {
@@ -191,7 +222,8 @@ impl Compiler {
         let changes = changed
             .left
             .into_iter()
-            .chain(changed.ingresses.into_iter().map(Change::Ingress));
+            .chain(changed.ingresses.into_iter().map(Change::Ingress))
+            .chain(changed.gateway_api.into_iter().map(Change::GatewayApi));
         let changes = changes.chain(changed.configs.into_iter().map(Change::Config));
         Publication {
             snapshot: if has_changes {

@@ -13,6 +13,7 @@ use crate::base::object::ObjectRef;
 use crate::config::controller::ControllerConfig;
 use crate::config::profile::Profile;
 use crate::model::hosts::table::CATCH_ALL;
+use crate::model::relay::Relay;
 use crate::references::{Lookup, Reference, Resolver as _};
 use crate::settings::crd::ProxyConfig;
 use crate::settings::table::controller::DEFAULT_SSL_CERTIFICATE;
@@ -64,7 +65,7 @@ impl Compiler {
 
     /// The names of the controller's own `ProxyConfig` and of those that our classes name, whether they exist or not.
     pub fn configs(&self) -> Vec<String> {
-        let of_classes = self.classes.configs().cloned();
+        let of_classes = self.classes.configs().chain(self.gateway_class_configs()).cloned();
         of_classes
             .chain([self.own_config().to_owned()])
             .collect::<BTreeSet<_>>()
@@ -119,7 +120,10 @@ impl Compiler {
         self.reference_cache
             .replace_needs(&own, &needs(before.as_ref()), &needs(Some(&controller)));
         self.draft.global = controller.global.clone();
-        self.draft.stream_services = controller.stream_services.clone();
+        let services = controller.stream_services.iter();
+        self.draft.stream_services = services
+            .map(|service| (service.port, Arc::new(Relay::of_service(service))))
+            .collect();
         self.draft.redirect_port = controller.redirect_port.clone();
         self.draft.table.owners.grants = controller.profile.settings().value(&HOST_OWNERS);
         self.dirty.claims.extend(self.claims.hosts().cloned());
@@ -130,6 +134,7 @@ impl Compiler {
         self.dirty
             .hosts
             .extend(self.members.all().cloned().chain([CATCH_ALL.into()]));
+        self.renew_gateway_defaults(&controller);
         self.changed.configs.extend(self.configs());
     }
 

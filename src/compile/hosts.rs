@@ -10,12 +10,13 @@ use crate::ingress::hosts::build::{Built, build};
 use crate::ingress::hosts::canaries::Pairing;
 use crate::ingress::hosts::notes::{Notes, note};
 use crate::ingress::parsed::ParsedIngress;
+use crate::model::hosts::aliases::Alias;
 use crate::model::hosts::host::Host;
 use crate::model::hosts::table::CATCH_ALL;
 
 impl Compiler {
     /// The host's Ingresses from the namespaces that may use it, in order of precedence.
-    fn ingresses_of(&self, host: &String) -> Vec<Arc<ParsedIngress>> {
+    pub(super) fn ingresses_of(&self, host: &String) -> Vec<Arc<ParsedIngress>> {
         let admits = self.draft.table.owners.admission(host);
         let all = self.ranked_members.of(host).map(|member| &member.parsed);
         all.filter(|parsed| admits(&parsed.key.namespace)).cloned().collect()
@@ -38,6 +39,9 @@ impl Compiler {
         // A wildcard sorts before the hosts under it, which depend on its certificate.
         while let Some(name) = &self.dirty.hosts.pop_first() {
             let ingresses = self.ingresses_of(name);
+            for other in self.other_names_of_host(name) {
+                self.touch_shared_hosts(&other);
+            }
             let exists = name == CATCH_ALL || ingresses.iter().any(|parsed| parsed.makes_hosts());
             let mut built = build(name, &ingresses, &self.draft.table.owners, controller);
             self.follow_wildcard_certificate(name, &ingresses, &mut built);
@@ -64,8 +68,27 @@ impl Compiler {
                     self.draft.table.fences.insert(name.as_str().into(), built.fences);
                 }
             }
+            for other in self.other_names_of_host(name).iter().chain([name]) {
+                self.touch_shared_hosts(other);
+            }
             self.changed.hosts.insert(name.clone());
         }
+    }
+
+    /// The aliases and the www name that lead to a host, and that no Gateway can have meanwhile.
+    fn other_names_of_host(&self, name: &str) -> Vec<String> {
+        let aliases = self
+            .draft
+            .table
+            .hosts
+            .get(name)
+            .into_iter()
+            .flat_map(|host| &host.aliases)
+            .filter_map(Alias::name);
+        aliases
+            .chain(self.links.www_names.get(name).map(|www| &**www))
+            .map(String::from)
+            .collect()
     }
 
     /// Warns a host that may not borrow its wildcard's certificate. For a wildcard, has the hosts under it warned anew.

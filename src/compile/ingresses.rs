@@ -86,13 +86,7 @@ impl Compiler {
     /// The class of an Ingress, or `None` for one that is not ours.
     pub(super) fn class_of(&self, ingress: &Ingress) -> Option<&Class> {
         let options = &self.options;
-        let namespace = ingress.metadata.namespace.as_ref()?;
-        let is_watched = options
-            .watch_namespace
-            .as_ref()
-            .is_none_or(|watched| watched == namespace)
-            && (!options.select_namespaces || self.selected_namespaces.contains(namespace));
-        if is_watched {
+        if self.watches(ingress.metadata.namespace.as_ref()?) {
             self.classes.of(ingress, &options.selection, options.from_files)
         } else {
             None

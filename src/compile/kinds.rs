@@ -14,6 +14,10 @@ use serde::de::DeserializeOwned;
 use super::state::Compiler;
 use crate::base::key::Key;
 use crate::base::object::Kind;
+use crate::gateway::api::{
+    BackendTLSPolicy, GRPCRoute, Gateway, GatewayClass, HTTPRoute, ListenerSet, ReferenceGrant, TCPRoute, TLSRoute,
+    UDPRoute,
+};
 use crate::references::key_of;
 use crate::settings::crd::ProxyConfig;
 
@@ -24,6 +28,8 @@ pub enum Watching {
     Always,
     /// The same, except that the cluster may lack the CRD.
     IfInstalled,
+    /// The same, but only with `--gateway-api`.
+    WithGatewayApi,
     /// `sources/cluster` has code of its own for the kind.
     Custom,
 }
@@ -154,6 +160,16 @@ kinds! {
     Secret { plural: "Secrets", watch: Custom, logged: false, store: set_secret }
     // ConfigMaps hold header values, which are often credentials too.
     ConfigMap { plural: "ConfigMaps", watch: Custom, logged: false, store: set_config_map }
+    GatewayClass { plural: "GatewayClasses", watch: WithGatewayApi, logged: true, store: set_gateway_class }
+    Gateway { plural: "Gateways", watch: WithGatewayApi, logged: true, store: set_gateway }
+    ListenerSet { plural: "ListenerSets", watch: WithGatewayApi, logged: true, store: set_listener_set }
+    HTTPRoute { plural: "HTTPRoutes", watch: WithGatewayApi, logged: true, store: set_http_route }
+    GRPCRoute { plural: "GRPCRoutes", watch: WithGatewayApi, logged: true, store: set_grpc_route }
+    TLSRoute { plural: "TLSRoutes", watch: WithGatewayApi, logged: true, store: set_tls_route }
+    TCPRoute { plural: "TCPRoutes", watch: WithGatewayApi, logged: true, store: set_tcp_route }
+    UDPRoute { plural: "UDPRoutes", watch: WithGatewayApi, logged: true, store: set_udp_route }
+    ReferenceGrant { plural: "ReferenceGrants", watch: WithGatewayApi, logged: true, store: set_grant }
+    BackendTLSPolicy { plural: "BackendTLSPolicies", watch: WithGatewayApi, logged: true, store: set_backend_tls_policy }
 }
 
 /// The key of an object, without a namespace if its kind has none. A file may give a cluster-scoped object a namespace,

@@ -8,9 +8,11 @@ use super::publication::Change;
 use super::state::Compiler;
 use crate::base::diagnostic::Verdict;
 use crate::base::key::Key;
+use crate::base::object::ObjectRef;
 
 struct Gauges {
     ingresses: IntGaugeVec,
+    gateway_objects: IntGaugeVec,
     orphans: IntGaugeVec,
     generation: IntGauge,
     accepted: IntGaugeVec,
@@ -21,6 +23,11 @@ struct Gauges {
 static GAUGES: LazyLock<prometheus::Result<Gauges>> = LazyLock::new(|| {
     Ok(Gauges {
         ingresses: register_int_gauge_vec!("ingresses", "Ingresses of our classes, by verdict.", &["verdict"])?,
+        gateway_objects: register_int_gauge_vec!(
+            "gateway_objects",
+            "Objects of Gateway API that are ours, by kind and verdict.",
+            &["kind", "verdict"]
+        )?,
         orphans: register_int_gauge_vec!(
             "orphan_ingress",
             "1 while an Ingress has a backend with no Service or no endpoint.",
@@ -37,7 +44,7 @@ static GAUGES: LazyLock<prometheus::Result<Gauges>> = LazyLock::new(|| {
         )?,
         unresolved: register_int_gauge_vec!(
             "unresolved_references",
-            "The objects that an Ingress or a ProxyConfig names, and that are missing or unusable.",
+            "The objects that an Ingress, a ProxyConfig or an object of Gateway API names, and that are missing or unusable.",
             &["kind", "namespace", "name"]
         )?,
         on_trial: register_int_gauge!(
@@ -65,10 +72,18 @@ pub fn record(compiler: &Compiler, changes: &[Change]) {
             .with_label_values(&[verdict.as_str()])
             .set(count as i64);
     }
+    for ((kind, verdict), count) in &compiler.gateway_api.verdict_counts {
+        set(
+            &gauges.gateway_objects,
+            &[kind.into(), verdict.as_str()],
+            Some(*count as i64),
+        );
+    }
     for change in changes {
         match change {
             Change::Config(name) => gauges.record_config(compiler, name),
             Change::Ingress(key) => gauges.record_ingress(compiler, key),
+            Change::GatewayApi(object) => gauges.record_gateway_object(compiler, object),
             _ => {}
         }
     }
@@ -86,6 +101,16 @@ impl Gauges {
         if let Some((generation, _)) = report.filter(|report| report.is_own).and_then(|report| report.serving) {
             self.generation.set(generation);
         }
+    }
+
+    fn record_gateway_object(&self, compiler: &Compiler, object: &ObjectRef) {
+        let diagnostics = compiler.gateway_diagnostics(object);
+        let count = diagnostics.iter().filter(|each| each.code.is_about_reference()).count() as i64;
+        set(
+            &self.unresolved,
+            &[object.kind.into(), &object.key.namespace, &object.key.name],
+            Some(count).filter(|count| *count > 0),
+        );
     }
 
     /// An Ingress has series only while something is wrong.

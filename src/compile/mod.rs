@@ -8,6 +8,7 @@ mod claims;
 mod compiler;
 mod configs;
 mod event;
+mod gateways;
 mod hosts;
 mod ingresses;
 mod kinds;
@@ -26,13 +27,14 @@ mod versions;
 
 pub use configs::ConfigReport;
 pub use event::Event;
+pub use gateways::{Need, Provision};
 pub use kinds::{Object, Scoped, Visitor, Watched, Watching, visit_kinds};
-pub use options::Options;
+pub use options::{GatewayOptions, Options, PortSource};
 pub use publication::{Change, Publication};
 pub use reports::IngressReport;
 pub use review::Review;
 pub use state::Compiler;
-pub use state::records::{RecordChange, RecordId, Registry};
+pub use state::records::{Record, RecordChange, RecordId, Registry};
 pub use state::reference_cache::FetchPlan;
 pub use state::services::Locality;
 

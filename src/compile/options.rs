@@ -2,8 +2,9 @@
 
 use super::state::services::Locality;
 use crate::config::environment::Environment;
+use crate::families::options::Options as IngressOptions;
+use crate::gateway::classes::USUAL_CONTROLLER;
 use crate::ingress::classes::Selection;
-use crate::ingress::options::Options as IngressOptions;
 use crate::settings::Values;
 
 #[derive(Clone, Default)]
@@ -21,6 +22,37 @@ pub struct Options {
     pub ingress: IngressOptions,
     pub environment: Environment,
     pub locality: Locality,
+    pub gateways: GatewayOptions,
     /// The settings that flags give. A field of the `ProxyConfig` beats them.
     pub flag_settings: Values,
+}
+
+#[derive(Clone)]
+pub struct GatewayOptions {
+    /// The `controllerName` of our GatewayClasses.
+    pub controller: String,
+    /// Every Gateway is on the address of the Ingresses, whatever its class says.
+    pub are_all_shared: bool,
+    pub ports: PortSource,
+}
+
+/// What decides the socket for each port of a Gateway with an address of its own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PortSource {
+    /// The ledger in the cluster.
+    Ledger,
+    /// The listener's own port, as when files are served. The oldest Gateway gets it.
+    AsDeclared,
+    /// Any that is free, for the commands that only look.
+    Assumed,
+}
+
+impl Default for GatewayOptions {
+    fn default() -> Self {
+        Self {
+            controller: USUAL_CONTROLLER.into(),
+            are_all_shared: false,
+            ports: PortSource::Assumed,
+        }
+    }
 }

@@ -6,6 +6,7 @@ use k8s_openapi::api::networking::v1::Ingress;
 
 use super::state::records::RecordId;
 use crate::base::key::Key;
+use crate::base::object::ObjectRef;
 use crate::model::snapshot::Snapshot;
 
 /// Something whose report may be different now.
@@ -14,6 +15,8 @@ pub enum Change {
     Ingress(Key),
     /// It still exists, but is no longer of our class.
     IngressLeft(Arc<Ingress>),
+    /// An object of Gateway API.
+    GatewayApi(ObjectRef),
     Config(String),
     /// The cluster's record may no longer say what the compiler knows.
     Record(RecordId),

@@ -18,6 +18,7 @@ impl Compiler {
         let id = record.as_ref().map(|record| match record {
             Record::Claims(namespace, _) => RecordId::Claims(namespace.clone()),
             Record::Version(ingress) => RecordId::Version(key_of(&**ingress)),
+            Record::Ports(_) => RecordId::Ports,
         });
         let before = self.records.ids.remove(&name);
         if before != id
@@ -54,8 +55,19 @@ impl Compiler {
                     self.dirty.objects.insert(ObjectRef::ingress(key));
                 }
             }
+            // A ledger that is deleted stays in use, and the leader writes it again.
+            RecordId::Ports => {
+                if let Some(Record::Ports(ledger)) = record {
+                    self.gateway_api.ledger = ledger;
+                    self.dirty.gateway_api.sockets = true;
+                }
+            }
         }
         self.changed.records.insert(id);
+    }
+
+    pub fn has_record(&self, id: &RecordId) -> bool {
+        self.records.ids.values().any(|each| each == id)
     }
 
     /// Every record that the cluster has or should have.
@@ -111,6 +123,8 @@ impl Compiler {
                 }
                 [("ingress".into(), write_version(version)?)].into()
             }
+            // It must never be written from an outdated copy, so it has a writer of its own.
+            RecordId::Ports => return None,
         };
         Some(RecordChange::Write(registry.config_map(id, data)))
     }

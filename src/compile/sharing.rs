@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::state::Compiler;
 use super::state::claims::Claim;
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
+use crate::base::object::ObjectRef;
 use crate::ingress::parsed::ParsedIngress;
 use crate::model::hosts::owners::{Grant, Grants};
 use crate::model::hosts::table::{CATCH_ALL, wildcard_above};
@@ -28,12 +29,7 @@ impl Compiler {
         } else {
             "spec.rules"
         };
-        let say = |host| {
-            (
-                host,
-                self.exclusion(severity, field.into(), host, &parsed.key.namespace),
-            )
-        };
+        let say = |host| (host, self.exclusion(severity, field.into(), host, &parsed.object()));
         parsed.rules.host_names().filter(is_foreign).map(say).collect()
     }
 
@@ -51,12 +47,13 @@ impl Compiler {
             .chain(redirects)
             .filter(|(name, _)| !self.draft.table.owners.admits(name, namespace));
         foreign
-            .map(|(name, field)| self.exclusion(Severity::Warning, field, &name, namespace))
+            .map(|(name, field)| self.exclusion(Severity::Warning, field, &name, &parsed.object()))
             .collect()
     }
 
-    /// Explains why the namespace may not use the host.
-    fn exclusion(&self, severity: Severity, field: Field, host: &str, namespace: &str) -> Diagnostic {
+    /// Explains why the object's namespace may not use the host.
+    pub(super) fn exclusion(&self, severity: Severity, field: Field, host: &str, object: &ObjectRef) -> Diagnostic {
+        let namespace = &object.key.namespace;
         let what = if host == CATCH_ALL {
             "the rules without a host".into()
         } else {
@@ -85,7 +82,7 @@ impl Compiler {
                 format!("hostOwners does not give {what} to the namespace {namespace}"),
             ),
         };
-        let cause = format!("{why}, so nothing of this Ingress is served there");
+        let cause = format!("{why}, so nothing of this {} is served there", object.kind);
         Diagnostic::new(severity, code, field, cause, self.how_to_share(host, namespace))
     }
 
@@ -144,8 +141,8 @@ impl Compiler {
         let owners = &self.draft.table.owners;
         owners.grants.of(host).is_none()
             && self
-                .users_of(&host.into())
-                .any(|key| !owners.admits(host, &key.namespace))
+                .namespaces_naming(&host.into())
+                .any(|namespace| !owners.admits(host, namespace))
     }
 
     /// The entries to add to `hostOwners` so that every namespace has each host that it uses.

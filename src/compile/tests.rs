@@ -2,6 +2,7 @@ mod backends;
 mod budgets;
 mod edits;
 mod fences;
+mod gateways;
 mod order;
 mod owners;
 mod paths;

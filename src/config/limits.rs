@@ -1,6 +1,5 @@
 //! Limits on requests and connections.
 
-use crate::base::object::ObjectRef;
 use crate::model::route::access::{ConnectionLimit, Limits, RequestLimit, Zone};
 use crate::settings::Settings;
 use crate::settings::table::auth::*;
@@ -14,10 +13,10 @@ pub fn statuses(settings: Settings<'_>) -> Limits {
     }
 }
 
-/// Reads the limits on requests and connections. All routes of `owner` share their counters.
-pub fn read(settings: Settings<'_>, owner: &ObjectRef) -> Limits {
+/// Reads the limits on requests and connections. All routes of one `scope` share their counters.
+pub fn read(settings: Settings<'_>, scope: &str) -> Limits {
     let zone = |suffix| Zone {
-        name: format!("{owner}/{suffix}").into(),
+        name: format!("{scope}/{suffix}").into(),
         key: settings.value(&LIMIT_CONN_ZONE_VARIABLE),
         exempt: settings
             .get(&LIMIT_ALLOWLIST)

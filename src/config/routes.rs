@@ -30,11 +30,13 @@ pub fn proxying(settings: Settings<'_>, profile: &Profile) -> Proxying {
             connect: settings.value(&PROXY_CONNECT_TIMEOUT),
             read: settings.value(&PROXY_READ_TIMEOUT),
             send: settings.value(&PROXY_SEND_TIMEOUT),
+            ..Timeouts::default()
         },
         retries: Retries {
             on,
             tries: settings.value(&PROXY_NEXT_UPSTREAM_TRIES),
             deadline: settings.value(&PROXY_NEXT_UPSTREAM_TIMEOUT),
+            backoff: None,
         },
         buffer_request: settings.value(&PROXY_REQUEST_BUFFERING),
         response_buffering: ResponseBuffering {

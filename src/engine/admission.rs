@@ -28,13 +28,17 @@ impl Exchange {
         if self.connection.lacks_tls {
             return Err(Reason::PlainHttpOnHttpsPort.into());
         }
-        if self.method == Method::TRACE || self.method == Method::CONNECT {
+        // Gateway API lets a rule match TRACE.
+        if self.method == Method::CONNECT || (self.method == Method::TRACE && self.host.gateway.is_none()) {
             return Err(Reason::MethodNotAllowed.into());
         }
         if let Cow::Owned(path) = normalise(self.target.path().as_bytes()).map_err(|_| Reason::MalformedRequest)? {
             self.path = Some(path);
         }
         self.check_framing()?;
+        if let Some(gateway) = &self.host.gateway {
+            self.check_listener(gateway)?;
+        }
         self.check_client_certificate()
     }
 
@@ -43,11 +47,13 @@ impl Exchange {
             return Ok(());
         };
         // A handshake for another name, or from before the host had this policy, did not ask for the right certificate.
-        if handshake
-            .server_name
-            .as_ref()
-            .is_some_and(|name| *name != self.hostname || handshake.client.is_none())
-        {
+        // A Gateway has one policy for all the names of a port.
+        let is_for_another = match &handshake.server_name {
+            _ if self.host.gateway.is_some() => handshake.client.is_none(),
+            Some(name) => *name != self.hostname || handshake.client.is_none(),
+            None => false,
+        };
+        if is_for_another {
             return Err(Reason::MisdirectedRequest.into());
         }
         match self.client_verdict() {
@@ -154,9 +160,9 @@ impl Exchange {
                 HeaderValue::from_str(authority.as_str()).map_err(|_| Reason::MalformedRequest)?,
             );
         }
-        self.host = self.hosts().host(&self.hostname).clone();
+        self.host = self.snapshot.host(self.connection.listener, &self.hostname).clone();
         self.route = self.host.base.clone();
-        if *self.host.name != self.hostname {
+        if *self.host.name != self.hostname && self.host.gateway.is_none() {
             self.capture_host()?;
         }
         Ok(())

@@ -36,8 +36,7 @@ impl Exchange {
             Destination::DefaultBackend(keys) => {
                 self.backend = keys.iter().find_map(|key| self.backend_with_endpoints(key))
             }
-            Destination::Backends { split, standby } => {
-                let key = split.choose(draw).ok_or(Reason::InvalidBackend)?;
+            Destination::Backend { key, standby } => {
                 let main = self.backend(key).ok_or(Reason::NoEndpoints)?.clone();
                 self.canary = self.choose_canary(&main, proxying, draw)?;
                 if self.canary.is_none() && main.endpoints.is_empty() {

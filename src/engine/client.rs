@@ -59,7 +59,7 @@ impl Trust {
                 const { HeaderValue::from_static("http") }
             },
             host: None,
-            port: if secure {
+            port: if secure && !connection.has_public_port {
                 const { HeaderValue::from_static("443") }
             } else {
                 connection.local_port.clone()

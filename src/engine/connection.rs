@@ -31,6 +31,8 @@ pub struct Connection {
     /// Both are sent with every request, so they are written out once.
     pub(super) peer_address: HeaderValue,
     pub(super) local_port: HeaderValue,
+    /// Whether `local` has the port that the client connected to, and not the socket's.
+    pub(super) has_public_port: bool,
 }
 
 #[derive(Debug, Default)]
@@ -72,6 +74,16 @@ impl Connection {
             opened: Instant::now(),
             peer_address,
             local_port,
+            has_public_port: false,
+        }
+    }
+
+    /// A connection to a port of a Gateway, which is known by its listener's number.
+    pub fn at_public_port(self, port: u16) -> Self {
+        let local = SocketAddr::new(self.local.ip(), port);
+        Self {
+            has_public_port: true,
+            ..Self::new(self.id, self.listener, self.peer, local)
         }
     }
 }

@@ -24,6 +24,7 @@ use crate::model::hosts::host::Host;
 use crate::model::hosts::table::HostTable;
 use crate::model::observe::Notes;
 use crate::model::reason::Reason;
+use crate::model::route::proxying::Destination;
 use crate::model::route::steps::Branch;
 use crate::model::route::{Origin, Route};
 use crate::model::snapshot::Snapshot;
@@ -74,8 +75,8 @@ pub struct Exchange {
     pub(super) has_host_stub: bool,
     /// Its auth subrequest has yet to be routed by `host`. A later version of that might lead it past the auth server.
     pub(super) keeps_host: bool,
-    /// The backends of its route, if it has had to wait before it chose one.
-    pub(super) kept_backends: Box<[Arc<Backend>]>,
+    /// The backend of its route, if it has had to wait before it chose that.
+    pub(super) kept_backend: Option<Arc<Backend>>,
     pub connection: Rc<Connection>,
     pub started: Instant,
     pub client: Client,
@@ -96,6 +97,8 @@ pub struct Exchange {
     /// The normalised or rewritten path and query, where they are not the target's own.
     pub(super) path: Option<Vec<u8>>,
     pub(super) query: Option<Vec<u8>>,
+    /// How the backend is to get `path`, where a change of it has said so.
+    escaped_path: Option<Box<[u8]>>,
     /// The path is not the client's, so it may reach an internal route.
     pub(super) rewritten: bool,
     /// A `break` after a rewrite: the path need no longer start with the route's.
@@ -185,7 +188,7 @@ impl Exchange {
             has_snapshot_stub: false,
             has_host_stub: false,
             keeps_host: false,
-            kept_backends: Box::default(),
+            kept_backend: None,
             started: Instant::now(),
             hostname: String::new(),
             request_bytes: 0,
@@ -193,6 +196,7 @@ impl Exchange {
             body: None,
             path: None,
             query: None,
+            escaped_path: None,
             rewritten: false,
             left_location: false,
             branch: None,
@@ -240,6 +244,7 @@ impl Exchange {
             keeps_underscores: self.keeps_underscores,
             path: self.path.clone(),
             query: self.query.clone(),
+            escaped_path: self.escaped_path.clone(),
             rewritten: self.rewritten,
             assigned: self.assigned.clone(),
             request_id: self.request_id.clone(),
@@ -263,7 +268,14 @@ impl Exchange {
     /// The copy of this request that goes to a mirror.
     pub fn mirror_request(&self, mirror: &Arc<Route>) -> Self {
         let mut copy = self.subrequest(mirror);
-        copy.set_path(b"/_mirror".into());
+        // This is the name of ingress-nginx's location. A mirror to a backend has the request's own path.
+        if mirror
+            .proxying
+            .as_ref()
+            .is_some_and(|proxying| matches!(proxying.destination, Destination::Url(_)))
+        {
+            copy.set_path(b"/_mirror".into());
+        }
         copy
     }
 
@@ -310,9 +322,9 @@ impl Exchange {
         self.origin.as_ref()?.owner.as_ref()
     }
 
-    /// The Ingress to look at for an answer of the proxy's own.
+    /// The object to look at for an answer of the proxy's own.
     pub fn culprit(&self) -> Option<&Key> {
-        self.fenced_for.as_deref().or(self.owner().map(|owner| &owner.key))
+        self.fenced_for.as_deref().or_else(|| self.origin.as_ref()?.labelled())
     }
 
     /// nginx's `$uri`.
@@ -329,11 +341,23 @@ impl Exchange {
 
     pub fn set_path(&mut self, path: Vec<u8>) {
         self.path = Some(path);
+        self.escaped_path = None;
         self.rewritten = true;
+    }
+
+    /// Changes the path, and says how it is spelled for the backend.
+    pub(super) fn set_escaped_path(&mut self, path: Vec<u8>, escaped: Vec<u8>) {
+        self.set_path(path);
+        self.escaped_path = Some(escaped.into());
+        self.record_target();
     }
 
     pub fn set_query(&mut self, query: Vec<u8>) {
         self.query = Some(query);
+        self.record_target();
+    }
+
+    fn record_target(&mut self) {
         if self.trail.is_some()
             && let Some(target) = self.upstream_target()
         {
@@ -347,7 +371,10 @@ impl Exchange {
             return Some(self.target.clone());
         }
         let mut target = Vec::new();
-        escape_path(self.path(), &mut target);
+        match &self.escaped_path {
+            Some(escaped) => target.extend_from_slice(escaped),
+            None => escape_path(self.path(), &mut target),
+        }
         self.append_query(&mut target);
         PathAndQuery::try_from(target).ok()
     }

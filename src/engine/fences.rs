@@ -49,6 +49,6 @@ fn may_lead_elsewhere(step: &Step) -> bool {
         Step::If { then, branch, .. } => {
             branch.as_ref().is_some_and(|branch| branch.edit.is_some()) || then.iter().any(may_lead_elsewhere)
         }
-        Step::Set(..) | Step::Break | Step::Return { .. } => false,
+        Step::Set(..) | Step::Break | Step::Return { .. } | Step::ChangePath(_) | Step::AnswerPreflight => false,
     }
 }

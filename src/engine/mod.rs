@@ -2,9 +2,11 @@
 
 pub mod admission;
 pub mod affinity;
+mod answer;
 pub mod backends;
 pub mod client;
 pub mod connection;
+mod cors;
 pub mod effects;
 pub mod error_page;
 pub mod exchange;
@@ -21,6 +23,7 @@ pub mod response_headers;
 pub mod response_rewrites;
 pub mod rewrite;
 pub mod routing;
+mod rules;
 pub mod session;
 pub mod steps;
 pub mod templates;

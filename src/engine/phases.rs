@@ -156,6 +156,9 @@ async fn serve<E: Effects>(effects: &mut E) -> Result<Served<E::Response>, Local
     let exchange = effects.exchange();
     exchange.release_all();
     let Some((proxying, headers)) = upstream else {
+        if let Some(answer) = &route.answer {
+            return Err(answer.reply(exchange));
+        }
         // nginx would look for a file, which only these methods can ask for.
         let is_read = matches!(exchange.method, Method::GET | Method::HEAD | Method::POST);
         return Err(LocalReply::page(Reason::NoProxyPass, if is_read { 404 } else { 405 }));

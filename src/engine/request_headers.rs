@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::exchange::Exchange;
+use super::variables::with_dashes;
 use crate::base::headers::{header_value, says_close, write_header};
 use crate::model::route::request_headers::{Listed, RequestHeaders, length_bit};
 
@@ -58,7 +59,12 @@ impl RequestHeaders {
     }
 
     fn passed_on<'a>(&self, exchange: &'a Exchange) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
-        let is_listed = |name| self.lengths & length_bit(name) != 0 && self.listed.iter().any(|each| each.name == name);
+        let is_same = |listed: &HeaderName, name: &HeaderName| {
+            listed == name || (self.folds_underscores && with_dashes(name).eq(listed.as_str().bytes()))
+        };
+        let is_listed = move |name| {
+            self.lengths & length_bit(name) != 0 && self.listed.iter().any(|each| is_same(&each.name, name))
+        };
         (exchange.headers.iter())
             .filter(move |(name, _)| !self.without_clients && !is_hop_by_hop(name) && !is_listed(*name))
     }

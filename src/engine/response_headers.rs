@@ -26,6 +26,9 @@ impl ResponseHeaders {
                 .entry(header::SERVER)
                 .or_insert(HeaderValue::from_static("tidegate"));
         }
+        if let Some(cors) = &self.cors {
+            cors.apply(exchange, headers);
+        }
         let branch_edits = branch.iter().flat_map(|branch| branch.edits.iter());
         for edit in self.edits.iter().chain(branch_edits) {
             edit.apply(render_value(&edit.value, exchange, headers), exchange.status, headers);

@@ -121,10 +121,11 @@ impl Exchange {
     fn choose_route(&mut self, is_internal: bool) -> Result<(), LocalReply> {
         self.resume_host()?;
         let host = self.host.clone();
-        let found = host
-            .router
-            .find(self.path(), &self.match_budget)?
-            .ok_or(Reason::NoRoute)?;
+        let found = match (host.router.find(self.path(), &self.match_budget)?, &host.gateway) {
+            (Some(found), _) => found,
+            (None, Some(gateway)) => return self.choose_rule(gateway),
+            (None, None) => return Err(Reason::NoRoute.into()),
+        };
         let (Found::Location(location) | Found::AddSlash(location)) = found;
         if let Some(fence) = self.fence_before(location, self.path())? {
             let (closed, owner) = (fence.closed.clone(), fence.owner.clone());
@@ -169,7 +170,7 @@ impl Exchange {
     }
 
     /// Refuses a request that announces a longer body than its route allows, unless it is on its way to an error page.
-    fn check_content_length(&self) -> Result<(), Reason> {
+    pub(super) fn check_content_length(&self) -> Result<(), Reason> {
         let declared = number(&self.headers, &header::CONTENT_LENGTH);
         if self.error_status.is_none() && declared.is_some_and(|length| self.route.body.exceeded_by(length)) {
             return Err(Reason::BodyTooLarge);

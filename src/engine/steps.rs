@@ -61,6 +61,9 @@ pub fn run(steps: &[Step], exchange: &mut Exchange, progress: &mut Progress) -> 
                 });
             }
             Step::Rewrite(rewrite) => rewrite.apply(exchange, progress)?,
+            Step::ChangePath(change) => change.apply(exchange)?,
+            Step::AnswerPreflight if exchange.is_preflight() => return Err(Reason::CorsPreflight.into()),
+            Step::AnswerPreflight => {}
         }
         if progress.stopped {
             break;

@@ -7,6 +7,7 @@ use http::uri::PathAndQuery;
 use super::exchange::Exchange;
 use crate::base::object::ObjectRef;
 use crate::model::balancing::Canary;
+use crate::model::gateway::rules::Match;
 use crate::model::hosts::router::Matcher;
 use crate::model::reason::Reason;
 use crate::model::route::Route;
@@ -21,6 +22,8 @@ pub enum Decision {
         route: Arc<Route>,
         path: Vec<u8>,
     },
+    /// A rule of a Gateway takes the request, by this match.
+    Matched(Arc<Match>),
     /// A fence of this refused object keeps the request out of the location that was found.
     Fenced(ObjectRef),
     /// The upstream would now be asked for this target.

@@ -313,10 +313,7 @@ impl Exchange {
             self.route.proxying.as_ref().map(|proxying| &proxying.destination),
         ) {
             (Some(backend), _) => text(&backend.upstream_name),
-            (None, Some(Destination::Backends { split, .. })) => split
-                .backends()
-                .next()
-                .map_or(text("-"), |key| shown(key.upstream_name())),
+            (None, Some(Destination::Backend { key, .. })) => shown(key.upstream_name()),
             (None, Some(Destination::DefaultBackend(_))) => text(DEFAULT_UPSTREAM_NAME),
             (None, _) => text("-"),
         }

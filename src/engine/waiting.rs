@@ -44,13 +44,13 @@ impl Exchange {
         self.release_snapshot();
     }
 
-    /// Lets go of the snapshot, for a request that has yet to choose its backend. It keeps those of its route, which a
+    /// Lets go of the snapshot, for a request that has yet to choose its backend. It keeps that of its route, which a
     /// later snapshot may lack.
     pub(super) fn release_snapshot_early(&mut self) {
         if let Some(proxying) = &self.route.proxying
-            && let Destination::Backends { split, .. } = &proxying.destination
+            && let Destination::Backend { key, .. } = &proxying.destination
         {
-            self.kept_backends = split.backends().filter_map(|key| self.backend(key)).cloned().collect();
+            self.kept_backend = self.backend(key).cloned();
         }
         self.release_snapshot();
     }
@@ -64,7 +64,7 @@ impl Exchange {
     }
 
     pub(super) fn backend(&self, key: &BackendKey) -> Option<&Arc<Backend>> {
-        let kept = || self.kept_backends.iter().find(|backend| backend.key == *key);
+        let kept = || self.kept_backend.as_ref().filter(|backend| backend.key == *key);
         self.snapshot.backends.get(key).or_else(kept)
     }
 
@@ -75,7 +75,10 @@ impl Exchange {
             return Ok(());
         }
         let (table, name) = (self.hosts(), &*self.host.name);
-        let host = if name == CATCH_ALL {
+        let host = if let Some(gateway) = &self.host.gateway {
+            let current = self.snapshot.host(self.connection.listener, &self.hostname);
+            gateway.shares_listener_with(current).then_some(current)
+        } else if name == CATCH_ALL {
             Some(&table.catch_all)
         } else {
             table.hosts.get(name)

@@ -7,9 +7,10 @@ use foldhash::fast::FixedState;
 use k8s_openapi::api::networking::v1::Ingress;
 
 use super::classes::LEGACY_ANNOTATION;
-use super::findings::Findings;
-use super::options::{DEFAULT_PREFIX, Options};
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
+use crate::families::findings::Findings;
+use crate::families::options::{DEFAULT_PREFIX, Options};
+use crate::families::reader::Fingerprint;
 use crate::settings::declaration::{Annotation, Declaration, OnInvalid, Risk};
 use crate::settings::table::Row;
 use crate::settings::table::controller::{
@@ -39,9 +40,6 @@ impl Fault {
         }
     }
 }
-
-/// An annotation's name without its prefix, and a hash of its value, by which two Ingresses can be compared.
-pub type Fingerprint = (&'static str, u64);
 
 /// The annotations of one Ingress.
 #[derive(Default)]

@@ -2,11 +2,11 @@
 
 use k8s_openapi::api::networking::v1::IngressTLS;
 
-use super::reader::Reader;
 use super::rules::Rules;
 use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
+use crate::families::reader::Reader;
 use crate::model::hosts::host::HostCertificate;
 use crate::model::hosts::table::CATCH_ALL;
 use crate::references::Reference;

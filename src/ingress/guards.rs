@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::networking::v1::Ingress;
 
-use super::options::Options;
+use crate::families::options::Options;
 use crate::settings::{Values, table};
 
 /// The annotations that can waive a guard, so that to remove one tightens it.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::client_certificates::{Broken, ClientCertificates};
-use super::reader::Reader;
-use super::{backend_tls, client_certificates, redirects};
 use crate::base::diagnostic::{Code, Severity};
 use crate::base::pattern::Pattern;
+use crate::families::client_certificates::{Broken, ClientCertificates};
+use crate::families::reader::Reader;
+use crate::families::{backend_tls, client_certificates, redirects};
 use crate::model::hosts::aliases::Alias;
 use crate::model::route::steps::Step;
 use crate::model::tls::UpstreamTls;

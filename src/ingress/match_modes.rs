@@ -6,10 +6,10 @@ use serde_json::Value as Json;
 
 use super::annotations::MATCH_MODES;
 use super::path_patterns::covering;
-use super::reader::Reader;
 use super::rules::{PathRule, Rules};
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
 use crate::base::pattern::{Fault, Pattern};
+use crate::families::reader::Reader;
 use crate::model::hosts::router::Matcher;
 use crate::settings::table::extensions::ENABLE_CCE_MATCH_MODES;
 

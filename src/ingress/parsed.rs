@@ -7,24 +7,23 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::networking::v1::{Ingress, IngressSpec};
 
-use super::annotations::Fingerprint;
-use super::balancing::BackendSettings;
-use super::findings::Findings;
 use super::host_settings::HostSettings;
-use super::options::Options;
-use super::parts::Parts;
-use super::reader::Reader;
 use super::rules::Rules;
-use super::snippets::Snippets;
-use super::{
-    annotations, balancing, certificates, host_settings, match_modes, parts, path_patterns, redirects, rules, snippets,
-};
+use super::{annotations, certificates, host_settings, match_modes, path_patterns, rules};
 use crate::base::diagnostic::{Diagnostic, Field, Severity, Verdict};
 use crate::base::key::Key;
 use crate::base::object::ObjectRef;
 use crate::base::pattern::with_compile_budget;
 use crate::config::error_pages;
 use crate::config::profile::Profile;
+use crate::families::balancing::BackendSettings;
+use crate::families::findings::Findings;
+use crate::families::options::Options;
+use crate::families::parts::Parts;
+use crate::families::reader::Fingerprint;
+use crate::families::reader::Reader;
+use crate::families::snippets::Snippets;
+use crate::families::{balancing, parts, redirects, snippets};
 use crate::model::backend::BackendKey;
 use crate::model::hosts::aliases::Alias;
 use crate::model::hosts::host::HostCertificate;
@@ -105,6 +104,7 @@ fn read_within_budget(
     let declared = profile.snippets.declared.clone();
     let mut reader = Reader {
         key: &key,
+        scope: ObjectRef::ingress(&key).to_string(),
         options,
         profile,
         settings,
@@ -120,7 +120,7 @@ fn read_within_budget(
     let snippets = if is_canary {
         Snippets::default()
     } else {
-        snippets::read(&rules, &mut reader)
+        snippets::read(&Vec::from_iter(rules.backends().cloned()), &mut reader)
     };
     let backend = balancing::read(&mut reader);
     let mut serving = if is_canary {
@@ -188,7 +188,15 @@ impl Serving {
             server_snippet: snippets.server.take(),
             ..host_settings::read(reader)
         };
-        let parts = Box::new(parts::read(rules, reader, custom_backend.clone(), snippets));
+        let paths = Vec::from_iter(
+            rules
+                .hosts
+                .iter()
+                .flat_map(|host| &host.paths)
+                .map(|rule| rule.path.as_str()),
+        );
+        let paths = rules.catch_all_backend().is_none().then_some(&paths[..]);
+        let parts = Box::new(parts::read(paths, reader, custom_backend.clone(), snippets));
         Self {
             certificates,
             custom_backend,

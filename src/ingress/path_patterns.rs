@@ -1,9 +1,9 @@
 //! The regexes of an Ingress's paths. They are compiled while it is read, so that they count against its budget.
 
-use super::reader::Reader;
 use super::rules::{PathRule, Rules};
 use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::base::pattern::{Fault, Pattern};
+use crate::families::reader::Reader;
 use crate::settings::Settings;
 use crate::settings::table::routing::{REWRITE_TARGET, USE_REGEX};
 

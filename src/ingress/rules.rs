@@ -8,11 +8,11 @@ use std::sync::{LazyLock, OnceLock};
 use k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressBackend, IngressSpec};
 use regex::Regex;
 
-use super::reader::Reader;
 use super::route_cache::RouteCache;
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
 use crate::base::key::Key;
 use crate::base::pattern::Pattern;
+use crate::families::reader::Reader;
 use crate::model::backend::{BackendKey, PortRef, Scope};
 use crate::model::hosts::router::Matcher;
 use crate::model::hosts::table::CATCH_ALL;

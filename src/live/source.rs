@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::Uri;
 use jiff::Timestamp;
-use regex::Regex;
 
-use super::state::{self, Backend, Certificate, EXPLAIN_PATH, Finding, STATE_PATH, State};
-use crate::base::diagnostic::Diagnostic;
+use super::gateways;
+use super::rows::{findings, guards, route_of};
+use super::state::{self, Backend, Certificate, EXPLAIN_PATH, STATE_PATH, State};
 use crate::base::key::Key;
 use crate::compile::{Compiler, SharedCompiler};
 use crate::model::backend::{self, Endpoints};
@@ -18,17 +18,15 @@ use crate::model::hosts::aliases::Alias;
 use crate::model::hosts::host::{Host, HostCertificate};
 use crate::model::hosts::table::{CATCH_ALL, HostTable};
 use crate::model::listener::ListenerId;
-use crate::model::route::Route;
+
 use crate::model::snapshot::Snapshot;
 use crate::pki::certificate;
-use crate::report::check;
+
 use crate::report::explain::{self, Request, Row};
 use crate::sources::cluster::health;
 use crate::telemetry::admin::Readiness;
 use crate::telemetry::{Counting, Telemetry, Traffic, budgets};
 
-/// How many findings of one object are told.
-const MAX_FINDINGS: usize = 10;
 const MAX_ALIASES: usize = 10;
 /// A watch that fails for less long has only a hiccup.
 const HICCUP: Duration = Duration::from_secs(5);
@@ -72,6 +70,7 @@ impl Source {
         if let Some(from) = value("from") {
             request.from = from.parse().map_err(|_| format!("{from:?} is not an IP address"))?;
         }
+        request.gateway = value("gateway").map(String::from);
         Ok(explain::explain_live(snapshot, request)?.sections(false))
     }
 
@@ -94,14 +93,18 @@ impl Source {
         };
         let table = snapshot.hosts(ListenerId::Https);
         self.add_routes(table, &mut state);
-        add_verdicts(&compiler.blocking_read(), &mut state);
+        let of_gateways = gateways::rows(&snapshot, &self.telemetry);
+        let compiler = compiler.blocking_read();
+        add_verdicts(&compiler, &mut state);
+        gateways::add_with_verdicts(of_gateways, &compiler, &mut state);
+        drop(compiler);
         add_streams(&snapshot, &mut state);
         state.backends = snapshot
             .backends
             .iter()
             .map(|(_, backend)| describe_backend(backend))
             .collect();
-        state.certificates = certificates(table);
+        state.certificates = certificates(&snapshot, table);
         state
     }
 
@@ -139,16 +142,6 @@ impl Source {
     }
 }
 
-fn route_of(ingress: &Key, host: &str, path: &str) -> state::Route {
-    state::Route {
-        namespace: ingress.namespace.clone(),
-        ingress: ingress.name.clone(),
-        host: host.into(),
-        path: path.into(),
-        ..Default::default()
-    }
-}
-
 fn aliases(host: &Host) -> Vec<String> {
     let name = |alias: &Alias| match alias {
         Alias::Name(name) => name.clone(),
@@ -165,24 +158,6 @@ fn tls_of(table: &HostTable, host: &Host) -> Option<String> {
         HostCertificate::Own(certificate) => certificate.secret.to_string(),
         HostCertificate::Default => "default".into(),
     })
-}
-
-fn guards(host: &Host, route: &Route) -> Vec<String> {
-    let all = [
-        ("addresses", !route.access.addresses.is_empty()),
-        ("password", route.access.password.is_some()),
-        ("auth-server", route.access.external.is_some()),
-        ("client-certificate", host.tls.client_auth.is_some()),
-        (
-            "limits",
-            !route.limits.requests.is_empty() || !route.limits.connections.is_empty(),
-        ),
-        ("modsecurity", route.firewall.is_some()),
-    ];
-    all.into_iter()
-        .filter(|(_, is_on)| *is_on)
-        .map(|(name, _)| name.into())
-        .collect()
 }
 
 /// Gives each route its Ingress's verdict. A path without a route, such as a canary's or one that another Ingress has
@@ -229,34 +204,6 @@ fn add_verdicts(compiler: &Compiler, state: &mut State) {
     }
 }
 
-fn findings(diagnostics: &[Diagnostic]) -> Vec<Finding> {
-    let describe = |check::Finding {
-                        level,
-                        subject,
-                        cause,
-                        fix,
-                        ..
-                    }| Finding {
-        level: level.to_string(),
-        subject,
-        cause: without_queries(&cause),
-        fix,
-    };
-    diagnostics
-        .iter()
-        .take(MAX_FINDINGS)
-        .map(check::Finding::from)
-        .map(describe)
-        .collect()
-}
-
-/// The query of a URL that a finding quotes may hold a token.
-fn without_queries(cause: &str) -> String {
-    #[expect(clippy::expect_used, reason = "the pattern is a constant")]
-    static QUERY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(://[^\s?"]*\?)[^\s"`]+"#).expect("a constant"));
-    QUERY.replace_all(cause, "${1}…").into_owned()
-}
-
 fn add_streams(snapshot: &Snapshot, state: &mut State) {
     for service in snapshot.stream_services() {
         let route = state::Route {
@@ -289,7 +236,7 @@ fn describe_backend(backend: &backend::Backend) -> Backend {
 }
 
 /// One for each Secret, and one for each host that asks for TLS and gets the proxy's placeholder.
-fn certificates(table: &HostTable) -> Vec<Certificate> {
+fn certificates(snapshot: &Snapshot, table: &HostTable) -> Vec<Certificate> {
     let (mut by_secret, mut missing) = (BTreeMap::new(), Vec::new());
     let default = table.default_certificate.as_ref();
     let of_hosts = table
@@ -314,8 +261,16 @@ fn certificates(table: &HostTable) -> Vec<Certificate> {
             }),
         }
     }
+    for ((host, secret), served) in snapshot.gateway_certificates() {
+        by_secret
+            .entry(secret)
+            .or_insert_with(|| describe_certificate(served))
+            .hosts
+            .push(host.into());
+    }
     for described in by_secret.values_mut() {
         described.hosts.sort();
+        described.hosts.dedup();
     }
     by_secret.into_values().chain(missing).collect()
 }

@@ -43,7 +43,7 @@ pub struct Status {
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Route {
     pub namespace: String,
-    /// It is empty for a TCP or UDP service.
+    /// It is empty for a TCP or UDP service. An object of Gateway API has its kind before its name.
     pub ingress: String,
     pub host: String,
     /// The first few other names of its host.
@@ -55,6 +55,8 @@ pub struct Route {
     /// The Secret of its host's certificate, `default` or `passthrough`.
     pub tls: Option<String>,
     pub guards: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -44,12 +44,13 @@ fn maybe(text: &Option<impl ToString>) -> Vec<String> {
 
 pub fn routes(fleet: &Fleet) -> Table {
     let backends = fleet.backends_by_name();
+    let has_gateways = fleet.routes.keys().any(|route| route.gateway.is_some());
     let rows = fleet.routes.iter().map(|(route, seen)| {
         let backend = route.backend.as_deref().and_then(|name| backends.get(name));
         let findings = fleet.findings.get(&route.owner()).map_or(&[][..], Vec::as_slice);
         let traffic = total(seen);
         let [requests, errors] = [traffic.requests, traffic.errors].map(|count| fleet.has_traffic().then_some(count));
-        let cells = vec![
+        let mut cells = vec![
             one(&route.namespace),
             one(&route.ingress),
             [one(&route.host), route.aliases.clone()].concat(),
@@ -68,6 +69,9 @@ pub fn routes(fleet: &Fleet) -> Table {
                     .map(|first| format!("{}: {}", first.subject, first.cause)),
             ),
         ];
+        if has_gateways {
+            cells.insert(2, maybe(&route.gateway));
+        }
         let mut row = Row::new(fleet, route, seen, cells);
         row.json["pods"] = backend.map(|backend| backend.ready.len()).into();
         row.json["requests"] = requests.into();
@@ -76,7 +80,11 @@ pub fn routes(fleet: &Fleet) -> Table {
         row
     });
     Table {
-        headings: "NAMESPACE INGRESS HOST PATH VERDICT BACKEND PODS REPLICAS | TLS GUARDS REQUESTS 5XX FINDING",
+        headings: if has_gateways {
+            "NAMESPACE OBJECT GATEWAY HOST PATH VERDICT BACKEND PODS REPLICAS | TLS GUARDS REQUESTS 5XX FINDING"
+        } else {
+            "NAMESPACE INGRESS HOST PATH VERDICT BACKEND PODS REPLICAS | TLS GUARDS REQUESTS 5XX FINDING"
+        },
         rows: rows.collect(),
     }
 }

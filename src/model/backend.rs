@@ -55,6 +55,8 @@ pub enum Scope {
     CustomDefault,
     /// A TCP or UDP service.
     Stream(Transport),
+    /// The HTTP and gRPC routes of Gateways.
+    Gateway,
 }
 
 /// What a [`BackendKey`] consists of.
@@ -88,7 +90,7 @@ impl BackendKey {
     pub fn transport(&self) -> Option<Transport> {
         match self.scope {
             Scope::Stream(transport) => Some(transport),
-            Scope::Ingress | Scope::GlobalDefault | Scope::CustomDefault => None,
+            Scope::Ingress | Scope::GlobalDefault | Scope::CustomDefault | Scope::Gateway => None,
         }
     }
 
@@ -102,7 +104,7 @@ impl BackendKey {
         let Key { namespace, name } = &self.service;
         let port = self.port_text();
         match self.scope {
-            Scope::Ingress => format!("{namespace}-{name}-{port}"),
+            Scope::Ingress | Scope::Gateway => format!("{namespace}-{name}-{port}"),
             Scope::GlobalDefault => DEFAULT_UPSTREAM_NAME.into(),
             Scope::CustomDefault => format!("custom-default-backend-{namespace}-{name}"),
             Scope::Stream(transport) => format!("{}-{namespace}-{name}-{port}", transport.in_lower_case()),
@@ -125,6 +127,7 @@ impl fmt::Display for BackendKey {
         match self.scope {
             Scope::Ingress | Scope::CustomDefault => Ok(()),
             Scope::GlobalDefault => f.write_str("*"),
+            Scope::Gateway => f.write_str("/Gateway"),
             Scope::Stream(transport) => write!(f, "/{}", transport.as_str()),
         }
     }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::gateway::port::GatewayPort;
 use super::hosts::table::HostTable;
-use super::streams::{Port, StreamService};
+use super::relay::Relay;
+use super::streams::Port;
 
 /// The name of a listener. A connection carries it, and each request looks it up in the current snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,16 +22,12 @@ pub enum ListenerId {
 #[derive(Clone, Debug)]
 pub enum Listener {
     /// Reads requests, and routes them by host and path.
-    Http { hosts: Arc<HostTable>, is_tls: bool },
+    Http {
+        hosts: Arc<HostTable>,
+        /// The hosts that Gateways have beside those.
+        gateway: Option<Arc<GatewayPort>>,
+        is_tls: bool,
+    },
     /// Passes bytes or datagrams on unread.
-    Relay(Arc<StreamService>),
-}
-
-impl Listener {
-    pub fn stream_service(&self) -> Option<&Arc<StreamService>> {
-        match self {
-            Self::Relay(service) => Some(service),
-            Self::Http { .. } => None,
-        }
-    }
+    Relay(Arc<Relay>),
 }

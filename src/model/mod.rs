@@ -2,11 +2,13 @@
 
 pub mod backend;
 pub mod balancing;
+pub mod gateway;
 pub mod global;
 pub mod hosts;
 pub mod listener;
 pub mod observe;
 pub mod reason;
+pub mod relay;
 pub mod route;
 pub mod snapshot;
 pub mod stream_log;

@@ -55,7 +55,7 @@ reasons! {
             "Use another method.";
         UnknownTransferCoding = 501, "its Transfer-Encoding is not chunked",
             "Send the body in chunks, or with a length.";
-        MisdirectedRequest = 421, "the host wants a client certificate, and the handshake was for another name",
+        MisdirectedRequest = 421, "the handshake was for another name, and the host wants a client certificate or has another listener",
             "Browsers try again on a new connection. Other clients must send the host's name as SNI.";
         ClientCertificateMissing = 496, "the host wants a client certificate, and this request has none",
             "Give the client a certificate, or set `auth-tls-verify-client` to `optional`.";
@@ -69,6 +69,10 @@ reasons! {
     "route" {
         NoRoute = 404, "no location of the host takes the path",
             "Run `tidegate explain` on the URL. An error page or `X-Accel-Redirect` may name a path that is not valid.";
+        NoMatchingRule = 404, "no rule of the Gateway's routes matches it",
+            "Run `tidegate explain` on the URL, and read the `Accepted` condition of the route.";
+        InvalidRule = 500, "its rule has no backend, or a backend or a filter that is not valid",
+            "Read the conditions of the route, and of its backend's BackendTLSPolicy.";
         InternalLocation = 404, "the location is internal, so only a rewrite or an error page reaches it",
             "Ask for a public path, or take `internal` out of the snippet.";
         NoProxyPass = 404, "the location neither proxies nor answers, and there are no files to serve",
@@ -101,6 +105,8 @@ reasons! {
             "If that is not wanted, remove the annotation.";
         RewriteRedirect = 302, "it is redirected by a rewrite",
             "A `rewrite` redirects if it has the flag `redirect` or `permanent`, or its target is a URL.";
+        FilterRedirect = 302, "it is redirected by a RequestRedirect filter",
+            "If that is not wanted, remove the filter from the route.";
         SlashRedirect = 301, "it is redirected to the same path with a final slash",
             "To serve the path without its slash, write it so in the Ingress.";
         SignInRedirect = 302, "it is redirected to sign in",
@@ -171,6 +177,8 @@ reasons! {
             "A NetworkPolicy or the node drops packets from tidegate's pods.";
         UpstreamTimeout = 504, "the upstream was silent for too long",
             "Raise `proxy-read-timeout`, in seconds without a unit: `\"120\"`.";
+        RuleTimeout = 504, "it took longer than the timeouts of its rule allow",
+            "Raise `timeouts.request` or `timeouts.backendRequest` in the HTTPRoute.";
         UpstreamBroken = 502, "the upstream closed the connection before it answered",
             "The pod crashed, or it speaks TLS or gRPC and `backend-protocol` does not say so.";
         UpstreamInvalid = 502, "the upstream's response is not valid",

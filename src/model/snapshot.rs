@@ -4,12 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use super::backend::{Backend, BackendKey};
+use super::gateway::port::GatewayPort;
 use super::global::Global;
-use super::hosts::table::HostTable;
+use super::hosts::host::Host;
+use super::hosts::table::{CATCH_ALL, HostTable};
 use super::listener::{Listener, ListenerId};
+use super::relay::Relay;
 use super::streams::{Port, StreamService};
 use crate::base::attached::Attached;
+use crate::base::key::Key;
 use crate::base::sharded::Sharded;
+use crate::pki::certificate::Certificate;
 
 /// Everything that the proxy serves at one moment.
 #[derive(Clone, Debug, Default)]
@@ -53,11 +58,92 @@ impl Snapshot {
         tables.into_values()
     }
 
-    pub fn stream_service(&self, port: Port) -> Option<&Arc<StreamService>> {
-        self.listeners.get(&ListenerId::Port(port))?.stream_service()
+    /// The hosts that Gateways have on a listener.
+    pub fn gateway_port(&self, listener: ListenerId) -> Option<&GatewayPort> {
+        match self.listeners.get(&listener)? {
+            Listener::Http { gateway, .. } => gateway.as_deref(),
+            Listener::Relay(_) => None,
+        }
+    }
+
+    /// The port of the Gateway's listener that a socket stands for, if it does.
+    pub fn public_port(&self, listener: ListenerId) -> Option<u16> {
+        match self.listeners.get(&listener)? {
+            Listener::Http { gateway, .. } => gateway.as_ref()?.public,
+            Listener::Relay(relay) => relay.listener().map(|listener| listener.port),
+        }
+    }
+
+    /// The host that takes a name on a listener. `name` is in lower case, without a port or a final dot.
+    pub fn host(&self, listener: ListenerId, name: &str) -> &Arc<Host> {
+        match self.listeners.get(&listener) {
+            Some(Listener::Http {
+                hosts,
+                gateway: Some(gateway),
+                ..
+            }) => gateway.host_beside(hosts, name),
+            Some(Listener::Http { hosts, .. }) => hosts.host(name),
+            Some(Listener::Relay(_)) | None => &self.hosts(listener).catch_all,
+        }
+    }
+
+    /// The hosts of all Gateways, each with the listener that it is served on.
+    pub fn gateway_hosts(&self) -> impl Iterator<Item = (ListenerId, &Arc<Host>)> {
+        let ports = self
+            .listeners
+            .keys()
+            .filter_map(|id| Some((*id, self.gateway_port(*id)?)));
+        ports.flat_map(|(id, port)| port.hosts.iter().map(move |(_, host)| (id, host)))
+    }
+
+    /// The relays of Gateways: those of whole ports, and those of TLS names.
+    pub fn gateway_relays(&self) -> impl Iterator<Item = (&str, &Arc<Relay>)> {
+        let of_names = self
+            .gateway_hosts()
+            .filter_map(|(_, host)| Some((&*host.name, host.gateway.as_ref()?.relay.as_ref()?)));
+        let of_ports = self.relays().filter(|(_, relay)| relay.listener().is_some());
+        of_ports.map(|(_, relay)| ("", relay)).chain(of_names)
+    }
+
+    /// The certificates of the Gateways' listeners, by the listener's hostname and the Secret.
+    pub fn gateway_certificates(&self) -> BTreeMap<(&str, &Key), &Arc<Certificate>> {
+        let mut all = BTreeMap::new();
+        for listener in self
+            .gateway_hosts()
+            .filter_map(|(_, host)| Some(&host.gateway.as_ref()?.listener))
+        {
+            let name = if listener.hostname.is_empty() {
+                CATCH_ALL
+            } else {
+                &listener.hostname
+            };
+            all.extend(listener.certificates.iter().map(|each| ((name, &each.secret), each)));
+        }
+        all
+    }
+
+    /// The hosts of all Ingresses and Gateways.
+    pub fn all_hosts(&self) -> impl Iterator<Item = &Arc<Host>> {
+        let of_gateways = self.gateway_hosts().map(|(_, host)| host);
+        self.host_tables().flat_map(HostTable::all).chain(of_gateways)
+    }
+
+    pub fn relay(&self, port: Port) -> Option<&Arc<Relay>> {
+        match self.listeners.get(&ListenerId::Port(port))? {
+            Listener::Relay(relay) => Some(relay),
+            Listener::Http { .. } => None,
+        }
+    }
+
+    /// The ports that are relayed whole.
+    pub fn relays(&self) -> impl Iterator<Item = (Port, &Arc<Relay>)> {
+        self.listeners.iter().filter_map(|entry| match entry {
+            (ListenerId::Port(port), Listener::Relay(relay)) => Some((*port, relay)),
+            _ => None,
+        })
     }
 
     pub fn stream_services(&self) -> impl Iterator<Item = &Arc<StreamService>> {
-        self.listeners.values().filter_map(Listener::stream_service)
+        self.relays().filter_map(|(_, relay)| relay.service())
     }
 }

@@ -1,15 +1,13 @@
 //! Traffic that is relayed unread: TCP and UDP services, and TLS that is passed through.
 
 use std::fmt;
-use std::net::IpAddr;
-use std::time::Duration;
 
-use http::HeaderMap;
+use std::time::Duration;
 
 use super::backend::BackendKey;
 use super::route::access::Access;
 use super::stream_log::StreamLog;
-use super::trust::Trust;
+
 use crate::base::attached::Attached;
 use crate::base::object::ObjectRef;
 
@@ -76,7 +74,6 @@ pub struct StreamService {
     pub backend: BackendKey,
     pub accepts_proxy_header: bool,
     pub sends_proxy_header: bool,
-    pub rotation: Attached,
 }
 
 /// A host whose TLS connections are not terminated.
@@ -91,16 +88,4 @@ pub struct Passthrough {
     pub connect_timeout: Duration,
     pub logged: bool,
     pub rotation: Attached,
-}
-
-impl Passthrough {
-    /// Whether the address lists let this client connect.
-    pub fn admits(&self, client: IpAddr, trust: &Trust) -> bool {
-        let strategy = trust.allow_list_strategy.as_ref();
-        let tested = || match strategy {
-            Some(strategy) => strategy.choose(client, &HeaderMap::new()),
-            None => Some(client),
-        };
-        !self.access.blocked.contains(client) && self.access.admits(client, tested) != Some(false)
-    }
 }

@@ -47,11 +47,15 @@ impl TlsVersions {
 pub struct TlsPolicy {
     pub versions: TlsVersions,
     pub http2: bool,
+    /// Whether the connection is relayed and no HTTP is read from it, so that no protocol is agreed on.
+    pub is_opaque: bool,
     /// The cipher suites of TLS 1.2, in order of preference.
     pub ciphers: Vec<SupportedCipherSuite>,
     pub prefer_server_ciphers: bool,
     pub groups: Vec<&'static dyn SupportedKxGroup>,
     pub sessions: Sessions,
+    /// A session is resumed only under a policy of the same scope.
+    pub session_scope: String,
     pub record_size: RecordSize,
     /// Whether OCSP responses are stapled.
     pub staple: bool,
@@ -101,12 +105,24 @@ pub struct ClientAuth {
     pub required: bool,
     /// Takes a certificate of an unknown issuer too, and leaves the decision to the backend.
     pub any_issuer: bool,
+    pub enforcement: Enforcement,
+}
+
+/// When a client is refused for its certificate.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Enforcement {
+    /// With an HTTP answer, as in nginx.
+    EachRequest,
+    /// The handshake fails too.
+    Handshake,
+    /// The backend decides.
+    Never,
 }
 
 impl ClientAuth {
     /// Whether a certificate is accepted in spite of this rejection.
     pub fn forgives(&self, rejection: Rejection) -> bool {
-        self.any_issuer && rejection.is_optional()
+        self.enforcement == Enforcement::Never || (self.any_issuer && rejection.is_optional())
     }
 }
 
@@ -120,8 +136,17 @@ pub struct UpstreamTls {
     /// The backend's name in the handshake. Without one, it is the host of a URL.
     pub name: Option<Template>,
     pub send_name: bool,
+    /// If there are any, the certificate must have one of these in place of `name`.
+    pub subject_names: Vec<SubjectName>,
     pub versions: TlsVersions,
     /// The cipher suites of TLS 1.2. `None` allows all.
     pub ciphers: Option<Vec<SupportedCipherSuite>>,
     pub client_config: Attached,
+}
+
+/// A subject alternative name.
+#[derive(Clone, Debug)]
+pub enum SubjectName {
+    Host(String),
+    Uri(String),
 }

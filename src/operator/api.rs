@@ -1,12 +1,13 @@
-//! The operator's calls to the API server, each with a deadline, and its watches of single objects.
+//! The operator's calls to the API server, each with a deadline, and its own watches.
 
 use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
-use kube::Api;
 use kube::core::Status;
-use kube_runtime::watcher;
+use kube::{Api, Resource};
+use kube_runtime::reflector::store::Writer;
+use kube_runtime::watcher::{self, Event};
 
 use crate::sources::cluster::{Step, Watch, Watchable};
 
@@ -77,6 +78,31 @@ async fn next_state<K: Watchable>(watch: &mut Watch<K>) -> Option<K> {
             // A whole list has gone by without the object.
             Step::Listed if is_listing => return None,
             Step::Listed | Step::Failed(_) | Step::Unavailable => {}
+        }
+    }
+}
+
+/// Keeps a store current, and never ends. `changed` gets each object that changes, and `None` after a whole list.
+pub async fn reflect<K>(mut watch: Watch<K>, mut store: Writer<K>, mut changed: impl FnMut(Option<&K>))
+where
+    K: Watchable + Resource<DynamicType = ()>,
+{
+    let mut is_listing = false;
+    loop {
+        let event = match watch.next().await {
+            Step::Listing => Event::Init,
+            Step::Seen(object) if is_listing => Event::InitApply(object),
+            Step::Listed => Event::InitDone,
+            Step::Seen(object) => Event::Apply(object),
+            Step::Deleted(object) => Event::Delete(object),
+            Step::Failed(_) | Step::Unavailable => continue,
+        };
+        store.apply_watcher_event(&event);
+        is_listing = matches!(event, Event::Init | Event::InitApply(_));
+        match &event {
+            Event::Apply(object) | Event::Delete(object) => changed(Some(object)),
+            Event::InitDone => changed(None),
+            Event::Init | Event::InitApply(_) => {}
         }
     }
 }

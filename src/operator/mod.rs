@@ -1,4 +1,4 @@
-//! Tells the cluster what the compiler decided: conditions, Ingress addresses, Events and admission.
+//! Tells the cluster what the compiler decided: conditions, addresses, the Services of Gateways, Events and admission.
 //!
 //! Every replica reports what it serves in a Lease and answers the webhook. Only the leader reconciles.
 
@@ -7,6 +7,7 @@ mod alarms;
 mod api;
 mod config;
 mod event;
+mod gateway;
 mod ingress;
 mod leases;
 mod metrics;
@@ -19,13 +20,13 @@ mod webhook;
 
 use std::sync::Arc;
 
-pub use options::{AddressSource, Certificate, Election, Options, Webhook};
+pub use options::{AddressSource, Certificate, Election, Gateways, Options, Webhook};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::compile::{Change, Compiler, Registry, SharedCompiler};
+use crate::compile::{Change, Compiler, RecordId, Registry, SharedCompiler};
 
 /// How many changes are taken for one wait for the compiler, which may be busy most of the time.
 const CHANGES_AT_ONCE: usize = 256;
@@ -44,11 +45,22 @@ struct Context {
     /// Why this replica cannot listen on some ports of TCP and UDP services.
     unbound: watch::Receiver<Vec<String>>,
     departures: ingress::Departures,
+    /// `None` without `--gateway-api`.
+    slices: Option<gateway::Slices>,
     /// The live replicas. Only the leader keeps it up.
     roster: parking_lot::Mutex<leases::Roster>,
 }
 
-/// Runs until `stop`, then gives up its Leases. The webhook goes on answering while the runtime lives.
+/// The two steps of a replica's shutdown.
+#[derive(Clone, Default)]
+pub struct Shutdown {
+    /// It is unready, and still accepts connections.
+    pub stopping: CancellationToken,
+    pub draining: CancellationToken,
+}
+
+/// Runs until the replica stops, then gives up its Leases. The endpoints of Gateways are kept current until it drains,
+/// and the webhook goes on answering while the runtime lives.
 pub async fn run(
     client: kube::Client,
     options: Options,
@@ -56,9 +68,14 @@ pub async fn run(
     mut changes: UnboundedReceiver<Change>,
     unbound: watch::Receiver<Vec<String>>,
     shed: fn() -> u64,
-    stop: CancellationToken,
+    shutdown: Shutdown,
 ) -> anyhow::Result<()> {
+    let Shutdown {
+        stopping: stop,
+        draining,
+    } = shutdown;
     let registry = options.registry(&client);
+    let (slices, slice_watches) = options.gateways.as_ref().map(|_| gateway::Slices::new()).unzip();
     let context = Arc::new(Context {
         namespace: registry.namespace.clone(),
         registry,
@@ -69,6 +86,7 @@ pub async fn run(
         serving: watch::Sender::default(),
         unbound,
         departures: ingress::Departures::default(),
+        slices,
         roster: Default::default(),
     });
     metrics::register()?;
@@ -88,6 +106,8 @@ pub async fn run(
     let mut leases = JoinSet::new();
     leases.spawn(leases::campaign(context.clone(), elected, stop.clone()));
     leases.spawn(leases::heartbeat(context.clone(), stop.clone()));
+    let mirror =
+        slice_watches.map(|watches| tokio::spawn(gateway::mirror(context.clone(), watches, leading.clone(), draining)));
     let work = futures::future::join3(
         alarms::watch(&context, leading.clone(), shed),
         records::write(context.clone(), leading.clone()),
@@ -96,6 +116,9 @@ pub async fn run(
     stop.run_until_cancelled(work).await;
     leases.join_all().await;
     config::sign_off(&context).await;
+    if let Some(mirror) = mirror {
+        mirror.await?;
+    }
     Ok(())
 }
 
@@ -103,6 +126,7 @@ pub async fn run(
 struct Term {
     configs: config::Triggers,
     ingresses: ingress::Reconcilers,
+    gateways: Option<gateway::Reconcilers>,
     _tasks: JoinSet<()>,
 }
 
@@ -111,10 +135,12 @@ impl Term {
         let mut tasks = JoinSet::new();
         let configs = config::start(context, &mut tasks);
         let ingresses = ingress::Reconcilers::start(context, compiler, &mut tasks);
+        let gateways = gateway::Reconcilers::start(context, compiler, &mut tasks);
         context.due_records.add(compiler.record_ids());
         Self {
             configs,
             ingresses,
+            gateways,
             _tasks: tasks,
         }
     }
@@ -149,7 +175,10 @@ async fn dispatch(context: &Arc<Context>, mut changes: UnboundedReceiver<Change>
 
 /// Takes note of one change, and on the leader has it reconciled.
 fn take_change(context: &Context, compiler: &Compiler, term: Option<&Term>, change: Change) {
+    let gateways = term.and_then(|term| term.gateways.as_ref());
     let ingress = match change {
+        Change::GatewayApi(object) => return gateways.into_iter().for_each(|each| each.changed(&object, compiler)),
+        Change::Record(RecordId::Ports) => return gateways.into_iter().for_each(gateway::Reconcilers::ports_changed),
         Change::Ingress(key) => key,
         Change::IngressLeft(ingress) => context.departures.record(ingress),
         Change::Record(id) => return context.due_records.add([id]),

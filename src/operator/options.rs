@@ -16,6 +16,8 @@ pub struct Options {
     pub status_interval: Duration,
     pub sync_events: bool,
     pub webhook: Option<Webhook>,
+    /// `None` without `--gateway-api`.
+    pub gateways: Option<Gateways>,
 }
 
 impl Options {
@@ -30,6 +32,15 @@ impl Options {
             install: self.election.id.clone(),
         }
     }
+}
+
+#[derive(Debug)]
+pub struct Gateways {
+    /// The Service, in the install's namespace, whose endpoints are the replicas.
+    pub replicas_service: String,
+    pub watch_namespace: Option<String>,
+    /// The ports of the replica's own listeners.
+    pub reserved_ports: Vec<u16>,
 }
 
 #[derive(Debug)]

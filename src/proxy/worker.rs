@@ -249,10 +249,10 @@ async fn serve_connection(worker: Rc<Worker>, accepted: Accepted, claim: Rc<Clai
             drop(snapshot);
             downstream::serve(worker, accepted, is_tls, claim).await;
         }
-        Some(Listener::Relay(service)) => {
-            let service = service.clone();
+        Some(Listener::Relay(relay)) => {
+            let relay = relay.clone();
             drop(snapshot);
-            Box::pin(tcp::serve(worker, accepted, service, claim)).await;
+            Box::pin(tcp::serve(worker, accepted, relay, claim)).await;
         }
         None => {}
     }

@@ -167,7 +167,8 @@ impl Inputs {
                         self.world.add(document);
                     }
                 }
-                Err(Failure { status: Some(404), .. }) if watching == Watching::IfInstalled => {}
+                Err(Failure { status: Some(404), .. })
+                    if matches!(watching, Watching::IfInstalled | Watching::WithGatewayApi) => {}
                 Err(Failure { status: Some(403), .. }) if !INDISPENSABLE.contains(&kind) => {
                     unknown.insert(kind);
                 }
@@ -258,7 +259,8 @@ impl Inputs {
             .of_files
             .drain(..)
             .partition::<Vec<_>, _>(|document| document.kind() == "Ingress");
-        for document in others {
+        for mut document in others {
+            self.keep_age(&mut document);
             self.world.add(document);
         }
         let is_default = |class: &&Document| class.json["metadata"]["annotations"][DEFAULT_CLASS] == "true";
@@ -273,19 +275,23 @@ impl Inputs {
         }
     }
 
-    /// Does what the API server would: an Ingress keeps its age, and a new one gets the default class.
-    fn admit(&self, ingress: &mut Document, default_class: Option<&str>) {
-        let key: Key = ingress.key();
+    /// An object of the files that the cluster has too stays as old as it is. Returns that of the cluster.
+    fn keep_age(&self, document: &mut Document) -> Option<&Document> {
         let live = self
             .world
-            .document(Kind::Ingress, &key)
-            .filter(|live| live.file.is_empty());
-        if let (Some(live), Some(metadata)) = (live, ingress.json["metadata"].as_object_mut()) {
-            metadata.insert(
-                "creationTimestamp".into(),
-                live.json["metadata"]["creationTimestamp"].clone(),
-            );
-        }
+            .document(document.kind().parse().ok()?, &document.key())
+            .filter(|live| live.file.is_empty())?;
+        let metadata = document.json["metadata"].as_object_mut()?;
+        metadata.insert(
+            "creationTimestamp".into(),
+            live.json["metadata"]["creationTimestamp"].clone(),
+        );
+        Some(live)
+    }
+
+    /// Does what the API server would: an Ingress keeps its age, and a new one gets the default class.
+    fn admit(&self, ingress: &mut Document, default_class: Option<&str>) {
+        let live = self.keep_age(ingress);
         let class = live.map_or(default_class, |live| live.json["spec"]["ingressClassName"].as_str());
         let has_annotation = ingress.json["metadata"]["annotations"].get(LEGACY_CLASS).is_some();
         if let (Some(class), false, Some(spec)) = (class, has_annotation, ingress.json["spec"].as_object_mut()) {

@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use super::world::World;
 use crate::base::key::Key;
 use crate::base::object::Kind;
+use crate::gateway::defaults::own_default;
 use crate::ingress::annotations::nginx_default_for;
 use crate::settings::Entry;
 use crate::settings::crd::KIND;
@@ -25,7 +26,7 @@ pub struct Effective {
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     Annotation,
-    /// The `ProxyConfig` that the Ingress's class names.
+    /// The `ProxyConfig` that the class names.
     Class,
     Config,
     Flag,
@@ -67,6 +68,21 @@ impl World {
             return found(text, Source::Flag, format!("--{}", declaration.key));
         }
         found(declaration.default?, Source::Default, "default".into())
+    }
+
+    /// The same for the routes of a Gateway.
+    pub(super) fn effective_under(&self, entry: &dyn Entry, gateway: &Key) -> Option<Effective> {
+        let config = self
+            .compiler
+            .config_of_gateway(gateway)
+            .filter(|_| entry.declaration().per_route);
+        let mut found = config
+            .and_then(|name| self.of_config(entry, &name, Source::Class))
+            .or_else(|| self.effective(entry, None))?;
+        if let Some(value) = own_default(entry).filter(|_| !found.is_set()) {
+            found.value = value.into();
+        }
+        Some(found)
     }
 
     /// The value in an Ingress's annotation, or else in the `ProxyConfig` of its class.

@@ -11,6 +11,7 @@ use crate::base::diagnostic::{Code, Diagnostic};
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
 use crate::compile::{Compiler, Event, Options};
+use crate::gateway;
 use crate::model::snapshot::Snapshot;
 use crate::settings::Entry;
 use crate::sources::manifest::{Document, Fault, Problem, items};
@@ -104,7 +105,8 @@ impl World {
             .documents
             .get(&id)
             .filter(|earlier| !earlier.file.is_empty() && earlier.json != document.json);
-        if let (Some(earlier), Kind::Ingress | Kind::ProxyConfig) = (earlier, id.0) {
+        let is_checked = matches!(id.0, Kind::Ingress | Kind::ProxyConfig) || gateway::api::KINDS.contains(&id.0);
+        if let Some(earlier) = earlier.filter(|_| is_checked) {
             self.leftovers.problems.push(earlier.replaced_by(&document));
         }
         self.documents.insert(id, document);
@@ -120,6 +122,7 @@ impl World {
             Ok(_) if placeholders::names(&document.json.to_string()).next().is_some() => {
                 self.leftovers.passed_over.push(problem)
             }
+            Ok(kind) if gateway::api::KINDS.contains(&kind) => self.leftovers.problems.push(problem),
             Ok(kind) => self.unreadable.push((ObjectRef::new(kind, &document.key()), problem)),
         }
     }

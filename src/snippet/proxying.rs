@@ -9,7 +9,7 @@ use super::syntax::Directive;
 use crate::model::route::Route;
 use crate::model::route::proxying::{Destination, MAX_IN_MEMORY, Protocol, RetryConditions};
 use crate::model::route::response_rewrites::{Find, Replacement};
-use crate::model::route::split::Split;
+
 use crate::model::route::url::UrlTemplate;
 use crate::script::template::Template;
 
@@ -179,8 +179,8 @@ fn balancer(compiler: &Compiler<'_>) -> Result<Pass, Problem> {
             )
         })?;
     Ok(Pass::To(
-        Destination::Backends {
-            split: Split::single(key.clone()),
+        Destination::Backend {
+            key: key.clone(),
             standby: None,
         },
         None,

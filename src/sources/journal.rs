@@ -94,6 +94,10 @@ impl Journal {
                     let key = key_of(&**ingress);
                     self.diagnose(Kind::Ingress, key, BTreeSet::new());
                 }
+                Change::GatewayApi(object) => {
+                    let diagnostics = compiler.gateway_diagnostics(object).into_iter().collect();
+                    self.diagnose(object.kind, object.key.clone(), diagnostics);
+                }
                 Change::Record(_) => {}
                 Change::Config(name) => {
                     let diagnostics = compiler.config(name).map(|report| {

@@ -2,16 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use crate::model::backend::{Backend, BackendKey, Endpoints};
+use crate::model::gateway::listener::GatewayListener;
+use crate::model::gateway::rules::{Match, Rules};
 use crate::model::hosts::fences::Fence;
 use crate::model::hosts::host::{Host, HostCertificate};
 use crate::model::hosts::router::{Location, Matcher};
 use crate::model::listener::ListenerId;
+use crate::model::relay::{Relay, RelayTarget};
 use crate::model::route::Route;
 use crate::model::route::proxying::{Destination, Proxying};
 use crate::model::route::steps::Step;
@@ -25,6 +29,8 @@ struct Dump<'a> {
     passthrough: BTreeMap<&'a str, Json>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     streams: Vec<Json>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gateways: Vec<GatewayDump<'a>>,
     backends: BTreeMap<String, Json>,
 }
 
@@ -43,6 +49,64 @@ impl Serialize for HostDump<'_> {
     }
 }
 
+/// One hostname of a listener of a Gateway, or a whole port that is relayed.
+struct GatewayDump<'a> {
+    listener: &'a GatewayListener,
+    host: &'a str,
+    rules: Option<&'a Rules>,
+    relay: Option<&'a Relay>,
+}
+
+impl Serialize for GatewayDump<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let rule = |each: &Arc<Match>| {
+            let targets = each
+                .rule
+                .targets
+                .weighted()
+                .iter()
+                .map(|(weight, target)| settings(&target.route, json!({"weight": weight})));
+            json!({"match": each.to_string(), "route": each.rule.owner.to_string(), "rule": each.rule.index, "targets": Vec::from_iter(targets)})
+        };
+        let relayed = |(weight, target): &(u32, Option<RelayTarget>)| json!({"weight": weight, "backend": target.as_ref().map(|each| each.backend.to_string())});
+        let described = json!({
+            "gateway": self.listener.gateway.to_string(),
+            "listener": self.listener.name,
+            "port": self.listener.port,
+            "host": self.host,
+            "rules": self.rules.map(|rules| Vec::from_iter(rules.matches().map(rule))),
+            "route": self.relay.and_then(Relay::owner).map(ToString::to_string),
+            "targets": self.relay.map(|relay| Vec::from_iter(relay.targets.weighted().iter().map(relayed))),
+        });
+        without_nulls(described).serialize(serializer)
+    }
+}
+
+fn gateways<'a>(snapshot: &'a Snapshot, name: Option<&str>) -> Vec<GatewayDump<'a>> {
+    let takes_name =
+        |(id, host): &(ListenerId, &Arc<Host>)| name.is_none_or(|name| Arc::ptr_eq(snapshot.host(*id, name), host));
+    let of_hosts = snapshot.gateway_hosts().filter(takes_name).filter_map(|(_, host)| {
+        let served = host.gateway.as_ref()?;
+        Some(GatewayDump {
+            listener: &served.listener,
+            host: &host.name,
+            rules: served.relay.is_none().then_some(&served.rules),
+            relay: served.relay.as_deref(),
+        })
+    });
+    let of_ports = snapshot.relays().filter(|_| name.is_none()).filter_map(|(_, relay)| {
+        Some(GatewayDump {
+            listener: relay.listener()?,
+            host: "",
+            rules: None,
+            relay: Some(relay),
+        })
+    });
+    let mut all = Vec::from_iter(of_hosts.chain(of_ports));
+    all.sort_by_key(|each| (&each.listener.gateway, each.listener.port, each.host));
+    all
+}
+
 /// With a host name, only the host that would take its requests, and that host's backends.
 pub fn write(snapshot: &Snapshot, name: Option<&str>, out: &mut dyn io::Write) -> io::Result<()> {
     let table = snapshot.hosts(ListenerId::Https);
@@ -54,10 +118,18 @@ pub fn write(snapshot: &Snapshot, name: Option<&str>, out: &mut dyn io::Write) -
         .values()
         .flat_map(|host| host.0.router.locations())
         .map(|location| &location.route);
+    let gateways = gateways(snapshot, name);
+    let matches = gateways.iter().flat_map(|each| each.rules).flat_map(Rules::matches);
+    let routes = routes.chain(
+        matches
+            .flat_map(|each| each.rule.targets.targets())
+            .map(|target| &target.route),
+    );
     let keys: Vec<&BackendKey> = match name {
         Some(_) => routes
             .filter_map(|route| route.proxying.as_ref())
             .flat_map(Proxying::backend_keys)
+            .chain(gateways.iter().flat_map(|each| each.relay).flat_map(Relay::backends))
             .collect(),
         None => snapshot.backends.iter().map(|(key, _)| key).collect(),
     };
@@ -79,6 +151,7 @@ pub fn write(snapshot: &Snapshot, name: Option<&str>, out: &mut dyn io::Write) -
             hosts,
             passthrough,
             streams,
+            gateways,
             backends,
         },
     )?;
@@ -122,17 +195,23 @@ fn location(
     }: &Location,
 ) -> Json {
     let owner = route.origin.as_ref().and_then(|origin| origin.owner.as_ref());
-    let proxying = route.proxying.as_ref();
-    let time = |time: Duration| humantime::format_duration(time).to_string();
     let closed_for: Option<Vec<_>> = if fences.is_empty() {
         None
     } else {
         Some(fences.iter().map(fence).collect())
     };
-    without_nulls(json!({
-        "match": matched(matcher),
-        "closedFor": closed_for,
-        "ingress": owner.map(|owner| owner.key.to_string()),
+    let ingress = owner.map(|owner| owner.key.to_string());
+    settings(
+        route,
+        json!({"match": matched(matcher), "closedFor": closed_for, "ingress": ingress}),
+    )
+}
+
+/// Adds what a route does to the fields that say which it is.
+fn settings(route: &Route, mut described: Json) -> Json {
+    let proxying = route.proxying.as_ref();
+    let time = |time: Duration| humantime::format_duration(time).to_string();
+    let settings = json!({
         "answers": answer(route),
         "backends": proxying.map(|each| each.backend_keys().iter().map(ToString::to_string).collect::<Vec<_>>()),
         // The URL itself may hold a token.
@@ -150,7 +229,11 @@ fn location(
         "customErrors": route.error_pages.iter().flat_map(|page| &page.statuses).collect::<Vec<_>>(),
         "logged": !route.observation.unlogged,
         "traced": route.observation.tracing.is_some(),
-    }))
+    });
+    if let (Json::Object(all), Json::Object(more)) = (&mut described, settings) {
+        all.extend(more);
+    }
+    without_nulls(described)
 }
 
 /// The status of a route that never reaches its backend, such as a closed one.

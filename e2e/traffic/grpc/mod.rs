@@ -355,3 +355,27 @@ fn an_answer_of_the_proxys_own_is_a_status_of_grpc() {
     );
     assert_eq!((web.status(), web.header("content-type")), (503, Some("text/html")));
 }
+
+#[test]
+fn a_grpc_route_takes_calls_by_their_method_and_streams_both_ways() {
+    use gateways::*;
+    let pod = plain_pod();
+    let echo = to("web").and("matches", json!([{"method": {"method": "Echo"}}]));
+    let site = Site::builder()
+        .spec(json!({"gatewayAddress": "Shared"}))
+        .service("web", &[])
+        .with(slice_at(pod.address));
+    let site = site
+        .with(objects::tls_secret("edge", &pki::issue("edge", &[])))
+        .with(gateway("edge", [with_certificate("HTTPS", 443, "edge")]));
+    let site = site
+        .with(route("GRPCRoute", "app", &["app.example.com"], json!([echo])))
+        .start();
+    with_client(site.https, async |client| {
+        assert!(Chat::open(&client).await.echoes().await);
+        assert_eq!(
+            client.unary("Fail", Note::default()).await.unwrap_err().code(),
+            Code::Unimplemented
+        );
+    });
+}

@@ -21,6 +21,20 @@
 {{- if ne .name "nginx" }}{{ $_ := set $flags "INGRESS_CLASS" .name }}{{ end }}
 {{- if ne .controller "k8s.io/ingress-nginx" }}{{ $_ := set $flags "CONTROLLER_CLASS" .controller }}{{ end }}
 {{- end }}
+{{- if .Values.gatewayAPI.enabled }}
+{{- $_ := set $flags "GATEWAY_API" "true" }}
+{{- with .Values.gatewayAPI.controllerName }}
+{{- if ne . "tidegate.dev/gateway" }}{{ $_ := set $flags "GATEWAY_CONTROLLER_NAME" . }}{{ end }}
+{{- end }}
+{{- /* A Gateway's own ports would be open on the nodes, and its Service needs endpoints to copy. */}}
+{{- if or .Values.hostNetwork (not (or .Values.service.enabled .Values.service.internal.enabled)) }}
+{{- $_ := set $flags "GATEWAY_SHARED_ONLY" "true" }}
+{{- else if not .Values.service.enabled }}
+{{- $_ := set $flags "GATEWAY_REPLICAS_SERVICE" (include "tidegate.internalServiceName" .) }}
+{{- else if ne $name "tidegate" }}
+{{- $_ := set $flags "GATEWAY_REPLICAS_SERVICE" $name }}
+{{- end }}
+{{- end }}
 {{- with .Values.containerPort }}
 {{- if ne (int .http) 80 }}{{ $_ := set $flags "HTTP_LISTEN" (printf ":%d" (int .http)) }}{{ end }}
 {{- if ne (int .https) 443 }}{{ $_ := set $flags "HTTPS_LISTEN" (printf ":%d" (int .https)) }}{{ end }}

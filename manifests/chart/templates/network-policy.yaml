@@ -19,6 +19,16 @@ spec:
       from: {{ toJson . }}
       {{- end }}
     {{- end }}
+    {{- if .Values.gatewayAPI.enabled }}
+    {{- range .Values.networkPolicy.gatewayPorts }}
+    - ports:
+        - {port: {{ int .first }}, endPort: {{ int .last }}, protocol: TCP}
+        - {port: {{ int .first }}, endPort: {{ int .last }}, protocol: UDP}
+      {{- with .from }}
+      from: {{ toJson . }}
+      {{- end }}
+    {{- end }}
+    {{- end }}
   # An Ingress may lead to any pod, and to auth servers outside the cluster.
   egress: [{}]
 {{- end }}

@@ -23,6 +23,10 @@ rules:
   {{- if or (eq $source "nodes") .Values.topologyAwareRouting }}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   {{- end }}
+  {{- if .Values.gatewayAPI.enabled }}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [list, watch]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses/status], verbs: [patch]}
+  {{- end }}
 ---
 {{ include "tidegate.binding" (list . "ClusterRole" $name "") }}
 ---
@@ -39,6 +43,19 @@ rules:
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  {{- if .Values.gatewayAPI.enabled }}
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes, udproutes, referencegrants,
+      backendtlspolicies]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, tlsroutes/status,
+      tcproutes/status, udproutes/status, backendtlspolicies/status]
+    verbs: [patch]
+  {{- /* The policy in gateway-api.yaml confines these two to the objects of Gateways. */}}
+  - {apiGroups: [""], resources: [services], verbs: [get, create, patch, delete]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, patch, delete]}
+  {{- end }}
 ---
 {{ include "tidegate.binding" (list . "ClusterRole" (print $name "-routes") .Values.watchNamespace) }}
 ---
@@ -56,5 +73,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   {{- end }}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, patch, delete]}
+  {{- if .Values.gatewayAPI.enabled }}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  {{- end }}
 ---
 {{ include "tidegate.binding" (list . "Role" $name .Release.Namespace) }}

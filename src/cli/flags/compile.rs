@@ -7,11 +7,14 @@ use clap::Args;
 
 use super::values::{Switch, given};
 use crate::config::environment::Environment;
+use crate::gateway::classes::USUAL_CONTROLLER;
 use crate::ingress::classes::Selection;
 use crate::settings::table::{controller, responses, streams, upstream};
 use crate::settings::{Entry, Values};
 use crate::sources::cluster::Scope;
-use crate::{compile, geoip, ingress, waf};
+use crate::{compile, families, geoip, waf};
+
+pub const GATEWAY_API: &str = "Gateway API";
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Ingresses")]
@@ -33,7 +36,7 @@ pub struct CompileFlags {
     /// Also serve the IngressClass that --ingress-class names, whatever its controller.
     #[arg(long, env = "TIDEGATE_INGRESS_CLASS_BY_NAME", switch = false)]
     ingress_class_by_name: bool,
-    /// Classes, with commas between, that count as this controller's when files lack their IngressClass.
+    /// Classes, with commas between, that count as this controller's when files lack their IngressClass or GatewayClass.
     #[arg(long, env = "TIDEGATE_ASSUME_CLASS", value_name = "NAMES", value_delimiter = ',')]
     pub assume_class: Vec<String>,
     /// Also serve Ingresses that name no class.
@@ -96,6 +99,16 @@ pub struct CompileFlags {
     #[arg(long, env = "TIDEGATE_MAXMIND_EDITION_IDS", value_name = "EDITIONS")]
     #[arg(default_value = geoip::USUAL_EDITIONS)]
     maxmind_edition_ids: String,
+    /// Serve the cluster's Gateways and their routes too. Those in files are served either way.
+    #[arg(long, env = "TIDEGATE_GATEWAY_API", switch = false, help_heading = GATEWAY_API)]
+    pub gateway_api: bool,
+    /// Serve the GatewayClasses that have this `spec.controllerName`. No two installs may have the same.
+    #[arg(long, env = "TIDEGATE_GATEWAY_CONTROLLER_NAME", value_name = "NAME", help_heading = GATEWAY_API)]
+    #[arg(default_value = USUAL_CONTROLLER)]
+    gateway_controller_name: String,
+    /// Put every Gateway on the address of the Ingresses, whatever `gatewayAddress` says. A pod on the host's network needs it.
+    #[arg(long, env = "TIDEGATE_GATEWAY_SHARED_ONLY", switch = false, help_heading = GATEWAY_API)]
+    gateway_shared_only: bool,
 }
 
 impl CompileFlags {
@@ -103,11 +116,14 @@ impl CompileFlags {
         Scope {
             namespace: given(&self.watch_namespace).map(Into::into),
             selector: given(&self.watch_namespace_selector).map(Into::into),
+            has_gateway_api: self.gateway_api,
         }
     }
 
     pub fn options(&self, from_files: bool) -> anyhow::Result<compile::Options> {
-        let Scope { namespace, selector } = self.scope();
+        let Scope {
+            namespace, selector, ..
+        } = self.scope();
         ensure!(
             namespace.is_none() || selector.is_none(),
             "give --watch-namespace or --watch-namespace-selector, not both"
@@ -143,7 +159,7 @@ impl CompileFlags {
             select_namespaces: selector.is_some(),
             from_files,
             remembers_claims: false,
-            ingress: ingress::options::Options {
+            ingress: families::options::Options {
                 annotations_prefix: self.annotations_prefix.clone(),
                 validate_annotations: self.enable_annotation_validation,
                 deep_inspect: self.deep_inspect,
@@ -157,6 +173,11 @@ impl CompileFlags {
                     .into(),
             },
             locality: Default::default(),
+            gateways: compile::GatewayOptions {
+                controller: self.gateway_controller_name.clone(),
+                are_all_shared: self.gateway_shared_only,
+                ports: compile::PortSource::Assumed,
+            },
             flag_settings: self.settings()?,
         })
     }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::compile::{CompileFlags, GATEWAY_API};
 use super::values::{Switch, duration, given, listen_address};
-use crate::operator::{AddressSource, Certificate, Election, Options, Webhook};
+use crate::operator::{AddressSource, Certificate, Election, Gateways, Options, Webhook};
 use crate::sources::manifest::is_dns_name;
 
 const ELECTION_TTLS: std::ops::RangeInclusive<Duration> = Duration::from_secs(3)..=Duration::from_secs(3600);
@@ -77,15 +78,31 @@ pub struct OperatorFlags {
     #[arg(long, env = "TIDEGATE_VALIDATING_WEBHOOK_CONFIGURATION", value_name = "NAME")]
     #[arg(default_value = "tidegate-webhook")]
     validating_webhook_configuration: String,
+    /// The Service, in the pod's namespace, whose endpoints are the replicas. They are copied to each Gateway's Service.
+    #[arg(long, env = "TIDEGATE_GATEWAY_REPLICAS_SERVICE", value_name = "NAME", help_heading = GATEWAY_API)]
+    #[arg(default_value = "tidegate")]
+    gateway_replicas_service: String,
 }
 
 impl OperatorFlags {
     /// Checks the flags, and binds the webhook's port.
-    pub fn options(&self, controller_class: &str) -> Result<Options, String> {
+    pub fn options(&self, compile: &CompileFlags) -> Result<Options, String> {
+        if compile.gateway_api && self.disable_leader_election {
+            return Err(
+                "--gateway-api needs a leader to give out ports and write status; drop --disable-leader-election"
+                    .into(),
+            );
+        }
+        let gateways = Gateways {
+            replicas_service: object_name("--gateway-replicas-service", &self.gateway_replicas_service)?,
+            watch_namespace: compile.scope().namespace,
+            reserved_ports: Vec::new(),
+        };
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let pod_name = variable("POD_NAME");
         Ok(Options {
-            election: self.election(controller_class, pod_name.as_deref())?,
+            election: self.election(&compile.controller_class, pod_name.as_deref())?,
+            gateways: compile.gateway_api.then_some(gateways),
             pod_name,
             pod_namespace: variable("POD_NAMESPACE"),
             address: match self.address()? {

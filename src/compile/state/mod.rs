@@ -3,6 +3,7 @@
 pub mod claims;
 pub mod configs;
 pub mod draft;
+pub mod gateways;
 pub mod host_links;
 pub mod ingresses;
 pub mod members;
@@ -18,6 +19,7 @@ use super::publication::Change;
 use super::state::claims::Claims;
 use super::state::configs::Config;
 use super::state::draft::Draft;
+use super::state::gateways::{DirtyGateways, GatewayState};
 use super::state::host_links::HostLinks;
 use super::state::ingresses::IngressEntry;
 use super::state::members::RankedMembers;
@@ -44,6 +46,7 @@ pub(super) struct Dirty {
     pub hosts: BTreeSet<String>,
     pub backends: BTreeSet<BackendKey>,
     pub reports: BTreeSet<ObjectRef>,
+    pub gateway_api: DirtyGateways,
 }
 
 /// What has been compiled again since the last publication.
@@ -53,6 +56,7 @@ pub(super) struct Changed {
     pub hosts: BTreeSet<String>,
     pub backends: BTreeSet<BackendKey>,
     pub ingresses: BTreeSet<Key>,
+    pub gateway_api: BTreeSet<ObjectRef>,
     pub configs: BTreeSet<String>,
     pub records: BTreeSet<RecordId>,
     /// The Ingresses that still exist but are no longer ours.
@@ -68,6 +72,7 @@ pub struct Compiler {
     pub(super) classes: Classes,
     pub(super) configs: HashMap<String, Config>,
     pub(super) ingresses: BTreeMap<Key, IngressEntry>,
+    pub(super) gateway_api: GatewayState,
     pub(super) services: Services,
     pub(super) reference_cache: ReferenceCache,
     pub(super) records: Records,

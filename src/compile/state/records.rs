@@ -1,5 +1,6 @@
-//! What an install keeps in the cluster so that all its replicas decide alike: each namespace's claims on hosts, and the
-//! version before each refused edit. Each record is a ConfigMap in the install's namespace, where tenants cannot write.
+//! What an install keeps in the cluster so that all its replicas decide alike: each namespace's claims on hosts, the
+//! version before each refused edit, and the ports of Gateways. Each record is a ConfigMap in the install's namespace,
+//! where tenants cannot write.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
@@ -12,6 +13,7 @@ use kube::api::ObjectMeta;
 use sha1::{Digest, Sha1};
 
 use crate::base::key::Key;
+use crate::gateway::ports::Ledger;
 
 const INSTALL_LABEL: &str = "tidegate.dev/install";
 
@@ -30,6 +32,8 @@ pub enum RecordId {
     Claims(String),
     /// The version of this Ingress before a refused edit.
     Version(Key),
+    /// The ledger of the Gateways' ports.
+    Ports,
 }
 
 /// Where one install keeps its records.
@@ -52,6 +56,11 @@ impl Registry {
         format!("{INSTALL_LABEL}={}", self.digest(""))
     }
 
+    /// The label that marks an object as this install's.
+    pub fn label(&self) -> (String, String) {
+        (INSTALL_LABEL.into(), self.digest(""))
+    }
+
     fn digest(&self, name: &str) -> String {
         hex::encode(&Sha1::digest([&self.install, name].join("\0"))[..8])
     }
@@ -61,20 +70,17 @@ impl Registry {
         match id {
             RecordId::Claims(namespace) => format!("tidegate-hosts.{namespace}.{}", self.digest("")),
             RecordId::Version(key) => format!("tidegate-version.{}.{}", key.namespace, self.digest(&key.name)),
+            RecordId::Ports => format!("tidegate-ports.{}", self.digest("")),
         }
     }
 
     pub fn config_map(&self, id: &RecordId, data: BTreeMap<String, String>) -> Box<ConfigMap> {
-        let kind = if matches!(id, RecordId::Claims(_)) {
-            "hosts"
-        } else {
-            "version"
+        let kind = match id {
+            RecordId::Claims(_) => "hosts",
+            RecordId::Version(_) => "version",
+            RecordId::Ports => "ports",
         };
-        let labels = [
-            (INSTALL_LABEL.into(), self.digest("")),
-            (KIND_LABEL.into(), kind.into()),
-        ]
-        .into();
+        let labels = [self.label(), (KIND_LABEL.into(), kind.into())].into();
         let metadata = ObjectMeta {
             namespace: Some(self.namespace.clone()),
             name: Some(self.name(id)),
@@ -112,6 +118,7 @@ impl Records {
 pub enum Record {
     Claims(String, ClaimedHosts),
     Version(Box<Ingress>),
+    Ports(Ledger),
 }
 
 impl Record {
@@ -124,6 +131,7 @@ impl Record {
                 read_hosts(data.get("hosts")?),
             )),
             "version" => serde_json::from_str(data.get("ingress")?).ok().map(Self::Version),
+            "ports" => Some(Self::Ports(Ledger::parse(data.get("ports")?))),
             _ => None,
         }
     }

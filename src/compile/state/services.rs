@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use crate::base::diagnostic::{Code, Diagnostic, Field};
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
-use crate::model::backend::{BackendKey, Endpoints, PortRef};
+use crate::model::backend::{BackendKey, Endpoints, PortRef, Scope};
 use crate::model::streams::Transport;
 
 #[derive(PartialEq)]
@@ -25,8 +25,9 @@ pub struct Service {
 
 #[derive(PartialEq)]
 pub struct ServicePort {
-    name: String,
+    pub name: String,
     pub port: u16,
+    pub app_protocol: Option<Box<str>>,
     transport: Transport,
     /// The container's port.
     target: PortRef,
@@ -124,6 +125,7 @@ impl Service {
             Some(ServicePort {
                 name: port.name.unwrap_or_default(),
                 port: port.port.try_into().ok()?,
+                app_protocol: port.app_protocol.map(Into::into),
                 transport,
                 target,
             })
@@ -163,12 +165,16 @@ impl Service {
                 PortRef::Number(number) => *number == port.port,
                 PortRef::Name(name) => *name == port.name,
             };
-            is_own || (of_stream.is_none() && port.target == *wanted)
+            is_own || (of_stream.is_none() && key.scope != Scope::Gateway && port.target == *wanted)
         };
         self.ports
             .iter()
             .filter(|port| port.transport == of_stream.unwrap_or(Transport::Tcp))
             .find(fits)
+    }
+
+    pub fn has_port_named(&self, name: &str) -> bool {
+        self.ports.iter().any(|port| port.name == name)
     }
 
     /// The port to connect to on an external name. An ExternalName Service need not list a port that is given by
@@ -237,11 +243,13 @@ impl Services {
         self.services.get(key)
     }
 
-    pub fn set_service(&mut self, key: &Key, service: Option<core::Service>) {
-        match service {
+    /// Returns whether anything that is kept of it has changed.
+    pub fn set_service(&mut self, key: &Key, service: Option<core::Service>) -> bool {
+        let before = match service {
             Some(service) => self.services.insert(key.clone(), Service::new(service)),
             None => self.services.remove(key),
         };
+        before.as_ref() != self.services.get(key)
     }
 
     /// Stores or deletes a slice. Returns the Services that the slice belonged to and belongs to.

@@ -81,10 +81,10 @@ fn any_object(random: &mut Rng) -> Object {
     }
 }
 
-type Cluster = BTreeMap<(Kind, Key), Object>;
+pub type Cluster = BTreeMap<(Kind, Key), Object>;
 
 /// Compiles, and answers for references as the sources do.
-fn settle(compiler: &mut Compiler, cluster: &Cluster) {
+pub fn settle(compiler: &mut Compiler, cluster: &Cluster) {
     for reference in compiler.compile().fetch {
         let kind = if matches!(reference, Reference::Secret(_)) {
             Kind::Secret
@@ -103,12 +103,39 @@ fn everything(compiler: &Compiler) -> String {
             .ingress(key)
             .map(|report| (key, report.verdict, report.diagnostics))
     });
+    let of_gateways = compiler.gateway_objects().filter_map(|object| {
+        let report = compiler.gateway_report(&object)?;
+        Some((object, report.status, report.diagnostics))
+    });
     format!(
-        "{:?}\n{:?}\n{:?}",
+        "{:?}\n{:?}\n{:?}\n{:?}\n{:?}",
+        Vec::from_iter(of_gateways),
+        Vec::from_iter(compiler.gateway_verdicts()),
         compiler.draft,
         reports.collect::<Vec<_>>(),
         (compiler.verdict_counts(), compiler.config("default"))
     )
+}
+
+pub fn assert_same_as_fresh_start(running: &mut Compiler, cluster: &Cluster, random: &mut Rng, seed: u64) {
+    settle(running, cluster);
+
+    let mut fresh = Compiler::new(Options::default());
+    let mut objects: Vec<_> = cluster.values().cloned().collect();
+    random.shuffle(&mut objects);
+    for object in objects {
+        fresh.apply(Event::Applied(object));
+    }
+    settle(&mut fresh, cluster);
+
+    let (running, fresh) = (everything(running), everything(&fresh));
+    let at = running
+        .bytes()
+        .zip(fresh.bytes())
+        .position(|(a, b)| a != b)
+        .unwrap_or(running.len().min(fresh.len()));
+    let near = |text: &str| text.chars().skip(at.saturating_sub(300)).take(600).collect::<String>();
+    assert!(running == fresh, "seed {seed}:\n{}\n\n{}", near(&running), near(&fresh));
 }
 
 #[test]
@@ -131,24 +158,7 @@ fn any_order_of_events_compiles_to_the_same_result_as_a_fresh_start() {
                 settle(&mut running, &cluster);
             }
         }
-        settle(&mut running, &cluster);
-
-        let mut fresh = Compiler::new(Options::default());
-        let mut objects: Vec<_> = cluster.values().cloned().collect();
-        random.shuffle(&mut objects);
-        for object in objects {
-            fresh.apply(Event::Applied(object));
-        }
-        settle(&mut fresh, &cluster);
-
-        let (running, fresh) = (everything(&running), everything(&fresh));
-        let at = running
-            .bytes()
-            .zip(fresh.bytes())
-            .position(|(a, b)| a != b)
-            .unwrap_or(running.len().min(fresh.len()));
-        let near = |text: &str| text.chars().skip(at.saturating_sub(300)).take(600).collect::<String>();
-        assert!(running == fresh, "seed {seed}:\n{}\n\n{}", near(&running), near(&fresh));
+        assert_same_as_fresh_start(&mut running, &cluster, &mut random, seed);
     }
 }
 

@@ -12,8 +12,8 @@ use super::{canaries, locations, paths};
 use crate::base::attached::Attached;
 use crate::base::key::Key;
 use crate::config::controller::ControllerConfig;
+use crate::families::redirects;
 use crate::ingress::parsed::ParsedIngress;
-use crate::ingress::redirects;
 use crate::model::hosts::fences::Fences;
 use crate::model::hosts::host::{Host, HostCertificate};
 use crate::model::hosts::owners::Owners;
@@ -99,6 +99,7 @@ pub fn build(name: &str, ingresses: &[Arc<ParsedIngress>], owners: &Owners, cont
         base,
         router: Router::new(locations),
         named,
+        gateway: None,
         stub: Attached::default(),
     };
     Built {

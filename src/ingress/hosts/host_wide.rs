@@ -8,7 +8,7 @@ use super::paths::PathClaim;
 use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::base::key::Key;
 use crate::config::controller::ControllerConfig;
-use crate::ingress::client_certificates::ClientCertificates;
+use crate::families::client_certificates::ClientCertificates;
 use crate::ingress::inherited::Inherited;
 use crate::ingress::parsed::ParsedIngress;
 use crate::ingress::route_cache::Sources;

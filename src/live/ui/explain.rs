@@ -17,6 +17,7 @@ pub fn form(query: &Query) -> Markup {
             }
             label .grow { "URL " input name="url" value=(query.get("url")) placeholder="https://shop.example.com/cart" required autofocus; }
             label { "Client " input name="from" size="14" value=(query.get("from")) placeholder=(Request::USUAL_CLIENT.to_string()); }
+            label { "Gateway " input name="gateway" size="14" value=(query.get("gateway")) placeholder="any"; }
             button { "Explain" }
         }
     }

@@ -21,7 +21,7 @@ pub fn certificates(fleet: &Fleet, query: &Query) -> Markup {
         query,
         &headings,
         &rows,
-        "No Ingress asks for TLS, and there is no default certificate.",
+        "No Ingress or Gateway asks for TLS, and there is no default certificate.",
         |(certificate, seen)| {
             let tone = match certificate.days_left() {
                 None | Some(..0) => "closed",
@@ -65,7 +65,7 @@ pub fn answers(fleet: &Fleet, query: &Query) -> Markup {
             &each.request_id,
         ])
     });
-    let headings = ["Status", "Reason", "Request", "Ingress", "Client", "Time (UTC)"];
+    let headings = ["Status", "Reason", "Request", "Object", "Client", "Time (UTC)"];
     let table = layout::table(
         query,
         &headings,
@@ -82,7 +82,7 @@ pub fn answers(fleet: &Fleet, query: &Query) -> Markup {
                     td class=(tone) { b { (answer.status) } }
                     td title=(answer.reason.advice()) { samp { (<&str>::from(answer.reason)) } br; small { (answer.reason.describe()) } }
                     td { (answer.method) " " (answer.host) (answer.path) br; code { (answer.request_id) } }
-                    td data-label="Ingress" {
+                    td data-label="Object" {
                         @if answer.ingress.is_empty() { "–" } @else { a href=(link("routes", "q", &answer.ingress)) { (answer.ingress) } }
                     }
                     td .word data-label="Client" { (answer.client) }

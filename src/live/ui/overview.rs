@@ -48,7 +48,7 @@ fn tiles(sample: &Sample) -> Markup {
     let tile = |href: String, tone: &str, number: String, label: &str| html! { a href=(href) class=(tone) { b { (number) } " " (label) } };
     let tone = |count, tone| if count == 0 { "ignored" } else { tone };
     html! {
-        h2 { "Ingresses" }
+        h2 { "Ingresses and routes" }
         .tiles {
             @for (filter, label) in FILTERS {
                 @let count = ingresses(filter);

@@ -72,10 +72,18 @@ pub fn render(sample: &Sample, query: &Query) -> Markup {
             path,
             verdict,
             backend,
+            gateway,
             ..
         } = row.route;
         let (owner, url) = (row.route.owner(), format!("{host}{path} {}", aliases.join(" ")));
-        row.passes(query.get("show")) && matches(&[&owner, &url, verdict, backend.as_deref().unwrap_or_default()])
+        row.passes(query.get("show"))
+            && matches(&[
+                &owner,
+                &url,
+                verdict,
+                backend.as_deref().unwrap_or_default(),
+                gateway.as_deref().unwrap_or_default(),
+            ])
     });
     rows.sort_by_cached_key(|row| {
         (
@@ -83,12 +91,12 @@ pub fn render(sample: &Sample, query: &Query) -> Markup {
             Reverse(total(row.seen).requests.checked_ilog10()),
         )
     });
-    let headings = ["Verdict", "Route", "Ingress", "Backend", "Pods", "Requests", "5xx"];
+    let headings = ["Verdict", "Route", "Object", "Backend", "Pods", "Requests", "5xx"];
     layout::table(
         query,
         &headings,
         &rows,
-        "No Ingress of this install's classes exists yet.",
+        "No Ingress or route of this install's classes exists yet.",
         |row| render_row(sample, row),
     )
 }
@@ -101,18 +109,30 @@ fn render_row(sample: &Sample, row: &Row) -> Markup {
         route.host.replace('*', "any"),
         sample_path(&route.path)
     );
+    let mut explain = link("explain", "url", &url);
+    if let Some(gateway) = &route.gateway {
+        explain = format!(
+            "{explain}&{}",
+            form_urlencoded::Serializer::new(String::new())
+                .append_pair("gateway", gateway)
+                .finish()
+        );
+    }
     html! {
         tr {
             td class=(route.verdict) { b { (route.verdict) } }
             td {
-                @if route.path.is_empty() { (route.host) } @else { a href=(link("explain", "url", &url)) { (route.host) (route.path) } }
+                @if route.path.is_empty() { (route.host) } @else { a href=(explain) { (route.host) (route.path) } }
                 @if !route.aliases.is_empty() { br; small { "also " (route.aliases.join(", ")) } }
                 @if !route.guards.is_empty() { br; small { (route.guards.join(", ")) } }
                 @if row.seen.len() < sample.fleet.answering() {
                     br; b .warned { "only on " (sample.fleet.names(row.seen).join(", ")) }
                 }
             }
-            td data-label="Ingress" { @if route.ingress.is_empty() { "–" } @else { (route.owner()) } }
+            td data-label="Object" {
+                @if route.ingress.is_empty() { "–" } @else { (route.owner().trim_start_matches('/')) }
+                @if let Some(gateway) = &route.gateway { br; small { "on Gateway " (gateway) } }
+            }
             td data-label="Backend" { (route.backend.as_deref().unwrap_or("–")) }
             td .number data-label="Pods" {
                 @match row.backend {

@@ -21,6 +21,16 @@ pub enum Alias {
     Regex(Pattern),
 }
 
+impl Alias {
+    /// Its name or wildcard, unless it is a regex.
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Name(name) => Some(name),
+            Self::Regex(_) => None,
+        }
+    }
+}
+
 /// The aliases of all hosts, with the names of the hosts that have them.
 #[derive(Clone, Debug, Default)]
 pub struct Aliases {

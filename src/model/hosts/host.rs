@@ -6,6 +6,7 @@ use super::aliases::Alias;
 use super::router::Router;
 use crate::base::attached::Attached;
 use crate::base::key::Key;
+use crate::model::gateway::port::GatewayHost;
 use crate::model::route::Route;
 use crate::model::tls::TlsPolicy;
 use crate::pki::certificate::Certificate;
@@ -26,6 +27,8 @@ pub struct Host {
     pub router: Router,
     /// The named locations. Each name includes its `@`.
     pub named: Vec<(String, Arc<Route>)>,
+    /// Set for a host of a Gateway. Its `router` then has only the locations of the `ProxyConfig`.
+    pub gateway: Option<Box<GatewayHost>>,
     pub stub: Attached,
 }
 
@@ -46,10 +49,20 @@ impl Host {
                 tls: self.tls.clone(),
                 base: self.base.clone(),
                 named: self.named.clone(),
+                gateway: (self.gateway.as_ref()).map(|gateway| Box::new(GatewayHost::without_rules(&gateway.listener))),
                 ..Self::default()
             })
         };
         self.stub.get_or_init(make).unwrap_or(self)
+    }
+
+    /// The routes of its locations and of its rules. One may come several times.
+    pub fn routes(&self) -> impl Iterator<Item = &Arc<Route>> {
+        let matches = self.gateway.iter().flat_map(|gateway| gateway.rules.matches());
+        let of_rules = matches
+            .flat_map(|each| each.rule.targets.targets())
+            .map(|target| &target.route);
+        self.router.locations().map(|location| &location.route).chain(of_rules)
     }
 
     /// The namespace that gives the certificate, if the host has one.

@@ -44,6 +44,14 @@ impl HostTable {
         self.hosts.get(name).unwrap_or_else(|| self.broader_host(name))
     }
 
+    /// Whether some Ingress has exactly this name, served or not.
+    pub fn has_name(&self, name: &str) -> bool {
+        self.hosts.get(name).is_some()
+            || self.redirects.get(name).is_some()
+            || self.fences.get(name).is_some()
+            || self.aliases.by_name(name).next().is_some()
+    }
+
     /// The host that takes a name which has none of its own, in nginx's order.
     fn broader_host(&self, name: &str) -> &Arc<Host> {
         (self.redirects.get(name))

@@ -4,9 +4,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::HeaderMap;
+
 use super::Route;
 use crate::base::attached::Attached;
 use crate::base::ranges::Ranges;
+use crate::model::trust::Trust;
 use crate::passwords::Users;
 use crate::script::template::Template;
 use crate::script::variable::Variable;
@@ -120,6 +123,15 @@ pub struct ConnectionLimit {
 }
 
 impl Access {
+    /// Whether the address lists let a client have a stream, which has no headers.
+    pub fn admits_stream(&self, client: IpAddr, trust: &Trust) -> bool {
+        let tested = || match &trust.allow_list_strategy {
+            Some(strategy) => strategy.choose(client, &HeaderMap::new()),
+            None => Some(client),
+        };
+        !self.blocked.contains(client) && self.admits(client, tested) != Some(false)
+    }
+
     /// Whether the first address rule that matches admits the client, or `None` if none matches. `tested` gives the
     /// address that an allow list tests.
     pub fn admits(&self, client: IpAddr, tested: impl Fn() -> Option<IpAddr>) -> Option<bool> {

@@ -1,7 +1,9 @@
 //! A route: nginx's `location`, as one program whose fields run in nginx's phase order.
 
 pub mod access;
+pub mod answer;
 pub mod body_filters;
+pub mod cors;
 pub mod expires;
 pub mod fastcgi;
 pub mod firewall;
@@ -20,6 +22,7 @@ use std::time::Duration;
 use http::HeaderValue;
 
 use self::access::{Access, Limits};
+use self::answer::Answer;
 use self::body_filters::{BodyFilters, Substitution};
 use self::firewall::Firewall;
 use self::proxying::Proxying;
@@ -31,6 +34,7 @@ use super::global::HeaderLimits;
 use super::observe::RouteObservation;
 use super::trust::RealIp;
 use crate::base::attached::Attached;
+use crate::base::key::Key;
 use crate::base::object::ObjectRef;
 use crate::script::template::Template;
 
@@ -59,8 +63,11 @@ pub struct Route {
     pub access: Access,
     /// Subrequests that get a copy of the request.
     pub mirrors: Vec<Arc<Route>>,
-    /// Where requests go. Without it, a request that gets this far is answered 404.
+    /// For a mirror that takes only some requests: how many, out of how many.
+    pub sample: Option<(u32, u32)>,
+    /// Where requests go. Without it, a request that gets this far gets `answer`, or else 404.
     pub proxying: Option<Proxying>,
+    pub answer: Option<Arc<Answer>>,
     /// What a location without `proxy_pass` says about proxying, for an `if` in it that has one.
     pub idle_proxying: Option<Box<Proxying>>,
     pub error_pages: Vec<ErrorPage>,
@@ -122,6 +129,8 @@ impl Route {
 pub struct Origin {
     /// The object that has the route, or `None` for a route of the proxy's own.
     pub owner: Option<ObjectRef>,
+    /// What labels call an owner that is no Ingress: [`ObjectRef::label`].
+    pub label: Option<Arc<Key>>,
     pub service: String,
     pub service_port: String,
     /// The path as the owner spells it.
@@ -139,7 +148,12 @@ impl Origin {
 
     /// The owner's name, for a variable or a label. It is empty without an owner.
     pub fn name(&self) -> &str {
-        self.owner.as_ref().map_or("", |owner| &owner.key.name)
+        self.labelled().map_or("", |key| &key.name)
+    }
+
+    /// The owner, as variables and labels name it.
+    pub fn labelled(&self) -> Option<&Key> {
+        self.label.as_deref().or(self.owner.as_ref().map(|owner| &owner.key))
     }
 }
 

@@ -8,7 +8,7 @@ use http::HeaderName;
 use super::fastcgi::FastCgi;
 use super::request_headers::RequestHeaders;
 use super::response_rewrites::ResponseRewrites;
-use super::split::Split;
+
 use super::url::UrlTemplate;
 use crate::model::backend::BackendKey;
 use crate::model::global::PoolLimits;
@@ -52,6 +52,24 @@ pub struct AccelHeaders {
     pub passed: Vec<HeaderName>,
 }
 
+impl AccelHeaders {
+    /// Makes them headers like any other.
+    pub fn without_meaning() -> Self {
+        let names = [
+            "x-accel-buffering",
+            "x-accel-charset",
+            "x-accel-expires",
+            "x-accel-limit-rate",
+            "x-accel-redirect",
+        ];
+        let all = Vec::from(names.map(HeaderName::from_static));
+        Self {
+            ignored: all.clone(),
+            passed: all,
+        }
+    }
+}
+
 /// The most bytes that one request holds in memory in each direction, whatever the settings ask for.
 pub const MAX_IN_MEMORY: u64 = 64 << 20;
 
@@ -59,8 +77,8 @@ impl Proxying {
     /// The backends, in the order that they are turned to.
     pub fn backend_keys(&self) -> Vec<&BackendKey> {
         match &self.destination {
-            Destination::Backends { split, standby } => {
-                split.backends().chain(standby.iter().map(|each| &each.key)).collect()
+            Destination::Backend { key, standby } => {
+                [key].into_iter().chain(standby.iter().map(|each| &each.key)).collect()
             }
             Destination::Url(_) => Vec::new(),
             Destination::DefaultBackend(keys) => keys.iter().collect(),
@@ -90,6 +108,7 @@ impl Proxying {
                 connect: minute,
                 read: minute,
                 send: minute,
+                ..Timeouts::default()
             },
             retries: Retries {
                 on: RetryConditions {
@@ -111,6 +130,7 @@ pub enum Protocol {
     Http10,
     #[default]
     Http11,
+    /// HTTP/2, whatever it carries.
     Grpc,
     FastCgi,
 }
@@ -128,9 +148,9 @@ pub enum Security {
 #[derive(Clone, Debug)]
 pub enum Destination {
     Url(UrlTemplate),
-    /// One of several backends. The answer is 503 when neither it nor the standby has endpoints.
-    Backends {
-        split: Split,
+    /// The answer is 503 when neither it nor the standby has endpoints.
+    Backend {
+        key: BackendKey,
         standby: Option<Standby>,
     },
     /// The first of these backends that has endpoints, else the built-in 404 page.
@@ -157,6 +177,9 @@ pub struct Timeouts {
     pub connect: Duration,
     pub read: Duration,
     pub send: Duration,
+    /// The most time for all tries, and for each, until the response has ended.
+    pub total: Option<Duration>,
+    pub each_try: Option<Duration>,
 }
 
 /// When a failed try is followed by another.
@@ -167,6 +190,8 @@ pub struct Retries {
     pub tries: u64,
     /// No retry starts later than this. Zero is no limit.
     pub deadline: Duration,
+    /// The first pause before a retry. With one, an endpoint is tried again once all have been.
+    pub backoff: Option<Duration>,
 }
 
 /// The failures that lead to a retry.
@@ -177,6 +202,8 @@ pub struct RetryConditions {
     pub invalid_header: bool,
     pub statuses: Vec<u16>,
     pub non_idempotent: bool,
+    /// Whether those statuses mean that nothing was done, so that any method may be sent again.
+    pub statuses_are_refusals: bool,
 }
 
 impl RetryConditions {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::{HeaderName, HeaderValue};
 
 use super::body_filters::MediaTypes;
+use super::cors::Cors;
 use super::expires::Expires;
 use crate::script::template::Template;
 use crate::script::variable::Variable;
@@ -16,6 +17,7 @@ pub struct ResponseHeaders {
     pub hsts: Option<HeaderValue>,
     /// Sets `Server` where the backend's is not passed on.
     pub name_server: bool,
+    pub cors: Option<Arc<Cors>>,
     pub edits: Arc<Vec<HeaderEdit>>,
     pub expires: Option<Expires>,
     pub added: Vec<AddedHeader>,

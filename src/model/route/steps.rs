@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::RouteEdit;
+use super::answer::PathChange;
 use super::response_headers::ResponseHeaders;
 use crate::base::pattern::{Pattern, TextMatcher};
 use crate::model::reason::Reason;
@@ -29,6 +30,10 @@ pub enum Step {
         text: Option<Template>,
     },
     Rewrite(Box<Rewrite>),
+    /// Changes the path that the backend gets. The route stays.
+    ChangePath(Box<PathChange>),
+    /// Answers a CORS preflight, and no other request.
+    AnswerPreflight,
 }
 
 /// The test of an `if`.

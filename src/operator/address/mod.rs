@@ -1,4 +1,4 @@
-//! Finds the addresses to publish in the status of Ingresses.
+//! Finds the addresses to publish in the status of Ingresses, and of the Gateways that share them.
 
 mod nodes;
 mod service;
@@ -7,6 +7,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use k8s_openapi::api::networking::v1::IngressLoadBalancerIngress as Address;
+
+pub(super) use service::addresses as of_service;
 
 use super::{AddressSource, Context};
 

@@ -24,7 +24,7 @@ pub(super) async fn watch(context: &Context, namespace: &str, name: &str, found:
     }
 }
 
-fn addresses(service: &Service) -> Option<Vec<Address>> {
+pub fn addresses(service: &Service) -> Option<Vec<Address>> {
     let spec = service.spec.as_ref()?;
     let external = spec.external_ips.iter().flatten().map(|ip| parse(ip));
     Some(match spec.type_.as_deref() {

@@ -36,6 +36,13 @@ pub fn is_for_host(certificate: &[u8], host: &str) -> bool {
     !certificate.is_flawed && names.any(|name| name == host || wildcard_covers(&name, &host))
 }
 
+/// Whether a certificate in DER has this URI among its alternative names.
+pub fn has_uri(certificate: &[u8], uri: &str) -> bool {
+    let wanted = GeneralName::Uri(uri.into());
+    Certificate::parse(certificate)
+        .is_ok_and(|each| !each.is_flawed && each.extensions.alternative_names.contains(&wanted))
+}
+
 /// Whether a name with a wildcard matches `host`. The star must stand at the start or the end of the first label, and
 /// at least two labels must follow that.
 fn wildcard_covers(pattern: &str, host: &str) -> bool {

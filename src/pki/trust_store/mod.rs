@@ -35,7 +35,7 @@ use self::certificate::Certificate;
 use self::chain::Chain;
 pub use self::client::ClientCertificate;
 use self::crl::RevocationList;
-pub use self::host_names::is_for_host;
+pub use self::host_names::{has_uri, is_for_host};
 use self::names::Name;
 pub use self::ocsp::OcspQuestion;
 pub use self::rejection::Rejection;
@@ -65,15 +65,9 @@ pub struct TrustStore {
 impl TrustStore {
     /// Parses a Secret's `ca.crt` and, if it has one, its `ca.crl`.
     pub fn from_pem(ca: &[u8], crl: Option<&[u8]>) -> Result<Self, String> {
-        let mut subjects = Vec::new();
-        let mut by_subject = HashMap::<_, Vec<_>>::new();
+        let mut certificates = Vec::new();
         for der in read_certificates(ca).map_err(|cause| format!("ca.crt {cause}"))? {
-            let certificate = Certificate::parse(&der).map_err(|_| "ca.crt holds a block that is not a certificate")?;
-            let same_subject = by_subject.entry(certificate.subject.clone()).or_default();
-            if same_subject.is_empty() {
-                subjects.push(certificate.subject.encoded.clone().into());
-            }
-            same_subject.push(certificate);
+            certificates.push(Certificate::parse(&der).map_err(|_| "ca.crt holds a block that is not a certificate")?);
         }
         let mut revocations = Vec::new();
         if let Some(crl) = crl {
@@ -83,15 +77,36 @@ impl TrustStore {
             // nginx loads both files into one store, but only a ca.crl turns the check on.
             revocations.extend(read_lists(ca).ok_or("ca.crt holds a malformed revocation list")?);
         }
-        let mut fingerprint = [0; 32];
         let both = [&ca.len().to_be_bytes(), ca, crl.unwrap_or_default()].concat();
-        fingerprint.copy_from_slice(digest::digest(&digest::SHA256, &both).as_ref());
-        Ok(Self {
+        Ok(Self::new(certificates, revocations, &both))
+    }
+
+    /// The CAs that the system trusts, if it has any.
+    pub fn of_system() -> Option<Self> {
+        let found = rustls_native_certs::load_native_certs().certs;
+        let certificates = Vec::from_iter(found.iter().filter_map(|der| Certificate::parse(der).ok()));
+        (!certificates.is_empty()).then(|| Self::new(certificates, Vec::new(), b"system"))
+    }
+
+    /// `source` tells it from every other store.
+    fn new(certificates: Vec<Certificate>, revocations: Vec<RevocationList>, source: &[u8]) -> Self {
+        let mut subjects = Vec::new();
+        let mut by_subject = HashMap::<_, Vec<_>>::new();
+        for certificate in certificates {
+            let same_subject = by_subject.entry(certificate.subject.clone()).or_default();
+            if same_subject.is_empty() {
+                subjects.push(certificate.subject.encoded.clone().into());
+            }
+            same_subject.push(certificate);
+        }
+        let mut fingerprint = [0; 32];
+        fingerprint.copy_from_slice(digest::digest(&digest::SHA256, source).as_ref());
+        Self {
             fingerprint,
             subjects,
             by_subject,
             revocations,
-        })
+        }
     }
 
     /// Verifies the chain that a peer sent. `sent` starts with the peer's own certificate, and `depth` is the most

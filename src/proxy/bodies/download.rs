@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::future::LocalBoxFuture;
 use http_body::{Body, SizeHint};
+use tokio::time::{Sleep, sleep_until};
 
 use super::{BoxError, PollFrame};
 use crate::proxy::upstream::connection::Connection;
@@ -29,6 +30,8 @@ pub struct Download {
     read_timeout: Duration,
     /// Whether the last poll found nothing, so that the read timeout is running.
     waiting: bool,
+    /// It fires when the whole body is due.
+    deadline: Option<Pin<Box<Sleep>>>,
     /// An error that is held back for a moment. hyper drops what it has buffered when a body fails, so the bytes before
     /// the error need a turn to be written.
     failure: Option<LocalBoxFuture<'static, BoxError>>,
@@ -42,11 +45,20 @@ impl Download {
             worker,
             read_timeout,
             waiting: false,
+            deadline: None,
             failure: None,
             stats: Rc::default(),
         };
         download.finish_if_ended();
         download
+    }
+
+    /// Breaks the body off if it has not ended by the deadline.
+    pub fn due_by(self, deadline: Option<Instant>) -> Self {
+        Self {
+            deadline: deadline.map(|deadline| Box::pin(sleep_until(deadline.into()))),
+            ..self
+        }
     }
 
     /// Lets go of the connection if the body has ended.
@@ -88,6 +100,14 @@ impl Body for Download {
         let Some(connection) = &mut this.connection else {
             return Poll::Ready(None);
         };
+        if this
+            .deadline
+            .as_mut()
+            .is_some_and(|timer| timer.as_mut().poll(cx).is_ready())
+        {
+            tracing::warn!(upstream = %connection.peer.address, "a response body took longer than its rule allows");
+            return Poll::Ready(Some(Err("upstream timed out".into())));
+        }
         let Poll::Ready(frame) = connection.client.poll_body(cx) else {
             // Time spent waiting for the client is not the backend's silence.
             let wait_begins = !this.waiting;

@@ -13,6 +13,7 @@ use tokio::task::coop::unconstrained;
 use super::tunnel::Tunnel;
 use crate::engine::connection::Connection;
 use crate::model::global::Downstream;
+use crate::model::listener::ListenerId;
 use crate::proxy::budgets::{Claim, Intake, Windows};
 use crate::proxy::net::closing::Closing;
 use crate::proxy::net::socket::Activity;
@@ -126,6 +127,13 @@ impl ClientConnection {
         let used = self.info.requests.get();
         (used > 0 && (used >= limits.requests_per_connection || limits.idle_timeout.is_zero()))
             || self.worker.draining.is_cancelled()
+            || self.has_lost_its_port()
+    }
+
+    /// A port that is removed may be given to another Gateway later, so its connections must not last until then.
+    fn has_lost_its_port(&self) -> bool {
+        let listener = self.info.listener;
+        matches!(listener, ListenerId::Port(_)) && !self.worker.shared.snapshot.load().listeners.contains_key(&listener)
     }
 
     /// When a connection that sends nothing more is closed.

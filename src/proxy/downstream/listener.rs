@@ -16,6 +16,7 @@ use crate::panics;
 use crate::proxy::Shared;
 use crate::proxy::budgets::descriptors;
 use crate::proxy::net::socket::MAX_UNSENT_IN_KERNEL;
+use crate::proxy::worker::Worker;
 
 /// The length of the accept queue. The kernel cuts it to `somaxconn`.
 const BACKLOG: i32 = 65_535;
@@ -40,9 +41,26 @@ pub struct Accepted {
     pub listener: ListenerId,
 }
 
-pub fn new_connection(listener: ListenerId, peer: SocketAddr, local: SocketAddr) -> Connection {
+/// Describes a connection that has just come. It fails for one that the replica has made to a Gateway's own port: with
+/// an auth URL or a mirror, a tenant could otherwise get past that Gateway's load balancer.
+pub fn new_connection(
+    worker: &Worker,
+    listener: ListenerId,
+    peer: SocketAddr,
+    local: SocketAddr,
+) -> io::Result<Connection> {
     static CONNECTIONS: AtomicU64 = AtomicU64::new(1);
-    Connection::new(CONNECTIONS.fetch_add(1, Ordering::Relaxed), listener, peer, local)
+    let connection = Connection::new(CONNECTIONS.fetch_add(1, Ordering::Relaxed), listener, peer, local);
+    let Some(port) = worker.shared.snapshot.load().public_port(listener) else {
+        return Ok(connection);
+    };
+    let is_own = connection.peer.ip() == connection.local.ip() && !connection.local.ip().is_loopback();
+    if is_own && port != local.port() {
+        return Err(io::Error::other(
+            "it comes from this replica, to the internal port of a Gateway",
+        ));
+    }
+    Ok(connection.at_public_port(port))
 }
 
 fn bind_exactly(address: SocketAddr) -> io::Result<Socket> {

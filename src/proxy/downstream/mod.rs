@@ -36,7 +36,7 @@ const DRAIN_GRACE: Duration = Duration::from_secs(1);
 /// The grace for a connection that has not had a request yet.
 const DRAIN_GRACE_FOR_NEW: Duration = Duration::from_secs(5);
 /// The memory that TLS adds to an idle connection.
-const TLS_COST: u64 = 8 << 10;
+pub const TLS_COST: u64 = 8 << 10;
 
 /// A connection that is ready for its first request.
 struct Opened {
@@ -69,7 +69,7 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted, is_tls: bool, claim: 
 async fn open(worker: Rc<Worker>, accepted: Accepted, is_tls: bool, claim: Rc<Claim>) -> io::Result<Option<Opened>> {
     let began = Instant::now();
     let (listener, global) = (accepted.listener, worker.shared.snapshot.load().global.clone());
-    let mut info = new_connection(listener, accepted.peer, accepted.stream.local_addr()?);
+    let mut info = new_connection(&worker, listener, accepted.peer, accepted.stream.local_addr()?)?;
     let activity = claim.connection.activity.clone();
     let mut stream = Stream::watched(tokio::net::TcpStream::from_std(accepted.stream)?, activity.clone());
     let opening = Intake::new(activity.clone(), false);
@@ -89,13 +89,12 @@ async fn open(worker: Rc<Worker>, accepted: Accepted, is_tls: bool, claim: Rc<Cl
     // Plain HTTP on the HTTPS port is read as such, so that it can be told what is wrong.
     info.lacks_tls = is_tls && stream.peeked().first().is_some_and(u8::is_ascii_uppercase);
     if is_tls && !info.lacks_tls {
-        let passes_any = !worker.shared.snapshot.load().hosts(listener).passthrough.is_empty();
-        if passes_any {
+        if passthrough::is_possible(&worker, listener) {
             let chosen = until(deadline, passthrough::choose(&worker, listener, &mut stream)).await;
             report_failure(&worker, &info, Refusal::HandshakeFailed, &chosen);
             if let Some(host) = chosen? {
                 drop((global, opening));
-                Box::pin(passthrough::serve(worker, info, stream, &claim, host)).await;
+                Box::pin(passthrough::serve(worker, info, stream, &claim, host, deadline)).await;
                 return Ok(None);
             }
         }
@@ -121,12 +120,12 @@ async fn open(worker: Rc<Worker>, accepted: Accepted, is_tls: bool, claim: Rc<Cl
     }))
 }
 
-async fn until<T>(deadline: Instant, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+pub async fn until<T>(deadline: Instant, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     timeout_at(deadline.into(), work).await?
 }
 
 /// Reports a step of opening a connection that has failed, unless the client merely went away.
-fn report_failure<T>(worker: &Worker, info: &Connection, refusal: Refusal, outcome: &io::Result<T>) {
+pub fn report_failure<T>(worker: &Worker, info: &Connection, refusal: Refusal, outcome: &io::Result<T>) {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     if let Err(error) = outcome
         && !matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)

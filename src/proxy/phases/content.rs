@@ -30,8 +30,14 @@ pub(super) async fn forward(
         Box::pin(prepare_body(context, route, proxying)).await?;
         context.active.exchange.body = context.body.for_variable();
     }
-    subrequest::mirror(context, route);
+    let mirrors_late = subrequest::mirrors_late(route);
+    if !mirrors_late {
+        subrequest::mirror(context, route);
+    }
     let answer = fetch(context, proxying, headers).await?;
+    if mirrors_late {
+        subrequest::mirror(context, route);
+    }
     take_response(context, route, proxying, answer)
 }
 
@@ -80,7 +86,11 @@ fn take_response(
     proxying: &Proxying,
     answer: UpstreamResponse,
 ) -> Result<Forwarded<Reply>, LocalReply> {
-    let UpstreamResponse { mut head, connection } = answer;
+    let UpstreamResponse {
+        mut head,
+        connection,
+        deadline,
+    } = answer;
     let (worker, exchange) = (&context.active.downstream.worker, &mut *context.active.exchange);
     let is_intercepted = route.intercepts(head.status.as_u16());
     let (acceleration, unwanted) = Acceleration::read(&head.headers, proxying);
@@ -108,7 +118,7 @@ fn take_response(
         }));
     }
     // Even a response that is dropped gives its connection back, if it has ended.
-    let download = Download::new(connection, worker.clone(), proxying.timeouts.read);
+    let download = Download::new(connection, worker.clone(), proxying.timeouts.read).due_by(deadline);
     if is_intercepted {
         if head.status == StatusCode::UNAUTHORIZED {
             exchange.keep_headers(&head.headers, &[header::WWW_AUTHENTICATE]);

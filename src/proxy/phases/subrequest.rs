@@ -12,7 +12,7 @@ use crate::engine::local_reply::LocalReply;
 use crate::model::reason::Reason;
 use crate::model::route::Route;
 use crate::model::route::access::ExternalAuth;
-use crate::model::route::proxying::Protocol;
+use crate::model::route::proxying::{Destination, Protocol};
 use crate::proxy::bodies::discard;
 use crate::proxy::bodies::download::Download;
 use crate::proxy::bodies::request::RequestBody;
@@ -76,7 +76,7 @@ async fn call(
     let route = exchange.route.clone();
     let proxying = route.proxying.as_ref().ok_or(Reason::NoProxyPass)?;
     let headers = exchange.choose_backend(proxying, RequestContext::draw)?;
-    let UpstreamResponse { head, connection } = UpstreamRequest {
+    let UpstreamResponse { head, connection, .. } = UpstreamRequest {
         worker,
         claim,
         exchange,
@@ -109,17 +109,35 @@ pub(super) fn mirrors_body(route: &Route) -> bool {
             .is_some_and(|proxying| proxying.protocol != Protocol::Grpc)
 }
 
+/// Whether the mirrors get their copies only once the response has begun. A call over HTTP/2 is never held back for its
+/// body, and a backend can do nothing with a call that lacks it.
+pub(super) fn mirrors_late(route: &Route) -> bool {
+    let is_to_backend = |mirror: &Arc<Route>| {
+        mirror
+            .proxying
+            .as_ref()
+            .is_some_and(|each| matches!(each.destination, Destination::Backend { .. }))
+    };
+    route.mirrors.iter().any(is_to_backend) && !mirrors_body(route)
+}
+
 /// Sends a copy of the request to each mirror, in a task of its own, so that it can neither slow nor fail the request.
 /// Past its Ingress's share of places or of memory none is sent, nor if the body could not be kept.
 pub(super) fn mirror(context: &RequestContext, route: &Route) {
     let worker = &context.active.downstream.worker;
-    if mirrors_body(route) && !context.body.has_ended() {
+    let with_body = mirrors_body(route) || mirrors_late(route);
+    if with_body && !(context.body.has_ended() && context.body.is_whole()) {
         return tracing::warn!(
             host = context.active.exchange.hostname,
             "a body is too large to be kept; its mirror is left out"
         );
     }
-    for mirror in &route.mirrors {
+    let is_drawn = |mirror: &&Arc<Route>| {
+        mirror
+            .sample
+            .is_none_or(|(taken, of)| fastrand::u32(..of.max(1)) < taken)
+    };
+    for mirror in route.mirrors.iter().filter(is_drawn) {
         let Some(place) = worker.mirrors.admit(context.active.exchange.owner().cloned()) else {
             return tracing::warn!(
                 host = context.active.exchange.hostname,
@@ -135,7 +153,7 @@ pub(super) fn mirror(context: &RequestContext, route: &Route) {
         }
         let claim = Claim::new(of_request.accounts.clone(), &of_request.connection, cost);
         let mut copy = Box::new(context.active.exchange.mirror_request(mirror));
-        let body = if mirrors_body(route) {
+        let body = if with_body {
             context.body.clone()
         } else {
             RequestBody::default()

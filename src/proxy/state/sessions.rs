@@ -1,9 +1,10 @@
 //! TLS sessions. Each is bound to the client-authentication policy that it was made under, since a resumed
-//! handshake asks for no certificate.
+//! handshake asks for no certificate, and to its Gateway and port.
 
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use aws_lc_rs::digest::{SHA256, digest};
 use lru::LruCache;
 use parking_lot::Mutex;
 use rustls::server::{ProducesTickets, StoresServerSessions};
@@ -41,11 +42,10 @@ impl SessionStore {
     }
 
     pub fn under(self: &Arc<Self>, policy: &TlsPolicy) -> Arc<PolicySessions> {
-        let fingerprint = policy
-            .client_auth
-            .as_ref()
-            .map(|auth| auth.trust.fingerprint)
-            .unwrap_or_default();
+        let trust = policy.client_auth.as_ref().map(|auth| auth.trust.fingerprint);
+        let both = [&trust.unwrap_or_default(), policy.session_scope.as_bytes()].concat();
+        let mut fingerprint = [0; 32];
+        fingerprint.copy_from_slice(digest(&SHA256, &both).as_ref());
         Arc::new(PolicySessions {
             store: self.clone(),
             limits: policy.sessions,

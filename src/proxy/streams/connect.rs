@@ -11,16 +11,51 @@ use super::OpenSession;
 use super::rotation::Turn;
 use crate::engine::session::Status;
 use crate::model::backend::BackendKey;
+use crate::model::relay::{Relay, RelayTarget};
 use crate::proxy::budgets::{Accounts, Claim, Holder};
 use crate::proxy::net::socket::Activity;
 use crate::proxy::net::stream::Stream;
 use crate::proxy::upstream::client::Failure;
 use crate::proxy::upstream::dial::{Dial, Dialled};
 use crate::proxy::upstream::socket;
+use crate::proxy::upstream::tls::TlsClient;
 use crate::proxy::worker::Worker;
 
 /// The memory of an idle stream, besides that of its client's connection.
 const STREAM_COST: u64 = 4 << 10;
+
+/// The backend that takes a stream, unless the address lists refuse its client or its share has none.
+pub fn choose_target<'a>(open: &mut OpenSession, relay: &'a Relay) -> Option<&'a RelayTarget> {
+    let snapshot = open.worker.shared.snapshot.load();
+    if !relay.access.admits_stream(open.client.ip(), &snapshot.global.trust) {
+        open.status = Status::Forbidden;
+        return None;
+    }
+    let target = relay.targets.choose(|total| fastrand::u64(..total))?.as_ref();
+    if target.is_none() {
+        open.status = Status::Closed;
+    }
+    target
+}
+
+/// Connects to an endpoint of the target, and makes the handshake if it asks for one.
+pub async fn connect_to_target(open: &mut OpenSession, target: &RelayTarget, claim: &Claim) -> Option<Stream> {
+    let connect_timeout = open.worker.shared.snapshot.load().global.streams.connect_timeout;
+    let turn = Turn::take(open, &target.backend, &target.rotation).await;
+    let upstream = connect(open, &turn, claim, connect_timeout).await?;
+    let Some(policy) = &target.tls else {
+        return Some(upstream);
+    };
+    let handshake = async {
+        let client = TlsClient::for_stream(policy).map_err(std::io::Error::other)?;
+        timeout(connect_timeout, client.connect(upstream, false)).await?
+    };
+    let secured = handshake.await;
+    if let Err(error) = &secured {
+        tracing::warn!(upstream = open.upstream_name, %error, "the handshake with a stream's backend failed");
+    }
+    secured.ok()
+}
 
 /// Charges a stream to its backend, if that has room. `of_client` is the claim of the client's connection.
 pub fn admit(open: &mut OpenSession, backend: &BackendKey, of_client: &Claim) -> Option<Rc<Claim>> {

@@ -1,4 +1,4 @@
-//! One socket of `udpServices`. It sorts datagrams into sessions, and all of them live on its worker.
+//! One socket of `udpServices` or of a UDP listener. It sorts datagrams into sessions, and all of them live on its worker.
 
 use std::cell::RefCell;
 use std::io;

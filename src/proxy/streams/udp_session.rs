@@ -10,6 +10,7 @@ use tokio::net::UdpSocket;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::sleep_until;
 
+use super::connect::choose_target;
 use super::datagrams::Flow;
 use super::udp::{Datagram, UdpListener};
 use super::{OpenSession, rotation};
@@ -35,6 +36,8 @@ struct Relay<'a> {
     open: OpenSession,
     /// The datagrams to send again if the endpoint refuses them. The first reply empties this.
     kept: Vec<Vec<u8>>,
+    /// Whether `proxyStreamResponses` ends it, as in nginx. Otherwise only silence does.
+    counts_replies: bool,
     requests: u64,
     replies: u64,
     /// A datagram that found its endpoint gone.
@@ -55,25 +58,28 @@ async fn run_once(
     first: Datagram,
     inbox: &mut UnboundedReceiver<Datagram>,
 ) -> Option<Datagram> {
-    let (service, last_start) = {
+    let (of_port, last_start) = {
         let snapshot = listener.worker.shared.snapshot.load();
         (
-            snapshot.stream_service(listener.port)?.clone(),
+            snapshot.relay(listener.port)?.clone(),
             Instant::now() + snapshot.global.streams.retry_timeout,
         )
     };
     let connection = new_connection(
+        &listener.worker,
         ListenerId::Port(listener.port),
         flow.peer,
         SocketAddr::new(flow.local, listener.port.number),
-    );
+    )
+    .ok()?;
     let mut open = OpenSession::new(
         Session::new(listener.port.transport, connection),
         listener.worker.clone(),
     );
     open.bytes_received = first.bytes.len() as u64;
-    let endpoints = rotation::endpoints(&mut open, &service.backend, &service.rotation).await;
-    let (backend, kept) = (&service.backend, vec![first.into_bytes()]);
+    let target = choose_target(&mut open, &of_port)?;
+    let endpoints = rotation::endpoints(&mut open, &target.backend, &target.rotation).await;
+    let (backend, kept) = (&target.backend, vec![first.into_bytes()]);
     let mut relay = Relay {
         listener,
         flow,
@@ -81,6 +87,7 @@ async fn run_once(
         inbox,
         open,
         kept,
+        counts_replies: of_port.service().is_some(),
         requests: 0,
         replies: 0,
         unsent: None,
@@ -134,7 +141,7 @@ impl Relay<'_> {
                 let streams = &worker.shared.snapshot.load().global.streams;
                 (streams.responses, streams.idle_timeout)
             };
-            let is_answered = self.replies >= self.requests.saturating_mul(responses);
+            let is_answered = self.counts_replies && self.replies >= self.requests.saturating_mul(responses);
             if is_answered && self.inbox.is_empty() {
                 return Ok(Status::Finished);
             }
@@ -168,7 +175,7 @@ impl Relay<'_> {
                         return Ok(Status::Finished);
                     }
                 },
-                () = silence => return Ok(Status::BadGateway),
+                () = silence => return Ok(if self.counts_replies { Status::BadGateway } else { Status::Finished }),
             }
         }
     }
@@ -196,9 +203,9 @@ impl Relay<'_> {
     /// sending would never time out.
     fn still_leads_to(&self, endpoint: SocketAddr) -> bool {
         let snapshot = self.listener.worker.shared.snapshot.load();
-        let service = snapshot.stream_service(self.listener.port);
+        let of_port = snapshot.relay(self.listener.port);
         let backend = snapshot.backends.get(self.backend);
-        service.is_some_and(|service| service.backend == *self.backend)
+        of_port.is_some_and(|relay| relay.backends().any(|each| each == self.backend))
             && backend.is_some_and(|backend| match &backend.endpoints {
                 Endpoints::Pods { ready, draining } => {
                     ready.binary_search(&endpoint).is_ok() || draining.contains(&endpoint)

@@ -34,6 +34,8 @@ pub enum Failure {
     Timeout,
     #[error("the backend holds its whole share of the file descriptors")]
     OverShare,
+    #[error("it took longer than the timeouts of its rule allow")]
+    Overdue,
 }
 
 impl Failure {
@@ -46,6 +48,7 @@ impl Failure {
             Self::Invalid(_) => Reason::UpstreamInvalid,
             Self::Timeout => Reason::UpstreamTimeout,
             Self::OverShare => Reason::ConnectionShareExceeded,
+            Self::Overdue => Reason::RuleTimeout,
         }
     }
 }

@@ -12,7 +12,7 @@ mod message;
 pub mod resolve;
 pub mod socket;
 mod through_hyper;
-mod tls;
+pub mod tls;
 pub mod tries;
 
 pub use http1::MAX_HEADERS;

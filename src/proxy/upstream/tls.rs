@@ -13,10 +13,11 @@ use tokio_rustls::TlsConnector;
 
 use crate::base::headers::without_port;
 use crate::engine::exchange::Exchange;
-use crate::model::tls::UpstreamTls;
+use crate::model::tls::{SubjectName, UpstreamTls};
 use crate::pki::ciphers::provider;
-use crate::pki::trust_store::{TrustStore, Usage, is_for_host, signature_schemes, verify_handshake_signature};
+use crate::pki::trust_store::{TrustStore, Usage, has_uri, is_for_host, signature_schemes, verify_handshake_signature};
 use crate::proxy::net::stream::Stream;
+use crate::script::template::{Part, Template};
 
 /// The name of ingress-nginx's one upstream, which is what nginx verifies unless told another.
 const UNNAMED: &str = "upstream_balancer";
@@ -68,6 +69,7 @@ impl Client {
         let verifier = Verifier {
             trust: if policy.verify { policy.trust.clone() } else { None },
             depth: policy.depth,
+            subject_names: policy.subject_names.clone(),
         };
         if policy.verify && verifier.trust.is_none() {
             return Err(rustls::Error::General("there is no CA to verify with".into()));
@@ -100,6 +102,7 @@ fn id_of(policy: &UpstreamTls) -> Vec<u8> {
         send_name,
         versions,
         ciphers,
+        subject_names,
         name: _,
         client_config: _,
     } = policy;
@@ -114,6 +117,7 @@ fn id_of(policy: &UpstreamTls) -> Vec<u8> {
         depth.to_be_bytes().into(),
         suites.collect(),
         trust.as_ref().map_or(Vec::new(), |trust| trust.fingerprint.into()),
+        format!("{subject_names:?}").into(),
     ];
     parts.extend(
         identity
@@ -131,11 +135,6 @@ fn id_of(policy: &UpstreamTls) -> Vec<u8> {
 
 impl TlsClient {
     pub fn new(policy: &UpstreamTls, exchange: &Exchange) -> Result<Self, String> {
-        let client = policy
-            .client_config
-            .get_or_init(|| Client::new(policy))
-            .ok_or("no TLS client")?
-            .clone();
         let name = match &policy.name {
             Some(name) => String::from_utf8_lossy(without_port(&name.render(exchange))).into_owned(),
             None => exchange
@@ -144,6 +143,23 @@ impl TlsClient {
                 .map_or(UNNAMED, |url| url.authority.host())
                 .to_owned(),
         };
+        Self::named(policy, &name)
+    }
+
+    /// A stream has no variables, so only a name that is plain text counts.
+    pub fn for_stream(policy: &UpstreamTls) -> Result<Self, String> {
+        match policy.name.as_ref().map(Template::parts) {
+            Some([Part::Text(name)]) => Self::named(policy, name),
+            _ => Self::named(policy, UNNAMED),
+        }
+    }
+
+    fn named(policy: &UpstreamTls, name: &str) -> Result<Self, String> {
+        let client = policy
+            .client_config
+            .get_or_init(|| Client::new(policy))
+            .ok_or("no TLS client")?
+            .clone();
         let name = ServerName::try_from(name.trim_matches(['[', ']']).to_ascii_lowercase());
         Ok(Self {
             client: client.map_err(|error| error.to_string())?,
@@ -168,11 +184,16 @@ fn no_name() -> ServerName<'static> {
 struct Verifier {
     trust: Option<Arc<TrustStore>>,
     depth: usize,
+    subject_names: Vec<SubjectName>,
 }
 
 /// A verifier that lets every certificate pass.
 pub fn any_certificate() -> Arc<dyn ServerCertVerifier> {
-    Arc::new(Verifier { trust: None, depth: 0 })
+    Arc::new(Verifier {
+        trust: None,
+        depth: 0,
+        subject_names: Vec::new(),
+    })
 }
 
 impl ServerCertVerifier for Verifier {
@@ -192,7 +213,15 @@ impl ServerCertVerifier for Verifier {
         trust
             .verify(&chain, self.depth, Usage::Server, now)
             .map_err(|rejection| refusal(rejection.to_string()))?;
-        if *name != no_name() && is_for_host(leaf, name.to_str().trim_end_matches('.')) {
+        let has_name = |wanted: &SubjectName| match wanted {
+            SubjectName::Host(host) => is_for_host(leaf, host),
+            SubjectName::Uri(uri) => has_uri(leaf, uri),
+        };
+        if self.subject_names.iter().any(has_name) {
+            Ok(ServerCertVerified::assertion())
+        } else if !self.subject_names.is_empty() {
+            Err(refusal("it has none of the subjectAltNames".into()))
+        } else if *name != no_name() && is_for_host(leaf, name.to_str().trim_end_matches('.')) {
             Ok(ServerCertVerified::assertion())
         } else {
             Err(refusal(format!("it is not for {}", name.to_str())))

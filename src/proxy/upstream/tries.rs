@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use http::uri::PathAndQuery;
 use http::{Extensions, HeaderMap, HeaderName, Method, StatusCode, Version, header, response};
+use tokio::time::{sleep_until, timeout_at};
 
 use super::balance::{self, Choice, Picker};
 use super::client::Failure;
@@ -28,10 +29,15 @@ use crate::proxy::budgets::{Claim, Holder};
 use crate::proxy::state::latency::FAILURE_PENALTY;
 use crate::proxy::worker::Worker;
 
+/// The pause before a retry doubles, until it is this many times the first.
+const MAX_BACKOFF_FACTOR: u32 = 10;
+
 pub struct UpstreamResponse {
     pub head: response::Parts,
     /// It has the body.
     pub connection: Connection,
+    /// When the body must have ended.
+    pub deadline: Option<Instant>,
 }
 
 /// One request on its way upstream.
@@ -60,6 +66,8 @@ struct RetryState {
     uncounted: usize,
     /// A connection for the next try, which was made while the connect of this one hung.
     scouted: Option<Box<(Choice, Connection)>>,
+    /// When the time for all tries ends.
+    deadline: Option<Instant>,
 }
 
 impl UpstreamRequest<'_> {
@@ -68,6 +76,7 @@ impl UpstreamRequest<'_> {
         let mut state = RetryState {
             resolved: self.resolve().await?,
             first: self.exchange.tries.len(),
+            deadline: self.proxying.timeouts.total.map(|total| Instant::now() + total),
             ..RetryState::default()
         };
         let mut choice = self.choose(&state.resolved, &[]).ok_or(Reason::NoEndpoints)?;
@@ -75,7 +84,13 @@ impl UpstreamRequest<'_> {
         loop {
             let address = self.accept(choice);
             let (peer, target) = (self.peer(address)?, self.exchange.target_to_send()?);
-            let outcome = self.try_at(&peer, &target, connection.take(), &mut state).await;
+            let of_try = self.proxying.timeouts.each_try.map(|limit| Instant::now() + limit);
+            let outcome = match of_try.into_iter().chain(state.deadline).min() {
+                None => self.try_at(&peer, &target, connection.take(), &mut state).await,
+                Some(deadline) => {
+                    Box::pin(self.try_until(deadline, &peer, &target, connection.take(), &mut state)).await
+                }
+            };
             if let Err(failure) = &outcome {
                 if let Some(fault) = self.body.fault() {
                     return Err(fault.into());
@@ -92,6 +107,45 @@ impl UpstreamRequest<'_> {
                 return outcome.map_err(|failure| failure.reason().into());
             }
             self.exchange.end_try();
+            if let Some(first_pause) = self.proxying.retries.backoff.filter(|_| connection.is_none()) {
+                drop(outcome);
+                Box::pin(self.back_off(first_pause, &state)).await?;
+            }
+        }
+    }
+
+    /// Makes one try, and gives it up at the deadline.
+    async fn try_until(
+        &mut self,
+        deadline: Instant,
+        peer: &Peer,
+        target: &PathAndQuery,
+        fresh: Option<Connection>,
+        state: &mut RetryState,
+    ) -> Result<UpstreamResponse, Failure> {
+        let started = Instant::now();
+        let Ok(outcome) = timeout_at(deadline.into(), self.try_at(peer, target, fresh, state)).await else {
+            let overdue = Err(Failure::Overdue);
+            self.record_try(peer.address, started, &overdue);
+            return overdue;
+        };
+        outcome.map(|response| UpstreamResponse {
+            deadline: Some(deadline),
+            ..response
+        })
+    }
+
+    /// Waits before a retry, with up to half as much again by chance. It fails if the time for all tries ends first.
+    async fn back_off(&self, first_pause: Duration, state: &RetryState) -> Result<(), Reason> {
+        let retries = (self.exchange.tries.len() - state.first).saturating_sub(1) as u32;
+        let factor = 2_u32.saturating_pow(retries).min(MAX_BACKOFF_FACTOR);
+        let end = Instant::now() + (first_pause * factor).mul_f64(1.0 + fastrand::f64() / 2.0);
+        let overdue = state.deadline.filter(|deadline| *deadline <= end);
+        sleep_until(overdue.unwrap_or(end).into()).await;
+        if overdue.is_some() {
+            Err(Reason::RuleTimeout)
+        } else {
+            Ok(())
         }
     }
 
@@ -109,7 +163,12 @@ impl UpstreamRequest<'_> {
             return None;
         }
         state.tried.push(address);
-        self.choose(&state.resolved, &state.tried)
+        let untried = self.choose(&state.resolved, &state.tried);
+        if untried.is_none() && self.proxying.retries.backoff.is_some() {
+            state.tried.clear();
+            return self.choose(&state.resolved, &[]);
+        }
+        untried
     }
 
     /// The addresses of a destination that a tenant names.
@@ -369,7 +428,11 @@ impl UpstreamRequest<'_> {
             ));
         }
         connection.intake.expect_body(self.claim);
-        Ok(UpstreamResponse { head, connection })
+        Ok(UpstreamResponse {
+            head,
+            connection,
+            deadline: None,
+        })
     }
 
     /// Whether a request that its endpoint has not acknowledged should go elsewhere. It may have arrived all the same.
@@ -387,20 +450,24 @@ impl UpstreamRequest<'_> {
     fn may_retry(&self, outcome: &Result<UpstreamResponse, Failure>, state: &RetryState) -> bool {
         let retries = &self.proxying.retries;
         let (asked_for, was_sent) = match outcome {
-            Ok(answer) => (retries.on.statuses.contains(&answer.head.status.as_u16()), true),
+            Ok(answer) => (
+                retries.on.statuses.contains(&answer.head.status.as_u16()),
+                !retries.on.statuses_are_refusals,
+            ),
             Err(Failure::Connect(_) | Failure::Unsent) => (retries.on.error, false),
             Err(Failure::ConnectTimeout | Failure::Overtaken) => (retries.on.timeout, false),
             // The request would have gone elsewhere a moment later, so this is no retry.
             Err(Failure::Left) => return self.body.is_whole() && self.has_endpoints(),
             Err(Failure::Broken(_)) => (retries.on.error, true),
             Err(Failure::Invalid(_)) => (retries.on.invalid_header, true),
-            Err(Failure::Timeout) => (retries.on.timeout, true),
+            Err(Failure::Timeout | Failure::Overdue) => (retries.on.timeout, true),
             Err(Failure::OverShare) => return false,
         };
         let tries = &self.exchange.tries[state.first..];
         asked_for
             && (!was_sent || self.is_repeatable())
             && self.body.is_whole()
+            && state.deadline.is_none_or(|deadline| Instant::now() < deadline)
             && (retries.tries == 0 || ((tries.len() - state.uncounted) as u64) < retries.tries)
             && (retries.deadline.is_zero()
                 || tries

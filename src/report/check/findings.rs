@@ -15,6 +15,8 @@ use crate::sources::manifest::Document;
 pub struct Report {
     pub totals: Totals,
     pub ingresses: Vec<Checked>,
+    #[serde(rename = "gatewayAPI", skip_serializing_if = "Vec::is_empty")]
+    pub gateway_api: Vec<Checked>,
     pub configs: Vec<Checked>,
     /// Files and documents that could not be used. Those that hold nothing of ours are notes.
     pub problems: Vec<Finding>,
@@ -37,6 +39,9 @@ pub struct Totals {
     pub ingresses: usize,
     #[serde(flatten)]
     pub by_verdict: BTreeMap<Outcome, usize>,
+    /// How many objects of Gateway API have each verdict. It is empty if there are none.
+    #[serde(rename = "gatewayAPI", skip_serializing_if = "BTreeMap::is_empty")]
+    pub gateway_api: BTreeMap<Outcome, usize>,
     pub problems: usize,
     #[serde(skip_serializing_if = "is_zero")]
     pub skipped: usize,
@@ -44,6 +49,9 @@ pub struct Totals {
 
 #[derive(Serialize)]
 pub struct Checked {
+    /// Set for an object of Gateway API.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<&'static str>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     pub name: String,
@@ -109,21 +117,31 @@ pub enum Level {
 impl Report {
     pub fn new(
         mut ingresses: Vec<Checked>,
+        gateway_api: Vec<Checked>,
         configs: Vec<Checked>,
         problems: Vec<Finding>,
         skipped: Vec<Skipped>,
     ) -> Self {
         ingresses.sort_by(|a, b| (a.verdict, &a.namespace, &a.name).cmp(&(b.verdict, &b.namespace, &b.name)));
-        let count = |verdict| (verdict, ingresses.iter().filter(|each| each.verdict == verdict).count());
-        let by_verdict = Outcome::ALL.map(count).into();
+        let counts = |all: &[Checked]| {
+            Outcome::ALL
+                .map(|verdict| (verdict, all.iter().filter(|each| each.verdict == verdict).count()))
+                .into()
+        };
         Self {
             totals: Totals {
                 ingresses: ingresses.len(),
-                by_verdict,
+                by_verdict: counts(&ingresses),
+                gateway_api: if gateway_api.is_empty() {
+                    BTreeMap::new()
+                } else {
+                    counts(&gateway_api)
+                },
                 problems: problems.iter().filter(|each| each.level == Level::Refuses).count(),
                 skipped: skipped.iter().map(|each| each.ingresses).sum(),
             },
             ingresses,
+            gateway_api,
             configs,
             problems,
             skipped,
@@ -148,18 +166,34 @@ impl Report {
     /// Whether anything is as bad as `verdict`. What cannot be read counts as refused.
     pub fn reaches(&self, verdict: Outcome) -> bool {
         let reaches = |each: &Checked| Outcome::of(&each.findings) <= verdict;
-        self.totals.problems > 0 || self.ingresses.iter().chain(&self.configs).any(reaches)
+        self.totals.problems > 0
+            || self
+                .ingresses
+                .iter()
+                .chain(&self.gateway_api)
+                .chain(&self.configs)
+                .any(reaches)
     }
 }
 
 impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counts: Vec<_> = self
-            .by_verdict
-            .iter()
-            .map(|(verdict, count)| format!("{count} {verdict}"))
-            .collect();
-        write!(f, "{}: {}", count_of_ingresses(self.ingresses), counts.join(", "))?;
+        let listed = |counts: &BTreeMap<Outcome, usize>| {
+            Vec::from_iter(counts.iter().map(|(verdict, count)| format!("{count} {verdict}"))).join(", ")
+        };
+        if !self.gateway_api.is_empty() {
+            write!(f, "Gateway API: {}", listed(&self.gateway_api))?;
+        }
+        match (self.gateway_api.is_empty(), self.ingresses + self.skipped) {
+            (false, 0) => {}
+            (is_first, _) => write!(
+                f,
+                "{}{}: {}",
+                if is_first { "" } else { "; " },
+                count_of_ingresses(self.ingresses),
+                listed(&self.by_verdict)
+            )?,
+        }
         if self.skipped > 0 {
             write!(f, "; {} more skipped", self.skipped)?;
         }
@@ -181,10 +215,10 @@ fn count_of_ingresses(count: usize) -> String {
 
 impl Checked {
     pub fn label(&self) -> String {
-        if self.namespace.is_empty() {
-            format!("ProxyConfig {}", self.name)
-        } else {
-            format!("{}/{}", self.namespace, self.name)
+        match (self.kind, self.namespace.as_str()) {
+            (kind, "") => format!("{} {}", kind.unwrap_or("ProxyConfig"), self.name),
+            (Some(kind), namespace) => format!("{kind} {namespace}/{}", self.name),
+            (None, namespace) => format!("{namespace}/{}", self.name),
         }
     }
 }

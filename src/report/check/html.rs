@@ -41,13 +41,17 @@ impl Display for Html<'_> {
         let Report {
             totals,
             ingresses,
+            gateway_api,
             configs,
             problems,
             host_owners,
             ..
         } = self.report;
+        let mut objects = Vec::from_iter(ingresses.iter().chain(gateway_api));
+        objects.sort_by_key(|each| each.verdict);
         // Rules know a namespace by its number, so no name gets into the style sheet.
-        let mut namespaces: BTreeMap<&str, usize> = ingresses.iter().map(|each| (&*each.namespace, 0)).collect();
+        let mut namespaces: BTreeMap<&str, usize> = objects.iter().map(|each| (&*each.namespace, 0)).collect();
+        namespaces.remove("");
         for (index, number) in namespaces.values_mut().enumerate() {
             *number = index;
         }
@@ -102,15 +106,21 @@ impl Display for Html<'_> {
             writeln!(f, "<h2>Settings</h2>")?;
             configs.iter().try_for_each(|config| article(f, config, ""))?;
         }
+        let heading = if gateway_api.is_empty() {
+            "Ingresses"
+        } else {
+            "Ingresses and Gateway API"
+        };
         writeln!(
             f,
-            "<h2>Ingresses</h2>\n<form>\n<label>Namespace <select><option>all namespaces"
+            "<h2>{heading}</h2>\n<form>\n<label>Namespace <select><option>all namespaces"
         )?;
         for (name, number) in &namespaces {
             writeln!(f, r#"<option id="n{number}">{}"#, Text(name))?;
         }
         writeln!(f, "</select></label>")?;
         for (verdict, count) in &totals.by_verdict {
+            let count = count + totals.gateway_api.get(verdict).unwrap_or(&0);
             let input = format_args!(r#"<input type="checkbox" id="{verdict}" checked>"#);
             writeln!(
                 f,
@@ -118,12 +128,9 @@ impl Display for Html<'_> {
             )?;
         }
         writeln!(f, "</form>\n<main>")?;
-        for ingress in ingresses {
-            article(
-                f,
-                ingress,
-                &format!(" n{}", namespaces.get(&*ingress.namespace).unwrap_or(&0)),
-            )?;
+        for object in objects {
+            let class = namespaces.get(&*object.namespace).map(|number| format!(" n{number}"));
+            article(f, object, &class.unwrap_or_default())?;
         }
         writeln!(f, "</main>\n</html>")
     }

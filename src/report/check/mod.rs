@@ -1,7 +1,8 @@
-//! A verdict on each Ingress, from the compiler that the proxy uses.
+//! A verdict on each Ingress and each object of Gateway API, from the compiler that the proxy uses.
 
 mod differences;
 mod findings;
+mod gateways;
 mod html;
 mod schema;
 mod terminal;
@@ -12,6 +13,7 @@ use std::path::Path;
 
 use findings::Totals;
 pub use findings::{Checked, Finding, Level, Outcome, Place, Report};
+pub(super) use gateways::why_not_ours;
 pub use html::Html;
 pub use terminal::Terminal;
 
@@ -34,12 +36,24 @@ pub fn check(world: &World) -> Report {
         Vec::new()
     };
     let configs = check_configs(world);
-    let problems = problems(world, ingresses.iter().chain(&configs));
-    let mut report = Report::new(ingresses, configs, problems, world.leftovers.skipped.clone());
+    let gateway_api = gateways::check_all(world);
+    let problems = problems(world, ingresses.iter().chain(&gateway_api).chain(&configs));
+    let mut report = Report::new(
+        ingresses,
+        gateway_api,
+        configs,
+        problems,
+        world.leftovers.skipped.clone(),
+    );
     report.host_owners = host_owners(world);
     let Totals { ingresses, skipped, .. } = report.totals;
-    let is_expected = ingresses + skipped > 0 || world.leftovers.has_folder;
-    report.checked_none = is_expected && report.ingresses.iter().all(|each| each.verdict == Outcome::Ignored);
+    let is_expected = ingresses + skipped + report.gateway_api.len() > 0 || world.leftovers.has_folder;
+    report.checked_none = is_expected
+        && report
+            .ingresses
+            .iter()
+            .chain(&report.gateway_api)
+            .all(|each| each.verdict == Outcome::Ignored);
     report
 }
 
@@ -242,6 +256,7 @@ fn located(key: Key, document: Option<&Document>, mut findings: Vec<Finding>) ->
     findings.sort_by_key(|finding| finding.level);
     let Key { namespace, name } = key;
     Checked {
+        kind: None,
         namespace,
         name,
         verdict: Outcome::of(&findings),

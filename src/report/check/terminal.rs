@@ -18,7 +18,8 @@ pub struct Terminal<'a> {
 
 impl fmt::Display for Terminal<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let by_verdict = self.report.ingresses.chunk_by(|a, b| a.verdict == b.verdict).rev();
+        let lists = [&self.report.ingresses, &self.report.gateway_api].into_iter();
+        let by_verdict = lists.flat_map(|all| all.chunk_by(|a, b| a.verdict == b.verdict).rev());
         let mut follows_findings = false;
         for checked in by_verdict.flatten().chain(&self.report.configs) {
             let has_findings = !checked.findings.is_empty();

@@ -9,17 +9,19 @@ use futures::FutureExt;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Version, header};
 
+use super::entrance::Entrance;
 use super::explanation::{Answer, Dependency, Explanation, Upstream, text};
 use super::trail::Narrator;
 use super::{Request, upstream};
 use crate::base::headers::{entries, header_value};
 use crate::base::key::Key;
+use crate::base::object::ObjectRef;
 use crate::engine::connection::{ClientChain, Connection, Handshake};
 use crate::engine::effects::{Effects, Forwarded};
 use crate::engine::exchange::Exchange;
 use crate::engine::local_reply::{Content, LocalReply};
 use crate::engine::phases;
-use crate::model::listener::{Listener, ListenerId};
+
 use crate::model::reason::Reason;
 use crate::model::route::Route;
 use crate::model::route::access::{ExternalAuth, Limits, Password};
@@ -27,7 +29,7 @@ use crate::model::route::firewall::Firewall;
 use crate::model::route::proxying::Proxying;
 use crate::model::route::request_headers::RequestHeaders;
 use crate::model::snapshot::Snapshot;
-use crate::model::streams::{Port, Transport};
+
 use crate::passwords::Hash;
 use crate::report::world::World;
 use crate::script::variable::Variable;
@@ -45,16 +47,17 @@ struct DryRun {
     shows_targets: bool,
 }
 
-/// Explains an HTTP request. Also returns the Ingress whose route it ends on.
+/// Explains an HTTP request. Also returns the object whose route it ends on.
 pub fn explain(
     world: Option<&World>,
     snapshot: Arc<Snapshot>,
+    entrance: &Entrance,
     request: Request,
-) -> Result<(Explanation, Option<Key>), String> {
+) -> Result<(Explanation, Option<ObjectRef>), String> {
     if !is_framed(&request.headers) {
         return Ok((refused_by_parser(), None));
     }
-    let exchange = exchange(snapshot, request)?;
+    let exchange = exchange(snapshot, entrance, request)?;
     let mut run = DryRun {
         exchange,
         explanation: Explanation::default(),
@@ -92,8 +95,7 @@ pub fn explain(
         Ok(upstream) => explanation.upstream = Some(upstream),
         Err(reply) => explanation.answer = Some(answer(&exchange, reply)),
     }
-    if let Some(owner) = &owner {
-        explanation.ingress = Some(owner.to_string());
+    if owner.is_some() {
         explanation.path = exchange.origin.as_ref().map(|origin| origin.path.clone());
     }
     Ok((explanation, owner))
@@ -101,12 +103,13 @@ pub fn explain(
 
 /// The Ingress whose route a request is on after its first phases, and the names of its backends in an access log.
 pub fn route(snapshot: Arc<Snapshot>, request: Request) -> Option<(Key, Vec<String>)> {
-    let mut exchange = exchange(snapshot, request).ok()?;
+    let entrance = Entrance::shared(&snapshot, &request);
+    let mut exchange = exchange(snapshot, &entrance, request).ok()?;
     // A request that its route answers has that route all the same.
     let _ = exchange.route_request(None);
     let backends = exchange.route.proxying.iter().flat_map(Proxying::backend_keys);
     Some((
-        exchange.owner()?.key.clone(),
+        exchange.owner()?.label(),
         backends.map(|key| key.upstream_name()).collect(),
     ))
 }
@@ -140,37 +143,26 @@ fn refused_by_parser() -> Explanation {
 
 fn exchange(
     snapshot: Arc<Snapshot>,
+    entrance: &Entrance,
     Request {
         method,
         url,
         mut headers,
         from,
+        ..
     }: Request,
 ) -> Result<Exchange, String> {
     let authority = url.authority().ok_or("the URL has no host")?;
     let is_secure = url.scheme_str() == Some("https");
-    // The port of a URL is that of a load balancer or a node, unless it is one that the ProxyConfig opens.
-    let own_port = authority.port_u16().map(|number| Port {
-        transport: Transport::Tcp,
-        number,
-    });
-    let serves_http = |port: &Port| {
-        matches!(
-            snapshot.listeners.get(&ListenerId::Port(*port)),
-            Some(Listener::Http { .. })
-        )
-    };
-    let (listener, port) = match own_port.filter(serves_http) {
-        _ if is_secure => (ListenerId::Https, 443),
-        Some(port) => (ListenerId::Port(port), port.number),
-        None => (ListenerId::Http, 80),
-    };
+    let Entrance { listener, port, .. } = *entrance;
     let local = SocketAddr::from((Ipv4Addr::UNSPECIFIED, port));
     let mut connection = Connection::new(0, listener, SocketAddr::new(from, 0), local);
+    if entrance.gateway.is_some() {
+        connection = connection.at_public_port(port);
+    }
     let name = authority.host().to_ascii_lowercase();
     let client = snapshot
-        .hosts(listener)
-        .host(&name)
+        .host(listener, &name)
         .tls
         .client_auth
         .as_ref()

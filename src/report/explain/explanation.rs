@@ -4,6 +4,7 @@ use http::StatusCode;
 
 use serde::Serialize;
 
+use crate::base::key::Key;
 use crate::model::reason::Reason;
 use crate::report::check::Finding;
 use crate::report::printable;
@@ -11,9 +12,11 @@ use crate::report::provenance::Effective;
 
 #[derive(Default, Serialize)]
 pub struct Explanation {
-    /// The Ingress that the request ends up with, as `namespace/name`, and its path.
+    /// The Ingress that the request ends up with, as `namespace/name`, and its path. A route has its kind before its name.
     pub ingress: Option<String>,
     pub path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    pub gateway: Option<Key>,
     pub steps: Vec<Step>,
     /// One of these two is set, unless the connection is closed unanswered.
     pub answer: Option<Answer>,
@@ -83,6 +86,10 @@ impl Explanation {
 
 pub(super) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn as_text<S: serde::Serializer>(key: &Option<Key>, serializer: S) -> Result<S::Ok, S::Error> {
+    key.as_ref().map(Key::to_string).serialize(serializer)
 }
 
 /// A label, which is empty on a line that goes on, and a text.

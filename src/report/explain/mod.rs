@@ -2,7 +2,9 @@
 
 mod assume;
 mod dry_run;
+mod entrance;
 mod explanation;
+mod gateways;
 mod streams;
 mod trail;
 mod upstream;
@@ -11,17 +13,18 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 pub(super) use dry_run::route;
+use entrance::Entrance;
 pub use explanation::{Explanation, Row};
 use http::{HeaderMap, Method, Uri};
 
 use super::check::{diagnosed, why_ignored};
 use super::world::{World, paths};
 use crate::base::diagnostic::Verdict;
-use crate::base::key::Key;
-use crate::base::object::Kind;
+use crate::base::object::{Kind, ObjectRef};
 use crate::base::path::escape_strays;
 use crate::model::hosts::table::wildcard_above;
 use crate::model::snapshot::Snapshot;
+use crate::model::streams::{Port, Transport};
 use crate::settings::table;
 use crate::sources::manifest::Document;
 
@@ -30,6 +33,8 @@ pub struct Request {
     pub url: Uri,
     pub headers: HeaderMap,
     pub from: IpAddr,
+    /// The Gateway at whose address it arrives, as `namespace/name` or by its name alone.
+    pub gateway: Option<String>,
 }
 
 impl Request {
@@ -42,6 +47,30 @@ impl Request {
             url,
             headers: HeaderMap::new(),
             from: Self::USUAL_CLIENT,
+            gateway: None,
+        }
+    }
+
+    fn host_name(&self) -> String {
+        self.url
+            .host()
+            .unwrap_or_default()
+            .trim_end_matches('.')
+            .to_ascii_lowercase()
+    }
+
+    fn port(&self) -> Port {
+        let scheme = self.url.scheme_str();
+        Port {
+            transport: if scheme == Some("udp") {
+                Transport::Udp
+            } else {
+                Transport::Tcp
+            },
+            number: self
+                .url
+                .port_u16()
+                .unwrap_or(if scheme == Some("https") { 443 } else { 80 }),
         }
     }
 }
@@ -70,12 +99,25 @@ pub fn parse_url(text: &str) -> Result<Uri, String> {
     }
 }
 
+/// Follows a request from its socket to its end. Also returns the object whose route it ends on.
+fn follow(
+    world: Option<&World>,
+    snapshot: Arc<Snapshot>,
+    request: Request,
+) -> Result<(Explanation, Option<ObjectRef>), String> {
+    let entrance = Entrance::choose(&snapshot, &request)?;
+    let (mut explanation, owner) = match streams::explain(&snapshot, &entrance, &request) {
+        Some(relayed) => relayed,
+        None => dry_run::explain(world, snapshot, &entrance, request)?,
+    };
+    entrance.describe(&mut explanation);
+    explanation.ingress = owner.as_ref().map(|owner| owner.label().to_string());
+    Ok((explanation, owner))
+}
+
 /// Explains a request by what a replica serves. It leaves out what may be secret: settings, headers and bodies.
 pub fn explain_live(snapshot: Arc<Snapshot>, request: Request) -> Result<Explanation, String> {
-    let (mut explanation, _) = match streams::explain(&snapshot, &request) {
-        Some(relayed) => relayed,
-        None => dry_run::explain(None, snapshot, request)?,
-    };
+    let (mut explanation, _) = follow(None, snapshot, request)?;
     if let Some(answer) = &mut explanation.answer {
         answer.body = None;
     }
@@ -124,14 +166,16 @@ pub fn explain(world: &mut World, request: Request) -> Result<Explanation, Strin
     let snapshot = assume::with_pods(world).ok_or_else(|| world.compiler.readiness().err().unwrap_or_default())?;
     let host = request.url.host().unwrap_or_default().to_ascii_lowercase();
     let is_of_service = matches!(request.url.scheme_str(), Some("tcp" | "udp"));
-    let (mut explanation, winner): (_, Option<Key>) = match streams::explain(&snapshot, &request) {
-        Some(relayed) => relayed,
-        None => dry_run::explain(Some(world), snapshot, request)?,
-    };
+    let (mut explanation, winner) = follow(Some(world), snapshot, request)?;
     if !is_of_service {
         name_bystanders(world, &host, &mut explanation);
+        gateways::name_bystanders(world, &host, &mut explanation);
     }
-    let ingress = winner.as_ref().and_then(|key| world.served_ingress(key));
+    let of_ingress = winner
+        .as_ref()
+        .filter(|winner| winner.kind == Kind::Ingress)
+        .map(|winner| &winner.key);
+    let ingress = of_ingress.and_then(|key| world.served_ingress(key));
     for entry in table::settings() {
         let declaration = entry.declaration();
         let bears_on_it = if is_of_service {
@@ -139,7 +183,10 @@ pub fn explain(world: &mut World, request: Request) -> Result<Explanation, Strin
         } else {
             declaration.per_route || declaration.annotation.is_some()
         };
-        let setting = world.effective(entry, ingress);
+        let setting = match &explanation.gateway {
+            Some(gateway) => world.effective_under(entry, gateway),
+            None => world.effective(entry, ingress),
+        };
         explanation
             .settings
             .extend(setting.filter(|setting| bears_on_it || setting.is_set()));
@@ -147,11 +194,14 @@ pub fn explain(world: &mut World, request: Request) -> Result<Explanation, Strin
     explanation
         .settings
         .sort_by_key(|setting| (setting.source, setting.name.to_lowercase()));
-    if let Some(key) = &winner
-        && let Some(latest) = world.document(Kind::Ingress, key)
-        && let Some(report) = world.compiler.ingress(key)
+    if let Some(winner) = &winner
+        && let Some(latest) = world.document(winner.kind, &winner.key)
     {
-        explanation.findings = diagnosed(world, latest, &report.diagnostics);
+        let diagnostics = match of_ingress.and_then(|key| world.compiler.ingress(key)) {
+            Some(report) => report.diagnostics,
+            None => world.compiler.gateway_diagnostics(winner),
+        };
+        explanation.findings = diagnosed(world, latest, &diagnostics);
     }
     Ok(explanation)
 }

@@ -1,39 +1,90 @@
 //! What becomes of a connection that is relayed unread.
 
 use super::Request;
+use super::entrance::Entrance;
 use super::explanation::{Dependency, Explanation, Upstream, text};
+use super::gateways::describe_split;
 use super::upstream::{endpoints, name};
-use crate::base::key::Key;
+use crate::base::object::ObjectRef;
 use crate::model::backend::BackendKey;
-use crate::model::listener::ListenerId;
+use crate::model::gateway::listener::Handling;
+use crate::model::listener::{Listener, ListenerId};
+use crate::model::relay::Relay;
 use crate::model::snapshot::Snapshot;
-use crate::model::streams::{Port, Transport};
+use crate::model::streams::Port;
 
-/// Explains a relayed connection, and names its Ingress. `None` for a request that the proxy reads.
-pub fn explain(snapshot: &Snapshot, request: &Request) -> Option<(Explanation, Option<Key>)> {
-    let scheme = request.url.scheme_str()?;
-    match Transport::ALL
-        .into_iter()
-        .find(|transport| transport.in_lower_case() == scheme)
-    {
-        Some(transport) => Some((
-            service(
-                snapshot,
-                Port {
-                    transport,
-                    number: request.url.port_u16()?,
-                },
-            ),
-            None,
-        )),
-        None if scheme == "https" => passthrough(snapshot, request),
-        None => None,
+const REFUSED: &str = "the source ranges refuse this client, so the connection is closed";
+
+/// Explains a relayed connection, and names the object that has it. `None` for a request that the proxy reads.
+pub fn explain(
+    snapshot: &Snapshot,
+    entrance: &Entrance,
+    request: &Request,
+) -> Option<(Explanation, Option<ObjectRef>)> {
+    let protocol = request.port().transport.as_str();
+    match (request.url.scheme_str()?, snapshot.listeners.get(&entrance.listener)) {
+        ("http", _) => None,
+        ("https", _)
+            if entrance.gateway.is_none()
+                && let Some(passed) = passthrough(snapshot, request) =>
+        {
+            Some(passed)
+        }
+        ("https", _) => {
+            let host = snapshot
+                .host(entrance.listener, &request.host_name())
+                .gateway
+                .as_ref()?;
+            let protocol = if host.listener.handling == Handling::Relay {
+                "in the client's own TLS"
+            } else {
+                "what is inside the client's TLS"
+            };
+            of_gateway(snapshot, host.relay.as_ref()?, request, protocol)
+        }
+        (_, Some(Listener::Relay(relay))) if entrance.gateway.is_some() => {
+            of_gateway(snapshot, relay, request, protocol)
+        }
+        _ => Some((service(snapshot, request.port()), None)),
     }
+}
+
+fn of_gateway(
+    snapshot: &Snapshot,
+    relay: &Relay,
+    request: &Request,
+    protocol: &str,
+) -> Option<(Explanation, Option<ObjectRef>)> {
+    let listener = relay.listener()?;
+    let mut explanation = Explanation {
+        gateway: Some(listener.gateway.clone()),
+        ..Explanation::default()
+    };
+    explanation.step("port", format!("{listener} takes it, and relays it unread"));
+    let Some(route) = relay.owner() else {
+        explanation.step("route", "no route is attached for it");
+        return Some((explanation, None));
+    };
+    explanation.step("route", route.to_string());
+    describe_split(
+        &relay.targets,
+        |target| Some(name(&target.as_ref()?.backend)),
+        &mut explanation,
+    );
+    match relay.targets.targets().next()? {
+        _ if !relay.access.admits_stream(request.from, &snapshot.global.trust) => explanation.step("guard", REFUSED),
+        None => explanation.step("backend", "it is not valid, so nothing is relayed"),
+        Some(target) => {
+            let protocol = format!("{protocol}{}", if target.tls.is_some() { ", over TLS" } else { "" });
+            explanation.upstream = upstream(snapshot, &target.backend, protocol, &mut explanation);
+        }
+    }
+    Some((explanation, Some(route.clone())))
 }
 
 fn service(snapshot: &Snapshot, port: Port) -> Explanation {
     let mut explanation = Explanation::default();
-    let Some(service) = snapshot.stream_service(port) else {
+    let Some(service) = snapshot.relay(port).and_then(|relay| relay.service()) else {
         explanation.step(
             "port",
             format!("{}Services does not have {port}", port.transport.in_lower_case()),
@@ -58,11 +109,10 @@ fn service(snapshot: &Snapshot, port: Port) -> Explanation {
     explanation
 }
 
-fn passthrough(snapshot: &Snapshot, request: &Request) -> Option<(Explanation, Option<Key>)> {
-    let host_name = request.url.host()?.trim_end_matches('.').to_ascii_lowercase();
+fn passthrough(snapshot: &Snapshot, request: &Request) -> Option<(Explanation, Option<ObjectRef>)> {
+    let host_name = request.host_name();
     let host = snapshot.hosts(ListenerId::Https).passthrough.get(&host_name)?;
     let mut explanation = Explanation {
-        ingress: Some(host.owner.key.to_string()),
         path: Some("/".into()),
         ..Default::default()
     };
@@ -77,11 +127,8 @@ fn passthrough(snapshot: &Snapshot, request: &Request) -> Option<(Explanation, O
     );
     match &host.backend {
         None => explanation.step("guard", "a guard cannot be enforced, so the connection is closed"),
-        Some(_) if !host.admits(request.from, &snapshot.global.trust) => {
-            explanation.step(
-                "guard",
-                "the source ranges refuse this client, so the connection is closed",
-            );
+        Some(_) if !host.access.admits_stream(request.from, &snapshot.global.trust) => {
+            explanation.step("guard", REFUSED)
         }
         Some(backend) => {
             let upstream = upstream(snapshot, backend, "in the client's own TLS".into(), &mut explanation);
@@ -101,7 +148,7 @@ fn passthrough(snapshot: &Snapshot, request: &Request) -> Option<(Explanation, O
             });
         }
     }
-    Some((explanation, Some(host.owner.key.clone())))
+    Some((explanation, Some(host.owner.clone())))
 }
 
 fn upstream(

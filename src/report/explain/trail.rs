@@ -1,10 +1,9 @@
 //! Puts the engine's decisions on a request into words.
 
 use super::explanation::{Dependency, Explanation, text};
-use super::upstream;
+use super::{gateways, upstream};
 use crate::base::diagnostic::Verdict;
-use crate::base::key::Key;
-use crate::base::object::Kind;
+use crate::base::object::{Kind, ObjectRef};
 use crate::engine::client::Client;
 use crate::engine::exchange::Exchange;
 use crate::engine::trail::Decision;
@@ -24,7 +23,7 @@ pub struct Narrator<'a> {
     exchange: &'a Exchange,
     explanation: &'a mut Explanation,
     /// The refused Ingress whose fence the request has met.
-    fenced_by: Option<Key>,
+    fenced_by: Option<ObjectRef>,
 }
 
 impl<'a> Narrator<'a> {
@@ -37,8 +36,8 @@ impl<'a> Narrator<'a> {
         }
     }
 
-    /// Adds a step for each decision, and returns the Ingress that decided the request's end.
-    pub fn narrate(mut self, client: &Client, trail: Vec<Decision>) -> Option<Key> {
+    /// Adds a step for each decision, and returns the object that decided the request's end.
+    pub fn narrate(mut self, client: &Client, trail: Vec<Decision>) -> Option<ObjectRef> {
         self.describe_client(client);
         let (mut target, mut is_on_error_page) = (self.exchange.target.clone(), false);
         for decision in trail {
@@ -48,7 +47,8 @@ impl<'a> Narrator<'a> {
                     self.fenced_by = None;
                     self.describe_route(&matcher, &route, &path);
                 }
-                Decision::Fenced(owner) => self.fenced_by = Some(owner.key),
+                Decision::Fenced(owner) => self.fenced_by = Some(owner),
+                Decision::Matched(found) => gateways::describe_match(self.world, &found, self.explanation),
                 Decision::Rewritten(after) if after != target && !is_on_error_page => {
                     self.explanation.step("rewrite", format!("{target} becomes {after}"));
                     target = after;
@@ -58,7 +58,7 @@ impl<'a> Narrator<'a> {
                     is_taken,
                     is_by_weight,
                 } => self.describe_canary(&canary, is_taken, is_by_weight),
-                Decision::Guarding(Some(owner)) if !is_on_error_page => self.list_guards(&owner.key),
+                Decision::Guarding(Some(owner)) if !is_on_error_page => self.list_guards(&owner),
                 Decision::AddressAdmitted { is_enough } => {
                     let enough = if is_enough { ", which is enough" } else { "" };
                     self.explanation
@@ -73,8 +73,7 @@ impl<'a> Narrator<'a> {
                 Decision::Rewritten(_) | Decision::Guarding(_) => {}
             }
         }
-        self.fenced_by
-            .or_else(|| self.exchange.owner().map(|owner| owner.key.clone()))
+        self.fenced_by.or_else(|| self.exchange.owner().cloned())
     }
 
     fn describe_admission(&mut self, path: &[u8]) {
@@ -99,6 +98,20 @@ impl<'a> Narrator<'a> {
     }
 
     fn describe_host(&mut self) {
+        if let Some(host) = &self.exchange.host.gateway {
+            return gateways::describe_listener(self.exchange, &host.listener, self.explanation);
+        }
+        if self
+            .exchange
+            .snapshot
+            .public_port(self.exchange.connection.listener)
+            .is_some()
+        {
+            return self.explanation.step(
+                "host",
+                format!("no listener on this port of the Gateway has {}", self.exchange.hostname),
+            );
+        }
         let (asked, name) = (&self.exchange.hostname, &*self.exchange.host.name);
         let why = match name {
             CATCH_ALL => format!("no Ingress serves {asked}, so the rules without a host apply"),
@@ -221,15 +234,18 @@ impl<'a> Narrator<'a> {
         }
     }
 
-    /// Names the settings of an Ingress that guard its routes.
-    fn list_guards(&mut self, ingress: &Key) {
+    /// Names the settings that guard the routes of an object.
+    fn list_guards(&mut self, owner: &ObjectRef) {
         let Some(world) = self.world else { return };
-        let ingress = world.served_ingress(ingress);
+        let effective = |entry| match &self.exchange.host.gateway {
+            Some(host) => world.effective_under(entry, &host.listener.gateway),
+            None => world.effective(entry, world.served_ingress(&owner.key)),
+        };
         for entry in table::settings() {
             let declaration = entry.declaration();
             if declaration.guard
                 && declaration.annotation.is_some()
-                && let Some(setting) = world.effective(entry, ingress)
+                && let Some(setting) = effective(entry)
                 && setting.is_set()
             {
                 self.explanation.step(
@@ -242,7 +258,7 @@ impl<'a> Narrator<'a> {
 
     fn describe_reply(&mut self, reason: Reason, route: &Route) {
         let why = match (reason, &self.fenced_by) {
-            (Reason::PathFenced, Some(refused)) => format!("{}: {refused}", reason.describe()),
+            (Reason::PathFenced, Some(refused)) => format!("{}: {}", reason.describe(), refused.key),
             (Reason::BodyTooLarge, _) => format!("the body is longer than {} bytes", route.body.max_size),
             (Reason::NoEndpoints, _) => self.why_no_endpoints(route).unwrap_or_else(|| reason.describe().into()),
             _ => reason.describe().into(),

@@ -5,6 +5,7 @@ pub mod balancing;
 pub mod clients;
 pub mod controller;
 pub mod extensions;
+pub mod gateways;
 pub mod owners;
 pub mod responses;
 pub mod routing;
@@ -34,6 +35,7 @@ static FAMILIES: &[&[&dyn Entry]] = &[
     telemetry::SETTINGS,
     upstream::SETTINGS,
     streams::SETTINGS,
+    gateways::SETTINGS,
     extensions::SETTINGS,
 ];
 

@@ -6,7 +6,6 @@ use schemars::{Schema, json_schema};
 use serde_json::Value as Json;
 
 use super::telemetry::{DESTINATION, unescape_format};
-use crate::base::attached::Attached;
 use crate::model::backend::{BackendKey, PortRef, Scope};
 use crate::model::observe::LogDestination;
 use crate::model::stream_log::parse_format;
@@ -118,7 +117,6 @@ impl Services {
             backend: BackendKey::new(&service, Some(PortRef::parse(&service_port)), Scope::Stream(self.0)),
             accepts_proxy_header: switch("acceptProxyProtocol")?,
             sends_proxy_header: switch("sendProxyProtocol")?,
-            rotation: Attached::default(),
         })
     }
 }

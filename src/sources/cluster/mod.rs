@@ -33,11 +33,12 @@ use crate::base::key::Key;
 use crate::compile::{Event, FetchPlan, Registry, Scoped, Visitor, Watched, Watching, visit_kinds};
 use crate::references::key_of;
 
-/// The namespaces to watch.
+/// What to watch.
 #[derive(Clone, Default)]
 pub struct Scope {
     pub namespace: Option<String>,
     pub selector: Option<String>,
+    pub has_gateway_api: bool,
 }
 
 impl Scope {
@@ -125,7 +126,8 @@ impl Visitor for PlainWatches<'_> {
         let watch = match K::WATCHING {
             Watching::Always => watch(),
             Watching::IfInstalled => watch().if_installed(self.probe),
-            Watching::Custom => return,
+            Watching::WithGatewayApi if self.scope.has_gateway_api => watch().if_installed(self.probe),
+            Watching::WithGatewayApi | Watching::Custom => return,
         };
         tokio::spawn((self.reflector)().follow(watch, object_event::<K>));
     }

@@ -4,7 +4,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::{Document, Problem};
-use crate::compile::{Object, Visitor, Watched, visit_kinds};
+use crate::compile::{Object, Visitor, Watched, Watching, visit_kinds};
+use crate::gateway::api as gateway_api;
 
 const INGRESS_API: &str = "networking.k8s.io/v1";
 
@@ -35,7 +36,10 @@ struct Parser<'a> {
 impl Visitor for Parser<'_> {
     fn visit<K: Watched>(&mut self) {
         let document = self.document;
-        if document.kind() != K::kind(&()) || document.json["apiVersion"] != *K::api_version(&()) {
+        let api = document.json["apiVersion"].as_str().unwrap_or_default();
+        // What is read of a kind of Gateway API is the same in all its versions.
+        let is_of_gateway_api = K::WATCHING == Watching::WithGatewayApi && is_gateway_api(api);
+        if document.kind() != K::kind(&()) || (api != K::api_version(&()) && !is_of_gateway_api) {
             return;
         }
         self.parsed = Some(document.typed::<K>().map(|mut object| {
@@ -75,6 +79,12 @@ impl Document {
             }
             (_, "Ingress") if is_group_among(api, &["networking.k8s.io", "extensions"]) => Err(wrong_api(INGRESS_API)),
             (_, "ProxyConfig") if is_group_among(api, &["tidegate.dev"]) => Err(wrong_api("tidegate.dev/v1")),
+            (_, kind)
+                if is_group_among(api, &[gateway_api::GROUP])
+                    && kind.parse().is_ok_and(|kind| gateway_api::KINDS.contains(&kind)) =>
+            {
+                Err(wrong_api("gateway.networking.k8s.io/v1"))
+            }
             (_, "") if self.is_like_ours(api) => Err(Fault::new("kind", "it is missing", "")),
             (_, kind) if !kind.ends_with("List") && self.is_like_ours(api) => Err(Fault::new(
                 "kind",
@@ -132,10 +142,11 @@ impl Document {
         })
     }
 
-    /// An Ingress or a `ProxyConfig` whose kind is mistyped must not pass for someone else's object.
+    /// An Ingress, a route or a `ProxyConfig` whose kind is mistyped must not pass for someone else's object.
     fn is_like_ours(&self, api: &str) -> bool {
         let has_rules = self.json["spec"].get("rules").is_some() || self.json["spec"].get("defaultBackend").is_some();
-        api.starts_with("tidegate.dev/") || (has_rules && is_group_among(api, &["networking.k8s.io"]))
+        api.starts_with("tidegate.dev/")
+            || (has_rules && (is_gateway_api(api) || is_group_among(api, &["networking.k8s.io"])))
     }
 
     fn check_metadata(&self) -> Result<(), Fault> {
@@ -166,4 +177,11 @@ impl Document {
 /// Other projects have kinds of the same names, in groups of their own.
 fn is_group_among(api: &str, groups: &[&str]) -> bool {
     api.split_once('/').is_none_or(|(group, _)| groups.contains(&group))
+}
+
+fn is_gateway_api(api: &str) -> bool {
+    matches!(
+        api.split_once('/'),
+        Some((gateway_api::GROUP, "v1" | "v1beta1" | "v1alpha2" | "v1alpha3"))
+    )
 }

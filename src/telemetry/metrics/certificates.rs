@@ -26,17 +26,22 @@ struct CertificateInfo {
 pub fn write(snapshot: &Snapshot, class: &str, page: &mut Exposition) -> io::Result<()> {
     let table = snapshot.hosts(ListenerId::Https);
     let default = table.default_certificate.as_ref();
+    // An Ingress and a Gateway may have the same Secret for one host, which is one series.
+    let mut served = snapshot.gateway_certificates();
+    let of_hosts = table
+        .hosts
+        .iter()
+        .filter_map(|(name, host)| match host.certificate.as_ref()? {
+            HostCertificate::Own(certificate) => Some((&**name, certificate)),
+            HostCertificate::Default => Some((&**name, default?)),
+        });
+    let of_ingresses = of_hosts.chain(default.map(|certificate| (CATCH_ALL, certificate)));
+    served.extend(of_ingresses.map(|(host, certificate)| ((host, &certificate.secret), certificate)));
     // Each family describes the certificates anew, so that a scrape does not hold all the descriptions.
     let all = || {
-        let of_hosts = table
-            .hosts
+        served
             .iter()
-            .filter_map(|(name, host)| match host.certificate.as_ref()? {
-                HostCertificate::Own(certificate) => Some((&**name, certificate)),
-                HostCertificate::Default => Some((&**name, default?)),
-            });
-        let served = of_hosts.chain(default.map(|certificate| (CATCH_ALL, certificate)));
-        served.filter_map(|(host, certificate)| describe(host, certificate, class))
+            .filter_map(|((host, _), certificate)| describe(host, certificate, class))
     };
 
     let expiries = all().map(|each| sample(each.identity, each.expires as f64));

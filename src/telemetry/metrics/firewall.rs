@@ -10,8 +10,9 @@ use prometheus::proto::MetricType::COUNTER;
 use super::caps::{Cap, FOLDED, Share};
 use super::exposition::{Exposition, labels, sample};
 use crate::base::budget::Charge;
+use crate::base::key::Key;
 use crate::base::object::ObjectRef;
-use crate::model::hosts::table::HostTable;
+
 use crate::model::route::Origin;
 use crate::model::snapshot::Snapshot;
 
@@ -70,10 +71,7 @@ pub fn sweep(snapshot: &Snapshot) {
     if COUNTS.lock().is_empty() {
         return;
     }
-    let hosts = snapshot.host_tables().flat_map(HostTable::all);
-    let routes = hosts
-        .flat_map(|host| host.router.locations())
-        .map(|location| &location.route);
+    let routes = snapshot.all_hosts().flat_map(|host| host.routes());
     let origins = routes
         .filter(|route| route.firewall.is_some())
         .filter_map(|route| route.origin.as_ref());
@@ -86,13 +84,11 @@ pub(super) fn write(snapshot: &Snapshot, page: &mut Exposition) -> io::Result<()
     let owners: Vec<_> = COUNTS.lock().keys().cloned().collect();
     let samples = |label, part: fn(&Counts) -> Vec<(String, u64)>| {
         owners.iter().flat_map(move |owner| {
-            let (namespace, name) = owner
-                .as_ref()
-                .map_or(("", ""), |owner| (&owner.key.namespace, &owner.key.name));
+            let Key { namespace, name } = owner.as_ref().map(ObjectRef::label).unwrap_or_default();
             let counts = COUNTS.lock().get(owner).map(part).unwrap_or_default();
             counts.into_iter().map(move |(value, count)| {
                 sample(
-                    labels([("namespace", namespace), ("ingress", name), (label, &value)]),
+                    labels([("namespace", &namespace), ("ingress", &name), (label, &value)]),
                     count as f64,
                 )
             })

@@ -21,7 +21,7 @@ use crate::base::key::Key;
 use crate::engine::exchange::Exchange;
 use crate::model::hosts::fences::Fences;
 use crate::model::hosts::host::Host;
-use crate::model::hosts::table::{CATCH_ALL, HostTable};
+use crate::model::hosts::table::CATCH_ALL;
 use crate::model::route::Origin;
 use crate::model::snapshot::Snapshot;
 use crate::telemetry::Options;
@@ -266,13 +266,8 @@ fn name_of<'a>(host: &'a str, origin: Option<&'a Origin>) -> Name<&'a str> {
 
 /// Each host comes once without an origin, for the requests that it answers before choosing a route.
 fn origins(snapshot: &Snapshot) -> impl Iterator<Item = (&Host, Option<&Origin>)> {
-    let hosts = snapshot.host_tables().flat_map(HostTable::all).map(Arc::as_ref);
-    hosts.flat_map(|host| {
-        let routes = host
-            .router
-            .locations()
-            .map(|location| &location.route)
-            .chain([&host.base]);
+    snapshot.all_hosts().map(Arc::as_ref).flat_map(|host| {
+        let routes = host.routes().chain([&host.base]);
         routes
             .map(|route| route.origin.as_deref())
             .chain([None])
@@ -280,9 +275,9 @@ fn origins(snapshot: &Snapshot) -> impl Iterator<Item = (&Host, Option<&Origin>)
     })
 }
 
-/// The Ingresses that have a route or a fence.
+/// The objects that have a route or a fence, as labels name them.
 pub fn owners(snapshot: &Snapshot) -> HashSet<&Key> {
-    let owners = origins(snapshot).filter_map(|(_, origin)| origin?.owner.as_ref());
+    let owners = origins(snapshot).filter_map(|(_, origin)| origin?.labelled());
     let fences = snapshot.host_tables().flat_map(|table| {
         // The locations of a host have leading parts of one list.
         let longest = table.all().filter_map(|host| {
@@ -293,8 +288,8 @@ pub fn owners(snapshot: &Snapshot) -> HashSet<&Key> {
         });
         longest.chain(table.fences.iter().map(|(_, fences)| fences))
     });
-    let fenced = fences.flat_map(Fences::iter).map(|fence| &fence.owner);
-    owners.chain(fenced).map(|owner| &owner.key).collect()
+    let fenced = fences.flat_map(Fences::iter).map(|fence| &fence.owner.key);
+    owners.chain(fenced).collect()
 }
 
 /// The same on every replica of one version, and small enough for a float to hold exactly.

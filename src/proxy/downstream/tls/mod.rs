@@ -17,7 +17,9 @@ use self::client_auth::AskForCertificate;
 use crate::engine::connection::{ClientChain, Handshake};
 use crate::model::hosts::host::HostCertificate;
 use crate::model::listener::ListenerId;
+use crate::model::snapshot::Snapshot;
 use crate::model::tls::TlsPolicy;
+use crate::pki::certificate::Certificate;
 use crate::pki::ciphers::{group_name, openssl_name, provider};
 use crate::proxy::Shared;
 use crate::proxy::net::stream::Stream;
@@ -56,15 +58,36 @@ fn server_name<'a>(hello: &'a ClientHello<'_>) -> &'a str {
     hello.server_name().unwrap_or_default().trim_end_matches('.')
 }
 
+impl Certificates {
+    fn new(policy: &TlsPolicy, listener: ListenerId, shared: &Arc<Shared>) -> Arc<Self> {
+        Arc::new(Self {
+            shared: Arc::downgrade(shared),
+            listener,
+            staple: policy.staple,
+        })
+    }
+
+    fn choose<'a>(&self, snapshot: &'a Snapshot, hello: &ClientHello<'_>) -> Option<&'a Arc<Certificate>> {
+        let name = server_name(hello);
+        if snapshot.gateway_port(self.listener).is_some()
+            && let Some(gateway) = &snapshot.host(self.listener, name).gateway
+        {
+            let is_usable = |each: &Certificate| each.key.key.choose_scheme(hello.signature_schemes()).is_some();
+            return gateway.listener.certificate(name, is_usable);
+        }
+        let hosts = snapshot.hosts(self.listener);
+        match hosts.certificate(name) {
+            Some(HostCertificate::Own(certificate)) => Some(certificate),
+            _ => hosts.default_certificate.as_ref(),
+        }
+    }
+}
+
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let shared = self.shared.upgrade()?;
         let snapshot = shared.snapshot.load();
-        let hosts = snapshot.hosts(self.listener);
-        let certificate = match hosts.certificate(server_name(&hello)) {
-            Some(HostCertificate::Own(certificate)) => Some(certificate),
-            _ => hosts.default_certificate.as_ref(),
-        };
+        let certificate = self.choose(&snapshot, &hello);
         let Some(certificate) = certificate else {
             return Some(shared.certificates.0.clone());
         };
@@ -85,15 +108,13 @@ fn server_config(
     let builder = ServerConfig::builder_with_provider(provider(Some(&policy.ciphers), Some(&policy.groups)))
         .with_protocol_versions(&policy.versions.enabled())?;
     let builder = match &policy.client_auth {
-        Some(auth) => builder.with_client_cert_verifier(Arc::new(AskForCertificate(auth.trust.clone()))),
+        Some(auth) => builder.with_client_cert_verifier(Arc::new(AskForCertificate(auth.clone()))),
         None => builder.with_no_client_auth(),
     };
-    let mut config = builder.with_cert_resolver(Arc::new(Certificates {
-        shared: Arc::downgrade(shared),
-        listener,
-        staple: policy.staple,
-    }));
-    let offered = PROTOCOLS.into_iter().filter(|name| policy.http2 || *name != "h2");
+    let mut config = builder.with_cert_resolver(Certificates::new(policy, listener, shared));
+    let offered = PROTOCOLS
+        .into_iter()
+        .filter(|name| !policy.is_opaque && (policy.http2 || *name != "h2"));
     config.alpn_protocols = offered.map(Vec::from).collect();
     config.max_fragment_size = Some(policy.record_size.bytes() + RECORD_HEADER);
     config.ignore_client_order = policy.prefer_server_ciphers;
@@ -112,15 +133,26 @@ pub struct Secured {
 pub async fn accept(stream: Stream, listener: ListenerId, shared: &Arc<Shared>) -> io::Result<Secured> {
     let start = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
     let name = server_name(&start.client_hello()).to_owned();
-    let policy = shared.snapshot.load().hosts(listener).host(&name).tls.clone();
+    let (policy, is_of_gateway) = {
+        let snapshot = shared.snapshot.load();
+        let host = snapshot.host(listener, &name);
+        (host.tls.clone(), host.gateway.is_some())
+    };
     if policy.reject_handshake {
-        return Err(io::Error::other(format!("no Ingress has the name {name:?}")));
+        return Err(io::Error::other(format!(
+            "no Ingress or listener has the name {name:?}"
+        )));
     }
     let config = policy
         .server_config
         .get_or_init(|| server_config(&policy, listener, shared))
         .ok_or(io::ErrorKind::Other)?;
-    let stream = start.into_stream(config.clone().map_err(io::Error::other)?).await?;
+    let mut config = config.clone().map_err(io::Error::other)?;
+    // A Gateway's port can move to another socket, while its policy stays.
+    if is_of_gateway {
+        Arc::make_mut(&mut config).cert_resolver = Certificates::new(&policy, listener, shared);
+    }
+    let stream = start.into_stream(config).await?;
     let session = stream.get_ref().1;
     let handshake = Handshake {
         server_name: Some(name).filter(|name| !name.is_empty()),

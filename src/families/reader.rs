@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::annotations::Fingerprint;
 use super::findings::Findings;
 use super::options::Options;
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
@@ -15,9 +14,14 @@ use crate::settings::kinds::Text;
 use crate::settings::table::controller::ALLOW_CROSS_NAMESPACE_RESOURCES;
 use crate::settings::{Entry, Setting, Settings};
 
-/// The context in which one Ingress is read.
+/// An annotation's name without its prefix, and a hash of its value.
+pub type Fingerprint = (&'static str, u64);
+
+/// The context in which one object is read.
 pub struct Reader<'a> {
     pub key: &'a Key,
+    /// What its counters and cached auth answers are kept under.
+    pub scope: String,
     pub options: &'a Options,
     pub profile: &'a Profile,
     pub settings: Settings<'a>,

@@ -6,11 +6,11 @@ use std::time::Duration;
 use http::{HeaderName, Method, header};
 
 use super::headers::headers_in;
-use super::inherited::Inherited;
 use super::reader::Reader;
 use super::subrequests;
+use super::surroundings::Surroundings;
 use crate::base::diagnostic::{Code, Severity};
-use crate::base::object::ObjectRef;
+
 use crate::config::headers::{add_all, forwarded_for};
 use crate::config::routes::{bare_route, nginx_proxying};
 use crate::model::global::PoolLimits;
@@ -145,7 +145,7 @@ pub fn read(reader: &mut Reader<'_>, cors: &[Step]) -> Option<AuthSettings> {
         ..nginx_proxying(reader.profile, Destination::Url(UrlTemplate::new(target)), headers)
     };
     let cache = reader.template(source.cache_key).map(|key| AuthCache {
-        scope: format!("{} {url}", ObjectRef::ingress(reader.key)),
+        scope: format!("{} {url}", reader.scope),
         key,
         lifetimes: settings.value(source.cache_rules),
     });
@@ -303,14 +303,14 @@ impl AuthSettings {
     }
 
     /// Adds the auth request to a route, with what is copied from its response and the redirect to sign in.
-    pub fn apply(&self, route: &mut Route, host: &Inherited<'_>, namespace: &str) {
+    pub fn apply(&self, route: &mut Route, host: &Surroundings<'_>) {
         let mut request = self.request.clone();
         if let Some(proxying) = &mut request.proxying {
             for (name, value) in host.certificate_headers {
                 proxying.headers.add(name.clone(), value.clone());
             }
             // In ingress-nginx's template the auth location inherits the server's proxy_ssl directives.
-            if let Some(tls) = host.backend_tls.get(namespace) {
+            if let Some(tls) = host.backend_tls {
                 proxying.tls = Arc::new(UpstreamTls {
                     send_name: true,
                     ..UpstreamTls::clone(tls)

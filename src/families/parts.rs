@@ -1,4 +1,4 @@
-//! What an Ingress's annotations make of any of its paths. Each annotation family adds its part here.
+//! What an object's settings make of any of its paths. Each annotation family adds its part here.
 
 use std::sync::Arc;
 
@@ -7,12 +7,12 @@ use http::header;
 use super::external_auth::AuthSettings;
 use super::reader::Reader;
 use super::rewrites::Rewrites;
-use super::rules::Rules;
+
 use super::snippets::Snippets;
 use super::{
     backend_tls, cors, external_auth, fastcgi, firewall, headers, passwords, redirects, responses, subrequests, traces,
 };
-use crate::base::object::ObjectRef;
+
 use crate::config::routes::{body_limits, replies};
 use crate::config::{error_pages, limits, routes, telemetry};
 use crate::model::backend::BackendKey;
@@ -27,7 +27,7 @@ use crate::settings::table::balancing::{AFFINITY, CONNECTION_PROXY_HEADER};
 use crate::settings::table::routing::UPSTREAM_VHOST;
 use crate::snippet::{Block, Group};
 
-/// The parts that every route of an Ingress is put together from.
+/// The parts that every route of an object is put together from.
 #[derive(Default)]
 pub struct Parts {
     /// The route that each path starts from.
@@ -40,8 +40,13 @@ pub struct Parts {
     pub rewrites: Rewrites,
 }
 
-/// Reads every annotation family that bears on a route.
-pub fn read(rules: &Rules, reader: &mut Reader<'_>, custom_backend: Option<BackendKey>, snippets: Snippets) -> Parts {
+/// Reads every annotation family that bears on a route. `paths` is `None` for the default backend of all hosts.
+pub fn read(
+    paths: Option<&[&str]>,
+    reader: &mut Reader<'_>,
+    custom_backend: Option<BackendKey>,
+    snippets: Snippets,
+) -> Parts {
     let settings = reader.settings;
     let profile = reader.profile;
     traces::check(reader);
@@ -50,7 +55,7 @@ pub fn read(rules: &Rules, reader: &mut Reader<'_>, custom_backend: Option<Backe
         script: cors::steps(reader),
         https_redirect: redirects::to_https(settings, &profile.environment),
         firewall: firewall::read(reader),
-        limits: limits::read(settings, &ObjectRef::ingress(reader.key)),
+        limits: limits::read(settings, &reader.scope),
         access: profile.lists.access(settings),
         mirrors: subrequests::mirror(reader).into_iter().collect(),
         proxying: Some(proxying(reader)),
@@ -79,11 +84,12 @@ pub fn read(rules: &Rules, reader: &mut Reader<'_>, custom_backend: Option<Backe
         ..Parts::default()
     };
     // ingress-nginx leaves redirects and rewrites out of the default backend for all hosts.
-    if rules.catch_all_backend().is_some() {
-        parts.common.https_redirect = None;
-    } else {
-        parts.redirect = redirects::fixed(reader);
-        parts.rewrites = Rewrites::read(rules, reader);
+    match paths {
+        None => parts.common.https_redirect = None,
+        Some(paths) => {
+            parts.redirect = redirects::fixed(reader);
+            parts.rewrites = Rewrites::read(paths, reader);
+        }
     }
     parts
 }

@@ -8,7 +8,7 @@ use super::reader::Reader;
 use crate::model::reason::Reason;
 use crate::model::route::steps::{Condition, Step};
 use crate::model::route::{ErrorAnswer, ErrorHandler, ErrorPage};
-use crate::model::tls::ClientAuth;
+use crate::model::tls::{ClientAuth, Enforcement};
 use crate::references::{Contents, Reference};
 use crate::script::template::Template;
 use crate::script::variable::{Builtin, Variable};
@@ -57,15 +57,6 @@ pub fn read(reader: &mut Reader<'_>) -> Option<Result<ClientCertificates, Broken
         };
         Step::when(Condition::Not(Box::new(matches)), refusal)
     });
-    let certificate = settings
-        .value(&AUTH_TLS_PASS_CERTIFICATE_TO_UPSTREAM)
-        .then_some(Builtin::SslClientEscapedCert);
-    let headers = [
-        ("ssl-client-cert", certificate),
-        ("ssl-client-verify", Some(Builtin::SslClientVerify)),
-        ("ssl-client-subject-dn", Some(Builtin::SslClientSubject)),
-        ("ssl-client-issuer-dn", Some(Builtin::SslClientIssuer)),
-    ];
     let page = |uri| ErrorPage {
         statuses: vec![495, 496],
         handler: ErrorHandler::Uri(uri),
@@ -78,19 +69,33 @@ pub fn read(reader: &mut Reader<'_>) -> Option<Result<ClientCertificates, Broken
                 depth,
                 required: mode == "on",
                 any_issuer: mode == "optional_no_ca",
+                enforcement: Enforcement::EachRequest,
             })
         } else {
             None
         },
         match_subject,
         error_page: reader.template(&AUTH_TLS_ERROR_PAGE).map(page),
-        headers: headers
-            .map(|(name, value)| {
-                (
-                    HeaderName::from_static(name),
-                    value.map(Template::from).unwrap_or_default(),
-                )
-            })
-            .into(),
+        headers: headers(settings.value(&AUTH_TLS_PASS_CERTIFICATE_TO_UPSTREAM)),
     }))
+}
+
+/// The headers that describe a client's certificate to backends.
+pub fn headers(with_certificate: bool) -> Vec<(HeaderName, Template)> {
+    let values = [
+        (
+            "ssl-client-cert",
+            with_certificate.then_some(Builtin::SslClientEscapedCert),
+        ),
+        ("ssl-client-verify", Some(Builtin::SslClientVerify)),
+        ("ssl-client-subject-dn", Some(Builtin::SslClientSubject)),
+        ("ssl-client-issuer-dn", Some(Builtin::SslClientIssuer)),
+    ];
+    let header = |(name, value): (_, Option<Builtin>)| {
+        (
+            HeaderName::from_static(name),
+            value.map(Template::from).unwrap_or_default(),
+        )
+    };
+    values.map(header).into()
 }

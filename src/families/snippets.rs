@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::reader::Reader;
-use super::rules::Rules;
 use crate::config::snippets::{SnippetSetting, compression_defaults, parse_all};
+use crate::model::backend::BackendKey;
 use crate::settings::table::auth::AUTH_URL;
 use crate::settings::table::snippets::*;
 use crate::snippet;
@@ -23,7 +23,7 @@ pub struct Snippets {
 
 /// Compiles the snippets. This comes before every other family, since their values may use the variables that snippets
 /// declare.
-pub fn read(rules: &Rules, reader: &mut Reader<'_>) -> Snippets {
+pub fn read(backends: &[BackendKey], reader: &mut Reader<'_>) -> Snippets {
     let settings = reader.settings;
     let global = &reader.profile.snippets;
     let [location, auth, server] = parse_all(
@@ -36,7 +36,7 @@ pub fn read(rules: &Rules, reader: &mut Reader<'_>) -> Snippets {
         let scope = Scope {
             declared: &reader.declared,
             definitions: &global.definitions,
-            backends: &rules.backends().cloned().collect::<Vec<_>>(),
+            backends,
             allowed: settings.get(&ALLOWED_SNIPPET_DIRECTIVES).map(Vec::as_slice),
             is_trusted: false,
             compression: &compression_defaults(settings),

@@ -28,7 +28,7 @@ pub fn to_https(settings: Settings<'_>, environment: &Environment) -> Option<Htt
 }
 
 /// Makes the step of `temporal-redirect`, or else of `permanent-redirect`.
-pub(super) fn fixed(reader: &mut Reader<'_>) -> Option<Step> {
+pub fn fixed(reader: &mut Reader<'_>) -> Option<Step> {
     let is_temporal = reader.settings.get(&TEMPORAL_REDIRECT).is_some();
     let (url, code, highest) = if is_temporal {
         (&TEMPORAL_REDIRECT, &TEMPORAL_REDIRECT_CODE, 307)
@@ -106,7 +106,7 @@ pub fn www(host: &str, settings: Settings<'_>) -> Step {
 }
 
 /// Makes the step of the host's script that redirects `/` to `app-root`.
-pub(super) fn app_root(reader: &mut Reader<'_>) -> Option<Step> {
+pub fn app_root(reader: &mut Reader<'_>) -> Option<Step> {
     let root = reader.settings.get(&APP_ROOT)?;
     if !root.starts_with('/') {
         reader.report(

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use http::HeaderName;
 
 use super::reader::Reader;
-use super::rules::Rules;
+
 use crate::base::pattern::Pattern;
 use crate::model::route::Route;
 use crate::model::route::steps::Step;
@@ -24,20 +24,14 @@ pub struct Rewrites {
 }
 
 impl Rewrites {
-    pub fn read(rules: &Rules, reader: &mut Reader<'_>) -> Self {
+    pub fn read(paths: &[&str], reader: &mut Reader<'_>) -> Self {
         let mut rewrites = Self {
             use_regex: reader.settings.value(&USE_REGEX),
             ..Self::default()
         };
         let target = reader.settings.get(&REWRITE_TARGET);
         // What no path of a host matches is served under the Ingress's annotations too, as the path /.
-        let paths = rules
-            .hosts
-            .iter()
-            .flat_map(|host| &host.paths)
-            .map(|rule| rule.path.as_str())
-            .chain(["/"]);
-        for path in paths {
+        for path in paths.iter().copied().chain(["/"]) {
             if let Some(target) = target.filter(|target| *target != path) {
                 let rewrite = Pattern::new(path, true).ok().and_then(|pattern| {
                     let rewrite = Rewrite::new(Some(pattern), target, Flag::Break, &|text| reader.parse_template(text));

@@ -1,0 +1,12 @@
+//! The compiler's steps for Gateway API, in their order: policies, Gateways, routes, hosts, sockets and reports.
+
+mod hosts;
+mod intake;
+mod parents;
+mod policies;
+mod reports;
+mod routes;
+mod sockets;
+mod view;
+
+pub use sockets::{Need, Provision};

@@ -1,0 +1,124 @@
+//! The Services that a route sends traffic to, and how each is spoken to.
+
+use std::sync::Arc;
+
+use super::api::references::Ref;
+use super::certificates::wrong_kind;
+use super::cluster::Cluster;
+use super::gateways::Terms;
+use super::standing::{Fault, Standing};
+use crate::base::diagnostic::Code;
+use crate::base::object::{Kind, ObjectRef};
+use crate::model::backend::{BackendKey, PortRef, Scope};
+use crate::model::route::proxying::{Destination, Protocol, Proxying, Security};
+use crate::model::streams::Transport;
+use crate::model::tls::UpstreamTls;
+
+/// A backend that can be used.
+pub struct Resolved {
+    pub key: BackendKey,
+    pub tls: Option<Arc<UpstreamTls>>,
+    speaks_http2: bool,
+}
+
+/// Resolves the references of one route under one Gateway, and collects what that finds.
+pub struct Backends<'a> {
+    pub route: &'a ObjectRef,
+    pub terms: &'a Terms,
+    pub cluster: &'a dyn Cluster,
+    pub standing: Standing,
+    /// The backends that the route depends on, whether they exist or not. One that is not granted is not among them.
+    pub used: Vec<BackendKey>,
+}
+
+impl Backends<'_> {
+    /// `None` for a backend whose traffic must fail. The cause is then in `standing`.
+    pub fn resolve(&mut self, named: &Ref, field: &str) -> Option<Resolved> {
+        self.look_up(named, field)
+            .map_err(|fault| self.standing.unresolved.push(fault))
+            .ok()?
+    }
+
+    fn look_up(&mut self, named: &Ref, field: &str) -> Result<Option<Resolved>, Fault> {
+        if !named.is_core(Kind::Service, Kind::Service) {
+            return Err(wrong_kind("InvalidKind", named, field, "name a Service"));
+        }
+        let service = named.key(&self.route.key.namespace);
+        self.cluster
+            .check_grant(self.route, &ObjectRef::new(Kind::Service, &service), field)?;
+        let number = named.port.ok_or_else(|| {
+            Fault::new(
+                "BackendNotFound",
+                Code::Incomplete,
+                field,
+                "it has no port",
+                "name a port of the Service",
+            )
+        })?;
+        let scope = match self.route.kind {
+            Kind::TCPRoute | Kind::TLSRoute => Scope::Stream(Transport::Tcp),
+            Kind::UDPRoute => Scope::Stream(Transport::Udp),
+            _ => Scope::Gateway,
+        };
+        let key = BackendKey::new(&service, Some(PortRef::Number(number)), scope);
+        self.used.push(key.clone());
+        let port = self.cluster.service_port(&key, field)?;
+        let policy = match self.route.kind {
+            Kind::TCPRoute | Kind::UDPRoute => None,
+            _ => self.cluster.backend_tls(&service, port.name),
+        };
+        let app_protocol = port.app_protocol.unwrap_or_default().to_ascii_lowercase();
+        let tls = match policy {
+            Some((_, Some(tls))) => Some(self.with_identity(tls)),
+            Some((name, None)) => {
+                let cause =
+                    format!("BackendTLSPolicy {name} is not valid, so no connection is made to Service {service}");
+                self.standing
+                    .warn(Code::RefUnusable, field, cause, "read the policy's conditions");
+                return Ok(None);
+            }
+            None if scope == Scope::Gateway && matches!(&*app_protocol, "https" | "kubernetes.io/wss") => {
+                let cause = format!("the appProtocol of Service {service} asks for TLS, and it is sent plain HTTP");
+                self.standing
+                    .warn(Code::Incomplete, field, cause, "give it a BackendTLSPolicy");
+                None
+            }
+            None => None,
+        };
+        let speaks_http2 = self.route.kind == Kind::GRPCRoute || matches!(&*app_protocol, "kubernetes.io/h2c" | "grpc");
+        Ok(Some(Resolved { key, tls, speaks_http2 }))
+    }
+
+    fn with_identity(&self, tls: &Arc<UpstreamTls>) -> Arc<UpstreamTls> {
+        match &self.terms.identity {
+            Some(identity) => Arc::new(UpstreamTls {
+                identity: Some(identity.clone()),
+                ..UpstreamTls::clone(tls)
+            }),
+            None => tls.clone(),
+        }
+    }
+}
+
+impl Resolved {
+    /// Points a route's requests at this backend.
+    pub fn aim(&self, proxying: &mut Proxying) {
+        proxying.destination = Destination::Backend {
+            key: self.key.clone(),
+            standby: None,
+        };
+        proxying.protocol = if self.speaks_http2 {
+            Protocol::Grpc
+        } else {
+            Protocol::Http11
+        };
+        proxying.security = if self.tls.is_some() {
+            Security::Tls
+        } else {
+            Security::Plain
+        };
+        if let Some(tls) = &self.tls {
+            proxying.tls = tls.clone();
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Builds the host for one hostname of one port, from the routes that are attached there.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::attachment::Attachment;
+use super::gateways::ReadGateway;
+use super::listeners::Listener;
+use super::routes::{ReadRoute, Served};
+use crate::base::object::ObjectRef;
+use crate::model::gateway::listener::Handling;
+use crate::model::gateway::port::GatewayHost;
+use crate::model::gateway::rules::Rules;
+use crate::model::hosts::host::Host;
+use crate::model::hosts::router::Router;
+use crate::model::hosts::table::CATCH_ALL;
+use crate::model::relay::{Relay, RelaySource};
+use crate::model::route::split::Split;
+use crate::model::tls::TlsPolicy;
+
+/// A route that has the hostname.
+pub struct Member<'a> {
+    pub owner: &'a ObjectRef,
+    pub route: &'a ReadRoute,
+    pub served: &'a Served,
+    pub attachment: &'a Attachment,
+}
+
+/// The name of a host, by which it is also claimed.
+pub fn host_name(hostname: &str) -> &str {
+    if hostname.is_empty() { CATCH_ALL } else { hostname }
+}
+
+/// `members` are those of `listener`, which is the most specific that covers the hostname.
+pub fn build(hostname: &str, gateway: &ReadGateway, listener: &Listener, mut members: Vec<Member<'_>>) -> Host {
+    let defaults = &gateway.terms.defaults;
+    let mut host = Host {
+        name: host_name(hostname).into(),
+        tls: listener.tls.clone(),
+        ..defaults.host.clone()
+    };
+    let mut served = GatewayHost::without_rules(&listener.model);
+    // A route that is attached twice counts by its more specific hostname.
+    members.sort_by_key(|each| {
+        (
+            each.route.created,
+            alphabetical(each.owner),
+            Reverse(each.attachment.specificity),
+        )
+    });
+    members.dedup_by_key(|each| each.owner);
+    if listener.failure().is_some() {
+        host.tls = Arc::new(TlsPolicy {
+            reject_handshake: true,
+            ..TlsPolicy::default()
+        });
+    } else if listener.model.handling == Handling::Http {
+        served.rules = rules(&members);
+    } else {
+        served.relay = Some(Arc::new(relay(gateway, listener, &members)));
+    }
+    // The load balancer of the shared address goes on probing it.
+    if gateway.terms.is_shared && hostname.is_empty() {
+        host.router = Router::new(
+            host.router
+                .locations()
+                .chain([&defaults.controller.health_check])
+                .cloned(),
+        );
+    }
+    host.gateway = Some(Box::new(served));
+    host
+}
+
+/// The specification compares `namespace/name` as one text, in which `a-b/` comes before `a/`.
+fn alphabetical(owner: &ObjectRef) -> impl Ord + use<'_> {
+    let namespace = smallvec::SmallVec::<[u8; 64]>::from_iter(owner.key.namespace.bytes().chain([b'/']));
+    (namespace, &owner.key.name, owner.kind)
+}
+
+/// `members` are in order of age. The sort is stable, so that decides on a tie, and then the order of the rules.
+fn rules(members: &[Member<'_>]) -> Rules {
+    let mut all = Vec::new();
+    for member in members {
+        let specificity = member.attachment.specificity;
+        all.extend(
+            member
+                .served
+                .matches
+                .iter()
+                .map(|each| (Reverse((specificity, each.rank)), &each.matched)),
+        );
+    }
+    all.sort_by_key(|(rank, _)| *rank);
+    Rules::new(all.into_iter().map(|(_, each)| each.clone()).collect())
+}
+
+/// The oldest of the routes with the most specific hostname takes every stream.
+fn relay(gateway: &ReadGateway, listener: &Listener, members: &[Member<'_>]) -> Relay {
+    let winner = members.iter().min_by_key(|each| Reverse(each.attachment.specificity));
+    let mut targets = winner
+        .and_then(|each| each.served.targets.as_deref().cloned())
+        .unwrap_or(Split::single(None));
+    // What is passed through is TLS already.
+    if listener.model.handling == Handling::Relay {
+        for target in targets.targets_mut().flatten() {
+            target.tls = None;
+        }
+    }
+    let profile = &gateway.terms.defaults.profile;
+    Relay {
+        source: RelaySource::Listener {
+            listener: listener.model.clone(),
+            route: winner.map(|each| each.owner.clone()),
+        },
+        targets,
+        access: profile.lists.access(profile.settings()),
+    }
+}
