@@ -66,9 +66,14 @@ fn a_gateway_has_a_service_and_a_port_that_nobody_else_gets() {
                 .and("apiVersion", "v1")
                 .and("kind", "ConfigMap"),
         );
-        let _next = replica(&install, "b").start();
+        let next = replica(&install, "b").start();
         wait_until("the route is served at its port", || at(port, APP).status() == 200);
         install.assert_idle();
+
+        // Another election does not begin another ledger.
+        drop(next);
+        let _renamed = replica(&install, "c").flag("--election-id=renamed").start();
+        assert_eq!(at(port, APP).status(), 200);
     });
 }
 
@@ -97,6 +102,16 @@ fn the_service_is_kept_as_it_is_asked_for(install: &Install, edge: &Value) {
     );
     wait_until("the annotation is gone", || {
         service()["metadata"]["annotations"]["note"].is_null()
+    });
+    let edit = json!({"spec": {"ports": [{"name": "tcp-80", "port": 8080}], "selector": {"app": "web"}, "externalIPs": ["192.0.2.9"]}});
+    assert_eq!(
+        install
+            .request("PATCH", "/api/v1/namespaces/app/services/edge-tidegate", Some(&edit))
+            .0,
+        200
+    );
+    wait_until("the port is back, and the selector is gone", || {
+        service()["spec"]["ports"][0]["port"] == 80 && service()["spec"]["selector"].is_null()
     });
 }
 
@@ -157,11 +172,12 @@ fn the_policy_confines_the_rights(install: &Install) {
 fn a_port_outlasts_a_missing_class_and_rests_after_its_gateway(install: &Install, port: u16) {
     install.delete(class("tidegate", None));
     wait_until("the port is closed", || at(port, APP).status() == 0);
+    let edge = gateway("edge", [listener("HTTP", 80)]);
+    assert!(condition(install, &edge, "", "Programmed=False Pending").contains("GatewayClass tidegate does not exist"));
     install.apply(class("tidegate", None));
     wait_until("the port is open again", || at(port, APP).status() == 200);
 
     // This cluster collects no garbage, so the Service is left as an orphan would be.
-    let edge = gateway("edge", [listener("HTTP", 80)]);
     install.delete(edge.clone());
     wait_until("the slice is gone", || install.get(slice_of("edge")).is_null());
     install.delete(service_of("edge"));
@@ -211,6 +227,44 @@ fn a_follower_keeps_the_endpoints_current_and_the_last_replica_empties_them() {
 
         follower.stop();
         assert_eq!(pods_of(&install, "edge"), json!([]));
+    });
+}
+
+#[test]
+fn a_gateway_beside_the_replicas_selects_them_and_keeps_its_port_without_the_ledger() {
+    in_private_network(|| {
+        let install = start();
+        let mut leader = replica(&install, "a").start();
+        let [older, own] = ["older", "tidegate/own"].map(|name| gateway(name, [listener("HTTP", 80)]));
+        install.apply(older.clone());
+        port_of(&install, "older");
+        install.apply(own.clone());
+        condition(&install, &own, "", "Programmed=False AddressNotAssigned");
+        let spec = || install.get(service_of("tidegate/own"))["spec"].take();
+        assert_eq!(
+            (
+                &spec()["selector"]["app.kubernetes.io/name"],
+                install.get(slice_of("tidegate/own"))
+            ),
+            (&json!("tidegate"), Value::Null)
+        );
+        assert_eq!(
+            (&spec()["ports"][0]["targetPort"], &spec()["ipFamilies"]),
+            (&json!(20001), &json!(["IPv4"]))
+        );
+
+        leader.stop();
+        install.delete(older);
+        install.delete(slice_of("older"));
+        install.delete(
+            ledger(&install)
+                .unwrap()
+                .and("apiVersion", "v1")
+                .and("kind", "ConfigMap"),
+        );
+        let _next = replica(&install, "b").start();
+        let lines = wait_for("the ledger is back", || ledger(&install))["data"]["ports"].take();
+        assert!(lines.as_str().unwrap().starts_with("20001 tcp-80 tidegate "), "{lines}");
     });
 }
 

@@ -95,6 +95,12 @@ fn a_listener_set_and_a_policy(install: &Install, edge: &Value) {
     install.apply(set.clone());
     condition(install, &set, "/listeners/0", "Conflicted=True HostnameConflict");
     condition(install, &set, "/listeners/1", "Programmed=True Programmed");
+    condition(install, &set, "", "Programmed=False ParentNotProgrammed");
+    install.patch_status(
+        "/api/v1/namespaces/app/services/edge-tidegate",
+        json!({"loadBalancer": {"ingress": [{"ip": "203.0.113.7"}]}}),
+    );
+    condition(install, &set, "", "Programmed=True Programmed");
     wait_until("the Gateway counts the set", || {
         install.get(edge.clone())["status"]["attachedListenerSets"] == 1
     });

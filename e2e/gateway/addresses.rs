@@ -119,3 +119,41 @@ fn on_the_shared_address_a_host_is_its_owners_whatever_the_routes_and_listeners_
     site.apply(gateway("edge", [listener("HTTP", 80), listener("TCP", 5432)]));
     site.wait_for_log(&["app/edge", "the shared address has only"]);
 }
+
+#[test]
+fn on_the_shared_address_a_listener_without_a_hostname_takes_no_handshake_that_may_be_for_another() {
+    let pod = Backend::named("web");
+    let spec = json!({"gatewayAddress": "Shared", "hostOwners": [{"hosts": ["*.example.com"], "namespaces": ["app"]}]});
+    let mut site = Site::serving(&[&pod]).spec(spec).service("other/web", &[&pod]).start();
+    let nameless = site.request(SECURE_APP).tls(TlsOptions {
+        sni: Some(String::new()),
+        ..TlsOptions::default()
+    });
+    for (kind, listener) in [
+        ("HTTPRoute", with_certificate("HTTPS", 443, "missing")),
+        ("TLSRoute", listener("TLS", 443).and("tls.mode", "Passthrough")),
+    ] {
+        site.apply_all([
+            gateway("other/edge", [listener]),
+            under("edge", route(kind, "other/all", &[], json!([to("web")]))),
+        ]);
+        assert_eq!(
+            (nameless.status(), nameless.send().certificate()),
+            (200, Some("default")),
+            "{kind}"
+        );
+        assert_eq!(site.get("https://unused.example.com/").certificate(), Some("default"));
+    }
+    assert_eq!(site.get("https://free.test/").certificate(), Some("backend"));
+}
+
+#[test]
+fn a_port_of_the_flags_is_said_to_be_taken() {
+    in_private_network(|| {
+        let pod = Backend::named("web");
+        edge(&pod)
+            .flag("--http-listen=127.0.0.1:80")
+            .start()
+            .wait_for_log(&["app/edge", "a flag has TCP port 80"]);
+    });
+}

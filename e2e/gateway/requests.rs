@@ -40,8 +40,11 @@ fn the_quirks_of_ingress_nginx_and_the_annotations_of_a_neighbour_stay_out() {
         );
 
         // An underscore must not smuggle a header that the proxy sets.
-        at(80, APP).header("X_Forwarded_For", "10.0.0.1").send();
-        assert_eq!(pod.last().header("x_forwarded_for"), None);
+        at(80, APP)
+            .header("X_Forwarded_For", "10.0.0.1")
+            .header("X.Real.IP", "10.0.0.1")
+            .send();
+        assert!(pod.last().headers.iter().all(|(_, value)| !value.contains("10.0.0.1")));
 
         site.configure(json!({"proxyBodySize": "1k", "addHeaders": {"X-Global": "yes"}}));
         assert_eq!(
@@ -73,6 +76,9 @@ fn global_guards_hold_and_a_class_has_its_own_defaults() {
             [at(80, APP).status(), with_key("127.0.0.1"), with_key("127.0.0.9")],
             [401, 200, 403]
         );
+
+        at(80, APP).header("X_Original_URL", "/public").send();
+        assert_eq!(auth.last().header("x_original_url"), None);
 
         site.apply(class("tidegate", Some("private")));
         assert_eq!(
@@ -125,14 +131,16 @@ fn a_rule_that_is_not_valid_fails_its_own_requests_and_no_others() {
             json!({"group": "example.com", "kind": "Auth", "name": "staff"}),
         );
         let rules = json!([
-            to("web"),
-            matching("/admin", unknown),
-            matching("/later", with_filter("ExternalAuth", "externalAuth", json!({}))),
-            matching("/missing", to("missing")),
-            matching("/empty", to("empty")),
-            matching("/external", to("external")),
-            {"matches": [{"path": {"value": "/nowhere"}}]},
-        ]);
+                    to("web"),
+                    matching("/admin", unknown),
+                    matching("/later", with_filter("ExternalAuth", "externalAuth", json!({}))),
+                    matching("/missing", to("missing")),
+        {"matches": [{"path": {"type": "RegularExpression", "value": "/v[0-9]/.*"}}]},
+        matching("/hostless", with_filter("RequestHeaderModifier", "requestHeaderModifier", json!({"remove": ["host"]}))),
+                    matching("/empty", to("empty")),
+                    matching("/external", to("external")),
+                    {"matches": [{"path": {"value": "/nowhere"}}]},
+                ]);
         let external = objects::object(
             "v1",
             "Service",
@@ -159,6 +167,10 @@ fn a_rule_that_is_not_valid_fails_its_own_requests_and_no_others() {
         assert_eq!(
             paths.map(|path| at(80, &format!("{APP}{path}")).status()),
             [200, 200, 500, 500, 500, 500, 500, 500, 503, 500, 500]
+        );
+        assert_eq!(
+            ["v1/a%0Ab", "hostless"].map(|path| at(80, &format!("{APP}{path}")).status()),
+            [500, 500]
         );
         assert_eq!(at(80, "http://other.example.com/").status(), 404);
         site.wait_for_metric(

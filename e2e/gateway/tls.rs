@@ -119,3 +119,22 @@ fn a_policy_verifies_the_backend_and_no_gateway_lends_its_identity_to_another() 
         assert_eq!((at(80, APP).status(), pod.requests()), (500, 3));
     });
 }
+
+#[test]
+fn ssl_redirect_holds_once_it_is_set_for_the_names_that_have_https() {
+    in_private_network(|| {
+        let pod = Backend::named("web");
+        let listeners = [
+            listener("HTTP", 80),
+            with_certificate("HTTPS", 443, "edge").and("hostname", "app.example.com"),
+        ];
+        let site = edge(&pod)
+            .with(gateway("edge", listeners))
+            .with(http_route("plain", to("web")));
+        let mut site = site.spec(json!({"sslRedirect": true})).start();
+        let urls = [APP, "http://plain.example.com/"];
+        assert_eq!(urls.map(|url| at(80, url).status()), [308, 200]);
+        site.configure(json!({"sslRedirect": true, "gatewayAddress": "Shared"}));
+        assert_eq!(urls.map(|url| site.status(url)), [308, 200]);
+    });
+}

@@ -70,6 +70,22 @@ fn check_gives_each_object_a_verdict_and_fails_only_for_a_fault() {
 }
 
 #[test]
+fn check_says_how_namespaces_can_share_a_host_on_the_shared_address() {
+    let shared = objects::proxy_config("default", json!({"gatewayAddress": "Shared"}));
+    let objects = [
+        shared,
+        gateway("edge", [listener("HTTP", 80)]),
+        http_route("app", to("web")),
+        http_route("other/app", to("web")),
+    ];
+    let report = run(&["check", "-ojson", "all.yaml"], &files(&objects)).parsed();
+    assert_eq!(
+        report["hostOwners"],
+        json!([{"hosts": ["app.example.com"], "namespaces": ["app", "other"]}])
+    );
+}
+
+#[test]
 fn explain_finds_the_gateway_or_takes_the_one_that_is_named() {
     let second = [
         gateway("inner", [listener("HTTP", 80)]),

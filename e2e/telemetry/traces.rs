@@ -358,3 +358,21 @@ fn a_dead_or_silent_collector_costs_no_request() {
     assert!(pod.last().header("traceparent").is_none());
     gate.open();
 }
+
+#[test]
+fn a_span_and_a_line_of_the_access_log_name_a_route_with_its_kind() {
+    use gateways::*;
+    let (collector, pod) = (Collector::start(), Backend::named("web"));
+    let spec = json!({"enableOpentelemetry": true, "gatewayAddress": "Shared", "logFormatUpstream": "$namespace $ingress_name $service_name"});
+    let site = Site::builder().spec(collector.spec(spec)).service("web", &[&pod]);
+    let site = site
+        .with(gateway("edge", [listener("HTTP", 80)]))
+        .with(http_route("app", to("web")))
+        .start();
+    send(&site, "app.example.com/shop", Some(true));
+    assert_eq!(
+        collector.request("/shop").attribute("tidegate.ingress").unwrap(),
+        "httproute/app"
+    );
+    site.wait_for_stdout(&["app httproute/app web"]);
+}

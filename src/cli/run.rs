@@ -74,7 +74,7 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
         interrupt: signal(SignalKind::interrupt())?,
     };
     let mut options = flags.compile.options(!flags.files.is_empty())?;
-    let mut source = Source::open(flags)?;
+    let source = Source::open(flags)?;
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         warn!("cannot raise the limit on open files: {error}");
     }
@@ -92,15 +92,11 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
         Vec::from_iter(source.webhook_address()),
     ];
     let reserved_ports: Vec<_> = beside.iter().flatten().map(SocketAddr::port).collect();
-    if let Source::Cluster(_, operator) = &mut source
-        && let Some(gateways) = &mut operator.gateways
-    {
-        let main = flags.listen.http().into_iter().chain(flags.listen.https());
-        gateways.reserved_ports = main
-            .map(|address| address.port())
-            .chain(reserved_ports.clone())
-            .collect();
-    }
+    let main = flags.listen.http().into_iter().chain(flags.listen.https());
+    options.gateways.reserved_ports = main
+        .map(|address| address.port())
+        .chain(reserved_ports.clone())
+        .collect();
     let listeners = proxy::Options {
         http: flags.listen.http(),
         https: flags.listen.https(),
@@ -206,7 +202,12 @@ impl Replica<'_> {
                 }
                 options.remembers_claims = true;
                 options.gateways.ports = PortSource::Ledger;
-                let feed = cluster::watch(&client, &self.flags.compile.scope(), &operator.registry(&client)).await?;
+                let registries = Vec::from_iter(
+                    [operator.registry(&client)]
+                        .into_iter()
+                        .chain(operator.gateway_registry(&client)),
+                );
+                let feed = cluster::watch(&client, &self.flags.compile.scope(), &registries).await?;
                 (feed, Some((client, operator)))
             }
         };

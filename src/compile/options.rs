@@ -34,6 +34,8 @@ pub struct GatewayOptions {
     /// Every Gateway is on the address of the Ingresses, whatever its class says.
     pub are_all_shared: bool,
     pub ports: PortSource,
+    /// The TCP ports of the replica's own listeners.
+    pub reserved_ports: Vec<u16>,
 }
 
 /// What decides the socket for each port of a Gateway with an address of its own.
@@ -53,6 +55,7 @@ impl Default for GatewayOptions {
             controller: USUAL_CONTROLLER.into(),
             are_all_shared: false,
             ports: PortSource::Assumed,
+            reserved_ports: Vec::new(),
         }
     }
 }

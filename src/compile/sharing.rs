@@ -147,7 +147,8 @@ impl Compiler {
 
     /// The entries to add to `hostOwners` so that every namespace has each host that it uses.
     pub fn missing_host_owners(&self) -> Vec<HostOwnersEntry> {
-        let hosts = self.members.all().chain(self.alias_users.all());
+        let of_routes = self.names_of_shared_routes();
+        let hosts = self.members.all().chain(self.alias_users.all()).chain(&of_routes);
         let wildcard_aliases: Vec<_> = self.alias_users.all().filter(|name| name.contains('*')).collect();
         let users: BTreeMap<&String, _> = hosts
             .map(|host| (host, self.namespaces_using(host, &wildcard_aliases)))
@@ -203,9 +204,8 @@ impl Compiler {
             .iter()
             .filter(|alias| self.members.contains(host) && overlaps(alias, host));
         let takers = overlapping.flat_map(|alias| self.alias_users.dependents(alias));
-        self.users_of(host)
-            .chain(takers)
-            .map(|key| key.namespace.as_str())
+        self.namespaces_naming(host)
+            .chain(takers.map(|key| key.namespace.as_str()))
             .chain(lender)
             .collect()
     }

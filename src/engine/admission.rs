@@ -114,7 +114,11 @@ impl Exchange {
         let names = self.route.header_names;
         let drops_invalid = names.drop_invalid.unwrap_or(downstream.drop_invalid_headers);
         let underscores_are_valid = names.underscores_are_valid.unwrap_or(downstream.underscores_are_valid);
-        self.keeps_underscores = underscores_are_valid || !drops_invalid;
+        self.reads_underscores = match self.host.gateway {
+            // That a Gateway passes such headers on is no reason to take them for others.
+            Some(_) => downstream.underscores_are_valid || !downstream.drop_invalid_headers,
+            None => underscores_are_valid || !drops_invalid,
+        };
         let is_valid = |b: u8| b.is_ascii_alphanumeric() || b == b'-' || (b == b'_' && underscores_are_valid);
         let mut invalid: Vec<HeaderName> = Vec::new();
         for (name, value) in &self.headers {

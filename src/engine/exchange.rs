@@ -89,8 +89,8 @@ pub struct Exchange {
     /// The host that was asked for, in lower case, without a port or a final dot.
     pub hostname: String,
     pub request_bytes: u64,
-    /// Whether its host passes on headers whose names have underscores.
-    pub(super) keeps_underscores: bool,
+    /// Whether `$http_a_b` also reads a header whose name has underscores.
+    pub(super) reads_underscores: bool,
     /// Set once a request with a body goes upstream.
     pub body: Option<Rc<dyn KeptBody>>,
 
@@ -192,7 +192,7 @@ impl Exchange {
             started: Instant::now(),
             hostname: String::new(),
             request_bytes: 0,
-            keeps_underscores: false,
+            reads_underscores: false,
             body: None,
             path: None,
             query: None,
@@ -241,7 +241,7 @@ impl Exchange {
         Self {
             client: self.client.clone(),
             hostname: self.hostname.clone(),
-            keeps_underscores: self.keeps_underscores,
+            reads_underscores: self.reads_underscores,
             path: self.path.clone(),
             query: self.query.clone(),
             escaped_path: self.escaped_path.clone(),

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::exchange::Exchange;
-use super::variables::with_dashes;
+
 use crate::base::headers::{header_value, says_close, write_header};
 use crate::model::route::request_headers::{Listed, RequestHeaders, length_bit};
 
@@ -59,8 +59,17 @@ impl RequestHeaders {
     }
 
     fn passed_on<'a>(&self, exchange: &'a Exchange) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
-        let is_same = |listed: &HeaderName, name: &HeaderName| {
-            listed == name || (self.folds_underscores && with_dashes(name).eq(listed.as_str().bytes()))
+        // Gateways pass odd names on, and CGI and its kin read `X_Real_IP` or `X.Real.IP` as `X-Real-IP`.
+        let folds = exchange.host.gateway.is_some();
+        let folded = |byte: u8| if byte.is_ascii_alphanumeric() { byte } else { b'-' };
+        let is_same = move |listed: &HeaderName, name: &HeaderName| {
+            listed == name
+                || (folds
+                    && name
+                        .as_str()
+                        .bytes()
+                        .map(folded)
+                        .eq(listed.as_str().bytes().map(folded)))
         };
         let is_listed = move |name| {
             self.lengths & length_bit(name) != 0 && self.listed.iter().any(|each| is_same(&each.name, name))

@@ -195,7 +195,13 @@ impl Exchange {
         if self.client.scheme != "http" {
             return Ok(());
         }
-        if !redirect.forced && self.hosts().certificate(&self.hostname).is_none() {
+        let has_certificate = || match &self.host.gateway {
+            Some(host) => self
+                .snapshot
+                .serves_https(self.connection.listener, &host.listener.gateway, &self.hostname),
+            None => self.hosts().certificate(&self.hostname).is_some(),
+        };
+        if !redirect.forced && !has_certificate() {
             return Ok(());
         }
         let mut location = [b"https://", without_port(&self.builtin(Builtin::BestHttpHost))].concat();

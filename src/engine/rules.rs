@@ -65,7 +65,8 @@ impl Exchange {
             return Ok(Some(found.clone()));
         }
         let port = self.snapshot.gateway_port(self.connection.listener);
-        let broader = port.into_iter().flat_map(|port| port.covering(&self.hostname).skip(1));
+        let covering = port.into_iter().flat_map(|port| port.covering(&self.hostname));
+        let broader = covering.filter(|host| host.name != self.host.name);
         for gateway in broader
             .filter(|host| own.shares_listener_with(host))
             .flat_map(|host| &host.gateway)

@@ -52,7 +52,7 @@ impl Exchange {
                 .unwrap_or_default()
                 .into(),
             Variable::Cookie(name) => self.cookie(name).unwrap_or_default().into(),
-            Variable::Header(name) if self.keeps_underscores => either_spelling(&self.headers, name),
+            Variable::Header(name) if self.reads_underscores => either_spelling(&self.headers, name),
             Variable::Header(name) => header_lines(&self.headers, &name.0),
             Variable::UpstreamHeader(name) => in_kept(&self.upstream_headers, name).unwrap_or_default(),
             Variable::SentHeader(name) => in_kept(&self.sent_headers, name).unwrap_or_default(),

@@ -85,7 +85,7 @@ impl Filters {
     ) -> Result<(), Fault> {
         match filter.kind.as_str() {
             "RequestHeaderModifier" if let Some(spec) = &filter.request_header_modifier => {
-                self.request_headers.extend(header_changes(spec, field)?)
+                self.request_headers.extend(request_header_changes(spec, field)?)
             }
             "ResponseHeaderModifier" if let Some(spec) = &filter.response_header_modifier => {
                 self.response_headers.extend(header_changes(spec, field)?)
@@ -95,7 +95,7 @@ impl Filters {
             }
             "URLRewrite" if let Some(spec) = &filter.url_rewrite => {
                 if let Some(hostname) = &spec.hostname {
-                    check_hostname(hostname, field)?;
+                    check_whole_name(hostname, field)?;
                     self.request_headers
                         .push(HeaderChange::Set(header::HOST, hostname.clone()));
                 }
@@ -129,6 +129,14 @@ impl Filters {
             .as_ref()
             .map(|each| (each.numerator, each.denominator.unwrap_or(100)));
         let share = spec.percent.map(|percent| (percent, 100)).or(of_fraction);
+        if share.is_some_and(|(taken, of)| taken > of) {
+            backends.standing.warn(
+                Code::InvalidValue,
+                field,
+                "its share is more than all requests",
+                "lower it",
+            );
+        }
         let resolved = backends.resolve(&spec.backend_ref, &format!("{field}.requestMirror.backendRef"));
         self.mirrors
             .extend(resolved.map(|backend| Arc::new(Mirror { backend, share })));
@@ -184,6 +192,33 @@ impl HeaderChange {
     }
 }
 
+/// A request has exactly one `Host`.
+fn request_header_changes(spec: &HeaderFilter, field: &str) -> Result<Vec<HeaderChange>, Fault> {
+    let changes = header_changes(spec, field)?;
+    if changes
+        .iter()
+        .any(|each| matches!(each, HeaderChange::Add(name, _) | HeaderChange::Remove(name) if name == header::HOST))
+    {
+        return Err(Fault::unsupported(
+            field,
+            "Host can be neither added nor removed",
+            "set it",
+        ));
+    }
+    Ok(changes)
+}
+
+fn check_whole_name(hostname: &str, field: &str) -> Result<(), Fault> {
+    if hostname.starts_with('*') {
+        return Err(Fault::unsupported(
+            field,
+            format!("{hostname:?} is a wildcard"),
+            "write a whole name",
+        ));
+    }
+    check_hostname(hostname, field)
+}
+
 /// Removals come first, so that a name can be removed and then given anew.
 fn header_changes(spec: &HeaderFilter, field: &str) -> Result<Vec<HeaderChange>, Fault> {
     let name = |text: &str| match text.parse::<HeaderName>() {
@@ -223,7 +258,10 @@ fn header_changes(spec: &HeaderFilter, field: &str) -> Result<Vec<HeaderChange>,
 
 fn redirect(spec: &RedirectFilter, prefix: Option<&[u8]>, field: &str) -> Result<Redirect, Fault> {
     if let Some(hostname) = &spec.hostname {
-        check_hostname(hostname, field)?;
+        check_whole_name(hostname, field)?;
+    }
+    if spec.port == Some(0) {
+        return Err(Fault::unsupported(field, "0 is no port", "write one from 1 to 65535"));
     }
     Ok(Redirect {
         status: match spec.status_code.unwrap_or(302) {

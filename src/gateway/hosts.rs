@@ -1,6 +1,7 @@
 //! Builds the host for one hostname of one port, from the routes that are attached there.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::attachment::Attachment;
@@ -49,6 +50,10 @@ pub fn build(hostname: &str, gateway: &ReadGateway, listener: &Listener, mut mem
         )
     });
     members.dedup_by_key(|each| each.owner);
+    if gateway.terms.is_shared {
+        let namespaces = BTreeSet::from_iter(members.iter().map(|each| &each.owner.key.namespace));
+        served.namespaces = namespaces.into_iter().cloned().collect();
+    }
     if listener.failure().is_some() {
         host.tls = Arc::new(TlsPolicy {
             reject_handshake: true,

@@ -189,10 +189,10 @@ fn value_tests<N: PartialEq>(
     Ok(tests)
 }
 
-/// A regex matches a whole value, as in most implementations.
+/// A regex matches a whole value, as in most implementations. Its dot takes line breaks too, or `%0A` would evade it.
 fn whole(source: &str, field: &str) -> Result<Pattern, Fault> {
     // By itself first, or `a)|(b` would slip out of its group.
-    let pattern = Pattern::new(source, false).and_then(|_| Pattern::new(&format!(r"\A(?:{source})\z"), false));
+    let pattern = Pattern::new(source, false).and_then(|_| Pattern::new(&format!(r"\A(?s:{source})\z"), false));
     pattern.map_err(|cause| Fault::unsupported(field, cause, "correct it"))
 }
 

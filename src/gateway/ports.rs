@@ -10,10 +10,16 @@ use crate::model::streams::{Port, Transport};
 
 /// How long a port that was freed goes to no other Gateway. A node that lags may still send the old one's traffic there.
 const REST: SignedDuration = SignedDuration::from_hours(1);
+/// The same within its own namespace, once that can get no other port.
+const SHORT_REST: SignedDuration = SignedDuration::from_mins(1);
+/// The most ports, in use or resting, of one namespace, and of all. That many fit in a ConfigMap.
+const MAX_OF_NAMESPACE: usize = 1000;
+const MAX_ENTRIES: usize = 7000;
 
 /// A port of one Gateway. The UID tells it from a later Gateway of the same name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Holder {
+    pub namespace: String,
     pub uid: String,
     pub port: Port,
 }
@@ -35,6 +41,8 @@ pub struct Demand {
     pub wanted: Vec<(Holder, RangeInclusive<u16>)>,
     /// The Gateways that keep what they have. They serve nothing for now, but their Services still lead there.
     pub dormant: HashSet<String>,
+    /// The only namespace whose Gateways can be seen. Those of others may still exist, so they keep what they have too.
+    pub watched: Option<String>,
     /// The numbers that the replicas use for other things.
     pub reserved: HashSet<u16>,
 }
@@ -47,6 +55,7 @@ impl Ledger {
             let number = words.next()?.parse().ok()?;
             let holder = Holder {
                 port: port_of_name(words.next()?)?,
+                namespace: words.next()?.into(),
                 uid: words.next()?.into(),
             };
             Some((
@@ -72,6 +81,12 @@ impl Ledger {
         freed.map(|(number, entry)| (*number, &entry.holder))
     }
 
+    pub fn has_gateway(&self, uid: &str) -> bool {
+        self.0
+            .values()
+            .any(|entry| entry.freed.is_none() && entry.holder.uid == uid)
+    }
+
     /// Enters a port that is known to be in use, unless the ledger has that number or that port.
     pub fn restore(&mut self, number: u16, holder: Holder) {
         if self.0.values().all(|entry| entry.holder != holder) {
@@ -79,46 +94,108 @@ impl Ledger {
         }
     }
 
-    /// Frees what is no longer wanted, and gives a number to each port that lacks one, as far as its range has any.
+    /// Gives a number to each port that lacks one in its range, as far as there are any, and frees what is not needed.
     pub fn settle(&mut self, demand: &Demand, now: Timestamp) {
-        let mut open: HashMap<_, _> = demand.wanted.iter().map(|(holder, range)| (holder, range)).collect();
         self.0
             .retain(|_, entry| entry.freed.is_none_or(|freed| now.duration_since(freed) < REST));
-        // The numbers in use come first, so that none is given up for one that rests.
-        let mut entries = Vec::from_iter(&mut self.0);
-        entries.sort_by_key(|(_, entry)| entry.freed.is_some());
-        for (number, entry) in entries {
-            let fits = open.get(&entry.holder).is_some_and(|range| range.contains(number))
-                && !demand.reserved.contains(number);
-            if fits {
-                open.remove(&entry.holder);
-                entry.freed = None;
-            } else if !demand.dormant.contains(&entry.holder.uid) {
-                entry.freed.get_or_insert(now);
+        let mut chosen = self.fitting(demand);
+        let mut counts = HashMap::<String, usize>::new();
+        for entry in self.0.values() {
+            *counts.entry(entry.holder.namespace.clone()).or_default() += 1;
+        }
+        for number in chosen.values() {
+            self.0.entry(*number).and_modify(|entry| entry.freed = None);
+        }
+        let (mut unused, mut without) = (HashMap::new(), HashSet::new());
+        for (holder, range) in &demand.wanted {
+            if chosen.contains_key(holder) || without.contains(&(&holder.namespace, range)) {
+                continue;
+            }
+            let count = counts.entry(holder.namespace.clone()).or_default();
+            let candidates = unused.entry(range).or_insert_with(|| range.clone());
+            let has_room = *count < MAX_OF_NAMESPACE && self.0.len() < MAX_ENTRIES;
+            let fresh = has_room
+                .then(|| candidates.find(|each| !self.0.contains_key(each) && !demand.reserved.contains(each)))
+                .flatten();
+            *count += usize::from(fresh.is_some());
+            match fresh.or_else(|| self.longest_rested(&holder.namespace, range, demand, now)) {
+                Some(number) => {
+                    self.0.insert(
+                        number,
+                        Entry {
+                            holder: holder.clone(),
+                            freed: None,
+                        },
+                    );
+                    chosen.insert(holder, number);
+                }
+                None => _ = without.insert((&holder.namespace, range)),
             }
         }
-        let mut unused = HashMap::new();
-        for (holder, range) in demand.wanted.iter().filter(|(holder, _)| open.contains_key(holder)) {
-            let candidates = unused.entry(range).or_insert_with(|| range.clone());
-            if let Some(number) = candidates.find(|each| !self.0.contains_key(each) && !demand.reserved.contains(each))
+        self.free_others(&chosen, demand, now);
+    }
+
+    /// The number that each wanted port has in its range already. One that is in use beats one that rests.
+    fn fitting<'a>(&self, demand: &'a Demand) -> HashMap<&'a Holder, u16> {
+        let ranges: HashMap<_, _> = demand.wanted.iter().map(|(holder, range)| (holder, range)).collect();
+        let mut chosen = HashMap::new();
+        for (number, entry) in &self.0 {
+            if let Some((holder, range)) = ranges.get_key_value(&entry.holder)
+                && range.contains(number)
+                && !demand.reserved.contains(number)
+                && (entry.freed.is_none() || !chosen.contains_key(holder))
             {
-                self.0.insert(
-                    number,
-                    Entry {
-                        holder: holder.clone(),
-                        freed: None,
-                    },
-                );
+                chosen.insert(*holder, *number);
+            }
+        }
+        chosen
+    }
+
+    fn longest_rested(
+        &self,
+        namespace: &str,
+        range: &RangeInclusive<u16>,
+        demand: &Demand,
+        now: Timestamp,
+    ) -> Option<u16> {
+        let own = self
+            .0
+            .range(range.clone())
+            .filter(|(number, entry)| entry.holder.namespace == namespace && !demand.reserved.contains(number));
+        let (freed, number) = own.filter_map(|(number, entry)| Some((entry.freed?, *number))).min()?;
+        (now.duration_since(freed) >= SHORT_REST).then_some(number)
+    }
+
+    /// A port that has got no number in its range keeps the one that it has, so that it is still served.
+    fn free_others(&mut self, chosen: &HashMap<&Holder, u16>, demand: &Demand, now: Timestamp) {
+        let wanted: HashSet<_> = demand.wanted.iter().map(|(holder, _)| holder).collect();
+        for (number, Entry { holder, freed }) in &mut self.0 {
+            let is_unseen = demand
+                .watched
+                .as_ref()
+                .is_some_and(|watched| *watched != holder.namespace);
+            let is_kept = match chosen.get(&*holder) {
+                Some(chosen) => chosen == number,
+                None => wanted.contains(&*holder) || demand.dormant.contains(&holder.uid) || is_unseen,
+            };
+            if !is_kept {
+                freed.get_or_insert(now);
             }
         }
     }
 }
 
-/// One line for each port: the replicas' number, the Gateway's port, its UID, and when it was freed.
+/// One line for each port: the replicas' number, the Gateway's port, namespace and UID, and when it was freed.
 impl fmt::Display for Ledger {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (number, Entry { holder, freed }) in &self.0 {
-            write!(f, "{number} {} {}", port_name(holder.port), holder.uid)?;
+            write!(
+                f,
+                "{number} {} {} {}",
+                port_name(holder.port),
+                holder.namespace,
+                holder.uid
+            )?;
             match freed {
                 Some(time) => writeln!(f, " {time:.0}")?,
                 None => writeln!(f)?,
@@ -147,46 +224,79 @@ pub fn port_of_name(name: &str) -> Option<Port> {
 mod tests {
     use super::*;
 
-    fn settled(before: &str, wanted: &[&str], dormant: &[&str], time: &str) -> String {
-        let holder = |uid: &&str| {
+    /// Each Gateway is written as its namespace and its UID, and wants port 80.
+    fn demand(gateways: &[&str], range: RangeInclusive<u16>) -> Demand {
+        let wanted = |text: &&str| {
+            let (namespace, uid) = text.split_once(' ').unwrap();
             (
                 Holder {
-                    uid: (*uid).into(),
+                    namespace: namespace.into(),
+                    uid: uid.into(),
                     port: port_of_name("tcp-80").unwrap(),
                 },
-                20000..=20002,
+                range.clone(),
             )
         };
-        let demand = Demand {
-            wanted: wanted.iter().map(holder).collect(),
-            dormant: dormant.iter().map(|uid| (*uid).into()).collect(),
-            reserved: [20001].into(),
-        };
+        Demand {
+            wanted: gateways.iter().map(wanted).collect(),
+            reserved: [2].into(),
+            ..Demand::default()
+        }
+    }
+
+    fn settled(before: &str, demand: Demand, time: &str) -> String {
         let mut ledger = Ledger::parse(before);
         ledger.settle(&demand, format!("2027-01-01T{time}:00Z").parse().unwrap());
         ledger.to_string()
     }
 
     #[test]
-    fn a_freed_port_rests_for_an_hour_unless_its_gateway_wants_it_back() {
-        let full = settled("", &["a", "b", "c"], &[], "00:00");
-        assert_eq!(full, "20000 tcp-80 a\n20002 tcp-80 b\n");
-        let resting = settled(&full, &["b", "c"], &[], "00:00");
-        assert_eq!(resting, "20000 tcp-80 a 2027-01-01T00:00:00Z\n20002 tcp-80 b\n");
-        assert_eq!(settled(&resting, &["b", "c"], &[], "00:59"), resting);
-        assert_eq!(settled(&resting, &["a", "b"], &[], "00:59"), full);
+    fn a_freed_port_rests_for_an_hour_unless_its_own_namespace_needs_it() {
+        let full = settled("", demand(&["x a", "y b", "z c"], 1..=3), "00:00");
+        assert_eq!(full, "1 tcp-80 x a\n3 tcp-80 y b\n");
+        let resting = settled(&full, demand(&["y b", "z c"], 1..=3), "00:00");
+        assert_eq!(resting, "1 tcp-80 x a 2027-01-01T00:00:00Z\n3 tcp-80 y b\n");
+        let later = |gateway, time| settled(&resting, demand(&["y b", gateway], 1..=3), time);
         assert_eq!(
-            settled(&resting, &["b", "c"], &[], "01:00"),
-            "20000 tcp-80 c\n20002 tcp-80 b\n"
+            [later("z c", "00:59"), later("x d", "00:00"), later("x a", "00:00")],
+            [&*resting, &resting, &full]
+        );
+        assert_eq!(later("x d", "00:01"), "1 tcp-80 x d\n3 tcp-80 y b\n");
+        assert_eq!(later("z c", "01:00"), "1 tcp-80 z c\n3 tcp-80 y b\n");
+    }
+
+    #[test]
+    fn a_port_is_kept_while_its_gateway_is_dormant_or_unseen_or_gets_no_other() {
+        let before = "1 tcp-80 x a\n3 tcp-80 y b\n";
+        let quiet = Demand {
+            dormant: ["a".into()].into(),
+            watched: Some("x".into()),
+            ..Demand::default()
+        };
+        assert_eq!(settled(&format!("{before}junk"), quiet, "00:00"), before);
+        assert_eq!(
+            settled(before, demand(&["x a", "y b"], 5..=5), "00:00"),
+            "1 tcp-80 x a 2027-01-01T00:00:00Z\n3 tcp-80 y b\n5 tcp-80 x a\n"
         );
     }
 
     #[test]
-    fn a_dormant_gateway_keeps_its_ports_and_a_reserved_one_is_given_up() {
-        assert_eq!(settled("20000 tcp-80 a\n", &[], &["a"], "00:00"), "20000 tcp-80 a\n");
+    fn one_namespace_cannot_take_the_range_and_all_together_fit_a_config_map() {
+        let many = |namespace: &str| Vec::from_iter((0..1500).map(|uid| format!("{namespace:n<63} {uid:036}")));
+        let lines = |before: &str, gateways: &[String]| {
+            settled(
+                before,
+                demand(&Vec::from_iter(gateways.iter().map(String::as_str)), 10000..=29999),
+                "00:00",
+            )
+        };
+        let greedy = lines("", &[many("x"), vec!["y b".into()]].concat());
         assert_eq!(
-            settled("20001 tcp-80 a\njunk\n", &["a"], &[], "00:00"),
-            "20000 tcp-80 a\n20001 tcp-80 a 2027-01-01T00:00:00Z\n"
+            (greedy.lines().count(), greedy.lines().last()),
+            (MAX_OF_NAMESPACE + 1, Some("11000 tcp-80 y b"))
         );
+        let all = lines("", &["a", "b", "c", "d", "e", "f", "g", "h"].map(many).concat());
+        let resting = lines(&all, &[]);
+        assert!(resting.lines().count() == MAX_ENTRIES && resting.len() < 1_000_000);
     }
 }

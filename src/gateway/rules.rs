@@ -188,7 +188,6 @@ impl RuleReader<'_, '_> {
 fn leave_quirks_out(proxying: &mut Proxying) {
     static PLAIN: LazyLock<Arc<AccelHeaders>> = LazyLock::new(|| Arc::new(AccelHeaders::without_meaning()));
     proxying.accel_headers = Some(PLAIN.clone());
-    proxying.headers.folds_underscores = true;
 }
 
 /// What every path of the rule starts with. `noAuthLocations` exempts a rule only if it lists that.

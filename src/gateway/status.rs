@@ -73,6 +73,18 @@ pub fn of_parent(
     }
 }
 
+/// The status of a Gateway that is no longer read.
+pub fn of_abandoned(fault: &Fault, generation: Option<i64>) -> Status {
+    Status {
+        conditions: Some(observed(
+            ["Accepted", "Programmed"].map(|kind| fault.condition(kind, false)),
+            generation,
+        )),
+        listeners: Some(Vec::new()),
+        ..Status::default()
+    }
+}
+
 fn accepted(parent: &Parent) -> Condition {
     let failure = parent.listeners.iter().find_map(|each| each.failure());
     match failure {

@@ -8,7 +8,8 @@ use crate::base::diagnostic::Code;
 use crate::model::route::proxying::{Proxying, Retries, RetryConditions};
 use crate::settings::units::MAX_TIME;
 
-const USUAL_ATTEMPTS: i64 = 2;
+/// As in the CRD.
+const USUAL_ATTEMPTS: i64 = 1;
 const MAX_ATTEMPTS: i64 = 100;
 const USUAL_BACKOFF: Duration = Duration::from_millis(25);
 

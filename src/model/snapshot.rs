@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use super::backend::{Backend, BackendKey};
+use super::gateway::listener::Handling;
 use super::gateway::port::GatewayPort;
 use super::global::Global;
 use super::hosts::host::Host;
@@ -21,6 +22,8 @@ use crate::pki::certificate::Certificate;
 pub struct Snapshot {
     pub global: Arc<Global>,
     pub listeners: BTreeMap<ListenerId, Listener>,
+    /// Port 443 of each Gateway with an address of its own.
+    pub https_ports: BTreeMap<Arc<Key>, Arc<GatewayPort>>,
     pub backends: Sharded<Arc<Backend>, BackendKey>,
     pub stub: Attached,
 }
@@ -85,6 +88,26 @@ impl Snapshot {
             Some(Listener::Http { hosts, .. }) => hosts.host(name),
             Some(Listener::Relay(_)) | None => &self.hosts(listener).catch_all,
         }
+    }
+
+    /// The host whose certificate and policy a TLS handshake gets. On the shared address one without a name may be for
+    /// anybody's host, so no Gateway has it.
+    pub fn handshake_host(&self, listener: ListenerId, name: &str) -> &Arc<Host> {
+        if name.is_empty() && listener == ListenerId::Https {
+            self.hosts(listener).host(name)
+        } else {
+            self.host(listener, name)
+        }
+    }
+
+    /// Whether a name that a Gateway has on this listener is served over HTTPS too, on port 443 of the same address.
+    pub fn serves_https(&self, listener: ListenerId, gateway: &Key, name: &str) -> bool {
+        let port = match listener {
+            ListenerId::Port(_) => self.https_ports.get(gateway).map(Arc::as_ref),
+            _ => self.gateway_port(ListenerId::Https),
+        };
+        let secure = port.and_then(|port| port.covering(name).next()?.gateway.as_ref());
+        secure.is_some_and(|host| host.listener.handling == Handling::Http && !host.listener.certificates.is_empty())
     }
 
     /// The hosts of all Gateways, each with the listener that it is served on.

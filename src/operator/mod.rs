@@ -75,7 +75,7 @@ pub async fn run(
         draining,
     } = shutdown;
     let registry = options.registry(&client);
-    let (slices, slice_watches) = options.gateways.as_ref().map(|_| gateway::Slices::new()).unzip();
+    let (slices, slice_watches) = options.gateway_registry(&client).map(gateway::Slices::new).unzip();
     let context = Arc::new(Context {
         namespace: registry.namespace.clone(),
         registry,

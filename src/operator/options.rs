@@ -32,6 +32,16 @@ impl Options {
             install: self.election.id.clone(),
         }
     }
+
+    /// Where the ports of Gateways are recorded. They are ports of the pods behind one Service, so that names the record,
+    /// which then outlasts a change of the election or of a class.
+    pub fn gateway_registry(&self, client: &kube::Client) -> Option<Registry> {
+        let namespace = self.registry(client).namespace;
+        Some(Registry {
+            install: format!("{namespace}/{}", self.gateways.as_ref()?.replicas_service),
+            namespace,
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -39,8 +49,6 @@ pub struct Gateways {
     /// The Service, in the install's namespace, whose endpoints are the replicas.
     pub replicas_service: String,
     pub watch_namespace: Option<String>,
-    /// The ports of the replica's own listeners.
-    pub reserved_ports: Vec<u16>,
 }
 
 #[derive(Debug)]

@@ -369,13 +369,20 @@ fn a_grpc_route_takes_calls_by_their_method_and_streams_both_ways() {
         .with(objects::tls_secret("edge", &pki::issue("edge", &[])))
         .with(gateway("edge", [with_certificate("HTTPS", 443, "edge")]));
     let site = site
-        .with(route("GRPCRoute", "app", &["app.example.com"], json!([echo])))
+        .with(route(
+            "GRPCRoute",
+            "app",
+            &["app.example.com"],
+            json!([
+                echo,
+                to("missing").and("matches", json!([{"method": {"method": "Lost"}}]))
+            ]),
+        ))
         .start();
     with_client(site.https, async |client| {
         assert!(Chat::open(&client).await.echoes().await);
-        assert_eq!(
-            client.unary("Fail", Note::default()).await.unwrap_err().code(),
-            Code::Unimplemented
-        );
+        for (method, code) in [("Fail", Code::Unimplemented), ("Lost", Code::Unavailable)] {
+            assert_eq!(client.unary(method, Note::default()).await.unwrap_err().code(), code);
+        }
     });
 }

@@ -42,7 +42,8 @@ spec:
     - message: tidegate may give no Service externalIPs or an externalName
       expression: >-
         request.resource.resource != 'services' || object == null ||
-        (!has(object.spec.externalIPs) && !has(object.spec.externalName))
+        (!has(object.spec.externalName) && object.spec.?externalIPs.orValue([]).all(address,
+        oldObject != null && address in oldObject.spec.?externalIPs.orValue([])))
     - message: tidegate may write only the EndpointSlices of Gateways
       expression: >-
         request.resource.resource != 'endpointslices' || variables.versions.all(each,

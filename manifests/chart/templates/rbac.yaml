@@ -53,8 +53,10 @@ rules:
       tcproutes/status, udproutes/status, backendtlspolicies/status]
     verbs: [patch]
   {{- /* The policy in gateway-api.yaml confines these two to the objects of Gateways. */}}
-  - {apiGroups: [""], resources: [services], verbs: [get, create, patch, delete]}
-  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, patch, delete]}
+  {{- /* On the shared address alone, it only has to clear away those of an earlier layout. */}}
+  {{- $writes := ternary "" "create, patch, " (hasKey (include "tidegate.flags" . | fromJson) "GATEWAY_SHARED_ONLY") }}
+  - {apiGroups: [""], resources: [services], verbs: [get, {{ $writes }}delete]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [{{ $writes }}delete]}
   {{- end }}
 ---
 {{ include "tidegate.binding" (list . "ClusterRole" (print $name "-routes") .Values.watchNamespace) }}

@@ -1,4 +1,5 @@
-# RBAC cannot limit a right to the names with one ending, so this does.
+# RBAC cannot limit a right to the names with one ending, so this does. It names the ServiceAccount, as the bindings
+# of the base do: if you change the namespace there, change it here too, or the rights are not confined.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -24,7 +25,8 @@ spec:
     - message: tidegate may give no Service externalIPs or an externalName
       expression: >-
         request.resource.resource != 'services' || object == null ||
-        (!has(object.spec.externalIPs) && !has(object.spec.externalName))
+        (!has(object.spec.externalName) && object.spec.?externalIPs.orValue([]).all(address,
+        oldObject != null && address in oldObject.spec.?externalIPs.orValue([])))
     - message: tidegate may write only the EndpointSlices of Gateways
       expression: >-
         request.resource.resource != 'endpointslices' || variables.versions.all(each,

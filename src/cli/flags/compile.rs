@@ -176,7 +176,7 @@ impl CompileFlags {
             gateways: compile::GatewayOptions {
                 controller: self.gateway_controller_name.clone(),
                 are_all_shared: self.gateway_shared_only,
-                ports: compile::PortSource::Assumed,
+                ..Default::default()
             },
             flag_settings: self.settings()?,
         })

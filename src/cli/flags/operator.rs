@@ -96,7 +96,6 @@ impl OperatorFlags {
         let gateways = Gateways {
             replicas_service: object_name("--gateway-replicas-service", &self.gateway_replicas_service)?,
             watch_namespace: compile.scope().namespace,
-            reserved_ports: Vec::new(),
         };
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let pod_name = variable("POD_NAME");

@@ -39,6 +39,12 @@ impl Compiler {
         routes
     }
 
+    /// The names that routes want on the shared address.
+    pub(in crate::compile) fn names_of_shared_routes(&self) -> Vec<String> {
+        let shared = self.gateway_api.members.all().filter(|(place, _)| place.is_shared());
+        shared.map(|(_, hostname)| host_name(hostname).to_owned()).collect()
+    }
+
     /// Dirties what routes have of a name on the shared address, since its owner or its Ingresses have changed.
     pub(in crate::compile) fn touch_shared_hosts(&mut self, name: &str) {
         for host in shared_hosts(name)

@@ -2,7 +2,8 @@
 
 use kube::core::ObjectMeta;
 
-use crate::base::diagnostic::{Diagnostic, Severity, Verdict};
+use super::sockets::Need;
+use crate::base::diagnostic::{Code, Diagnostic, Severity, Verdict};
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
 use crate::compile::state::Compiler;
@@ -10,7 +11,7 @@ use crate::gateway::api::Body;
 use crate::gateway::api::status::Status;
 use crate::gateway::listeners::Listener;
 use crate::gateway::routes::{Binding, ReadRoute};
-use crate::gateway::standing::Standing;
+use crate::gateway::standing::{Fault, Standing};
 use crate::gateway::status::{self, ListenerUse};
 
 pub struct GatewayReport<'a> {
@@ -44,6 +45,7 @@ impl Compiler {
     pub fn gateway_report(&self, object: &ObjectRef) -> Option<GatewayReport<'_>> {
         match object.kind {
             Kind::GatewayClass => self.report_on_class(&object.key.name),
+            Kind::Gateway if self.gateway_api.gateway(&object.key).is_none() => self.report_on_abandoned(&object.key),
             _ if !self.watches(&object.key.namespace) => None,
             Kind::Gateway => self.report_on_parent(object, &self.gateway_api.gateways.get(&object.key)?.object),
             Kind::ListenerSet => self.report_on_parent(object, self.gateway_api.sets.get(&object.key)?),
@@ -65,6 +67,43 @@ impl Compiler {
             standing.diagnostics().cloned().collect(),
             true,
         ))
+    }
+
+    /// A Gateway that was ours and still has its ports must not go on saying that it is served.
+    fn report_on_abandoned(&self, key: &Key) -> Option<GatewayReport<'_>> {
+        let object = &self.gateway_api.gateways.get(key)?.object;
+        let is_ours = self
+            .provision(key)
+            .is_some_and(|each| each.need == Need::Dormant && self.gateway_api.ledger.has_gateway(&each.uid));
+        let (class, field) = (&object.spec.gateway_class_name, "spec.gatewayClassName");
+        let fault = if !self.watches(&key.namespace) {
+            Fault::new(
+                "Pending",
+                Code::NotAllowed,
+                "metadata.namespace",
+                "tidegate no longer watches it",
+                "label it again, or delete the Gateway",
+            )
+        } else if !self.gateway_api.classes.contains_key(class) {
+            Fault::new(
+                "Pending",
+                Code::RefNotFound,
+                field,
+                format!("GatewayClass {class} does not exist"),
+                "create it",
+            )
+        } else {
+            return None;
+        };
+        let status = status::of_abandoned(&fault, object.metadata.generation);
+        is_ours.then(|| {
+            GatewayReport::new(
+                object,
+                status,
+                vec![*fault.with_severity(Severity::Refuses).diagnostic],
+                true,
+            )
+        })
     }
 
     fn report_on_parent<'a, S>(&self, owner: &ObjectRef, object: &'a Body<S>) -> Option<GatewayReport<'a>> {

@@ -10,6 +10,7 @@ use crate::base::diagnostic::Code;
 use crate::base::key::Key;
 use crate::compile::options::PortSource;
 use crate::compile::state::Compiler;
+use crate::compile::state::gateways::gateway_of_set;
 use crate::compile::state::records::RecordId;
 use crate::gateway::attachment::Place;
 use crate::gateway::gateways::ReadGateway;
@@ -17,7 +18,7 @@ use crate::gateway::infrastructure::ServicePlan;
 use crate::gateway::listeners::Listener;
 use crate::gateway::ports::{Demand, Holder, Ledger};
 use crate::gateway::standing::Fault;
-use crate::model::streams::Port;
+use crate::model::streams::{Port, Transport};
 
 /// What the leader has to provide for a Gateway.
 #[derive(Clone, PartialEq)]
@@ -49,7 +50,7 @@ impl Compiler {
             ledger.settle(&self.port_demand(), Timestamp::UNIX_EPOCH);
         }
         let numbers = ledger.numbers();
-        let mut taken: HashSet<_> = self.draft.taken_ports().collect();
+        let mut taken: HashSet<_> = self.taken_ports().collect();
         let (mut sockets, mut served, mut uses) = (BTreeMap::new(), BTreeMap::new(), HashMap::new());
         for gateway in self
             .gateway_api
@@ -103,6 +104,15 @@ impl Compiler {
         }
     }
 
+    /// The ports that the flags and the `ProxyConfig` have taken.
+    fn taken_ports(&self) -> impl Iterator<Item = Port> {
+        let of_flags = self.options.gateways.reserved_ports.iter().map(|number| Port {
+            transport: Transport::Tcp,
+            number: *number,
+        });
+        of_flags.chain(self.draft.taken_ports())
+    }
+
     pub(super) fn missing_socket(&self, gateway: &ReadGateway, listener: &Listener) -> Option<Fault> {
         let place = Place::of(gateway, listener);
         if place.is_shared() || self.gateway_api.sockets.contains_key(&place) {
@@ -110,16 +120,16 @@ impl Compiler {
         }
         let field = format!("{}.port", listener.field);
         Some(if self.options.gateways.ports == PortSource::AsDeclared {
-            let cause = format!("an older Gateway or the ProxyConfig has {}", listener.port());
+            let cause = format!("an older Gateway, the ProxyConfig or a flag has {}", listener.port());
             Fault::new(
                 "PortUnavailable",
                 Code::LostToOlder,
                 &field,
                 cause,
-                "give each its own port when files are served",
+                "use another port, or the shared address",
             )
         } else {
-            let fix = "if that lasts, gatewayPortRange has no free port";
+            let fix = "if that lasts, gatewayPortRange or the namespace's share of it is used up";
             Fault::new(
                 "Pending",
                 Code::Incomplete,
@@ -138,7 +148,8 @@ impl Compiler {
     /// The ports that the ledger should hold.
     pub fn port_demand(&self) -> Demand {
         let mut demand = Demand {
-            reserved: self.draft.taken_ports().map(|port| port.number).collect(),
+            watched: self.options.watch_namespace.clone(),
+            reserved: self.taken_ports().map(|port| port.number).collect(),
             ..Demand::default()
         };
         for gateway in self.gateway_api.oldest_first() {
@@ -163,6 +174,15 @@ impl Compiler {
     /// Every Gateway of the cluster, ours or not.
     pub fn gateway_keys(&self) -> impl Iterator<Item = &Key> {
         self.gateway_api.gateways.keys()
+    }
+
+    /// The ListenerSets that name a Gateway.
+    pub fn sets_of_gateway(&self, key: &Key) -> impl Iterator<Item = &Key> {
+        self.gateway_api.sets_of_gateway.dependents(key)
+    }
+
+    pub fn gateway_of_set(&self, key: &Key) -> Option<Key> {
+        gateway_of_set(key, self.gateway_api.sets.get(key)?)
     }
 
     pub fn is_gateway_leaving(&self, key: &Key) -> bool {
@@ -214,6 +234,7 @@ impl Compiler {
 fn holder(gateway: &ReadGateway, port: Port) -> Holder {
     let uid = Some(gateway.terms.uid.clone()).filter(|uid| !uid.is_empty());
     Holder {
+        namespace: gateway.key.namespace.clone(),
         uid: uid.unwrap_or_else(|| gateway.key.to_string()),
         port,
     }

@@ -15,7 +15,7 @@ use crate::model::hosts::table::HostTable;
 use crate::model::listener::{Listener, ListenerId};
 use crate::model::relay::Relay;
 use crate::model::snapshot::Snapshot;
-use crate::model::streams::Port;
+use crate::model::streams::{Port, Transport};
 
 /// The parts of the next snapshot, which the compiler edits in place.
 #[derive(Debug, Default)]
@@ -62,7 +62,18 @@ impl Draft {
                 },
             );
         }
+        let https_ports = self.gateway_ports.iter().filter_map(|(place, hosts)| match place {
+            Place::Own(
+                gateway,
+                Port {
+                    transport: Transport::Tcp,
+                    number: 443,
+                },
+            ) => Some((gateway.clone(), hosts.clone())),
+            _ => None,
+        });
         Snapshot {
+            https_ports: https_ports.collect(),
             global: self.global.clone(),
             listeners,
             backends: self.backends.clone(),

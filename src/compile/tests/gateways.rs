@@ -2,9 +2,8 @@
 
 use fastrand::Rng;
 
-use super::order::{Cluster, assert_same_as_fresh_start, settle};
+use super::order::{Cluster, assert_same_as_fresh_start, change};
 use super::*;
-use crate::base::object::Kind;
 
 const GROUP: &str = "gateway.networking.k8s.io";
 const HOSTNAMES: [&str; 5] = [
@@ -367,19 +366,8 @@ fn any_order_of_events_of_gateway_api_compiles_to_the_same_result_as_a_fresh_sta
         ));
         cluster.insert((class.kind(), class.key()), class.clone());
         running.apply(Event::Applied(class));
-        for _ in 0..random.usize(20..100) {
-            let object = any_object(&mut random);
-            let id = (object.kind(), object.key());
-            if random.u8(..6) == 0 && id.0 != Kind::ProxyConfig {
-                cluster.remove(&id);
-                running.apply(Event::Deleted(id.0, id.1));
-            } else {
-                cluster.insert(id, object.clone());
-                running.apply(Event::Applied(object));
-            }
-            if random.bool() {
-                settle(&mut running, &cluster);
-            }
+        for _ in 0..random.usize(30..120) {
+            change(&mut running, &mut cluster, any_object(&mut random), &mut random);
         }
         assert_same_as_fresh_start(&mut running, &cluster, &mut random, seed);
         hosts += snapshot(&running).gateway_hosts().count();

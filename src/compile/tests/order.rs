@@ -84,7 +84,7 @@ fn any_object(random: &mut Rng) -> Object {
 pub type Cluster = BTreeMap<(Kind, Key), Object>;
 
 /// Compiles, and answers for references as the sources do.
-pub fn settle(compiler: &mut Compiler, cluster: &Cluster) {
+fn settle(compiler: &mut Compiler, cluster: &Cluster) {
     for reference in compiler.compile().fetch {
         let kind = if matches!(reference, Reference::Secret(_)) {
             Kind::Secret
@@ -117,6 +117,22 @@ fn everything(compiler: &Compiler) -> String {
     )
 }
 
+/// Applies the object, or now and then deletes the one of its name. Half of the changes are compiled at once.
+pub fn change(running: &mut Compiler, cluster: &mut Cluster, object: Object, random: &mut Rng) {
+    let id = (object.kind(), object.key());
+    // A running replica keeps the spec of a deleted ProxyConfig, on purpose.
+    if random.u8(..4) == 0 && id.0 != Kind::ProxyConfig {
+        cluster.remove(&id);
+        running.apply(Event::Deleted(id.0, id.1));
+    } else {
+        cluster.insert(id, object.clone());
+        running.apply(Event::Applied(object));
+    }
+    if random.bool() {
+        settle(running, cluster);
+    }
+}
+
 pub fn assert_same_as_fresh_start(running: &mut Compiler, cluster: &Cluster, random: &mut Rng, seed: u64) {
     settle(running, cluster);
 
@@ -144,19 +160,7 @@ fn any_order_of_events_compiles_to_the_same_result_as_a_fresh_start() {
         let mut random = Rng::with_seed(seed);
         let (mut running, mut cluster) = (Compiler::new(Options::default()), Cluster::new());
         for _ in 0..random.usize(5..60) {
-            let object = any_object(&mut random);
-            let id = (object.kind(), object.key());
-            // A running replica keeps the spec of a deleted ProxyConfig, on purpose.
-            if random.u8(..4) == 0 && id.0 != Kind::ProxyConfig {
-                cluster.remove(&id);
-                running.apply(Event::Deleted(id.0, id.1));
-            } else {
-                cluster.insert(id, object.clone());
-                running.apply(Event::Applied(object));
-            }
-            if random.bool() {
-                settle(&mut running, &cluster);
-            }
+            change(&mut running, &mut cluster, any_object(&mut random), &mut random);
         }
         assert_same_as_fresh_start(&mut running, &cluster, &mut random, seed);
     }

@@ -26,6 +26,8 @@ pub struct GatewayPort {
 pub struct GatewayHost {
     pub listener: Arc<GatewayListener>,
     pub rules: Rules,
+    /// On the shared address, the namespaces of its routes.
+    pub namespaces: Box<[String]>,
     /// Where its TLS connections go, on a listener that relays them.
     pub relay: Option<Arc<Relay>>,
 }
@@ -71,7 +73,17 @@ impl GatewayPort {
         if !Arc::ptr_eq(broader, &table.catch_all) || table.fences_of_absent_hosts(name, broader).next().is_some() {
             return broader;
         }
-        self.covering(name).next().unwrap_or(broader)
+        // A wildcard does not take the names of other namespaces, not even to show its certificate.
+        let admits = table.owners.admission(name);
+        let may_take = |host: &&Arc<Host>| {
+            self.public.is_some()
+                || host
+                    .gateway
+                    .iter()
+                    .flat_map(|each| &each.namespaces)
+                    .any(|each| admits(each))
+        };
+        self.covering(name).find(may_take).unwrap_or(broader)
     }
 }
 
@@ -80,6 +92,7 @@ impl GatewayHost {
         Self {
             listener: listener.clone(),
             rules: Rules::default(),
+            namespaces: Box::default(),
             relay: None,
         }
     }

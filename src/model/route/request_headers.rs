@@ -17,8 +17,6 @@ pub struct RequestHeaders {
     pub lengths: u64,
     /// Whether all of the client's headers are dropped.
     pub without_clients: bool,
-    /// Whether `X_Name` stays back where `X-Name` is listed, since many backends take one for the other.
-    pub folds_underscores: bool,
 }
 
 /// One header that the proxy sets.

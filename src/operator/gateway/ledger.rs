@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use kube::Api;
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use tokio::sync::Notify;
 
+use super::mirror::Slices;
 use super::objects;
 use crate::compile::{Record, RecordId};
 use crate::gateway::ports::{Demand, Ledger};
@@ -35,15 +36,12 @@ pub(super) async fn keep(context: Arc<Context>, changed: Arc<Notify>) {
 
 async fn settle(context: &Context) -> Result<(), Error> {
     let compiler = context.compiler.read().await;
-    let (served, mut demand, is_stored) = (
+    let (served, demand, is_stored) = (
         compiler.port_ledger().clone(),
         compiler.port_demand(),
         compiler.has_record(&RecordId::Ports),
     );
     drop(compiler);
-    demand
-        .reserved
-        .extend(context.options.gateways.iter().flat_map(|each| &each.reserved_ports));
     let mut settled = served.clone();
     settled.settle(&demand, Timestamp::now());
     if settled == served && (is_stored || served == Ledger::default()) {
@@ -54,8 +52,9 @@ async fn settle(context: &Context) -> Result<(), Error> {
 
 /// Settles the stored ledger, of which the one that is served may be an older copy.
 async fn write(context: &Context, served: Ledger, demand: &Demand) -> Result<(), Error> {
-    let maps = Api::<ConfigMap>::namespaced(context.client.clone(), &context.registry.namespace);
-    let name = context.registry.name(&RecordId::Ports);
+    let Some(slices) = &context.slices else { return Ok(()) };
+    let maps = Api::<ConfigMap>::namespaced(context.client.clone(), &context.namespace);
+    let name = slices.registry.name(&RecordId::Ports);
     let named = ListParams::default().fields(&format!("metadata.name={name}"));
     let stored = api::call(maps.list(&named)).await?.items.pop();
     let before = match stored.as_ref().and_then(Record::read) {
@@ -64,13 +63,13 @@ async fn write(context: &Context, served: Ledger, demand: &Demand) -> Result<(),
     };
     let mut ledger = match &before {
         Some(ledger) => ledger.clone(),
-        None => restored(context, served).await,
+        None => restored(context, slices, served).await?,
     };
     ledger.settle(demand, Timestamp::now());
     if before.as_ref() == Some(&ledger) {
         return Ok(());
     }
-    let mut map = context
+    let mut map = slices
         .registry
         .config_map(&RecordId::Ports, [("ports".into(), ledger.to_string())].into());
     let Some(stored) = stored else {
@@ -83,15 +82,16 @@ async fn write(context: &Context, served: Ledger, demand: &Demand) -> Result<(),
 }
 
 /// A ledger that is lost, from what this replica remembers and from where the slices lead.
-async fn restored(context: &Context, mut ledger: Ledger) -> Ledger {
-    if let Some(slices) = &context.slices
-        && slices.mirrored.wait_until_ready().await.is_ok()
-    {
-        for slice in slices.mirrored.state() {
-            for (number, holder) in objects::ports_of_slice(&slice) {
-                ledger.restore(number, holder);
-            }
-        }
+async fn restored(context: &Context, slices: &Slices, mut ledger: Ledger) -> Result<Ledger, Error> {
+    // It fails only when the replica stops.
+    let _ = slices.mirrored.wait_until_ready().await;
+    // These have a selector and no slice of ours. No tenant can edit them.
+    let services = Api::<Service>::namespaced(context.client.clone(), &context.namespace);
+    let services = api::call(services.list(&ListParams::default().labels(&slices.registry.selector()))).await?;
+    let mirrored = slices.mirrored.state();
+    let of_slices = mirrored.iter().flat_map(|slice| objects::ports_of_slice(slice));
+    for (number, holder) in of_slices.chain(services.iter().flat_map(objects::ports_of_service)) {
+        ledger.restore(number, holder);
     }
-    ledger
+    Ok(ledger)
 }

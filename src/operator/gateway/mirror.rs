@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::objects::{SERVICE_NAME_LABEL, SOURCE_VERSION, gateway_of};
 use crate::base::key::Key;
+use crate::compile::Registry;
 use crate::operator::api::{Error, FIELD_MANAGER};
 use crate::operator::{Context, api, metrics};
 use crate::sources::cluster::Watch;
@@ -30,6 +31,8 @@ const NEWS_KEPT: usize = 256;
 
 /// What every replica knows of the slices.
 pub struct Slices {
+    /// It names the ledger, and its label marks the Services and slices of Gateways.
+    pub registry: Registry,
     /// `None` until they have been listed.
     pub replicas: watch::Sender<Option<Arc<Replicas>>>,
     /// The slices of Gateways.
@@ -48,9 +51,10 @@ pub struct Replicas {
 }
 
 impl Slices {
-    pub fn new() -> (Self, Writer<EndpointSlice>) {
+    pub fn new(registry: Registry) -> (Self, Writer<EndpointSlice>) {
         let writer = Writer::default();
         let slices = Self {
+            registry,
             replicas: watch::Sender::default(),
             mirrored: writer.as_reader(),
             news: broadcast::Sender::new(NEWS_KEPT),
@@ -76,7 +80,7 @@ pub(in crate::operator) async fn mirror(
     };
     let ours = Config::default().labels(&format!(
         "{},endpointslice.kubernetes.io/managed-by=tidegate.dev",
-        context.registry.selector()
+        slices.registry.selector()
     ));
     let mirrored = api::reflect(
         Watch::new("the EndpointSlices of Gateways", all, ours),

@@ -52,11 +52,8 @@ impl Reconcilers {
         {
             status.insert(writer.kind, Queue::start(writer, tasks));
         }
-        tasks.spawn(report_provided(
-            context.clone(),
-            status.get(&Kind::Gateway)?.clone(),
-            news,
-        ));
+        let [gateways, sets] = [Kind::Gateway, Kind::ListenerSet].map(|kind| status.get(&kind).cloned());
+        tasks.spawn(report_provided(context.clone(), gateways?, sets?, news));
         let ports_changed = Arc::new(Notify::new());
         tasks.spawn(ledger::keep(context.clone(), ports_changed.clone()));
         let reconcilers = Self {
@@ -84,9 +81,18 @@ impl Reconcilers {
     }
 }
 
-/// Has the status of a Gateway looked at each time that its Service has been.
-async fn report_provided(context: Arc<Context>, status: Arc<Queue<StatusWriter>>, mut news: UnboundedReceiver<Key>) {
+/// Has the status of a Gateway and of its ListenerSets looked at each time that its Service has been.
+async fn report_provided(
+    context: Arc<Context>,
+    gateways: Arc<Queue<StatusWriter>>,
+    sets: Arc<Queue<StatusWriter>>,
+    mut news: UnboundedReceiver<Key>,
+) {
     while let Some(key) = news.recv().await {
-        status.consider(&key, &*context.compiler.read().await);
+        let compiler = context.compiler.read().await;
+        gateways.consider(&key, &compiler);
+        for set in compiler.sets_of_gateway(&key) {
+            sets.consider(set, &compiler);
+        }
     }
 }

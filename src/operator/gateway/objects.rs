@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use serde_json::{Value as Json, json};
 
@@ -37,7 +38,8 @@ pub struct Blueprint<'a> {
 }
 
 impl Blueprint<'_> {
-    pub fn service(&self, selector: Option<&BTreeMap<String, String>>, is_dual_stack: bool) -> Json {
+    /// `families` are those of the replicas' addresses.
+    pub fn service(&self, selector: Option<&BTreeMap<String, String>>, families: &[&String]) -> Json {
         let port = |(port, target): &(Port, u16)| json!({"name": port_name(*port), "protocol": port.transport.as_str(), "port": port.number, "targetPort": target});
         let mut spec = json!({"type": self.plan.kind, "ports": Vec::from_iter(self.ports.iter().map(port))});
         if self.plan.kind != "ClusterIP" {
@@ -52,8 +54,10 @@ impl Blueprint<'_> {
         {
             spec["loadBalancerIP"] = json!(address);
         }
-        if is_dual_stack {
-            spec["ipFamilyPolicy"] = "PreferDualStack".into();
+        match families {
+            [] => {}
+            [only] => spec["ipFamilies"] = json!([only]),
+            _ => spec["ipFamilyPolicy"] = "PreferDualStack".into(),
         }
         if let Some(selector) = selector {
             spec["selector"] = json!(selector);
@@ -156,11 +160,51 @@ pub fn is_owned_by(service: &Service, uid: &str) -> bool {
 pub fn ports_of_slice(slice: &EndpointSlice) -> impl Iterator<Item = (u16, Holder)> {
     slice.ports.iter().flatten().filter_map(|port| {
         let holder = Holder {
+            namespace: slice.namespace()?,
             uid: slice.annotations().get(GATEWAY_UID)?.clone(),
             port: port_of_name(port.name.as_ref()?)?,
         };
         Some((port.port?.try_into().ok()?, holder))
     })
+}
+
+/// The same for a Service.
+pub fn ports_of_service(service: &Service) -> impl Iterator<Item = (u16, Holder)> {
+    service
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.ports)
+        .flatten()
+        .filter_map(|port| {
+            let holder = Holder {
+                namespace: service.namespace()?,
+                uid: service.owner_references().first()?.uid.clone(),
+                port: port_of_name(port.name.as_ref()?)?,
+            };
+            match port.target_port.as_ref()? {
+                IntOrString::Int(number) => Some(((*number).try_into().ok()?, holder)),
+                IntOrString::String(_) => None,
+            }
+        })
+}
+
+/// A merge patch that takes out the ports and the selector that a Service should not have, if it has any. Applying
+/// leaves those alone where someone else has written them.
+pub fn without_strays(live: &Json, wanted: &Json) -> Option<Json> {
+    let (has, wants) = (&live["spec"], &wanted["spec"]);
+    let ports = |spec: &Json| {
+        Vec::from_iter(
+            spec["ports"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|each| (each["port"].clone(), each["protocol"].clone())),
+        )
+    };
+    let has_stray_selector = wants["selector"].is_null() && !has["selector"].is_null();
+    let has_stray_port = ports(has).iter().any(|port| !ports(wants).contains(port));
+    (has_stray_selector || has_stray_port)
+        .then(|| json!({"spec": {"ports": wants["ports"], "selector": wants["selector"]}}))
 }
 
 #[cfg(test)]

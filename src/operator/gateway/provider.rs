@@ -25,9 +25,9 @@ use super::mirror::Slices;
 use super::objects::{self, Blueprint};
 use super::reach::Reach;
 use crate::base::key::Key;
-use crate::compile::{Compiler, Need, Provision};
+use crate::compile::{Compiler, Need, Provision, RecordId};
 use crate::gateway::api::Gateway;
-use crate::gateway::api::status::Status;
+
 use crate::operator::api::{Error, FIELD_MANAGER};
 use crate::operator::queue::{Queue, Reconciler};
 use crate::operator::{Context, address, api};
@@ -87,7 +87,7 @@ async fn follow_objects(context: Arc<Context>, queue: Arc<Queue<Provider>>, stor
     let watch = Watch::new(
         "the Services of Gateways",
         api,
-        Config::default().labels(&context.registry.selector()),
+        Config::default().labels(&slices.registry.selector()),
     );
     let services = api::reflect(watch, store, |service| tell(service.and_then(objects::gateway_of)));
     let addresses = address::watch(context.clone(), |found| {
@@ -123,14 +123,12 @@ async fn follow_objects(context: Arc<Context>, queue: Arc<Queue<Provider>>, stor
 }
 
 impl Provider {
-    /// Adds a Gateway's addresses and `Programmed` to its status. `None` while they are not known.
-    pub fn complete(&self, key: &Key, compiler: &Compiler, status: &mut Status) -> Option<()> {
+    /// What has come of a Gateway as it is now. `None` while that is not known.
+    pub fn reach(&self, key: &Key, compiler: &Compiler) -> Option<Reach> {
         let (provision, done) = (compiler.provision(key)?, self.done.lock());
         done.get(key)
-            .filter(|done| done.provision == provision)?
-            .reach
-            .add_to(status);
-        Some(())
+            .filter(|done| done.provision == provision)
+            .map(|done| done.reach.clone())
     }
 
     /// `None` while the Gateway's addresses are not known.
@@ -156,16 +154,19 @@ impl Provider {
                 .iter()
                 .filter_map(|(port, number)| Some((*port, (*number)?)))
                 .collect(),
-            registry: &self.context.registry,
+            registry: &slices.registry,
         };
         let Some(replicas) = slices.replicas.borrow().clone() else {
             return Ok(None);
         };
         if blueprint.ports.is_empty() {
-            self.remove_slices(key, slices, &[]).await?;
+            // A ledger that is lost is rebuilt from them.
+            if self.context.compiler.read().await.has_record(&RecordId::Ports) {
+                self.remove_slices(key, slices, &[]).await?;
+            }
             return Ok(Some(Reach::without_port()));
         }
-        if let Some(rival) = self.rival_service(key, &provision.uid).await? {
+        if let Some(rival) = self.rival_service(key, &provision.uid, slices).await? {
             self.remove_slices(key, slices, &[]).await?;
             return Ok(Some(rival));
         }
@@ -185,14 +186,8 @@ impl Provider {
         if !replicas.families.is_empty() {
             self.remove_slices(key, slices, &kept).await?;
         }
-        let wanted = blueprint.service(selector.as_ref(), replicas.families.len() > 1);
-        let service = match self
-            .own_service(key, &provision.uid)
-            .filter(|live| objects::fulfils(&json!(**live), &wanted))
-        {
-            Some(live) => live,
-            None => Arc::new(self.apply(key, &objects::service_name(&key.name), wanted).await?),
-        };
+        let wanted = blueprint.service(selector.as_ref(), &Vec::from_iter(replicas.families.keys()));
+        let service = self.provide_service(key, &provision.uid, wanted).await?;
         let reach = Reach::at(
             &address::of_service(&service).unwrap_or_default(),
             &provision.wanted_addresses,
@@ -210,9 +205,38 @@ impl Provider {
             )))
         } else if blueprint.ports.len() < ports.len() {
             reach.but(Reach::without_port())
+        } else if blueprint
+            .ports
+            .iter()
+            .any(|(_, number)| !plan.port_range.contains(number))
+        {
+            reach.noting("it is served at a port outside gatewayPortRange until that has a free one")
         } else {
             reach
         }))
+    }
+
+    async fn provide_service(&self, key: &Key, uid: &str, wanted: Json) -> Result<Arc<Service>, Error> {
+        let name = objects::service_name(&key.name);
+        if let Some(service) = self.own_service(key, uid) {
+            let live = json!(*service);
+            match objects::without_strays(&live, &wanted) {
+                Some(patch) => {
+                    let parameters = PatchParams {
+                        field_manager: Some(FIELD_MANAGER.into()),
+                        ..PatchParams::default()
+                    };
+                    api::call(
+                        self.api::<Service>(&key.namespace)
+                            .patch(&name, &parameters, &Patch::Merge(patch)),
+                    )
+                    .await?;
+                }
+                None if objects::fulfils(&live, &wanted) => return Ok(service),
+                None => {}
+            }
+        }
+        self.apply(key, &name, wanted).await.map(Arc::new)
     }
 
     fn own_service(&self, key: &Key, uid: &str) -> Option<Arc<Service>> {
@@ -223,11 +247,11 @@ impl Provider {
     }
 
     /// Says so if the name of the Gateway's Service is taken. A Service of someone else's is never adopted.
-    async fn rival_service(&self, key: &Key, uid: &str) -> Result<Option<Reach>, Error> {
+    async fn rival_service(&self, key: &Key, uid: &str, slices: &Slices) -> Result<Option<Reach>, Error> {
         if self.own_service(key, uid).is_some() {
             return Ok(None);
         }
-        let (name, (label, install)) = (objects::service_name(&key.name), self.context.registry.label());
+        let (name, (label, install)) = (objects::service_name(&key.name), slices.registry.label());
         Ok(
             match api::call(self.api::<Service>(&key.namespace).get_opt(&name)).await? {
                 Some(service) if !objects::is_owned_by(&service, uid) => Some(Reach::taken(format!(

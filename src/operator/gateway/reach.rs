@@ -12,6 +12,7 @@ use crate::operator::text;
 const MAX_ADDRESSES: usize = 16;
 const TAKEN: &str = "ServiceNameTaken";
 
+#[derive(Clone)]
 pub struct Reach {
     addresses: Vec<Address>,
     programmed: Condition,
@@ -57,7 +58,9 @@ impl Reach {
     }
 
     pub fn without_port() -> Self {
-        Self::pending("a listener has no port of the replicas yet; if that lasts, gatewayPortRange has no free port")
+        Self::pending(
+            "a listener has no port of the replicas yet; if that lasts, gatewayPortRange or the namespace's share of it is used up",
+        )
     }
 
     pub fn taken(cause: String) -> Self {
@@ -83,6 +86,27 @@ impl Reach {
         Self {
             programmed: other.programmed,
             ..self
+        }
+    }
+
+    pub fn noting(mut self, message: &str) -> Self {
+        if self.programmed.holds() {
+            self.programmed.message = message.into();
+        }
+        self
+    }
+
+    /// A ListenerSet is programmed only if its Gateway is. Its owner may not be able to read that.
+    pub fn pass_on_to_set(&self, status: &mut Status) {
+        let mut conditions = status.conditions.iter_mut().flatten();
+        if let Some(own) =
+            conditions.find(|each| each.kind == self.programmed.kind && each.holds() && !self.programmed.holds())
+        {
+            let message = format!("its Gateway is not programmed: {}", self.programmed.message);
+            *own = Condition {
+                observed_generation: own.observed_generation,
+                ..Condition::new(&own.kind, false, "ParentNotProgrammed", message)
+            };
         }
     }
 

@@ -79,8 +79,13 @@ impl StatusWriter {
     fn difference(&self, key: &Key, compiler: &Compiler) -> Option<Write> {
         let report = compiler.gateway_report(&ObjectRef::new(self.kind, key))?;
         let mut ours = report.status;
-        if self.kind == Kind::Gateway {
-            self.provider.reconciler.complete(key, compiler, &mut ours)?;
+        let provider = &self.provider.reconciler;
+        match self.kind {
+            Kind::Gateway => provider.reach(key, compiler)?.add_to(&mut ours),
+            Kind::ListenerSet => provider
+                .reach(&compiler.gateway_of_set(key)?, compiler)?
+                .pass_on_to_set(&mut ours),
+            _ => {}
         }
         let merger = Merger {
             controller: compiler.gateway_controller(),

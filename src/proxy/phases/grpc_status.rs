@@ -5,6 +5,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, Version, header};
 
 use crate::base::headers::header_value;
 use crate::engine::exchange::Exchange;
+use crate::model::reason::Reason;
 
 const GRPC: &str = "application/grpc";
 
@@ -31,6 +32,8 @@ pub(super) fn rewrite(exchange: &Exchange, head: &mut Parts) {
     let status = of_error.unwrap_or(head.status);
     // These are the codes that clients make of the same statuses, and two that they would call unknown.
     let code: u16 = match status.as_u16() {
+        // Gateway API asks for this code.
+        _ if exchange.reason == Some(Reason::InvalidRule) => 14,
         400 => 13,
         401 => 16,
         403 => 7,

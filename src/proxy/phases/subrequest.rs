@@ -129,7 +129,7 @@ pub(super) fn mirror(context: &RequestContext, route: &Route) {
     if with_body && !(context.body.has_ended() && context.body.is_whole()) {
         return tracing::warn!(
             host = context.active.exchange.hostname,
-            "a body is too large to be kept; its mirror is left out"
+            "a body is too large to be kept, or has not ended yet; its mirror is left out"
         );
     }
     let is_drawn = |mirror: &&Arc<Route>| {

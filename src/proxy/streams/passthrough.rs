@@ -58,7 +58,7 @@ fn way_of(snapshot: &Snapshot, listener: ListenerId, name: &str) -> Option<Way> 
     if let Some(host) = snapshot.hosts(listener).passthrough.get(name) {
         return Some(Way::Ingress(host.clone()));
     }
-    let gateway = snapshot.host(listener, name).gateway.as_ref()?;
+    let gateway = snapshot.handshake_host(listener, name).gateway.as_ref()?;
     let handling = gateway.listener.handling;
     let is_admitted = |relay: &&Arc<Relay>| {
         let owners = &snapshot.hosts(listener).owners;

@@ -36,7 +36,11 @@ pub fn check(world: &World) -> Report {
         Vec::new()
     };
     let configs = check_configs(world);
-    let gateway_api = gateways::check_all(world);
+    let gateway_api = if world.snapshot.is_some() {
+        gateways::check_all(world)
+    } else {
+        Vec::new()
+    };
     let problems = problems(world, ingresses.iter().chain(&gateway_api).chain(&configs));
     let mut report = Report::new(
         ingresses,

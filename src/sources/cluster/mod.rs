@@ -48,7 +48,7 @@ impl Scope {
 }
 
 /// Starts the watches, and returns once each has listed its objects.
-pub async fn watch(client: &Client, scope: &Scope, registry: &Registry) -> anyhow::Result<Feed> {
+pub async fn watch(client: &Client, scope: &Scope, registries: &[Registry]) -> anyhow::Result<Feed> {
     let (events, objects) = unbounded_channel();
     let (listing, mut failures) = unbounded_channel();
     let reflector = || Reflector::new(events.clone(), listing.clone());
@@ -84,18 +84,20 @@ pub async fn watch(client: &Client, scope: &Scope, registry: &Registry) -> anyho
         let namespaces = namespaces.optional(&probe, "a namespace that is being deleted keeps its hosts and paths");
         tokio::spawn(reflector().follow(namespaces, object_event::<Namespace>));
     }
-    let own = Config::default().labels(&registry.selector());
-    let records = Watch::new(
-        "the install's own ConfigMaps",
-        Api::namespaced(client.clone(), &registry.namespace),
-        own,
-    );
-    let records = records.optional(
-        &probe,
-        "age decides who owns a host, and no version before a refused edit is known",
-    );
-    let to_event = |key: Key, record: Option<ConfigMap>| Event::Record(key.name, record.map(Box::new));
-    tokio::spawn(reflector().follow(records, to_event));
+    for registry in registries {
+        let own = Config::default().labels(&registry.selector());
+        let records = Watch::new(
+            "the install's own ConfigMaps",
+            Api::namespaced(client.clone(), &registry.namespace),
+            own,
+        );
+        let records = records.optional(
+            &probe,
+            "age decides who owns a host, and no version before a refused edit is known",
+        );
+        let to_event = |key: Key, record: Option<ConfigMap>| Event::Record(key.name, record.map(Box::new));
+        tokio::spawn(reflector().follow(records, to_event));
+    }
 
     let (answer, answers) = unbounded_channel();
     let secrets = references::start::<Secret>(client, scope, answer.clone());

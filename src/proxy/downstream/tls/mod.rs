@@ -70,7 +70,7 @@ impl Certificates {
     fn choose<'a>(&self, snapshot: &'a Snapshot, hello: &ClientHello<'_>) -> Option<&'a Arc<Certificate>> {
         let name = server_name(hello);
         if snapshot.gateway_port(self.listener).is_some()
-            && let Some(gateway) = &snapshot.host(self.listener, name).gateway
+            && let Some(gateway) = &snapshot.handshake_host(self.listener, name).gateway
         {
             let is_usable = |each: &Certificate| each.key.key.choose_scheme(hello.signature_schemes()).is_some();
             return gateway.listener.certificate(name, is_usable);
@@ -135,7 +135,7 @@ pub async fn accept(stream: Stream, listener: ListenerId, shared: &Arc<Shared>) 
     let name = server_name(&start.client_hello()).to_owned();
     let (policy, is_of_gateway) = {
         let snapshot = shared.snapshot.load();
-        let host = snapshot.host(listener, &name);
+        let host = snapshot.handshake_host(listener, &name);
         (host.tls.clone(), host.gateway.is_some())
     };
     if policy.reject_handshake {
