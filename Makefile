@@ -1,5 +1,5 @@
 BINARY := $(or $(CARGO_TARGET_DIR),target)/debug/tidegate
-REFERENCES := fields annotations flags snippets
+REFERENCES := fields annotations policy flags snippets
 SHELL_SCRIPTS = $(shell git ls-files | xargs grep -IlsE '^.(!(/bin/|/usr/bin/env )| shellcheck shell=)(ba)?sh$$')
 SCRIPTS_OF_PAGES = $(shell git ls-files '*.js')
 # Tests mostly wait, so more of them run at once than there are cores.
@@ -45,7 +45,7 @@ audit:
 generate:
 	cargo test --no-run --test e2e
 	mkdir -p crd docs/reference
-	$(BINARY) crd > crd/proxyconfigs.yaml
+	for name in proxyconfigs routepolicies; do $(BINARY) crd $$name > crd/$$name.yaml || exit; done
 	for name in $(REFERENCES); do $(BINARY) reference $$name > docs/reference/$$name.md || exit; done
 	$(BINARY) reference reasons | sed -i -e '/^| Reason | Usual status/,/^| `InternalError`/d' \
 		-e '/^<!-- make generate writes this table -->$$/r /dev/stdin' docs/troubleshooting.md

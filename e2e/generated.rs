@@ -6,8 +6,11 @@ use crate::support::{stdout_of, tidegate};
 
 #[test]
 fn the_crd_and_the_reference_pages_are_fresh() {
-    let mut files = vec![("crd/proxyconfigs.yaml".to_owned(), stdout_of(tidegate().arg("crd")))];
-    for name in ["fields", "annotations", "flags", "snippets"] {
+    let mut files = Vec::new();
+    for name in ["proxyconfigs", "routepolicies"] {
+        files.push((format!("crd/{name}.yaml"), stdout_of(tidegate().args(["crd", name]))));
+    }
+    for name in ["fields", "annotations", "policy", "flags", "snippets"] {
         files.push((
             format!("docs/reference/{name}.md"),
             stdout_of(tidegate().args(["reference", name])),

@@ -54,7 +54,16 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
     ),
     (
         "gateway",
-        &["config", "families", "model", "pki", "references", "script", "settings"],
+        &[
+            "config",
+            "families",
+            "model",
+            "pki",
+            "references",
+            "script",
+            "settings",
+            "waf",
+        ],
     ),
     (
         "compile",

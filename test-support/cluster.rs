@@ -303,6 +303,7 @@ impl Cluster {
             "tcproutes",
             "udproutes",
             "backendtlspolicies",
+            "routepolicies",
             "services",
             "endpointslices",
         ];

@@ -88,6 +88,26 @@ pub fn backend_tls_policy(name: &str, service: &str, hostname: &str) -> Value {
     )
 }
 
+/// A RoutePolicy with these settings. A target is written `Kind/name`, or `Kind/name/section`.
+pub fn route_policy(name: &str, targets: &[&str], mut spec: Value) -> Value {
+    let target = |text: &&str| {
+        let parts = Vec::from_iter(text.split('/'));
+        let whole = json!({"group": GROUP, "kind": parts[0], "name": parts[1]});
+        parts
+            .get(2)
+            .map_or(whole.clone(), |section| whole.and("sectionName", *section))
+    };
+    if !targets.is_empty() {
+        spec["targetRefs"] = targets.iter().map(target).collect();
+    }
+    objects::object("tidegate.dev/v1", "RoutePolicy", name, json!({"spec": spec}))
+}
+
+/// The filters of a rule that names one RoutePolicy.
+pub fn naming(policy: &str) -> Value {
+    json!([{"type": "ExtensionRef", "extensionRef": {"group": "tidegate.dev", "kind": "RoutePolicy", "name": policy}}])
+}
+
 pub trait And {
     /// Sets a field. Its path has dots between its parts.
     fn and(self, path: &str, value: impl Into<Value>) -> Value;

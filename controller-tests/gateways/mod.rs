@@ -1,6 +1,7 @@
 //! Gateway API: status, Services and ports, under the rights and the admission policy of the manifests.
 
 mod crds;
+mod policies;
 mod services;
 mod status;
 

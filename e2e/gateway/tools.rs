@@ -3,7 +3,7 @@
 use super::*;
 use crate::tools::run;
 
-fn files(objects: &[Value]) -> [(&'static str, String); 1] {
+pub fn files(objects: &[Value]) -> [(&'static str, String); 1] {
     [(
         "all.yaml",
         objects.iter().map(|each| format!("---\n{each}\n")).collect(),

@@ -72,3 +72,34 @@ fn an_invalid_switch_closes_the_route() {
         "only where enable-modsecurity is true",
     ]);
 }
+
+#[cfg(feature = "waf")]
+#[test]
+fn a_route_policy_has_rules_and_cannot_turn_off_those_of_its_gateway() {
+    use crate::support::gateways::*;
+    let pod = Backend::named("web");
+    let rules =
+        |rules: &str| json!({"enableModsecurity": true, "modsecuritySnippet": format!("SecRuleEngine On\n{rules}")});
+    let mut site = Site::builder()
+        .service("web", &[&pod])
+        .spec(json!({"allowSnippetAnnotations": true, "gatewayAddress": "Shared"}))
+        .with(gateway("edge", [listener("HTTP", 80)]))
+        .with(http_route("app", to("web")))
+        .with(route_policy("edge", &["Gateway/edge"], rules(&deny_word("evil"))))
+        .with(route_policy(
+            "own",
+            &["HTTPRoute/app"],
+            json!({"enableModsecurity": false}),
+        ))
+        .start();
+    let statuses = |site: &Site| ["good", "evil", "vile"].map(|word| site.status(&format!("{APP}?q={word}")));
+    assert_eq!(statuses(&site), [200, 418, 200]);
+    site.apply(route_policy("edge", &["Gateway/edge"], rules(&deny_word("vile"))));
+    wait_until("the new rules hold", || {
+        let now = statuses(&site);
+        assert_eq!(now[0], 200, "the old rules serve during the trial");
+        now == [200, 200, 418]
+    });
+    site.apply(route_policy("edge", &["Gateway/edge"], rules("SecNonsense On")));
+    wait_until("faulty rules close the route", || statuses(&site) == [503; 3]);
+}

@@ -27,6 +27,7 @@ pub enum Kind {
     UDPRoute,
     ReferenceGrant,
     BackendTLSPolicy,
+    RoutePolicy,
 }
 
 /// One object, by kind, namespace and name.

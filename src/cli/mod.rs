@@ -47,9 +47,9 @@ struct Cli {
 enum Command {
     /// Run the controller and the proxy.
     Run(Box<flags::run::RunFlags>),
-    /// Print the CustomResourceDefinition of ProxyConfig.
+    /// Print the CustomResourceDefinitions of ProxyConfig and RoutePolicy.
     #[command(after_help = "Example:\n  tidegate crd | kubectl apply -f -")]
-    Crd,
+    Crd(crd::Flags),
     /// Say what would become of each Ingress, in files or in a cluster.
     Check(Box<check::Flags>),
     /// Say what would become of one request, without sending it.
@@ -83,7 +83,7 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse_from(arguments()).command {
         Command::Run(flags) => run::run(&flags),
         Command::Dump(flags) => dump::run(flags).map(|()| ExitCode::SUCCESS),
-        Command::Crd => crd::run(),
+        Command::Crd(flags) => crd::run(&flags),
         Command::Check(flags) => check::run(&flags),
         Command::Explain(flags) => explain::run(&flags),
         Command::Compare(flags) => compare::run(&flags),

@@ -16,6 +16,8 @@ enum Page {
     Fields,
     /// The annotations of an Ingress
     Annotations,
+    /// The fields of a RoutePolicy
+    Policy,
     /// The flags of `tidegate run`
     Flags,
     /// The directives and variables of snippets
@@ -33,6 +35,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     super::print(&match flags.page {
         Page::Fields => reference::fields(),
         Page::Annotations => reference::annotations(),
+        Page::Policy => reference::policy_fields(),
         Page::Snippets => crate::snippet::reference::page(),
         Page::Reasons => reasons_table(),
         Page::Flags => flags_page(),

@@ -52,7 +52,10 @@ impl Compiler {
             upstream_name: key.upstream_name(),
             endpoints: found.unwrap_or_default(),
             balancing,
-            affinity: self.balancing_users.affinity(&key),
+            affinity: match self.balancing_by_policies(&key) {
+                Some(asked) => asked.affinity.clone(),
+                None => self.balancing_users.affinity(&key),
+            },
             canary: self.canary_of(&key),
             salt: self
                 .services
@@ -70,6 +73,9 @@ impl Compiler {
 
     /// How a backend is balanced, and whether its requests go to the Service's own address.
     fn balancing_of(&self, key: &BackendKey) -> Option<(Balancing, bool)> {
+        if let Some(asked) = self.balancing_by_policies(key) {
+            return Some((asked.balancing.clone(), asked.cluster_ip));
+        }
         if key.scope == Scope::Gateway {
             let settings = self.settings_of_route_backend(key)?;
             let balancing = if settings.value(&LOAD_BALANCE) == "ewma" {

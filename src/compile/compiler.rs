@@ -91,6 +91,7 @@ impl Compiler {
             match user.kind {
                 Kind::Gateway => self.dirty.gateway_api.gateways.insert(user.key.clone()),
                 Kind::BackendTLSPolicy => self.dirty.gateway_api.policies.insert(user.key.clone()),
+                Kind::RoutePolicy => self.dirty.gateway_api.route_policies.insert(user.key.clone()),
                 _ => self.dirty.objects.insert(user.clone()),
             };
         }
@@ -180,6 +181,7 @@ impl Compiler {
         }
         self.compile_policies();
         self.compile_gateways(&controller);
+        self.compile_route_policies(&controller);
         self.compile_routes();
         self.compile_claims();
         self.compile_hosts(&controller);
@@ -205,8 +207,10 @@ impl Compiler {
     /// ModSecurity's rules, so that a new replica never serves less than an old one.
     pub fn publish(&mut self) -> Publication {
         let dirty = &self.dirty;
-        let is_read =
-            dirty.objects.is_empty() && dirty.gateway_api.gateways.is_empty() && dirty.gateway_api.policies.is_empty();
+        let is_read = dirty.objects.is_empty()
+            && dirty.gateway_api.gateways.is_empty()
+            && dirty.gateway_api.policies.is_empty()
+            && dirty.gateway_api.route_policies.is_empty();
         let is_complete = || !self.waiting() && is_read && self.first_awaited_trial().is_none();
         if !self.published && (self.controller.is_none() || !is_complete()) {
             let mut publication = Publication::default();
@@ -247,8 +251,8 @@ impl Compiler {
         {
             return Err(reason);
         }
-        if let Some(key) = self.first_awaited_trial() {
-            return Err(format!("the ModSecurity rules of Ingress {key} are being loaded"));
+        if let Some(object) = self.first_awaited_trial() {
+            return Err(format!("the ModSecurity rules of {object} are being loaded"));
         }
         match self.reference_cache.first_awaited() {
             Some(reference) => Err(format!("{reference} is being fetched")),

@@ -15,8 +15,8 @@ use super::state::Compiler;
 use crate::base::key::Key;
 use crate::base::object::Kind;
 use crate::gateway::api::{
-    BackendTLSPolicy, GRPCRoute, Gateway, GatewayClass, HTTPRoute, ListenerSet, ReferenceGrant, TCPRoute, TLSRoute,
-    UDPRoute,
+    BackendTLSPolicy, GRPCRoute, Gateway, GatewayClass, HTTPRoute, ListenerSet, ReferenceGrant, RoutePolicy, TCPRoute,
+    TLSRoute, UDPRoute,
 };
 use crate::references::key_of;
 use crate::settings::crd::ProxyConfig;
@@ -170,6 +170,7 @@ kinds! {
     UDPRoute { plural: "UDPRoutes", watch: WithGatewayApi, logged: true, store: set_udp_route }
     ReferenceGrant { plural: "ReferenceGrants", watch: WithGatewayApi, logged: true, store: set_grant }
     BackendTLSPolicy { plural: "BackendTLSPolicies", watch: WithGatewayApi, logged: true, store: set_backend_tls_policy }
+    RoutePolicy { plural: "RoutePolicies", watch: WithGatewayApi, logged: true, store: set_route_policy }
 }
 
 /// The key of an object, without a namespace if its kind has none. A file may give a cluster-scoped object a namespace,

@@ -57,14 +57,14 @@ static GAUGES: LazyLock<prometheus::Result<Gauges>> = LazyLock::new(|| {
 /// Counts new trials before a publication, so that the gauge is never zero while some change has yet to be served.
 pub fn record_new_trials(compiler: &Compiler) {
     let Ok(gauges) = &*GAUGES else { return };
-    let on_trial = compiler.on_trial().len() as i64;
+    let on_trial = compiler.on_trial().count() as i64;
     gauges.on_trial.set(on_trial.max(gauges.on_trial.get()));
 }
 
 /// Updates the gauges after a publication.
 pub fn record(compiler: &Compiler, changes: &[Change]) {
     let Ok(gauges) = &*GAUGES else { return };
-    gauges.on_trial.set(compiler.on_trial().len() as i64);
+    gauges.on_trial.set(compiler.on_trial().count() as i64);
     let verdicts = [Verdict::Served, Verdict::Warned, Verdict::Closed, Verdict::Refused];
     for (verdict, count) in verdicts.into_iter().zip(compiler.verdict_counts()) {
         gauges

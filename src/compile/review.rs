@@ -1,4 +1,4 @@
-//! What the webhook says of an Ingress or a `ProxyConfig` that is about to be stored.
+//! What the webhook says of an Ingress, a `ProxyConfig` or a RoutePolicy that is about to be stored.
 
 use std::sync::Arc;
 
@@ -9,11 +9,13 @@ use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::base::key::Key;
 use crate::base::pattern::with_compile_budget;
 use crate::config::{controller, firewall};
+use crate::gateway::api::RoutePolicy;
+use crate::gateway::policy::reading;
 use crate::ingress::annotations;
 use crate::ingress::hosts::paths::has_same_path;
 use crate::ingress::parsed::ParsedIngress;
 use crate::ingress::rules::HostRule;
-use crate::references::{Lookup, Reference, Resolver};
+use crate::references::{Lookup, Reference, Resolver, key_of};
 use crate::settings::crd::ProxyConfig;
 use crate::settings::spec;
 use crate::settings::table::extensions::MODSECURITY_SNIPPET;
@@ -123,6 +125,41 @@ impl Compiler {
             warnings,
             on_trial: None,
         }
+    }
+
+    /// Judges a RoutePolicy for the webhook, unless all its targets are another controller's.
+    pub fn review_policy(&self, new: &RoutePolicy, old: Option<&RoutePolicy>) -> Review {
+        let (key, spec) = (key_of(new), &new.0.spec);
+        let mut targets = spec.targets().iter().map(|each| each.policy_target(&key.namespace));
+        let is_anothers = targets.len() > 0 && targets.all(|each| each.is_some_and(|target| self.is_anothers(&target)));
+        let is_judged = self.watches(&key.namespace) && !is_anothers && old.is_none_or(|old| old.0.spec != *spec);
+        let Some(controller) = self.controller.as_ref().filter(|_| is_judged) else {
+            return Review::default();
+        };
+        let reading = reading::read(&key, spec, &controller.profile, self, &NothingFetched);
+        let standing = reading.policy.standing;
+        let mut review = Review {
+            warnings: standing.warnings,
+            ..Review::default()
+        };
+        // A grant may come later.
+        review
+            .warnings
+            .extend(standing.unresolved.into_iter().map(|fault| *fault.diagnostic));
+        review
+            .denials
+            .extend(standing.invalid_rules.into_iter().map(|fault| *fault.diagnostic));
+        if reading.is_on_trial && review.denials.is_empty() {
+            let cause = "ModSecurity's rules could not be tried in time, and will close the routes if they fail";
+            review.warnings.push(Diagnostic::warning(
+                Code::Incomplete,
+                format!("spec.{RULES}"),
+                cause,
+                "read its conditions",
+            ));
+            review.on_trial = reading.policy.firewall_rules;
+        }
+        review
     }
 
     /// A denial for each path that the edit adds and another Ingress has.

@@ -1,12 +1,12 @@
-//! The Ingresses whose ModSecurity rules are being tried and loaded on other threads.
+//! The Ingresses and RoutePolicies whose ModSecurity rules are being tried and loaded on other threads.
 //!
-//! Meanwhile an edit leaves the version before in place, and the routes of a new Ingress answer 503.
+//! Meanwhile an edit leaves the version before in place, and the routes of a new one answer 503.
 
 use tokio::sync::watch;
 
 use super::state::Compiler;
 use crate::base::key::Key;
-use crate::base::object::ObjectRef;
+use crate::base::object::{Kind, ObjectRef};
 use crate::ingress::parsed::ParsedIngress;
 
 impl Compiler {
@@ -29,6 +29,15 @@ impl Compiler {
         };
         let ended = self.on_trial.iter().filter(has_ended);
         self.dirty.objects.extend(ended.map(ObjectRef::ingress));
+        let ended = self
+            .gateway_api
+            .policies_on_trial
+            .iter()
+            .filter(|(_, rules)| !rules.is_pending());
+        self.dirty
+            .gateway_api
+            .route_policies
+            .extend(ended.map(|(key, _)| key.clone()));
     }
 
     /// Changes whenever a trial has ended, which calls for [`Event::TrialEnded`](super::Event::TrialEnded).
@@ -36,15 +45,19 @@ impl Compiler {
         self.options.environment.waf.progress()
     }
 
-    /// An Ingress whose trial the first snapshot waits for. It does not wait long for any one namespace.
-    pub fn first_awaited_trial(&self) -> Option<&Key> {
+    /// An object whose trial the first snapshot waits for. It does not wait long for any one namespace.
+    pub fn first_awaited_trial(&self) -> Option<ObjectRef> {
         let loader = &self.options.environment.waf;
-        let mut keys = self.on_trial.iter();
-        keys.find(|key| loader.is_worth_waiting_for(&key.namespace))
+        self.on_trial()
+            .find(|object| loader.is_worth_waiting_for(&object.key.namespace))
     }
 
-    /// The Ingresses whose rules are on trial.
-    pub fn on_trial(&self) -> impl ExactSizeIterator<Item = &Key> {
-        self.on_trial.iter()
+    /// The objects whose rules are on trial.
+    pub fn on_trial(&self) -> impl Iterator<Item = ObjectRef> {
+        let policies = self.gateway_api.policies_on_trial.keys();
+        self.on_trial
+            .iter()
+            .map(ObjectRef::ingress)
+            .chain(policies.map(|key| ObjectRef::new(Kind::RoutePolicy, key)))
     }
 }

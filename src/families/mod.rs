@@ -16,7 +16,7 @@ mod passwords;
 pub mod reader;
 pub mod redirects;
 mod responses;
-mod rewrites;
+pub mod rewrites;
 pub mod routes;
 pub mod snippets;
 mod subrequests;

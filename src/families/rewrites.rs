@@ -19,6 +19,8 @@ pub struct Rewrites {
     use_regex: bool,
     /// The rewrite of each path that `rewrite-target` changes. A faulty one is `None`.
     by_path: HashMap<String, Option<Rewrite>>,
+    /// A policy's rewrite, without a pattern.
+    of_any_path: Option<Box<Rewrite>>,
     /// The value of `X-Forwarded-Prefix` for a rewritten request.
     prefix: Option<Template>,
 }
@@ -48,6 +50,17 @@ impl Rewrites {
         rewrites
     }
 
+    /// Reads the rewrite of a policy, which does not know its paths. `apply_for` gives it those.
+    pub fn read_for_any_path(reader: &mut Reader<'_>) -> Self {
+        let mut rewrites = Self::read(&[], reader);
+        rewrites.by_path.clear();
+        if let Some(target) = reader.settings.get(&REWRITE_TARGET) {
+            let rewrite = Rewrite::new(None, target, Flag::Break, &|text| reader.parse_template(text));
+            rewrites.of_any_path = reader.or_refuse(&REWRITE_TARGET, rewrite).map(Box::new);
+        }
+        rewrites
+    }
+
     /// Frees the rewrites of an Ingress that is refused.
     pub fn forget_targets(&mut self) {
         for rewrite in self.by_path.values_mut() {
@@ -61,10 +74,25 @@ impl Rewrites {
 
     /// Adds the rewrite of this path to its route, if it has one.
     pub fn apply(&self, path: &str, route: &mut Route) {
-        let Some(Some(rewrite)) = self.by_path.get(path) else {
-            return;
-        };
-        route.script.push(Step::Rewrite(Box::new(rewrite.clone())));
+        if let Some(Some(rewrite)) = self.by_path.get(path) {
+            route.script.push(Step::Rewrite(Box::new(rewrite.clone())));
+            self.add_prefix(route);
+        }
+    }
+
+    /// Adds a policy's rewrite. The first of the patterns that matches gives the groups, and `None` matches any path.
+    pub fn apply_for(&self, patterns: &[Option<Pattern>], route: &mut Route) {
+        let Some(rewrite) = &self.of_any_path else { return };
+        for pattern in patterns.iter().cloned() {
+            route.script.push(Step::Rewrite(Box::new(Rewrite {
+                pattern,
+                ..Rewrite::clone(rewrite)
+            })));
+        }
+        self.add_prefix(route);
+    }
+
+    fn add_prefix(&self, route: &mut Route) {
         if let Some((proxying, prefix)) = route.proxying.as_mut().zip(self.prefix.clone()) {
             proxying
                 .headers

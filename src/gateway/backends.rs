@@ -6,8 +6,11 @@ use super::api::references::Ref;
 use super::certificates::wrong_kind;
 use super::cluster::Cluster;
 use super::gateways::Terms;
+use super::policy::layers::Layers;
+use super::policy::prepared::Prepared;
 use super::standing::{Fault, Standing};
 use crate::base::diagnostic::Code;
+use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
 use crate::model::backend::{BackendKey, PortRef, Scope};
 use crate::model::route::proxying::{Destination, Protocol, Proxying, Security};
@@ -29,6 +32,10 @@ pub struct Backends<'a> {
     pub standing: Standing,
     /// The backends that the route depends on, whether they exist or not. One that is not granted is not among them.
     pub used: Vec<BackendKey>,
+    /// The policies that its filters name, whether they exist or not.
+    pub named_policies: Vec<Key>,
+    /// What its policies have come to.
+    pub prepared: Vec<Arc<Prepared>>,
 }
 
 impl Backends<'_> {
@@ -87,6 +94,58 @@ impl Backends<'_> {
         };
         let speaks_http2 = self.route.kind == Kind::GRPCRoute || matches!(&*app_protocol, "kubernetes.io/h2c" | "grpc");
         Ok(Some(Resolved { key, tls, speaks_http2 }))
+    }
+
+    /// The parts for a rule under some policies, or `None` if those close it. The cause is then in `standing`.
+    pub fn prepare(&mut self, layers: &Layers, field: &str) -> Option<Arc<Prepared>> {
+        let prepared = Prepared::of(layers, &self.terms.defaults, &self.route.key, self.cluster.resolver());
+        if !self.prepared.iter().any(|each| Arc::ptr_eq(each, &prepared)) {
+            self.prepared.push(prepared.clone());
+        }
+        let here = |fault: &Fault| {
+            let mut fault = fault.clone();
+            fault.diagnostic.field = field.into();
+            fault
+        };
+        for warning in &prepared.warnings {
+            self.standing.warn_of(here(warning));
+        }
+        let fault = match self.route.kind {
+            Kind::HTTPRoute | Kind::GRPCRoute => prepared
+                .fault
+                .clone()
+                .or_else(|| self.use_default_backend(&prepared, field)),
+            _ => prepared.fault_for_streams.clone(),
+        };
+        match fault {
+            Some(fault) => {
+                self.standing.unresolve(here(&fault));
+                None
+            }
+            None => Some(prepared),
+        }
+    }
+
+    /// Depends on the Service of `defaultBackend`. A missing one only warns, and one that may not be used is a fault.
+    fn use_default_backend(&mut self, prepared: &Prepared, field: &str) -> Option<Fault> {
+        let key = prepared.custom_backend.as_ref()?;
+        self.used.push(key.clone());
+        let fault = self.cluster.service_port(key, field).err()?;
+        if fault.reason == "InvalidKind" {
+            return Some(fault);
+        }
+        self.standing.warn_of(fault);
+        None
+    }
+
+    /// Gives a backend the key under which a rule's policies balance it.
+    pub fn balance(&mut self, backend: &mut Resolved, prepared: &Prepared) {
+        let Some(names) = &prepared.balanced_by else { return };
+        if let Some(at) = self.used.iter().rposition(|each| *each == backend.key) {
+            self.used.swap_remove(at);
+        }
+        backend.key = backend.key.for_policies(names);
+        self.used.push(backend.key.clone());
     }
 
     fn with_identity(&self, tls: &Arc<UpstreamTls>) -> Arc<UpstreamTls> {

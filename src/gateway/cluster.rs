@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use kube::core::{Selector, SelectorExt};
 
-use super::api::GROUP;
 use super::api::policies::GrantSpec;
 use super::api::references::Namespaces;
+use super::api::resource;
+use super::policy::parsed::Policy;
 use super::standing::Fault;
 use crate::base::diagnostic::Code;
 use crate::base::key::Key;
@@ -29,6 +30,11 @@ pub trait Cluster {
     /// The BackendTLSPolicy that holds for a port, and its settings unless it is not valid.
     fn backend_tls(&self, service: &Key, port_name: &str) -> Option<(&Key, Option<&Arc<UpstreamTls>>)>;
 
+    fn route_policy(&self, key: &Key) -> Option<&Arc<Policy>>;
+
+    /// The RoutePolicies that target a whole object, or else one section of it. The oldest is last.
+    fn policies_on(&self, target: &ObjectRef, section: Option<&str>) -> Vec<Arc<Policy>>;
+
     fn grants_in<'a>(&'a self, namespace: &'a str) -> Box<dyn Iterator<Item = &'a GrantSpec> + 'a>;
 
     fn labels_of(&self, namespace: &str) -> BTreeMap<String, String>;
@@ -49,8 +55,10 @@ impl dyn Cluster + '_ {
                 .to
                 .iter()
                 .filter(|each| each.group.is_empty() && each.kind == to_kind);
-            sources.any(|each| each.group == GROUP && each.kind == from_kind && each.namespace == from.key.namespace)
-                && targets.any(|each| each.name.as_ref().is_none_or(|name| *name == to.key.name))
+            let group = resource(from.kind).map(|each| each.group);
+            sources.any(|each| {
+                Some(&each.group) == group.as_ref() && each.kind == from_kind && each.namespace == from.key.namespace
+            }) && targets.any(|each| each.name.as_ref().is_none_or(|name| *name == to.key.name))
         };
         if from.key.namespace == to.key.namespace || self.grants_in(&to.key.namespace).any(allows) {
             return Ok(());

@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue, header};
 
+use super::api::references::Ref;
 use super::api::routes::{CorsFilter, Filter, HeaderFilter, MirrorFilter, PathModifier, RedirectFilter};
 use super::backends::{Backends, Resolved};
 use super::certificates::wrong_kind;
 use super::listeners::check_hostname;
+use super::policy::parsed::Policy;
 use super::standing::Fault;
 use crate::base::diagnostic::{Code, Severity};
 use crate::base::headers::frames_body;
+use crate::base::key::Key;
+use crate::base::object::{Kind, ObjectRef};
 use crate::base::path::{escape_target, normalise};
 use crate::model::route::Route;
 use crate::model::route::answer::{Answer, PathChange, Redirect};
@@ -21,6 +25,7 @@ use crate::model::route::response_headers::{EditMode, HeaderEdit};
 use crate::model::route::steps::Step;
 use crate::script::template::Template;
 use crate::script::variable::Variable;
+use crate::settings::crd;
 
 const USUAL_MAX_AGE: u32 = 5;
 
@@ -29,10 +34,11 @@ const USUAL_MAX_AGE: u32 = 5;
 pub struct Filters {
     request_headers: Vec<HeaderChange>,
     response_headers: Vec<HeaderChange>,
-    path: Option<PathChange>,
+    pub path: Option<PathChange>,
     cors: Option<Arc<Cors>>,
     pub redirect: Option<Arc<Answer>>,
     pub mirrors: Vec<Arc<Mirror>>,
+    pub policies: Vec<Arc<Policy>>,
     /// A filter names something that does not resolve, so its requests must fail.
     pub is_unresolved: bool,
 }
@@ -105,13 +111,13 @@ impl Filters {
             }
             "RequestMirror" if let Some(spec) = &filter.request_mirror => self.add_mirror(spec, field, backends),
             "CORS" if let Some(spec) = &filter.cors => self.cors = Some(Arc::new(cors(spec, field)?)),
-            "ExtensionRef" if let Some(named) = &filter.extension_ref => {
-                backends
-                    .standing
-                    .unresolved
-                    .push(wrong_kind("InvalidKind", named, field, "remove the filter"));
-                self.is_unresolved = true;
-            }
+            "ExtensionRef" if let Some(named) = &filter.extension_ref => match policy(named, field, backends) {
+                Ok(policy) => self.policies.push(policy),
+                Err(fault) => {
+                    backends.standing.unresolve(fault);
+                    self.is_unresolved = true;
+                }
+            },
             other => {
                 let cause =
                     format!("the type {other:?} is not supported, or lacks its settings, so its requests get 500");
@@ -190,6 +196,26 @@ impl HeaderChange {
             },
         }
     }
+}
+
+/// The policy that an `ExtensionRef` names, which is in the route's namespace.
+fn policy(named: &Ref, field: &str, backends: &mut Backends<'_>) -> Result<Arc<Policy>, Fault> {
+    if named.group.as_deref() != Some(crd::GROUP) || named.kind.as_deref() != Some(Kind::RoutePolicy.into()) {
+        return Err(wrong_kind(
+            "InvalidKind",
+            named,
+            field,
+            "name a RoutePolicy of tidegate.dev",
+        ));
+    }
+    let key = Key::new(&backends.route.key.namespace, &named.name);
+    backends.named_policies.push(key.clone());
+    backends.cluster.route_policy(&key).cloned().ok_or_else(|| {
+        let cause = format!("RoutePolicy {key} does not exist, so the rule's requests get 500");
+        let mut fault = Fault::new("PolicyNotFound", Code::RefNotFound, field, cause, "create it");
+        fault.diagnostic.about = Some(ObjectRef::new(Kind::RoutePolicy, &key));
+        fault
+    })
 }
 
 /// A request has exactly one `Host`.

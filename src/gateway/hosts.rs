@@ -112,6 +112,7 @@ fn relay(gateway: &ReadGateway, listener: &Listener, members: &[Member<'_>]) -> 
             target.tls = None;
         }
     }
+    let of_policies = winner.and_then(|each| each.served.access.as_deref().cloned());
     let profile = &gateway.terms.defaults.profile;
     Relay {
         source: RelaySource::Listener {
@@ -119,6 +120,6 @@ fn relay(gateway: &ReadGateway, listener: &Listener, members: &[Member<'_>]) -> 
             route: winner.map(|each| each.owner.clone()),
         },
         targets,
-        access: profile.lists.access(profile.settings()),
+        access: of_policies.unwrap_or_else(|| profile.lists.access(profile.settings())),
     }
 }

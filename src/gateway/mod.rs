@@ -18,6 +18,7 @@ pub mod infrastructure;
 pub mod listeners;
 mod matches;
 pub mod merge;
+pub mod policy;
 pub mod ports;
 pub mod routes;
 mod rules;

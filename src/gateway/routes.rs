@@ -10,25 +10,25 @@ use super::attachment::{Applicant, Attachment};
 use super::backends::Backends;
 use super::cluster::Cluster;
 use super::gateways::{Parent, ReadGateway};
-use super::listeners::check_hostname;
+use super::listeners::{Listener, check_hostname};
+use super::policy::layers::{ADDRESS_LISTS, Layers};
+use super::policy::prepared::Prepared;
 pub use super::rules::Ranked;
 use super::rules::RuleReader;
 use super::standing::{Fault, Standing};
 use crate::base::attached::Attached;
-use crate::base::diagnostic::{Code, Severity};
+use crate::base::diagnostic::Code;
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
 use crate::base::pattern::{is_over_compile_budget, with_compile_budget};
-use crate::families::findings::Findings;
-use crate::families::options::Options;
-use crate::families::reader::Reader;
-use crate::families::routes::RouteMaker;
-use crate::families::surroundings::Surroundings;
-use crate::families::{client_certificates, parts, snippets};
+use crate::families::balancing::BackendSettings;
+use crate::families::client_certificates;
 use crate::model::backend::BackendKey;
 use crate::model::relay::RelayTarget;
+use crate::model::route::access::Access;
 use crate::model::route::split::Split;
 use crate::panics;
+use crate::settings::policy::in_own_words;
 
 /// The limits of the CRDs, which files are held to here. TLSRoute has the most hostnames.
 const MAX_PARENTS: usize = 32;
@@ -53,18 +53,62 @@ pub struct Binding {
     /// Where it is attached, or why it is not.
     pub attachments: Result<Vec<Attachment>, Fault>,
     pub served: Arc<Served>,
+    /// What takes its place on the listeners that have other policies.
+    pub variants: Vec<(Arc<Listener>, Arc<Served>)>,
 }
 
-/// What a route's rules come to under one Gateway.
+/// What a route's rules come to under one Gateway, and the policies above them.
 #[derive(Default)]
 pub struct Served {
     pub standing: Standing,
     pub matches: Vec<Ranked>,
     /// The backends of a route for streams.
     pub targets: Option<Box<Split<Option<RelayTarget>>>>,
+    /// Who may have those streams, if a policy says.
+    pub access: Option<Box<Access>>,
+    named_policies: Vec<Key>,
+    /// Held so that other routes can share them.
+    prepared: Vec<Arc<Prepared>>,
+}
+
+impl Binding {
+    pub fn served_on(&self, listener: &Listener) -> &Served {
+        let variant = self.variants.iter().find(|(each, _)| each.is(listener));
+        variant.map_or(&self.served, |(_, served)| served)
+    }
+
+    fn all_served(&self) -> impl Iterator<Item = &Arc<Served>> {
+        [&self.served]
+            .into_iter()
+            .chain(self.variants.iter().map(|(_, served)| served))
+    }
+
+    /// What was found on all its listeners.
+    pub fn standing(&self) -> Standing {
+        let mut standing = self.served.standing.clone();
+        for (_, served) in &self.variants {
+            standing.extend(&served.standing);
+        }
+        standing
+    }
 }
 
 impl ReadRoute {
+    /// The policies that its filters name.
+    pub fn named_policies(&self) -> impl Iterator<Item = &Key> {
+        self.bindings.iter().flat_map(|binding| &binding.served.named_policies)
+    }
+
+    /// How its policies balance one of its backends.
+    pub fn balancing_of(&self, backend: &BackendKey) -> Option<&BackendSettings> {
+        let names = backend.balanced_by.as_ref()?;
+        let served = self.bindings.iter().flat_map(Binding::all_served);
+        let mut prepared = served.flat_map(|served| &served.prepared);
+        prepared
+            .find(|each| each.balanced_by.as_ref() == Some(names))
+            .map(|each| &each.balancing)
+    }
+
     pub fn attachments(&self) -> impl Iterator<Item = (&Binding, &Attachment)> {
         self.bindings
             .iter()
@@ -84,6 +128,7 @@ pub fn read<'a>(
         ..ReadRoute::default()
     };
     let checked = check(owner, &route.spec);
+    let mut compiled: Vec<(&Key, Layers, Arc<Served>)> = Vec::new();
     with_compile_budget(|| {
         for (index, reference) in route.spec.parent_refs.iter().enumerate().take(MAX_PARENTS) {
             let Some((gateway, parent)) = reference
@@ -103,21 +148,38 @@ pub fn read<'a>(
                 .clone()
                 .and_then(|()| applicant.attach(gateway, parent, cluster))
                 .and_then(|all| within_limit(all, &field));
-            let earlier = read.bindings.iter().find(|each| each.gateway == gateway.key);
-            let served = match earlier {
-                Some(earlier) => earlier.served.clone(),
-                None if checked.is_err() => Arc::default(),
+            let mut served_on = |listener: Option<&Listener>| {
+                if checked.is_err() {
+                    return Arc::default();
+                }
+                let layers =
+                    Layers::above_routes(&gateway.key, listener, cluster).followed_by(cluster.policies_on(owner, None));
+                if let Some((.., served)) = compiled
+                    .iter()
+                    .find(|(key, each, _)| **key == *gateway.key && each.are(&layers))
+                {
+                    return served.clone();
+                }
                 // Every replica reads the same routes, so a panic here would otherwise stop them all.
-                None => Arc::new(
-                    panics::contain(|| serve(owner, route, gateway, cluster, &mut read.backends))
-                        .unwrap_or_else(after_panic),
-                ),
+                let served = panics::contain(|| serve(owner, route, gateway, &layers, cluster, &mut read.backends));
+                let served = Arc::new(served.unwrap_or_else(after_panic));
+                compiled.push((&gateway.key, layers, served.clone()));
+                served
             };
+            let mut listeners = Vec::from_iter(attachments.iter().flatten().map(|each| &each.listener));
+            listeners.dedup_by(|a, b| a.is(b));
+            let served = served_on(listeners.first().map(|first| &***first));
+            let others = listeners
+                .into_iter()
+                .skip(1)
+                .map(|each| (each.clone(), served_on(Some(each))));
+            let variants = others.filter(|(_, other)| !Arc::ptr_eq(other, &served)).collect();
             read.bindings.push(Binding {
                 index,
                 gateway: gateway.key.clone(),
                 attachments,
                 served,
+                variants,
             });
         }
     });
@@ -164,6 +226,7 @@ fn serve(
     owner: &ObjectRef,
     route: &Body<RouteSpec>,
     gateway: &ReadGateway,
+    layers: &Layers,
     cluster: &dyn Cluster,
     used: &mut Vec<BackendKey>,
 ) -> Served {
@@ -173,18 +236,25 @@ fn serve(
         cluster,
         standing: Standing::of(&route.spec),
         used: Vec::new(),
+        named_policies: Vec::new(),
+        prepared: Vec::new(),
     };
     // The CRD gives an HTTPRoute without rules one that matches everything.
     let usual = Vec::from_iter((owner.kind == Kind::HTTPRoute).then(RuleSpec::default));
     let rules = route.spec.rules.as_ref().unwrap_or(&usual);
     let mut served = Served::default();
     match owner.kind {
-        Kind::HTTPRoute | Kind::GRPCRoute => served.matches = read_requests(rules, &gateway.key, &mut backends),
-        _ => served.targets = read_streams(rules, &mut backends).map(Box::new),
+        Kind::HTTPRoute | Kind::GRPCRoute => served.matches = read_requests(rules, &gateway.key, layers, &mut backends),
+        _ => {
+            served.targets = read_streams(rules, &mut backends).map(Box::new);
+            guard_streams(rules, layers, &mut served, &mut backends);
+        }
     }
     used.append(&mut backends.used);
     Served {
         standing: backends.standing,
+        named_policies: backends.named_policies,
+        prepared: backends.prepared,
         ..served
     }
 }
@@ -205,44 +275,28 @@ fn after_panic() -> Served {
     served
 }
 
-fn read_requests(rules: &[RuleSpec], gateway: &Key, backends: &mut Backends<'_>) -> Vec<Ranked> {
+fn read_requests(rules: &[RuleSpec], gateway: &Key, layers: &Layers, backends: &mut Backends<'_>) -> Vec<Ranked> {
     let (owner, terms) = (backends.route, backends.terms);
-    let profile = &terms.defaults.profile;
-    let mut reader = Reader {
-        key: &owner.key,
-        scope: format!("{owner} of Gateway {gateway}"),
-        options: &Options::default(),
-        profile,
-        settings: profile.settings(),
-        resolver: backends.cluster.resolver(),
-        present: &[],
-        declared: profile.snippets.declared.clone(),
-        findings: Findings::default(),
-    };
-    let snippets = snippets::read(&[], &mut reader);
-    let parts = parts::read(Some(&[]), &mut reader, None, snippets);
+    let plain = Prepared::of(
+        &Layers::default(),
+        &terms.defaults,
+        &owner.key,
+        backends.cluster.resolver(),
+    );
     let certificate_headers = if terms.asks_for_certificates {
         client_certificates::headers(true)
     } else {
         Vec::new()
     };
-    // Only a fault of the `ProxyConfig` can be found here, and it closes the routes as it does an Ingress's.
-    let mut of_config = reader.findings.diagnostics;
-    of_config.retain(|each| each.severity != Severity::Warning && each.code != Code::OverBudget);
     let mut rule_reader = RuleReader {
-        maker: RouteMaker {
-            parts: &parts,
-            profile,
-            settings: profile.settings(),
-            host: Surroundings {
-                certificate_headers: &certificate_headers,
-                backend_tls: None,
-                server: &terms.defaults.controller.profile.snippets.server,
-            },
-        },
+        plain: &plain,
+        layers,
+        certificate_headers: &certificate_headers,
+        gateway,
         backends,
         label: Arc::new(owner.label()),
-        is_closed: !of_config.is_empty() || is_over_compile_budget(),
+        // A fault of the `ProxyConfig` closes the routes as it does an Ingress's.
+        is_closed: plain.fault.is_some() || is_over_compile_budget(),
     };
     let (mut matches, mut faults) = (Vec::new(), Vec::new());
     for (index, rule) in rules.iter().enumerate() {
@@ -255,11 +309,39 @@ fn read_requests(rules: &[RuleSpec], gateway: &Key, backends: &mut Backends<'_>)
         standing.refuse(faults.remove(0));
     }
     standing.invalid_rules = faults;
-    if let Some(diagnostic) = of_config.into_iter().next() {
-        standing.refuse(Fault::of("UnsupportedValue", diagnostic));
+    if let Some(fault) = &plain.fault {
+        standing.refuse(fault.clone());
     }
     matches.shrink_to_fit();
     matches
+}
+
+/// Holds streams to the address lists of their policies. One list of backends has the policies of all its rules.
+fn guard_streams(rules: &[RuleSpec], layers: &Layers, served: &mut Served, backends: &mut Backends<'_>) {
+    let names = rules.iter().filter_map(|rule| rule.name.as_deref());
+    let layers = layers
+        .clone()
+        .followed_by(names.flat_map(|name| backends.cluster.policies_on(backends.route, Some(name))));
+    if layers.policies().next().is_none() {
+        return;
+    }
+    for policy in layers.of_route() {
+        let unused = Vec::from_iter(policy.keys().filter(|key| !ADDRESS_LISTS.contains(key)));
+        if !unused.is_empty() {
+            let cause = format!(
+                "RoutePolicy {} has fields that do nothing for streams: {}",
+                policy.key,
+                in_own_words(&unused.join(", "))
+            );
+            backends
+                .standing
+                .warn(Code::NoEffect, "spec.rules", cause, "remove them");
+        }
+    }
+    match backends.prepare(&layers, "spec.rules") {
+        Some(prepared) => served.access = Some(Box::new(prepared.parts.common.access.clone())),
+        None => served.targets = None,
+    }
 }
 
 /// The rules of a route for streams have no matches, so their backends are one list.

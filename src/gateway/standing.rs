@@ -88,6 +88,23 @@ impl Standing {
         }
     }
 
+    /// Notes a reference that fails some traffic, once however many backends meet it.
+    pub fn unresolve(&mut self, fault: Fault) {
+        if !self.unresolved.contains(&fault) {
+            self.unresolved.push(fault);
+        }
+    }
+
+    /// Adds what another reading of the same route has found under other policies.
+    pub fn extend(&mut self, other: &Self) {
+        for fault in &other.unresolved {
+            self.unresolve(fault.clone());
+        }
+        for warning in &other.warnings {
+            self.warn_of(Fault::of("", warning.clone()));
+        }
+    }
+
     /// The condition `Accepted`. While it holds, its message has the warnings.
     pub fn accepted(&self) -> Condition {
         match &self.refusal {

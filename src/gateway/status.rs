@@ -7,7 +7,7 @@ use super::classes;
 use super::gateways::{Parent, ReadGateway};
 use super::listeners::Listener;
 use super::standing::{Fault, Standing};
-use crate::base::key::Key;
+
 use crate::base::object::{Kind, ObjectRef};
 
 /// What the compiler knows of a listener besides its reading.
@@ -144,14 +144,19 @@ pub fn of_binding(parent: &Ref, standing: &Standing, controller: &str, generatio
     }
 }
 
-/// A policy's entry for a Gateway that it affects.
-pub fn of_ancestor(gateway: &Key, standing: &Standing, controller: &str, generation: Option<i64>) -> ParentStatus {
+/// A policy's entry for a Gateway that it affects, or for a target that is missing.
+pub fn of_ancestor(
+    ancestor: &ObjectRef,
+    standing: &Standing,
+    controller: &str,
+    generation: Option<i64>,
+) -> ParentStatus {
     ParentStatus {
         ancestor_ref: Some(Box::new(Ref {
             group: Some(GROUP.into()),
-            kind: Some(Kind::Gateway.to_string()),
-            namespace: Some(gateway.namespace.clone()),
-            name: gateway.name.clone(),
+            kind: Some(ancestor.kind.to_string()),
+            namespace: Some(ancestor.key.namespace.clone()),
+            name: ancestor.key.name.clone(),
             ..Ref::default()
         })),
         ..entry(standing, controller, generation)

@@ -11,11 +11,9 @@ use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
 use crate::families::findings::Findings;
 use crate::families::options::{DEFAULT_PREFIX, Options};
 use crate::families::reader::Fingerprint;
-use crate::settings::declaration::{Annotation, Declaration, OnInvalid, Risk};
+use crate::settings::declaration::{Annotation, Declaration, OnInvalid};
+use crate::settings::permission::{self, Forbidden};
 use crate::settings::table::Row;
-use crate::settings::table::controller::{
-    ALLOW_SNIPPET_ANNOTATIONS, ANNOTATION_VALUE_WORD_BLOCKLIST, ANNOTATIONS_RISK_LEVEL,
-};
 use crate::settings::table::upstream::PROXY_BODY_SIZE;
 use crate::settings::{Entry, Settings, Values, table};
 
@@ -38,6 +36,12 @@ impl Fault {
             cause: cause.into(),
             fix: fix.into(),
         }
+    }
+}
+
+impl From<Forbidden> for Fault {
+    fn from(Forbidden { cause, fix }: Forbidden) -> Self {
+        Self::new(Severity::Refuses, Code::NotAllowed, cause, fix)
     }
 }
 
@@ -94,18 +98,11 @@ impl Annotations {
                 .push((declaration.key, FixedState::default().hash_one(text)));
             self.guarded |= declaration.guard;
         }
-        let blocked = global.get(&ANNOTATION_VALUE_WORD_BLOCKLIST).into_iter().flatten();
-        if let Some(word) = blocked
-            .into_iter()
-            .find(|word| !word.is_empty() && text.contains(*word))
-        {
-            let cause = format!("it contains {word:?}, which annotationValueWordBlocklist forbids");
-            return Err(Fault::new(Severity::Refuses, Code::NotAllowed, cause, "remove that"));
-        }
+        permission::check_words(text, global)?;
         let Some((row, annotation)) = row.and_then(|row| Some((row, row.declaration().annotation?))) else {
             return Err(unknown(name));
         };
-        check_risk(row.declaration(), annotation, global)?;
+        permission::check_risk(row.declaration(), global)?;
         match row {
             Row::Honoured(entry) => self.parse(entry, annotation, text, options),
             Row::Unsupported(declaration) => Err(unsupported(declaration)),
@@ -232,35 +229,6 @@ fn unsupported(declaration: &Declaration) -> Fault {
         format!("{reason}, so it has no effect"),
         "remove it",
     )
-}
-
-/// Refuses an annotation that the `ProxyConfig` does not allow, as a snippet or by its risk.
-fn check_risk(declaration: &Declaration, annotation: Annotation, global: Settings<'_>) -> Result<(), Fault> {
-    let snippets = global.value(&ALLOW_SNIPPET_ANNOTATIONS);
-    if declaration.key.ends_with("-snippet") && !snippets {
-        let fix = "set allowSnippetAnnotations in the ProxyConfig";
-        return Err(Fault::new(
-            Severity::Refuses,
-            Code::NotAllowed,
-            "snippets are not allowed",
-            fix,
-        ));
-    }
-    let allowed =
-        global
-            .get(&ANNOTATIONS_RISK_LEVEL)
-            .copied()
-            .unwrap_or(if snippets { Risk::Critical } else { Risk::High });
-    if annotation.risk > allowed {
-        let cause = format!("its risk is {:?}, and {allowed:?} is the most allowed", annotation.risk);
-        return Err(Fault::new(
-            Severity::Refuses,
-            Code::NotAllowed,
-            cause,
-            "raise annotationsRiskLevel in the ProxyConfig",
-        ));
-    }
-    Ok(())
 }
 
 /// The annotations that bear on how an Ingress is served.

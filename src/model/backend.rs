@@ -66,6 +66,8 @@ pub struct KeyFields {
     /// The Service's port. `None` is its first.
     pub port: Option<PortRef>,
     pub scope: Scope,
+    /// The policies that balance it, if any do. Other routes to the same port then have another backend.
+    pub balanced_by: Option<Arc<str>>,
 }
 
 /// The name of a backend. Clones share their fields.
@@ -78,6 +80,17 @@ impl BackendKey {
             service: service.clone(),
             port,
             scope,
+            balanced_by: None,
+        }))
+    }
+
+    /// The same port as a backend of its own, which these policies balance.
+    pub fn for_policies(&self, names: &Arc<str>) -> Self {
+        Self(Arc::new(KeyFields {
+            service: self.service.clone(),
+            port: self.port.clone(),
+            scope: self.scope,
+            balanced_by: Some(names.clone()),
         }))
     }
 
@@ -127,6 +140,7 @@ impl fmt::Display for BackendKey {
         match self.scope {
             Scope::Ingress | Scope::CustomDefault => Ok(()),
             Scope::GlobalDefault => f.write_str("*"),
+            Scope::Gateway if let Some(policies) = &self.balanced_by => write!(f, "/Gateway+{policies}"),
             Scope::Gateway => f.write_str("/Gateway"),
             Scope::Stream(transport) => write!(f, "/{}", transport.as_str()),
         }

@@ -132,7 +132,7 @@ reasons! {
     }
     "guard" {
         RouteClosed = 503, "the route is closed, since a guard cannot be enforced",
-            "Do what the `Closed` Event says. `tidegate explain` names the Ingress.";
+            "Do what the `Closed` Event or the route's conditions say. `tidegate explain` names the object.";
         PathFenced = 503, "the path is closed for a refused Ingress that has guards",
             "Do what the Ingress's `Refused` Event says.";
         GeoIpDatabaseMissing = 503, "the script reads a GeoIP2 database that is missing",

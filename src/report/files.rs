@@ -170,11 +170,11 @@ impl Leftovers {
     }
 }
 
-/// Whether a text that cannot be parsed may hold an Ingress, an IngressClass or a `ProxyConfig`.
+/// Whether a text that cannot be parsed may hold an Ingress, an IngressClass, a `ProxyConfig` or a RoutePolicy.
 fn names_our_kind(text: &[u8]) -> bool {
     #[expect(clippy::expect_used, reason = "the patterns are constants")]
     static KINDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        let ours = r"(?i-u)\bkind\W{1,8}(ingress|ingressclass|proxyconfig)(list)?([^\w-]|$)";
+        let ours = r"(?i-u)\bkind\W{1,8}(ingress|ingressclass|proxyconfig|routepolicy)(list)?([^\w-]|$)";
         [ours, r#"(?m-u)^kind: *["']?\w+\W?"#].map(|pattern| Regex::new(pattern).expect("a constant"))
     });
     let [ours, outermost] = &*KINDS;

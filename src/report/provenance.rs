@@ -9,8 +9,11 @@ use crate::base::key::Key;
 use crate::base::object::Kind;
 use crate::gateway::defaults::own_default;
 use crate::ingress::annotations::nginx_default_for;
+use crate::model::gateway::rules::Sources;
 use crate::settings::Entry;
 use crate::settings::crd::KIND;
+use crate::settings::policy;
+use crate::settings::table::clients::{ALLOWLIST_SOURCE_RANGE, WHITELIST_SOURCE_RANGE};
 use crate::sources::manifest::Document;
 
 #[derive(Serialize)]
@@ -26,6 +29,7 @@ pub struct Effective {
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     Annotation,
+    Policy,
     /// The `ProxyConfig` that the class names.
     Class,
     Config,
@@ -70,8 +74,33 @@ impl World {
         found(declaration.default?, Source::Default, "default".into())
     }
 
-    /// The same for the routes of a Gateway.
-    pub(super) fn effective_under(&self, entry: &dyn Entry, gateway: &Key) -> Option<Effective> {
+    /// The same for a route of a Gateway, with each policy's value where several add up.
+    pub(super) fn effective_under(&self, entry: &dyn Entry, gateway: &Key, sources: &Sources) -> Vec<Effective> {
+        let key = entry.declaration().key;
+        // A policy's allow list takes the place of the global one, which has the older name.
+        let is_replaced = key == WHITELIST_SOURCE_RANGE.declaration.key
+            && sources
+                .iter()
+                .any(|(each, _)| *each == ALLOWLIST_SOURCE_RANGE.declaration.key);
+        let policies = sources.iter().filter(|(each, _)| *each == key);
+        let mut found = Vec::from_iter(policies.filter_map(|(_, policy)| self.of_policy(key, policy)));
+        if found.is_empty() && !is_replaced {
+            found.extend(self.of_class(entry, gateway));
+        }
+        found
+    }
+
+    fn of_policy(&self, key: &str, policy: &Key) -> Option<Effective> {
+        let (document, name) = (self.document(Kind::RoutePolicy, policy)?, &policy::field_of(key)?.name);
+        Some(Effective {
+            name,
+            value: as_text(&document.json["spec"][name])?,
+            source: Source::Policy,
+            place: place(format!("RoutePolicy {policy}"), document, &format!("spec.{name}")),
+        })
+    }
+
+    fn of_class(&self, entry: &dyn Entry, gateway: &Key) -> Option<Effective> {
         let config = self
             .compiler
             .config_of_gateway(gateway)
@@ -108,11 +137,7 @@ impl World {
     fn of_config(&self, entry: &dyn Entry, name: &str, source: Source) -> Option<Effective> {
         let config = self.document(Kind::ProxyConfig, &Key::cluster_scoped(name))?;
         let field = entry.declaration().field?;
-        let value = match self.accepted_spec(config).get(field)? {
-            Json::Null => return None,
-            Json::String(text) => text.clone(),
-            other => other.to_string(),
-        };
+        let value = as_text(self.accepted_spec(config).get(field)?)?;
         Some(Effective {
             name: field,
             value,
@@ -128,6 +153,14 @@ impl World {
         } else {
             &config.json["status"]["lastAccepted"]["spec"]
         }
+    }
+}
+
+fn as_text(json: &Json) -> Option<String> {
+    match json {
+        Json::Null => None,
+        Json::String(text) => Some(text.clone()),
+        other => Some(other.to_string()),
     }
 }
 

@@ -226,7 +226,11 @@ impl World {
     /// The object that a diagnostic misses, if it may exist all the same.
     pub(super) fn unseen<'a>(&self, diagnostic: &'a Diagnostic) -> Option<&'a ObjectRef> {
         let object = diagnostic.about.as_ref()?;
-        let may_exist = self.unknown.kinds.contains(&object.kind) || self.unknown.objects.contains(object);
+        // Beside others of its kind, a policy's missing target is more likely a slip.
+        let is_target = object.kind != Kind::RoutePolicy && gateway::api::KINDS.contains(&object.kind);
+        let is_elsewhere = is_target && self.options.from_files && self.documents(object.kind).next().is_none();
+        let may_exist =
+            is_elsewhere || self.unknown.kinds.contains(&object.kind) || self.unknown.objects.contains(object);
         let is_unseen = diagnostic.code == Code::RefNotFound && may_exist && object.kind != Kind::ProxyConfig;
         if is_unseen { Some(object) } else { None }
     }

@@ -87,10 +87,6 @@ pub fn definition() -> Json {
     })
 }
 
-pub fn yaml() -> anyhow::Result<String> {
-    Ok(serde_saphyr::to_string(&definition())?)
-}
-
 /// A `ProxyConfig` as it is read. Its spec is untyped, so that a field of a later release is noticed and not lost.
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default)]

@@ -73,6 +73,8 @@ pub struct Annotation {
     pub spaces_count: bool,
     /// Whether an empty value closes the route, since it would otherwise silently drop a guard.
     pub closes_when_empty: bool,
+    /// Whether a `RoutePolicy` has it as a field.
+    pub in_policy: bool,
 }
 
 /// One row of the settings table, apart from its kind. It is built with [`key`] and the methods below.
@@ -144,6 +146,7 @@ impl Declaration {
                 check: None,
                 spaces_count: false,
                 closes_when_empty: false,
+                in_policy: true,
             }),
             ..self
         }
@@ -166,6 +169,14 @@ impl Declaration {
     pub const fn closes_when_empty(mut self) -> Self {
         if let Some(annotation) = &mut self.annotation {
             annotation.closes_when_empty = true;
+        }
+        self
+    }
+
+    /// Keeps an annotation out of `RoutePolicy`: it is for a whole host, Gateway API has it, or it has a newer name.
+    pub const fn not_in_policy(mut self) -> Self {
+        if let Some(annotation) = &mut self.annotation {
+            annotation.in_policy = false;
         }
         self
     }

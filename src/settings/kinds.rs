@@ -110,6 +110,30 @@ impl Kind for Count {
     }
 }
 
+/// A whole number, which may be negative.
+pub struct Integer;
+
+impl Kind for Integer {
+    type Value = i64;
+
+    fn expects(&self) -> String {
+        "a whole number".into()
+    }
+
+    fn parse(&self, text: &str) -> Result<i64, String> {
+        let text = TEXT.parse(text)?;
+        text.parse().map_err(|_| format!("{text:?} is not a whole number"))
+    }
+
+    fn schema(&self) -> Schema {
+        json_schema!({"type": "integer", "format": "int64"})
+    }
+
+    fn to_field(&self, text: &str) -> Result<Json, String> {
+        self.parse(text).map(Json::from)
+    }
+}
+
 /// An HTTP status out of a set. `allows` tests it when it is parsed, and `pattern` is the regex for the CRD's schema.
 pub struct Status {
     pub expects: &'static str,
@@ -229,9 +253,6 @@ impl<T> Text<T> {
 }
 
 pub const TEXT: Text<String> = Text::new("text", |text| Ok(text.into()));
-pub const INTEGER: Text<i64> = Text::new("a whole number", |text| {
-    text.parse().map_err(|_| format!("{text:?} is not a whole number"))
-});
 pub const TEMPLATE: Text<Template> = Text::new("text, in which $name is a variable", Template::parse);
 /// A template that takes any variable, since it may use those of the global snippets. Its variables are checked once
 /// the whole spec is read.
@@ -362,6 +383,37 @@ impl<K: Kind> Kind for List<K> {
     fn to_field(&self, text: &str) -> Result<Json, String> {
         let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
         Self::read_items(items, |item| self.0.to_field(item)).map(Json::Array)
+    }
+}
+
+/// A list that is kept as one text with commas, since that is how a header has it. A field has it as an array.
+pub struct CommaList;
+
+impl Kind for CommaList {
+    type Value = String;
+
+    fn expects(&self) -> String {
+        TEXT.expects()
+    }
+
+    fn field_expects(&self) -> String {
+        List(TEXT).expects()
+    }
+
+    fn parse(&self, text: &str) -> Result<String, String> {
+        TEXT.parse(text)
+    }
+
+    fn schema(&self) -> Schema {
+        List(TEXT).schema()
+    }
+
+    fn parse_field(&self, json: &Json) -> Result<String, String> {
+        TEXT.parse(&List(TEXT).parse_field(json)?.join(", "))
+    }
+
+    fn to_field(&self, text: &str) -> Result<Json, String> {
+        List(TEXT).to_field(text)
     }
 }
 

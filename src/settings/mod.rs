@@ -3,6 +3,8 @@
 pub mod crd;
 pub mod declaration;
 pub mod kinds;
+pub mod permission;
+pub mod policy;
 pub mod reference;
 pub mod spec;
 pub mod status;

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
-use super::{crd, spec, table};
+use super::{crd, policy, spec, table};
 
 #[test]
 fn every_key_of_ingress_nginx_is_honoured_or_has_a_reason() {
@@ -129,4 +129,14 @@ fn a_spec_with_an_unknown_or_bad_field_is_not_accepted() {
             .iter()
             .any(|each| each.ends_with("did you mean proxyReadTimeout?"))
     );
+}
+
+#[test]
+fn each_field_of_a_policy_has_one_name_and_a_description() {
+    let mut names = BTreeSet::from(["targetRefs"]);
+    for field in policy::fields() {
+        assert!(names.insert(&field.name) && !field.doc().is_empty(), "{}", field.name);
+        assert_eq!(field.name.to_lowercase(), field.key().replace('-', ""));
+    }
+    assert!(!policy::definition().to_string().contains("\"default\":"));
 }

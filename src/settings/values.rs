@@ -29,6 +29,21 @@ impl Values {
         Ok(())
     }
 
+    /// Takes over the value that `other` has for a key, if it has one.
+    pub fn copy_from(&mut self, other: &Self, key: &'static str) {
+        if let Ok(at) = other.search(key) {
+            self.insert_by_key(key, other.0[at].1.clone());
+        }
+    }
+
+    pub fn remove(&mut self, key: &str) {
+        self.0.retain(|(each, _)| *each != key);
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().map(|(key, _)| *key)
+    }
+
     pub fn get<K: Kind>(&self, setting: &Setting<K>) -> Option<&K::Value> {
         let index = self.search(setting.declaration.key).ok()?;
         self.0[index].1.downcast_ref()

@@ -82,8 +82,8 @@ impl Pump {
                 break;
             }
         }
-        for key in compiler.on_trial() {
-            tracing::warn!(ingress = %key, "starting with this Ingress closed, since its namespace's ModSecurity rules are slow to load");
+        for object in compiler.on_trial() {
+            tracing::warn!(ingress = %object.label(), "starting with this {} closed, since its namespace's ModSecurity rules are slow to load", object.kind);
         }
         self.publish(compiler);
     }

@@ -52,6 +52,8 @@ rules:
     resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, tlsroutes/status,
       tcproutes/status, udproutes/status, backendtlspolicies/status]
     verbs: [patch]
+  - {apiGroups: [tidegate.dev], resources: [routepolicies], verbs: [list, watch]}
+  - {apiGroups: [tidegate.dev], resources: [routepolicies/status], verbs: [patch]}
   {{- /* The policy in gateway-api.yaml confines these two to the objects of Gateways. */}}
   {{- /* On the shared address alone, it only has to clear away those of an earlier layout. */}}
   {{- $writes := ternary "" "create, patch, " (hasKey (include "tidegate.flags" . | fromJson) "GATEWAY_SHARED_ONLY") }}

@@ -29,6 +29,16 @@ webhooks:
       service: {name: {{ $name }}, namespace: {{ quote .Release.Namespace }}, path: /tidegate/v1/proxyconfigs}
     rules:
       - {apiGroups: [tidegate.dev], apiVersions: [v1], resources: [proxyconfigs], operations: [CREATE, UPDATE]}
+  {{- if .Values.gatewayAPI.enabled }}
+  - name: routepolicies.tidegate.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {name: {{ $name }}, namespace: {{ quote .Release.Namespace }}, path: /tidegate/v1/routepolicies}
+    rules:
+      - {apiGroups: [tidegate.dev], apiVersions: [v1], resources: [routepolicies], operations: [CREATE, UPDATE]}
+    {{- include "tidegate.fields" $fields | indent 4 }}
+  {{- end }}
 ---
 apiVersion: v1
 kind: Service

@@ -44,6 +44,12 @@ patches:
           resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, tlsroutes/status,
             tcproutes/status, udproutes/status, backendtlspolicies/status]
           verbs: [patch]
+      - op: add
+        path: /rules/-
+        value: {apiGroups: [tidegate.dev], resources: [routepolicies], verbs: [list, watch]}
+      - op: add
+        path: /rules/-
+        value: {apiGroups: [tidegate.dev], resources: [routepolicies/status], verbs: [patch]}
       # policy.yaml confines these two to the objects of Gateways.
       - op: add
         path: /rules/-
@@ -56,3 +62,17 @@ patches:
       - op: add
         path: /rules/-
         value: {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - target: {kind: ValidatingWebhookConfiguration, name: tidegate-webhook}
+    patch: |
+      - op: add
+        path: /webhooks/-
+        value:
+          name: routepolicies.tidegate.dev
+          admissionReviewVersions: [v1]
+          sideEffects: None
+          failurePolicy: Ignore
+          timeoutSeconds: 5
+          clientConfig:
+            service: {name: tidegate-webhook, namespace: tidegate, path: /tidegate/v1/routepolicies}
+          rules:
+            - {apiGroups: [tidegate.dev], apiVersions: [v1], resources: [routepolicies], operations: [CREATE, UPDATE]}

@@ -152,7 +152,7 @@ impl Compiler {
             members.extend(here.map(|(binding, attachment)| Member {
                 owner,
                 route: &entry.read,
-                served: &binding.served,
+                served: binding.served_on(&attachment.listener),
                 attachment,
             }));
         }

@@ -11,7 +11,7 @@ use crate::gateway::api::{self, Body, ROUTE_KINDS};
 use crate::gateway::routes::ReadRoute;
 
 /// Stores a version of an object. Returns whether it has to be read.
-fn store<K: Ord + Clone, S: Clone + PartialEq, R: Default>(
+pub(super) fn store<K: Ord + Clone, S: Clone + PartialEq, R: Default>(
     all: &mut BTreeMap<K, Entry<S, R>>,
     key: &K,
     body: &Body<S>,
@@ -57,7 +57,9 @@ impl Compiler {
     }
 
     pub(in crate::compile) fn set_gateway(&mut self, key: Key, gateway: Option<api::Gateway>) {
-        self.dirty.reports.insert(ObjectRef::new(Kind::Gateway, &key));
+        let object = ObjectRef::new(Kind::Gateway, &key);
+        self.touch_reports_of_policies_on(&object);
+        self.dirty.reports.insert(object);
         let Some(gateway) = gateway else {
             self.set_read_gateway(&key, None, Vec::new());
             self.gateway_api.gateways.remove(&key);
@@ -70,6 +72,7 @@ impl Compiler {
 
     pub(in crate::compile) fn set_listener_set(&mut self, key: Key, set: Option<api::ListenerSet>) {
         let object = ObjectRef::new(Kind::ListenerSet, &key);
+        self.touch_reports_of_policies_on(&object);
         let state = &mut self.gateway_api;
         let before = match &set {
             Some(set) => state.sets.insert(key.clone(), Box::new(set.0.trimmed())),
@@ -232,6 +235,9 @@ impl Compiler {
         dirty
             .policies
             .extend(within(&state.policies, namespace).map(|(key, _)| key.clone()));
+        dirty
+            .route_policies
+            .extend(within(&state.route_policies, namespace).map(|(key, _)| key.clone()));
         dirty
             .gateways
             .extend(within(&state.gateways, namespace).map(|(key, _)| key.clone()));

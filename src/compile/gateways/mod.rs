@@ -1,10 +1,12 @@
-//! The compiler's steps for Gateway API, in their order: policies, Gateways, routes, hosts, sockets and reports.
+//! The compiler's steps for Gateway API, in their order: BackendTLSPolicies, Gateways, RoutePolicies, routes, hosts,
+//! sockets and reports.
 
 mod hosts;
 mod intake;
 mod parents;
 mod policies;
 mod reports;
+mod route_policies;
 mod routes;
 mod sockets;
 mod view;

@@ -41,6 +41,8 @@ impl Compiler {
             .gateways
             .extend(self.gateway_api.gateways.keys().cloned());
         self.dirty.gateway_api.sockets = true;
+        let policies = self.gateway_api.route_policies.keys();
+        self.dirty.gateway_api.route_policies.extend(policies.cloned());
         let classes = self.gateway_api.classes.keys();
         self.dirty
             .reports
@@ -165,6 +167,7 @@ impl Compiler {
                     a.generation != b.generation || a.standing != b.standing || !a.is_the_same_as(b)
                 }) {
                     self.dirty.reports.insert(owner.clone());
+                    self.touch_reports_of_policies_on(owner);
                 }
                 if pair.is_some_and(|(a, b)| a.is_the_same_as(b)) {
                     continue;

@@ -27,7 +27,7 @@ pub struct GatewayReport<'a> {
 }
 
 impl<'a> GatewayReport<'a> {
-    fn new<S>(object: &'a Body<S>, status: Status, mut diagnostics: Vec<Diagnostic>, is_ours: bool) -> Self {
+    pub(super) fn new<S>(object: &'a Body<S>, status: Status, mut diagnostics: Vec<Diagnostic>, is_ours: bool) -> Self {
         diagnostics.sort_by(|a, b| b.severity.cmp(&a.severity).then_with(|| a.cmp(b)));
         diagnostics.dedup();
         Self {
@@ -50,6 +50,7 @@ impl Compiler {
             Kind::Gateway => self.report_on_parent(object, &self.gateway_api.gateways.get(&object.key)?.object),
             Kind::ListenerSet => self.report_on_parent(object, self.gateway_api.sets.get(&object.key)?),
             Kind::BackendTLSPolicy => self.report_on_policy(&object.key),
+            Kind::RoutePolicy => self.report_on_route_policy(&object.key),
             _ => self.report_on_route(object),
         }
     }
@@ -168,7 +169,7 @@ impl Compiler {
     }
 
     fn standing_of_binding(&self, owner: &ObjectRef, route: &ReadRoute, binding: &Binding) -> Standing {
-        let mut standing = binding.served.standing.clone();
+        let mut standing = binding.standing();
         let attachments = match &binding.attachments {
             Ok(attachments) => attachments,
             Err(fault) => {
@@ -201,9 +202,14 @@ impl Compiler {
             self.standing_of_policy(key, entry.read.standing.clone()),
             self.ancestors_of_policy(key),
         );
-        let ancestors = gateways
-            .iter()
-            .map(|gateway| status::of_ancestor(gateway, &standing, controller, generation));
+        let ancestors = gateways.iter().map(|gateway| {
+            status::of_ancestor(
+                &ObjectRef::new(Kind::Gateway, gateway),
+                &standing,
+                controller,
+                generation,
+            )
+        });
         let status = Status {
             ancestors: Some(ancestors.collect()),
             ..Status::default()
@@ -269,6 +275,7 @@ impl Compiler {
             .chain(state.sets.keys().map(of_kind(Kind::ListenerSet)))
             .chain(state.routes.keys().cloned())
             .chain(state.policies.keys().map(of_kind(Kind::BackendTLSPolicy)))
+            .chain(state.route_policies.keys().map(of_kind(Kind::RoutePolicy)))
     }
 
     /// The `controllerName` of our GatewayClasses.

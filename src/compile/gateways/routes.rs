@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 
-use crate::base::object::ObjectRef;
+use crate::base::object::{Kind, ObjectRef};
 use crate::compile::state::Compiler;
+use crate::families::balancing::BackendSettings;
 use crate::gateway::hosts::host_name;
 use crate::gateway::routes::{self, ReadRoute};
 use crate::model::backend::BackendKey;
@@ -45,6 +46,7 @@ impl Compiler {
             entry.read = now;
         }
         self.dirty.reports.insert(owner.clone());
+        self.touch_reports_of_policies_on(owner);
     }
 
     /// Enters a reading in the indexes or takes it out, and dirties what it has a part in.
@@ -61,6 +63,14 @@ impl Compiler {
             }
             self.dirty.gateway_api.hosts.insert(host);
         }
+        for policy in read.named_policies() {
+            if is_entering {
+                self.gateway_api.routes_naming.add(policy.clone(), owner);
+            } else {
+                self.gateway_api.routes_naming.remove(policy, owner);
+            }
+            self.dirty.reports.insert(ObjectRef::new(Kind::RoutePolicy, policy));
+        }
         for backend in &read.backends {
             if is_entering {
                 self.backend_users.add(backend.clone(), owner);
@@ -70,6 +80,12 @@ impl Compiler {
             self.dirty.backends.insert(backend.clone());
             self.touch_policy_reports(&backend.service);
         }
+    }
+
+    /// What the policies that a backend is named after ask of it.
+    pub(in crate::compile) fn balancing_by_policies(&self, backend: &BackendKey) -> Option<&BackendSettings> {
+        let first = self.backend_users.dependents(backend).next()?;
+        self.gateway_api.routes.get(first)?.read.balancing_of(backend)
     }
 
     /// The settings that balance a backend of routes: those of the class of its first route.

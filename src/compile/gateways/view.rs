@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use crate::base::diagnostic::Code;
 use crate::base::key::Key;
+use crate::base::object::ObjectRef;
 use crate::compile::state::Compiler;
 use crate::compile::state::gateways::within;
 use crate::compile::state::services::BackendProblem;
 use crate::gateway::api::policies::GrantSpec;
 use crate::gateway::cluster::{Cluster, ServicePort};
+use crate::gateway::policy::parsed::{Policy, too_many};
 use crate::gateway::standing::Fault;
 use crate::model::backend::BackendKey;
 use crate::model::tls::UpstreamTls;
@@ -53,6 +55,18 @@ impl Cluster for Compiler {
             .policy_for(service, Some(port_name))
             .or_else(|| self.policy_for(service, None))?;
         Some((key, self.gateway_api.policies.get(key)?.read.tls.as_ref()))
+    }
+
+    fn route_policy(&self, key: &Key) -> Option<&Arc<Policy>> {
+        self.gateway_api.route_policies.get(key)?.read.policy.as_ref()
+    }
+
+    fn policies_on(&self, target: &ObjectRef, section: Option<&str>) -> Vec<Arc<Policy>> {
+        if let Some(key) = self.excess_policy_on(target) {
+            return vec![Arc::new(Policy::broken(key, too_many(target, "spec.targetRefs")))];
+        }
+        let newest_first = self.oldest_policies_on(target, section).into_iter().rev();
+        newest_first.filter_map(|key| self.route_policy(key)).cloned().collect()
     }
 
     fn grants_in<'a>(&'a self, namespace: &'a str) -> Box<dyn Iterator<Item = &'a GrantSpec> + 'a> {

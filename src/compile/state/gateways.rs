@@ -9,16 +9,18 @@ use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
 use crate::gateway::api::Body;
 use crate::gateway::api::gateways::{ClassSpec, GatewaySpec, ListenerSetSpec};
-use crate::gateway::api::policies::{BackendTlsSpec, GrantSpec};
+use crate::gateway::api::policies::{BackendTlsSpec, GrantSpec, RoutePolicySpec};
 use crate::gateway::api::routes::RouteSpec;
 use crate::gateway::attachment::Place;
 use crate::gateway::backend_tls::ReadPolicy;
 use crate::gateway::defaults::Defaults;
 use crate::gateway::gateways::{Parent, ReadGateway};
+use crate::gateway::policy::parsed::Policy;
 use crate::gateway::ports::Ledger;
 use crate::gateway::routes::ReadRoute;
 use crate::model::streams::Port;
 use crate::references::Reference;
+use crate::waf::Load;
 
 /// One hostname on one socket.
 pub type HostId = (Place, String);
@@ -31,6 +33,7 @@ pub struct GatewayState {
     pub sets: BTreeMap<Key, Box<Body<ListenerSetSpec>>>,
     pub routes: BTreeMap<ObjectRef, Entry<RouteSpec, ReadRoute>>,
     pub policies: BTreeMap<Key, Entry<BackendTlsSpec, ReadPolicy>>,
+    pub route_policies: BTreeMap<Key, Entry<RoutePolicySpec, PolicyInUse>>,
     pub grants: BTreeMap<Key, GrantSpec>,
     pub namespace_labels: HashMap<String, BTreeMap<String, String>>,
     pub ledger: Ledger,
@@ -40,6 +43,11 @@ pub struct GatewayState {
     pub sets_of_gateway: Index<Key>,
     pub routes_of_parent: Index<ObjectRef, ObjectRef>,
     pub policies_of_service: Index<Key>,
+    /// The RoutePolicies that target each object, and the routes whose filters name each RoutePolicy.
+    pub policies_of_target: Index<ObjectRef>,
+    pub routes_naming: Index<Key, ObjectRef>,
+    /// The RoutePolicies to read again once these ModSecurity rules are loaded.
+    pub policies_on_trial: BTreeMap<Key, Arc<Load>>,
     /// The routes that are attached for each host.
     pub members: Index<HostId, ObjectRef>,
     /// How many accepted routes each listener has, by its owner and its name.
@@ -58,10 +66,19 @@ pub struct Entry<S, R> {
     pub references: Vec<Reference>,
 }
 
+/// The reading of a RoutePolicy that routes get. There is none in a namespace that is not watched.
+#[derive(Default)]
+pub struct PolicyInUse {
+    pub policy: Option<Arc<Policy>>,
+    /// Its latest version waits for a reference or a trial, so there is nothing to say of that yet.
+    pub is_pending: bool,
+}
+
 /// What has to be compiled again. Each step dirties only later ones.
 #[derive(Default)]
 pub struct DirtyGateways {
     pub policies: BTreeSet<Key>,
+    pub route_policies: BTreeSet<Key>,
     pub gateways: BTreeSet<Key>,
     pub routes: BTreeSet<ObjectRef>,
     pub hosts: BTreeSet<HostId>,

@@ -258,7 +258,12 @@ fn any_route(random: &mut Rng, key: &str) -> Object {
         let kind = pick(random, &["Gateway", "Gateway", "ListenerSet"]);
         json!({"kind": kind, "namespace": pick(random, &["a", "b"]), "name": "o0", "sectionName": pick(random, &[None, None, Some("l0")])})
     };
-    let rules = json!([{"backendRefs": [{"namespace": pick(random, &["a", "b"]), "name": pick(random, &["web", "admin"]), "port": 80}]}]);
+    let filters = some(
+        random,
+        1,
+        |_| json!({"type": "ExtensionRef", "extensionRef": {"group": "tidegate.dev", "kind": "RoutePolicy", "name": "o0"}}),
+    );
+    let rules = json!([{"backendRefs": [{"namespace": pick(random, &["a", "b"]), "name": pick(random, &["web", "admin"]), "port": 80}], "filters": filters}]);
     let mut route = body(
         key,
         random.u32(..3),
@@ -280,6 +285,39 @@ fn any_route(random: &mut Rng, key: &str) -> Object {
     }
 }
 
+fn any_policy(random: &mut Rng, key: &str, age: u32) -> Object {
+    let target = |random: &mut Rng| {
+        let kind = pick(
+            random,
+            &[
+                "Gateway",
+                "Gateway",
+                "ListenerSet",
+                "HTTPRoute",
+                "HTTPRoute",
+                "TCPRoute",
+            ],
+        );
+        json!({"group": GROUP, "kind": kind, "name": "o0", "sectionName": pick(random, &[None, None, Some("l0")])})
+    };
+    let mut spec = json!({"targetRefs": some(random, 2, target)});
+    let settings = [
+        ("allowlistSourceRange", json!(["10.0.0.0/8"])),
+        ("proxyBodySize", json!(age)),
+        ("limitRPS", json!(age)),
+        ("affinity", json!("cookie")),
+        ("upstreamHashBy", json!("$uri")),
+        ("defaultBackend", json!("admin")),
+        ("satisfy", json!("any")),
+        ("unknown", json!(1)),
+    ];
+    for _ in 0..2 {
+        let (name, value) = &settings[random.usize(..settings.len())];
+        spec[name] = value.clone();
+    }
+    Object::RoutePolicy(typed(body(key, age, spec)))
+}
+
 fn any_object(random: &mut Rng) -> Object {
     let (namespace, name) = (pick(random, &["a", "b"]), pick(random, &["web", "admin"]));
     let (only, key, age) = (
@@ -288,7 +326,7 @@ fn any_object(random: &mut Rng) -> Object {
         random.u32(..3),
     );
     let [service, slice] = service(namespace, name, &[1, 2][..random.usize(..3)]);
-    match random.u8(..24) {
+    match random.u8(..28) {
         0 | 1 => service,
         2 => slice,
         3 => {
@@ -351,6 +389,7 @@ fn any_object(random: &mut Rng) -> Object {
             let annotations = some(random, 1, |_| ("server-alias", "b.example.com"));
             Object::Ingress(typed(ingress(&key, age, &[[host, "/", "Prefix", "web"]], &annotations)))
         }
+        17..=20 => any_policy(random, &key, age),
         _ => any_route(random, &key),
     }
 }

@@ -17,19 +17,13 @@ use kube::core::{ApiResource, ObjectMeta};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use self::gateways::{ClassSpec, GatewaySpec, ListenerSetSpec};
-use self::policies::{BackendTlsSpec, GrantSpec};
-pub use self::references::GROUP;
+use self::policies::{BackendTlsSpec, GrantSpec, RoutePolicySpec};
+pub use self::references::{GROUP, ROUTE_KINDS};
 use self::routes::RouteSpec;
 use self::status::Status;
 use crate::base::object::Kind;
+use crate::settings::crd;
 
-pub const ROUTE_KINDS: [Kind; 5] = [
-    Kind::HTTPRoute,
-    Kind::GRPCRoute,
-    Kind::TLSRoute,
-    Kind::TCPRoute,
-    Kind::UDPRoute,
-];
 /// The most unknown fields that are kept of one object.
 const MAX_UNKNOWN_FIELDS: usize = 8;
 
@@ -116,8 +110,8 @@ fn field_name(path: &serde_ignored::Path<'_>) -> String {
 }
 
 macro_rules! resources {
-    ($($kind:ident($spec:ty), $version:literal, $plural:literal, $scope:ty;)*) => {
-        /// The kinds of Gateway API.
+    ($($kind:ident($spec:ty), $group:expr, $version:literal, $plural:literal, $scope:ty;)*) => {
+        /// The kinds of Gateway API, and our own policy for it.
         pub const KINDS: &[Kind] = &[$(Kind::$kind),*];
 
         /// Where the API server has a kind, if it is one of Gateway API.
@@ -141,7 +135,7 @@ macro_rules! resources {
             }
 
             fn group(_: &()) -> Cow<'_, str> {
-                GROUP.into()
+                $group.into()
             }
 
             fn version(_: &()) -> Cow<'_, str> {
@@ -170,15 +164,16 @@ macro_rules! resources {
 }
 
 resources! {
-    GatewayClass(ClassSpec), "v1", "gatewayclasses", ClusterResourceScope;
-    Gateway(GatewaySpec), "v1", "gateways", NamespaceResourceScope;
-    ListenerSet(ListenerSetSpec), "v1", "listenersets", NamespaceResourceScope;
-    HTTPRoute(RouteSpec), "v1", "httproutes", NamespaceResourceScope;
-    GRPCRoute(RouteSpec), "v1", "grpcroutes", NamespaceResourceScope;
-    TLSRoute(RouteSpec), "v1", "tlsroutes", NamespaceResourceScope;
-    TCPRoute(RouteSpec), "v1", "tcproutes", NamespaceResourceScope;
-    UDPRoute(RouteSpec), "v1", "udproutes", NamespaceResourceScope;
+    GatewayClass(ClassSpec), GROUP, "v1", "gatewayclasses", ClusterResourceScope;
+    Gateway(GatewaySpec), GROUP, "v1", "gateways", NamespaceResourceScope;
+    ListenerSet(ListenerSetSpec), GROUP, "v1", "listenersets", NamespaceResourceScope;
+    HTTPRoute(RouteSpec), GROUP, "v1", "httproutes", NamespaceResourceScope;
+    GRPCRoute(RouteSpec), GROUP, "v1", "grpcroutes", NamespaceResourceScope;
+    TLSRoute(RouteSpec), GROUP, "v1", "tlsroutes", NamespaceResourceScope;
+    TCPRoute(RouteSpec), GROUP, "v1", "tcproutes", NamespaceResourceScope;
+    UDPRoute(RouteSpec), GROUP, "v1", "udproutes", NamespaceResourceScope;
     // Every release of the CRDs serves this version, and only the newer ones serve v1.
-    ReferenceGrant(GrantSpec), "v1beta1", "referencegrants", NamespaceResourceScope;
-    BackendTLSPolicy(BackendTlsSpec), "v1", "backendtlspolicies", NamespaceResourceScope;
+    ReferenceGrant(GrantSpec), GROUP, "v1beta1", "referencegrants", NamespaceResourceScope;
+    BackendTLSPolicy(BackendTlsSpec), GROUP, "v1", "backendtlspolicies", NamespaceResourceScope;
+    RoutePolicy(RoutePolicySpec), crd::GROUP, "v1", "routepolicies", NamespaceResourceScope;
 }

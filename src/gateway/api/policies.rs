@@ -1,4 +1,4 @@
-//! The specs of ReferenceGrant and BackendTLSPolicy.
+//! The specs of ReferenceGrant, BackendTLSPolicy and RoutePolicy.
 
 use std::collections::BTreeMap;
 
@@ -58,4 +58,19 @@ pub struct SubjectAltName {
     pub kind: String,
     pub hostname: Option<String>,
     pub uri: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RoutePolicySpec {
+    pub target_refs: Option<Vec<Ref>>,
+    /// The other fields, which the settings table knows.
+    #[serde(flatten)]
+    pub settings: serde_json::Map<String, serde_json::Value>,
+}
+
+impl RoutePolicySpec {
+    pub fn targets(&self) -> &[Ref] {
+        self.target_refs.as_deref().unwrap_or_default()
+    }
 }

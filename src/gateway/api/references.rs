@@ -7,6 +7,13 @@ use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
 
 pub const GROUP: &str = "gateway.networking.k8s.io";
+pub const ROUTE_KINDS: [Kind; 5] = [
+    Kind::HTTPRoute,
+    Kind::GRPCRoute,
+    Kind::TLSRoute,
+    Kind::TCPRoute,
+    Kind::UDPRoute,
+];
 
 /// A reference of any sort: to a parent, a Secret, a backend, parameters or a policy's target.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,6 +52,14 @@ impl Ref {
             _ => return None,
         };
         Some(ObjectRef::new(kind, &self.key(home)))
+    }
+
+    /// The Gateway, ListenerSet or route that a policy of the namespace `home` names as its target.
+    pub fn policy_target(&self, home: &str) -> Option<ObjectRef> {
+        let kind = self.kind.as_deref()?.parse().ok()?;
+        let is_target = matches!(kind, Kind::Gateway | Kind::ListenerSet) || ROUTE_KINDS.contains(&kind);
+        let key = self.key(home);
+        (is_target && key.namespace == home).then_some(ObjectRef { kind, key })
     }
 
     /// Its kind and group, for a message.

@@ -15,7 +15,7 @@ pub struct RouteSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RuleSpec {
-    name: Option<String>,
+    pub name: Option<String>,
     pub matches: Vec<MatchSpec>,
     pub filters: Vec<Filter>,
     pub backend_refs: Vec<BackendRef>,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderName, Method, header};
 use smallvec::{SmallVec, smallvec};
 
+use crate::base::key::Key;
 use crate::base::object::ObjectRef;
 use crate::base::pattern::{MatchBudget, Pattern, TooComplex};
 use crate::base::prefixes::Prefixes;
@@ -56,9 +57,13 @@ pub struct Rule {
 #[derive(Clone, Debug)]
 pub struct Target {
     pub route: Arc<Route>,
-    /// The locations that the global snippet nests in it.
+    /// The locations that snippets nest in it.
     pub nested: Option<Arc<Router>>,
+    pub sources: Sources,
 }
+
+/// The key of each setting that comes from a `RoutePolicy`, with that policy. A setting that adds up is there for each.
+pub type Sources = Arc<[(&'static str, Key)]>;
 
 /// What rules test of a request.
 pub struct Request<'a> {

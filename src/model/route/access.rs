@@ -41,6 +41,8 @@ pub enum AddressRule {
     Deny(Ranges),
     /// An allow list, which `ipAllowListStrategy` governs.
     AllowListed(Ranges),
+    /// An allow list that a client must pass besides the later rules.
+    DenyUnlisted(Ranges),
     DenyAll,
 }
 
@@ -142,8 +144,14 @@ impl Access {
                 AddressRule::AllowListed(ranges) if tested().is_some_and(|address| ranges.contains(address)) => {
                     return Some(true);
                 }
+                AddressRule::DenyUnlisted(ranges) if !tested().is_some_and(|address| ranges.contains(address)) => {
+                    return Some(false);
+                }
                 AddressRule::DenyAll => return Some(false),
-                AddressRule::Allow(_) | AddressRule::Deny(_) | AddressRule::AllowListed(_) => {}
+                AddressRule::Allow(_)
+                | AddressRule::Deny(_)
+                | AddressRule::AllowListed(_)
+                | AddressRule::DenyUnlisted(_) => {}
             }
         }
         None

@@ -12,6 +12,7 @@ use tokio::time::timeout_at;
 
 use crate::base::budget::{Account, Budget, Charge, Registry};
 use crate::compile::{Compiler, Review, SharedCompiler};
+use crate::gateway::api::RoutePolicy;
 use crate::operator::{metrics, text};
 use crate::settings::crd::ProxyConfig;
 
@@ -22,8 +23,6 @@ const TRIAL_DEADLINE: Duration = Duration::from_secs(3);
 /// The most reviews that wait for a trial, each with a connection. A namespace has its share of them.
 const MAX_WAITING: u64 = 32;
 const PLENTIFUL_EIGHTHS: u64 = 2;
-
-type Asked = AdmissionRequest<Ingress>;
 
 pub struct Reviewer {
     compiler: SharedCompiler,
@@ -44,15 +43,16 @@ impl Reviewer {
     }
 
     /// Reviews an Ingress. `received` is when the request began to arrive. It returns `None` after a panic.
-    pub async fn answer(&self, request: Asked, received: Instant) -> Option<AdmissionReview<DynamicObject>> {
+    pub async fn answer(
+        &self,
+        request: AdmissionRequest<Ingress>,
+        received: Instant,
+    ) -> Option<AdmissionReview<DynamicObject>> {
         if !is_judged(&request) {
             return Some(AdmissionResponse::from(&request).into_review());
         }
         let request = Arc::new(request);
-        let (mut review, mut compiling) = self.review(&request, Compiler::review).await?;
-        if review.denials.is_empty() && self.outwait_trial(&review, &request, received).await {
-            (review, compiling) = self.review(&request, Compiler::review).await?;
-        }
+        let (review, compiling) = self.review_after_trial(&request, Compiler::review, received).await?;
         let labels = [request.namespace.as_deref().unwrap_or_default(), &request.name];
         metrics::admission(labels, review.denials.is_empty(), compiling, received.elapsed());
         Some(respond(&request, &review))
@@ -69,6 +69,36 @@ impl Reviewer {
         let request = Arc::new(request);
         let (review, _) = self.review(&request, Compiler::review_config).await?;
         Some(respond(&request, &review))
+    }
+
+    /// The same for a RoutePolicy.
+    pub async fn answer_for_policy(
+        &self,
+        request: AdmissionRequest<RoutePolicy>,
+        received: Instant,
+    ) -> Option<AdmissionReview<DynamicObject>> {
+        if !is_judged(&request) {
+            return Some(AdmissionResponse::from(&request).into_review());
+        }
+        let request = Arc::new(request);
+        let (review, _) = self
+            .review_after_trial(&request, Compiler::review_policy, received)
+            .await?;
+        Some(respond(&request, &review))
+    }
+
+    /// Reviews again if ModSecurity's rules were on trial, and that has ended in time.
+    async fn review_after_trial<K: Resource + Send + Sync + 'static>(
+        &self,
+        request: &Arc<AdmissionRequest<K>>,
+        judge: fn(&Compiler, &K, Option<&K>) -> Review,
+        received: Instant,
+    ) -> Option<(Review, Duration)> {
+        let (review, compiling) = self.review(request, judge).await?;
+        if review.denials.is_empty() && self.outwait_trial(&review, &request.namespace, received).await {
+            return self.review(request, judge).await;
+        }
+        Some((review, compiling))
     }
 
     /// Asks the compiler, and says how long that took.
@@ -89,9 +119,9 @@ impl Reviewer {
     }
 
     /// Waits for the review's trial, if it has one, and says whether that has ended. Other reviews and the compiler go on.
-    async fn outwait_trial(&self, review: &Review, request: &Asked, received: Instant) -> bool {
+    async fn outwait_trial(&self, review: &Review, namespace: &Option<String>, received: Instant) -> bool {
         let Some(rules) = &review.on_trial else { return false };
-        let account = self.namespaces.get(&request.namespace, || self.waiting.account(None));
+        let account = self.namespaces.get(namespace, || self.waiting.account(None));
         let mut place = Charge::new(account);
         if !place.try_add(1) {
             return false;

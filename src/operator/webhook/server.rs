@@ -25,6 +25,7 @@ use crate::compile::SharedCompiler;
 
 /// Any other path is for Ingresses.
 const CONFIG_PATH: &str = "/tidegate/v1/proxyconfigs";
+const POLICY_PATH: &str = "/tidegate/v1/routepolicies";
 /// Room for an object and its old version, each at etcd's limit.
 const MAX_BODY_SIZE: usize = 4 << 20;
 /// A body up to this size is always read. Larger ones share [`LARGE_BODIES`] bytes.
@@ -97,15 +98,15 @@ async fn respond(request: Request<Incoming>, webhook: &Webhook, activity: &Activ
     if request.method() != Method::POST {
         return Err((StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview".into()));
     }
-    let is_of_config = request.uri().path() == CONFIG_PATH;
+    let uri = request.uri().clone();
     let mut charge = Charge::new(Arc::new(webhook.bodies.account(None)));
     let body = timeout(READ_DEADLINE, read(request.into_body(), &mut charge)).await;
     let body = body.map_err(|late| (StatusCode::REQUEST_TIMEOUT, late.to_string()))??;
     let _busy = activity.begin();
-    let answer = if is_of_config {
-        webhook.reviewer.answer_for_config(parse(body)?).await
-    } else {
-        webhook.reviewer.answer(parse(body)?, received).await
+    let answer = match uri.path() {
+        CONFIG_PATH => webhook.reviewer.answer_for_config(parse(body)?).await,
+        POLICY_PATH => webhook.reviewer.answer_for_policy(parse(body)?, received).await,
+        _ => webhook.reviewer.answer(parse(body)?, received).await,
     };
     let answer = answer.ok_or((
         StatusCode::INTERNAL_SERVER_ERROR,

@@ -93,6 +93,11 @@ pub fn why_not_ours(world: &World, object: &ObjectRef, document: &Document) -> F
                 ),
             }
         }
+        Kind::RoutePolicy => note(
+            "spec.targetRefs",
+            "none of its targets is under our Gateways".into(),
+            "",
+        ),
         Kind::BackendTLSPolicy => note(
             "spec.targetRefs",
             "no route of our Gateways uses its targets".into(),

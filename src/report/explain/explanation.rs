@@ -5,6 +5,7 @@ use http::StatusCode;
 use serde::Serialize;
 
 use crate::base::key::Key;
+use crate::model::gateway::rules::Sources;
 use crate::model::reason::Reason;
 use crate::report::check::Finding;
 use crate::report::printable;
@@ -17,6 +18,9 @@ pub struct Explanation {
     pub path: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
     pub gateway: Option<Key>,
+    /// The policies of the rule that it matched.
+    #[serde(skip)]
+    pub sources: Sources,
     pub steps: Vec<Step>,
     /// One of these two is set, unless the connection is closed unanswered.
     pub answer: Option<Answer>,

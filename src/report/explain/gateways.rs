@@ -45,6 +45,9 @@ pub fn describe_match(world: Option<&World>, found: &Match, explanation: &mut Ex
             place.unwrap_or_default()
         ),
     );
+    if let Some((_, first)) = found.rule.targets.weighted().first() {
+        explanation.sources = first.sources.clone();
+    }
     let backend = |target: &Target| Some(upstream::name(target.route.proxying.as_ref()?.backend_keys().first()?));
     describe_split(&found.rule.targets, backend, explanation);
 }

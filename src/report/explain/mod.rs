@@ -183,13 +183,13 @@ pub fn explain(world: &mut World, request: Request) -> Result<Explanation, Strin
         } else {
             declaration.per_route || declaration.annotation.is_some()
         };
-        let setting = match &explanation.gateway {
-            Some(gateway) => world.effective_under(entry, gateway),
-            None => world.effective(entry, ingress),
+        let values = match &explanation.gateway {
+            Some(gateway) => world.effective_under(entry, gateway, &explanation.sources),
+            None => Vec::from_iter(world.effective(entry, ingress)),
         };
         explanation
             .settings
-            .extend(setting.filter(|setting| bears_on_it || setting.is_set()));
+            .extend(values.into_iter().filter(|setting| bears_on_it || setting.is_set()));
     }
     explanation
         .settings

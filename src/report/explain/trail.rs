@@ -237,17 +237,15 @@ impl<'a> Narrator<'a> {
     /// Names the settings that guard the routes of an object.
     fn list_guards(&mut self, owner: &ObjectRef) {
         let Some(world) = self.world else { return };
+        let sources = self.explanation.sources.clone();
         let effective = |entry| match &self.exchange.host.gateway {
-            Some(host) => world.effective_under(entry, &host.listener.gateway),
-            None => world.effective(entry, world.served_ingress(&owner.key)),
+            Some(host) => world.effective_under(entry, &host.listener.gateway, &sources),
+            None => Vec::from_iter(world.effective(entry, world.served_ingress(&owner.key))),
         };
-        for entry in table::settings() {
-            let declaration = entry.declaration();
-            if declaration.guard
-                && declaration.annotation.is_some()
-                && let Some(setting) = effective(entry)
-                && setting.is_set()
-            {
+        let guards =
+            table::settings().filter(|entry| entry.declaration().guard && entry.declaration().annotation.is_some());
+        for setting in guards.flat_map(effective) {
+            if setting.is_set() {
                 self.explanation.step(
                     "guard",
                     format!("{} is {:.100} ({})", setting.name, setting.value, setting.place),

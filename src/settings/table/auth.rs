@@ -12,7 +12,7 @@ use crate::settings::declaration::OnInvalid::{Close, Ignore, Refuse};
 use crate::settings::declaration::Risk::{High, Low, Medium};
 use crate::settings::declaration::{key, settings};
 use crate::settings::kinds::{
-    ANY_COUNT, Bool, Choice, Count, HEADER_NAME, List, OPEN_TEMPLATE, RANGE, Status, TEXT, Text,
+    ANY_COUNT, Bool, Choice, CommaList, Count, HEADER_NAME, List, OPEN_TEMPLATE, RANGE, Status, TEXT, Text,
 };
 use crate::settings::units::parse_time;
 
@@ -34,7 +34,8 @@ const AUTH_TYPE_KIND: Text<bool> = Text::new("basic or digest", |text| match tex
     "basic" => Ok(true),
     _ if text.contains("basic") || text.contains("digest") => Ok(false),
     _ => Err(format!("{text:?} is neither basic nor digest")),
-});
+})
+.matching("^(basic|digest)$");
 
 /// The statuses that are cached, and for how long.
 pub type CacheRule = (Vec<u16>, Duration);
@@ -83,7 +84,7 @@ settings! {
     AUTH_SIGNIN_REDIRECT_PARAM: Text<String> = TEXT,
         key("auth-signin-redirect-param").default("rd").annotation(Medium, Ignore).check(URL_CHARS).guard();
     /// Headers copied from the auth response to the upstream request. The client's own never pass.
-    AUTH_RESPONSE_HEADERS: Text<String> = TEXT, key("auth-response-headers").annotation(Medium, Close).check(r"[\w,-]*").guard();
+    AUTH_RESPONSE_HEADERS: CommaList = CommaList, key("auth-response-headers").annotation(Medium, Close).check(r"[\w,-]*").guard();
     /// A ConfigMap, as namespace/name, of headers for the auth request.
     AUTH_PROXY_SET_HEADERS: Text<String> = TEXT, key("auth-proxy-set-headers").annotation(Medium, Ignore).check(BASIC_CHARS).guard();
     /// Sent as X-Auth-Request-Redirect, in place of the request's URI.
@@ -138,7 +139,7 @@ settings! {
     /// Clients exempt from limit-rps, limit-rpm and limit-connections.
     LIMIT_ALLOWLIST: List<Text<IpNet>> = List(RANGE), key("limit-allowlist").annotation(Low, Refuse).guard();
     /// The same, unless limit-allowlist is set.
-    LIMIT_WHITELIST: List<Text<IpNet>> = List(RANGE), key("limit-whitelist").annotation(Low, Refuse).guard();
+    LIMIT_WHITELIST: List<Text<IpNet>> = List(RANGE), key("limit-whitelist").annotation(Low, Refuse).not_in_policy().guard();
     /// KiB a second for each response, where it is buffered. 0 is off.
     LIMIT_RATE: Count = RATE, key("limit-rate").default("0").annotation(Low, Ignore).route_field("limitRate").guard();
     /// KiB of a response that are sent before limit-rate holds.

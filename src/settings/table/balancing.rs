@@ -5,7 +5,7 @@ use crate::base::pattern::Pattern;
 use crate::settings::declaration::OnInvalid::{Ignore, Refuse};
 use crate::settings::declaration::Risk::{High, Low, Medium};
 use crate::settings::declaration::{key, settings};
-use crate::settings::kinds::{ANY_COUNT, Bool, Choice, Count, INTEGER, Switch, TEXT, Text};
+use crate::settings::kinds::{ANY_COUNT, Bool, Choice, Count, Integer, Switch, TEXT, Text};
 
 const ALGORITHMS: Choice = Choice::exactly(&[
     "round_robin",
@@ -45,7 +45,7 @@ settings! {
     AFFINITY_MODE: Choice = Choice::exactly(&["balanced", "persistent"]), key("affinity-mode").default("balanced").annotation(Medium, Ignore);
     /// On a canary: legacy leaves its clients without affinity.
     AFFINITY_CANARY_BEHAVIOR: Choice = Choice::exactly(&["sticky", "legacy"]),
-        key("affinity-canary-behavior").default("sticky").annotation(Low, Ignore);
+        key("affinity-canary-behavior").default("sticky").annotation(Low, Ignore).not_in_policy();
     /// The affinity cookie's name.
     SESSION_COOKIE_NAME: Text<String> = TEXT,
         key("session-cookie-name").default("INGRESSCOOKIE").annotation(Medium, Ignore).check(BASIC_CHARS);
@@ -54,9 +54,9 @@ settings! {
     /// The affinity cookie's Domain.
     SESSION_COOKIE_DOMAIN: Text<String> = TEXT, key("session-cookie-domain").annotation(Medium, Ignore).check(BASIC_CHARS);
     /// Seconds until the affinity cookie's Expires.
-    SESSION_COOKIE_EXPIRES: Text<i64> = INTEGER, key("session-cookie-expires").annotation(Medium, Ignore);
+    SESSION_COOKIE_EXPIRES: Integer = Integer, key("session-cookie-expires").annotation(Medium, Ignore);
     /// The affinity cookie's Max-Age.
-    SESSION_COOKIE_MAX_AGE: Text<i64> = INTEGER, key("session-cookie-max-age").annotation(Medium, Ignore);
+    SESSION_COOKIE_MAX_AGE: Integer = Integer, key("session-cookie-max-age").annotation(Medium, Ignore);
     /// The affinity cookie's SameSite. As in ingress-nginx, another letter case sets none.
     SESSION_COOKIE_SAMESITE: Choice = Choice::exactly(&["None", "Lax", "Strict"]), key("session-cookie-samesite").annotation(Low, Ignore);
     /// Leaves SameSite=None out for the browsers that mishandle it.
@@ -68,20 +68,20 @@ settings! {
     SESSION_COOKIE_CHANGE_ON_FAILURE: Bool = Bool, key("session-cookie-change-on-failure").default("false").annotation(Low, Ignore);
 
     /// Makes the Ingress a canary of the one with the same host and path, whose other annotations apply.
-    CANARY: Bool = Bool, key("canary").default("false").annotation(Low, Ignore);
+    CANARY: Bool = Bool, key("canary").default("false").annotation(Low, Ignore).not_in_policy();
     /// A request header whose value always or never decides.
-    CANARY_BY_HEADER: Text<String> = TEXT, key("canary-by-header").annotation(Medium, Ignore).check(BASIC_CHARS);
+    CANARY_BY_HEADER: Text<String> = TEXT, key("canary-by-header").annotation(Medium, Ignore).not_in_policy().check(BASIC_CHARS);
     /// The value of that header which chooses the canary, in place of always and never.
-    CANARY_BY_HEADER_VALUE: Text<String> = TEXT, key("canary-by-header-value").annotation(Medium, Ignore).check(BASIC_CHARS);
+    CANARY_BY_HEADER_VALUE: Text<String> = TEXT, key("canary-by-header-value").annotation(Medium, Ignore).not_in_policy().check(BASIC_CHARS);
     /// A regex for that value, unless canary-by-header-value is set.
     CANARY_BY_HEADER_PATTERN: Text<Pattern> = PATTERN,
-        key("canary-by-header-pattern").annotation(Medium, Ignore).check(REGEX_CHARS).spaces_count();
+        key("canary-by-header-pattern").annotation(Medium, Ignore).not_in_policy().check(REGEX_CHARS).spaces_count();
     /// A cookie whose value always or never decides, after the header.
-    CANARY_BY_COOKIE: Text<String> = TEXT, key("canary-by-cookie").annotation(Medium, Ignore).check(BASIC_CHARS);
+    CANARY_BY_COOKIE: Text<String> = TEXT, key("canary-by-cookie").annotation(Medium, Ignore).not_in_policy().check(BASIC_CHARS);
     /// The canary's share of the other requests, out of canary-weight-total.
-    CANARY_WEIGHT: Count = ANY_COUNT, key("canary-weight").default("0").annotation(Low, Ignore);
+    CANARY_WEIGHT: Count = ANY_COUNT, key("canary-weight").default("0").annotation(Low, Ignore).not_in_policy();
     /// Less than 100 counts as 100.
-    CANARY_WEIGHT_TOTAL: Count = ANY_COUNT, key("canary-weight-total").default("100").annotation(Low, Ignore);
+    CANARY_WEIGHT_TOTAL: Count = ANY_COUNT, key("canary-weight-total").default("100").annotation(Low, Ignore).not_in_policy();
 
     /// A URL that gets a copy of each request. The request's path is sent only where the URL has $request_uri.
     MIRROR_TARGET: Text<String> = TEXT, key("mirror-target").annotation(High, Ignore).check(REGEX_CHARS);

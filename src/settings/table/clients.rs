@@ -87,7 +87,7 @@ settings! {
         key("allowlist-source-range").annotation(Medium, Close).closes_when_empty().guard();
     /// The only clients that are let in, unless allowlist-source-range is set; others get 403.
     WHITELIST_SOURCE_RANGE: List<Text<IpNet>> = List(RANGE),
-        key("whitelist-source-range").annotation(Medium, Close).route_field("whitelistSourceRange").guard();
+        key("whitelist-source-range").annotation(Medium, Close).not_in_policy().route_field("whitelistSourceRange").guard();
     /// Clients that get 403, whatever the allow list says.
     DENYLIST_SOURCE_RANGE: List<Text<IpNet>> = List(RANGE),
         key("denylist-source-range").annotation(Medium, Close).closes_when_empty().route_field("denylistSourceRange").guard();

@@ -5,7 +5,7 @@ use crate::base::pattern::Pattern;
 use crate::settings::declaration::OnInvalid::{Ignore, Refuse};
 use crate::settings::declaration::Risk::{High, Low, Medium};
 use crate::settings::declaration::{key, settings};
-use crate::settings::kinds::{ANY_COUNT, Bool, Count, INTEGER, List, TEXT, Text};
+use crate::settings::kinds::{ANY_COUNT, Bool, CommaList, Count, Integer, List, TEXT, Text};
 
 const MEDIA_TYPES: Text<Vec<String>> = Text::new("media types with spaces between, or *", |text| {
     Ok(text.split_whitespace().map(str::to_ascii_lowercase).collect())
@@ -32,7 +32,7 @@ const USER_AGENTS: Text<Pattern> = Text::new("a regex", |text| {
 
 settings! {
     /// Makes every path of the host, other Ingresses' too, a case-insensitive regex.
-    USE_REGEX: Bool = Bool, key("use-regex").default("false").annotation(Low, Ignore);
+    USE_REGEX: Bool = Bool, key("use-regex").default("false").annotation(Low, Ignore).not_in_policy();
     /// The path sent upstream, with $1 for the groups of the Ingress path. It implies use-regex, unless it equals the path.
     REWRITE_TARGET: Text<String> = TEXT, key("rewrite-target").annotation(Medium, Ignore).check(CAPTURE_CHARS);
     /// Sent as X-Forwarded-Prefix when rewrite-target rewrites.
@@ -41,20 +41,20 @@ settings! {
     UPSTREAM_VHOST: Text<String> = TEXT, key("upstream-vhost").annotation(Low, Refuse).check(REGEX_CHARS);
     /// More names, wildcards and ~regexes for the host. The oldest Ingress that has it counts, and a real host wins.
     SERVER_ALIAS: List<Text<String>> = List(TEXT),
-        key("server-alias").annotation(High, Refuse).check(r"[\w.~/:^$\[\](){}*+?|&=\\,\n-]*");
+        key("server-alias").annotation(High, Refuse).not_in_policy().check(r"[\w.~/:^$\[\](){}*+?|&=\\,\n-]*");
 
     /// Redirects / to this path, for the whole host.
-    APP_ROOT: Text<String> = TEXT, key("app-root").annotation(Medium, Ignore).check(CAPTURE_CHARS);
+    APP_ROOT: Text<String> = TEXT, key("app-root").annotation(Medium, Ignore).not_in_policy().check(CAPTURE_CHARS);
     /// Answers with a redirect to this URL.
     PERMANENT_REDIRECT: Text<String> = TEXT, key("permanent-redirect").annotation(Medium, Refuse).check(URL_CHARS);
     /// The status of permanent-redirect, from 300 to 308.
-    PERMANENT_REDIRECT_CODE: Text<i64> = INTEGER, key("permanent-redirect-code").default("301").annotation(Low, Refuse);
+    PERMANENT_REDIRECT_CODE: Integer = Integer, key("permanent-redirect-code").default("301").annotation(Low, Refuse);
     /// Answers with a redirect to this http or https URL. It beats permanent-redirect.
     TEMPORAL_REDIRECT: Text<String> = TEXT, key("temporal-redirect").annotation(Medium, Refuse).check(URL_CHARS);
     /// The status of temporal-redirect, from 300 to 307.
-    TEMPORAL_REDIRECT_CODE: Text<i64> = INTEGER, key("temporal-redirect-code").default("302").annotation(Low, Refuse);
+    TEMPORAL_REDIRECT_CODE: Integer = Integer, key("temporal-redirect-code").default("302").annotation(Low, Refuse);
     /// Redirects the host's name with www. added or taken away to the host.
-    FROM_TO_WWW_REDIRECT: Bool = Bool, key("from-to-www-redirect").default("false").annotation(Low, Refuse);
+    FROM_TO_WWW_REDIRECT: Bool = Bool, key("from-to-www-redirect").default("false").annotation(Low, Refuse).not_in_policy();
 
     /// The start of a backend's Location or Refresh header that proxy-redirect-to replaces.
     PROXY_REDIRECT_FROM: Text<String> = TEXT.or_off(),
@@ -72,21 +72,21 @@ settings! {
     /// Adds CORS headers for allowed origins, and answers their OPTIONS requests with 204 before any access check.
     ENABLE_CORS: Bool = Bool, key("enable-cors").default("false").annotation(Low, Ignore);
     /// *, or a list of null and scheme://host:port, where the host may start with *. An invalid value allows no origin.
-    CORS_ALLOW_ORIGIN: Text<String> = TEXT, key("cors-allow-origin").default("*").annotation(Medium, Ignore);
+    CORS_ALLOW_ORIGIN: CommaList = CommaList, key("cors-allow-origin").default("*").annotation(Medium, Ignore);
     /// Access-Control-Allow-Methods.
-    CORS_ALLOW_METHODS: Text<String> = TEXT,
+    CORS_ALLOW_METHODS: CommaList = CommaList,
         key("cors-allow-methods").default("GET, PUT, POST, DELETE, PATCH, OPTIONS").annotation(Medium, Ignore).check("([A-Za-z]+,?)+");
     /// Access-Control-Allow-Headers.
-    CORS_ALLOW_HEADERS: Text<String> = TEXT,
+    CORS_ALLOW_HEADERS: CommaList = CommaList,
         key("cors-allow-headers")
             .default("DNT,Keep-Alive,User-Agent,X-Requested-With,If-Modified-Since,Cache-Control,Content-Type,Range,Authorization")
             .annotation(Medium, Ignore).check(r"[\w,-]*");
     /// Access-Control-Expose-Headers.
-    CORS_EXPOSE_HEADERS: Text<String> = TEXT, key("cors-expose-headers").annotation(Medium, Ignore).check(r"(([\w-]+|\*),?)+");
+    CORS_EXPOSE_HEADERS: CommaList = CommaList, key("cors-expose-headers").annotation(Medium, Ignore).check(r"(([\w-]+|\*),?)+");
     /// Sends Access-Control-Allow-Credentials.
     CORS_ALLOW_CREDENTIALS: Bool = Bool, key("cors-allow-credentials").default("true").annotation(Low, Ignore);
     /// Access-Control-Max-Age, in seconds.
-    CORS_MAX_AGE: Text<i64> = INTEGER, key("cors-max-age").default("1728000").annotation(Low, Ignore);
+    CORS_MAX_AGE: Integer = Integer, key("cors-max-age").default("1728000").annotation(Low, Ignore);
 
     /// Compresses responses with gzip.
     USE_GZIP: Bool = Bool, key("use-gzip").default("false").route_field("useGzip");

@@ -29,7 +29,7 @@ settings! {
     ENABLE_SSL_PASSTHROUGH: Bool = Bool,
         key("enable-ssl-passthrough").default("false").field("enableSSLPassthrough").not_in_config_map();
     /// Relays the TLS connections of the whole host, unread, to the backend of its path /. It needs enableSSLPassthrough.
-    SSL_PASSTHROUGH: Bool = Bool, key("ssl-passthrough").default("false").annotation(Low, Refuse);
+    SSL_PASSTHROUGH: Bool = Bool, key("ssl-passthrough").default("false").annotation(Low, Refuse).not_in_policy();
 
     /// TCP ports to listen on, each with the Service that it leads to.
     TCP_SERVICES: Services = Services(Transport::Tcp), key("tcp-services").field("tcpServices").not_in_config_map();

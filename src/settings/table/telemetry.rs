@@ -78,7 +78,7 @@ settings! {
         key("enable-opentelemetry").default("false").annotation(Low, Ignore).route_field("enableOpentelemetry");
     /// The older name of the switch for traces. They go out by OTLP all the same.
     ENABLE_OPENTRACING: Bool = Bool,
-        key("enable-opentracing").default("false").annotation(Low, Ignore).route_field("enableOpentracing");
+        key("enable-opentracing").default("false").annotation(Low, Ignore).not_in_policy().route_field("enableOpentracing");
     /// The name of a request's span. The annotation takes no variables, and counts only beside enable-opentelemetry: "true".
     OPENTELEMETRY_OPERATION_NAME: Text<Template> = TEMPLATE,
         key("opentelemetry-operation-name").annotation(Medium, Ignore).field("opentelemetryOperationName");

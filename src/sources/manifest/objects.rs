@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::{Document, Problem};
-use crate::compile::{Object, Visitor, Watched, Watching, visit_kinds};
+use crate::compile::{Object, Visitor, Watched, visit_kinds};
 use crate::gateway::api as gateway_api;
 
 const INGRESS_API: &str = "networking.k8s.io/v1";
@@ -38,7 +38,7 @@ impl Visitor for Parser<'_> {
         let document = self.document;
         let api = document.json["apiVersion"].as_str().unwrap_or_default();
         // What is read of a kind of Gateway API is the same in all its versions.
-        let is_of_gateway_api = K::WATCHING == Watching::WithGatewayApi && is_gateway_api(api);
+        let is_of_gateway_api = K::group(&()) == gateway_api::GROUP && is_gateway_api(api);
         if document.kind() != K::kind(&()) || (api != K::api_version(&()) && !is_of_gateway_api) {
             return;
         }
@@ -79,6 +79,9 @@ impl Document {
             }
             (_, "Ingress") if is_group_among(api, &["networking.k8s.io", "extensions"]) => Err(wrong_api(INGRESS_API)),
             (_, "ProxyConfig") if is_group_among(api, &["tidegate.dev"]) => Err(wrong_api("tidegate.dev/v1")),
+            (_, "RoutePolicy") if is_group_among(api, &["tidegate.dev", gateway_api::GROUP]) => {
+                Err(wrong_api("tidegate.dev/v1"))
+            }
             (_, kind)
                 if is_group_among(api, &[gateway_api::GROUP])
                     && kind.parse().is_ok_and(|kind| gateway_api::KINDS.contains(&kind)) =>
