@@ -27,6 +27,8 @@ const STREAM_WINDOW: u32 = 128 << 10;
 const HTTP2_COST: u64 = 32 << 10;
 /// A client that has been sent no more than this takes it in one go.
 const ONE_FRAME: u64 = 16 << 10;
+/// Room for the answers to a client's pings and settings. Its kernel may put off acknowledging those, though it is idle.
+const CONTROL_FRAMES: usize = 256;
 
 /// How a connection ended.
 enum End {
@@ -94,7 +96,7 @@ async fn serve_streams(downstream: &Rc<ClientConnection>, stream: &Coalesced) ->
         },
         () = exhausted => {}
     }
-    let had_unsent = send_timeouts.holds_pieces() || downstream.activity.backlog() > 0;
+    let had_unsent = send_timeouts.holds_pieces() || downstream.activity.backlog() > CONTROL_FRAMES;
     let moved = if had_unsent {
         Instant::now()
     } else {
