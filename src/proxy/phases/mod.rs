@@ -162,13 +162,10 @@ async fn answer_in_own_task(
     routed: Result<(), LocalReply>,
     admitted: Result<(), Reason>,
 ) -> Result<Response<Outgoing>, Closed> {
-    // A drain waits for it.
+    // A drain waits for it, and for its response to be dropped, which logs the request.
     let open = context.active.downstream.worker.shared.open.token();
-    let task = tokio::task::spawn_local(async move {
-        let _open = open;
-        answer(context, routed, admitted).await
-    });
-    task.await.unwrap_or(Err(Closed))
+    let task = tokio::task::spawn_local(async move { (answer(context, routed, admitted).await, open) });
+    task.await.map_or(Err(Closed), |(response, _open)| response)
 }
 
 impl RequestContext {
