@@ -48,11 +48,13 @@ fn describe_failure(headers: &mut RequestHeaders, code: Template) {
     );
 }
 
-/// Makes the standby backend, which takes the requests of a Service that has no endpoints.
-pub fn standby(key: BackendKey, proxying: &Proxying) -> Standby {
-    let mut headers = proxying.headers.clone();
-    describe_failure(&mut headers, Template::literal("503"));
-    Standby { key, headers }
+/// Gives a route to a Service its standby backend, which takes the requests of a Service that has no endpoints.
+pub fn add_standby(key: BackendKey, proxying: &mut Proxying) {
+    if let Destination::Backend { standby, .. } = &mut proxying.destination {
+        let mut headers = proxying.headers.clone();
+        describe_failure(&mut headers, Template::literal("503"));
+        *standby = Some(Standby { key, headers });
+    }
 }
 
 /// Whether a backend's error responses are replaced by error pages. An annotation or the `ProxyConfig` can ask for it.

@@ -24,7 +24,7 @@ use crate::model::gateway::rules::{Match, PathTest, Rule, Target};
 use crate::model::hosts::router::Router;
 use crate::model::reason::Reason;
 use crate::model::route::answer::Answer;
-use crate::model::route::proxying::{AccelHeaders, Destination, Protocol, Proxying};
+use crate::model::route::proxying::{AccelHeaders, Protocol, Proxying};
 use crate::model::route::split::Split;
 use crate::model::route::{Origin, Route};
 use crate::script::template::Template;
@@ -250,11 +250,7 @@ impl RuleReader<'_, '_> {
             prepared.parts.rewrites.apply_for(&common.patterns, &mut route);
         }
         if let Some(key) = prepared.custom_backend.clone() {
-            let proxying = route.proxying_mut();
-            let made = error_pages::standby(key, proxying);
-            if let Destination::Backend { standby, .. } = &mut proxying.destination {
-                *standby = Some(made);
-            }
+            error_pages::add_standby(key, route.proxying_mut());
         }
         let answer = match &filters.redirect {
             _ if self.is_closed => Some(Arc::new(Answer::Fail(Reason::RouteClosed))),

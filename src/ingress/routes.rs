@@ -50,11 +50,7 @@ impl ParsedIngress {
             self.set_destination(route.proxying_mut(), backend, &maker.host);
         });
         if let Some(key) = self.custom_backend.clone() {
-            let proxying = route.proxying_mut();
-            let made = error_pages::standby(key, proxying);
-            if let Destination::Backend { standby, .. } = &mut proxying.destination {
-                *standby = Some(made);
-            }
+            error_pages::add_standby(key, route.proxying_mut());
         }
         let nested = maker.finish(&mut route);
         (route, nested)

@@ -24,6 +24,13 @@ pub enum Flag {
     Redirect(u16),
 }
 
+/// Whether a replacement is a URL, which makes its rewrite a redirect.
+pub fn is_url(replacement: &str) -> bool {
+    ["http://", "https://", "$scheme"]
+        .iter()
+        .any(|start| replacement.starts_with(start))
+}
+
 impl Rewrite {
     /// Splits `replacement` into a path and a query, and reads each with `parse`. A URL makes the rewrite a redirect.
     pub fn new(
@@ -32,10 +39,7 @@ impl Rewrite {
         flag: Flag,
         parse: &dyn Fn(&str) -> Result<Template, String>,
     ) -> Result<Self, String> {
-        let is_url = ["http://", "https://", "$scheme"]
-            .iter()
-            .any(|start| replacement.starts_with(start));
-        let flag = if is_url && !matches!(flag, Flag::Redirect(_)) {
+        let flag = if is_url(replacement) && !matches!(flag, Flag::Redirect(_)) {
             Flag::Redirect(302)
         } else {
             flag

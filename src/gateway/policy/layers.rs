@@ -11,6 +11,7 @@ use crate::base::object::{Kind, ObjectRef};
 use crate::gateway::cluster::Cluster;
 use crate::gateway::listeners::Listener;
 use crate::gateway::standing::Fault;
+use crate::script::rewrite::is_url;
 use crate::settings::policy::in_own_words;
 use crate::settings::table::auth::SATISFY;
 use crate::settings::table::routing::REWRITE_TARGET;
@@ -175,14 +176,11 @@ impl<'a> Held<'a> {
     fn goes_round_guards(self) -> bool {
         match self.key {
             "permanent-redirect" | "temporal-redirect" => true,
-            "rewrite-target" => {
-                let target = self.policy.values.get(&REWRITE_TARGET);
-                target.is_some_and(|text| {
-                    ["http://", "https://", "$scheme"]
-                        .iter()
-                        .any(|start| text.starts_with(start))
-                })
-            }
+            "rewrite-target" => self
+                .policy
+                .values
+                .get(&REWRITE_TARGET)
+                .is_some_and(|target| is_url(target)),
             "configuration-snippet" => self.policy.has_deciding_snippet,
             _ => false,
         }
