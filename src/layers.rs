@@ -62,6 +62,7 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
             "references",
             "script",
             "settings",
+            "snippet",
             "waf",
         ],
     ),

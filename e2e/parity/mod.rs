@@ -2,6 +2,7 @@
 
 pub mod case;
 mod compare;
+mod converted;
 pub mod describe;
 pub mod pods;
 mod probe;
@@ -24,25 +25,50 @@ const SYSTEM: &str = "ingress-system";
 
 #[test]
 fn recorded_cases_as_migrated() {
-    replay_all(json!({}));
+    replay_all(json!({}), Form::Ingresses);
 }
 
 /// `migrate` turns `preserveHeaderCase` on, and without it another client speaks to the backends.
 #[test]
 fn recorded_cases_without_preserved_header_case() {
-    replay_all(json!({"preserveHeaderCase": false}));
+    replay_all(json!({"preserveHeaderCase": false}), Form::Ingresses);
+}
+
+/// A case whose hosts do not all convert is replayed too, with those on their Ingresses.
+#[test]
+fn recorded_cases_after_conversion() {
+    replay_all(json!({}), Form::Converted);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Ingresses,
+    Converted,
 }
 
 /// `CASES=routing/hosts,defaults/` picks the cases whose `folder/file/name` contains one of those.
-fn replay_all(fields: Value) {
+fn replay_all(fields: Value, form: Form) {
     in_private_network(|| {
         let wanted = env::var("CASES").unwrap_or_default();
         let mut cases = case::load();
         cases.retain(|case| wanted.split(',').any(|part| case.name.contains(part)));
+        if form == Form::Converted {
+            cases.retain(|case| {
+                ["traffic/", "access/", "apps/"]
+                    .iter()
+                    .any(|folder| case.name.starts_with(folder))
+            });
+            for case in &mut cases {
+                case.flags.push("--gateway-api".into());
+            }
+        }
         assert!(!cases.is_empty(), "no case matches CASES={wanted}");
         cases.sort_by_cached_key(Case::settings);
 
         let cluster = Cluster::start();
+        if form == Form::Converted {
+            cluster.install_gateway_crds("gateway-api");
+        }
         cluster.apply(objects::namespace(SYSTEM, json!({})));
         let mut replay = Replay {
             cluster: &cluster,
@@ -50,6 +76,8 @@ fn replay_all(fields: Value) {
             world: World::new(&cluster),
             proxy: None,
             markers: 0,
+            form,
+            unconverted: 0,
         };
         let mut failed = Vec::new();
         for (index, case) in cases.iter().enumerate() {
@@ -64,6 +92,11 @@ fn replay_all(fields: Value) {
         }
         println!("{} passed, {} failed", cases.len() - failed.len(), failed.len());
         assert!(failed.is_empty(), "these cases failed: {failed:?}");
+        let converted = cases.len() - replay.unconverted;
+        if form == Form::Converted && wanted.is_empty() {
+            println!("{converted} of {} converted", cases.len());
+            assert!(converted * 100 >= cases.len() * 85, "too few cases convert");
+        }
     });
 }
 
@@ -74,11 +107,26 @@ struct Replay<'a> {
     world: World<'a>,
     proxy: Option<Proxy>,
     markers: u32,
+    form: Form,
+    /// How many cases have a host that `convert` leaves on its Ingresses.
+    unconverted: usize,
 }
 
 impl Replay<'_> {
+    fn prepare(&mut self, case: &Case) -> Result<(), String> {
+        self.world.build(case)?;
+        self.settle(case)?;
+        if self.form == Form::Converted
+            && let Some(reasons) = self.hand_over(case)?
+        {
+            println!("STAYS {}\n{reasons}", case.name);
+            self.unconverted += 1;
+        }
+        Ok(())
+    }
+
     fn run(&mut self, case: &Case) -> Vec<String> {
-        let problems = match self.world.build(case).and_then(|()| self.settle(case)) {
+        let problems = match self.prepare(case) {
             Ok(()) => {
                 let mut cookies = Cookies::default();
                 let seen: Vec<_> = case
@@ -153,15 +201,7 @@ impl Replay<'_> {
         };
 
         self.world.pods.answer_with(&case.ready.replies);
-        let ask = |url| {
-            probe::exchange(
-                &Probe {
-                    url: Some(url),
-                    ..case.ready.clone()
-                },
-                &Cookies::default(),
-            )
-        };
+        let ask = |url| ask(case, url);
         let served = || {
             ask(format!("http://{host}/")).response.text() == format!("from {name}")
                 && ask(format!("https://{secure_host}/")).certificate.as_ref() == Some(&name)
@@ -175,6 +215,17 @@ impl Replay<'_> {
         thread::sleep(Duration::from_secs_f64(case.settle.unwrap_or(0.05)));
         Ok(())
     }
+}
+
+/// Sends what the case sends to see whether the proxy is ready.
+fn ask(case: &Case, url: String) -> probe::Outcome {
+    probe::exchange(
+        &Probe {
+            url: Some(url),
+            ..case.ready.clone()
+        },
+        &Cookies::default(),
+    )
 }
 
 /// Moves the case's ConfigMap over as a user would, with `tidegate migrate`, and runs the proxy.

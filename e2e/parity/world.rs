@@ -48,6 +48,11 @@ impl<'a> World<'a> {
         self.cluster.try_apply(object).map(drop)
     }
 
+    /// Takes on objects that something else has made, to delete them with the rest.
+    pub fn adopt(&mut self, objects: Vec<Value>) {
+        self.created.extend(objects);
+    }
+
     pub fn clear(&mut self) {
         for object in self.created.drain(..).rev() {
             self.cluster.delete(object);

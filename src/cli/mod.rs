@@ -3,6 +3,7 @@
 mod check;
 mod compare;
 mod completions;
+mod convert;
 mod crd;
 mod dump;
 mod echo;
@@ -31,6 +32,7 @@ Examples:
   tidegate migrate > proxyconfig.yaml
   tidegate check --cluster proxyconfig.yaml
   tidegate explain https://shop.example.com/cart
+  tidegate convert --host shop.example.com
   tidegate routes -n shop
   tidegate ui
   tidegate run --files examples/";
@@ -56,6 +58,8 @@ enum Command {
     Explain(Box<explain::Flags>),
     /// Make a ProxyConfig from the settings of ingress-nginx or Traefik.
     Migrate(Box<migrate::Flags>),
+    /// Turn Ingresses into a Gateway, routes and policies that answer alike.
+    Convert(Box<convert::Flags>),
     /// Send the same requests to two proxies, and report where their answers differ.
     Compare(Box<compare::Flags>),
     /// List the routes that the replicas serve now.
@@ -86,6 +90,7 @@ pub fn main() -> ExitCode {
         Command::Crd(flags) => crd::run(&flags),
         Command::Check(flags) => check::run(&flags),
         Command::Explain(flags) => explain::run(&flags),
+        Command::Convert(flags) => convert::run(&flags),
         Command::Compare(flags) => compare::run(&flags),
         Command::Routes(flags) => live::print_table(&flags, tables::routes),
         Command::Backends(flags) => live::print_table(&flags, tables::backends),
@@ -102,12 +107,12 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// The process's arguments. Inside a pod, `check` and `explain` start from the flags of its replica.
+/// The process's arguments. Inside a pod, `check`, `explain` and `convert` start from the flags of its replica.
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     if arguments
         .get(1)
-        .is_some_and(|command| command == "check" || command == "explain")
+        .is_some_and(|command| ["check", "explain", "convert"].iter().any(|name| command == name))
     {
         arguments.splice(2..2, flags::of_run::of_this_pod().unwrap_or_default());
     }

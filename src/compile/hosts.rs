@@ -16,7 +16,7 @@ use crate::model::hosts::table::CATCH_ALL;
 
 impl Compiler {
     /// The host's Ingresses from the namespaces that may use it, in order of precedence.
-    pub(super) fn ingresses_of(&self, host: &String) -> Vec<Arc<ParsedIngress>> {
+    pub fn ingresses_of(&self, host: &String) -> Vec<Arc<ParsedIngress>> {
         let admits = self.draft.table.owners.admission(host);
         let all = self.ranked_members.of(host).map(|member| &member.parsed);
         all.filter(|parsed| admits(&parsed.key.namespace)).cloned().collect()
@@ -57,6 +57,7 @@ impl Compiler {
             }
             if name == CATCH_ALL {
                 self.draft.table.catch_all = Arc::new(built.host);
+                self.draft.table.is_catch_all_used = !ingresses.is_empty();
             } else if exists {
                 self.draft
                     .table
@@ -75,7 +76,7 @@ impl Compiler {
         }
     }
 
-    /// The aliases and the www name that lead to a host, and that no Gateway can have meanwhile.
+    /// The aliases and the www name that lead to a host, and that routes have only beside it.
     fn other_names_of_host(&self, name: &str) -> Vec<String> {
         let aliases = self
             .draft

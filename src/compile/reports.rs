@@ -42,6 +42,7 @@ impl Compiler {
             let noted = self.links.notes.get(host).and_then(|notes| notes.get(&live.key));
             let noted = noted.map_or(&[][..], Vec::as_slice);
             all.extend_from_slice(noted);
+            all.extend(self.lead_of_routes(host));
             if let Some(regex_owner) = self.links.regex_owners.get(host)
                 && live.makes_hosts()
                 && self.draft.table.owners.admits(host, &live.key.namespace)
@@ -128,6 +129,13 @@ impl Compiler {
     pub fn uses_annotation(&self, key: &Key, setting: &dyn Entry) -> bool {
         let live = self.ingresses.get(key).and_then(|entry| entry.live.as_ref());
         live.is_some_and(|live| live.settings().annotations.has(setting.declaration().key))
+    }
+
+    /// The hosts that an Ingress has rules for, whether it is served or not.
+    pub fn hosts_named_by(&self, key: &Key) -> Vec<String> {
+        let versions = self.ingresses.get(key).into_iter().flat_map(IngressEntry::versions);
+        let names = BTreeSet::from_iter(versions.flat_map(|parsed| parsed.rules.host_names()));
+        names.into_iter().map(String::from).collect()
     }
 
     /// The name of the `ProxyConfig` that an Ingress has from its class, if it has one.

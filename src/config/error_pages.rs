@@ -9,7 +9,7 @@ use super::profile::Profile;
 use super::routes::{bare_route, nginx_proxying};
 use crate::base::key::Key;
 use crate::model::backend::{BackendKey, Scope};
-use crate::model::route::proxying::{Destination, Proxying, Standby};
+use crate::model::route::proxying::{Destination, Protocol, Proxying, Security, Standby};
 use crate::model::route::request_headers::RequestHeaders;
 use crate::model::route::steps::Step;
 use crate::model::route::{ErrorAnswer, ErrorHandler, ErrorPage, Route};
@@ -24,6 +24,13 @@ pub fn global_backend(settings: Settings<'_>) -> Option<BackendKey> {
     settings
         .get(&DEFAULT_BACKEND_SERVICE)
         .map(|service| BackendKey::new(service, None, Scope::GlobalDefault))
+}
+
+/// Points a route that has no backend at the default one.
+pub fn aim_at_default_backend(settings: Settings<'_>, proxying: &mut Proxying) {
+    proxying.destination = Destination::DefaultBackend(global_backend(settings).into_iter().collect());
+    proxying.protocol = Protocol::Http11;
+    proxying.security = Security::Plain;
 }
 
 /// The Service of the `default-backend` annotation.

@@ -13,6 +13,7 @@ use crate::model::global::Downstream;
 use crate::model::hosts::aliases::Alias;
 use crate::model::reason::Reason;
 use crate::model::route::proxying::Destination;
+use crate::model::tls::ClientAuth;
 use crate::script::variable::Variable;
 
 /// hyper refuses an HTTP/1 request with more header lines before it gets here, but does not count those of HTTP/2.
@@ -29,15 +30,20 @@ impl Exchange {
             return Err(Reason::PlainHttpOnHttpsPort.into());
         }
         // Gateway API lets a rule match TRACE.
-        if self.method == Method::CONNECT || (self.method == Method::TRACE && self.host.gateway.is_none()) {
+        if self.method == Method::CONNECT || (self.method == Method::TRACE && self.host.standard_gateway().is_none()) {
             return Err(Reason::MethodNotAllowed.into());
         }
         if let Cow::Owned(path) = normalise(self.target.path().as_bytes()).map_err(|_| Reason::MalformedRequest)? {
             self.path = Some(path);
         }
         self.check_framing()?;
-        if let Some(gateway) = &self.host.gateway {
+        if let Some(gateway) = self.host.standard_gateway() {
             self.check_listener(gateway)?;
+        } else if self.host.wide.client_certificates {
+            // A route that lacks the policy would pass on what a client says of itself.
+            for name in ClientAuth::HEADERS {
+                self.headers.remove(name);
+            }
         }
         self.check_client_certificate()
     }
@@ -49,7 +55,7 @@ impl Exchange {
         // A handshake for another name, or from before the host had this policy, did not ask for the right certificate.
         // A Gateway has one policy for all the names of a port.
         let is_for_another = match &handshake.server_name {
-            _ if self.host.gateway.is_some() => handshake.client.is_none(),
+            _ if self.host.standard_gateway().is_some() => handshake.client.is_none(),
             Some(name) => *name != self.hostname || handshake.client.is_none(),
             None => false,
         };
@@ -114,7 +120,7 @@ impl Exchange {
         let names = self.route.header_names;
         let drops_invalid = names.drop_invalid.unwrap_or(downstream.drop_invalid_headers);
         let underscores_are_valid = names.underscores_are_valid.unwrap_or(downstream.underscores_are_valid);
-        self.reads_underscores = match self.host.gateway {
+        self.reads_underscores = match self.host.standard_gateway() {
             // That a Gateway passes such headers on is no reason to take them for others.
             Some(_) => downstream.underscores_are_valid || !downstream.drop_invalid_headers,
             None => underscores_are_valid || !drops_invalid,
@@ -166,7 +172,7 @@ impl Exchange {
         }
         self.host = self.snapshot.host(self.connection.listener, &self.hostname).clone();
         self.route = self.host.base.clone();
-        if *self.host.name != self.hostname && self.host.gateway.is_none() {
+        if *self.host.name != self.hostname && self.host.standard_gateway().is_none() {
             self.capture_host()?;
         }
         Ok(())

@@ -70,7 +70,7 @@ impl Exchange {
     }
 
     /// The backend, if it has endpoints.
-    fn backend_with_endpoints(&self, key: &BackendKey) -> Option<Arc<Backend>> {
+    pub(super) fn backend_with_endpoints(&self, key: &BackendKey) -> Option<Arc<Backend>> {
         self.snapshot
             .backends
             .get(key)

@@ -1,8 +1,9 @@
 //! Keeps a request out of a location that a refused Ingress has fenced.
 
 use super::exchange::Exchange;
+use crate::base::object::ObjectRef;
 use crate::base::pattern::TooComplex;
-use crate::model::hosts::fences::Fence;
+use crate::model::hosts::fences::{Fence, Fences};
 use crate::model::hosts::router::Location;
 use crate::model::route::proxying::Destination;
 use crate::model::route::steps::Step;
@@ -15,13 +16,25 @@ impl Exchange {
         if is_unfenced || only_says_not_found(&location.route) {
             return Ok(None);
         }
+        self.first_fence(Some(&location.fences), location.owner(), path)
+    }
+
+    /// The first fence for `path`, among `own` and those of absent hosts, that holds for a route of `owner`.
+    pub(super) fn first_fence<'a>(
+        &'a self,
+        own: Option<&'a Fences>,
+        owner: Option<&ObjectRef>,
+        path: &[u8],
+    ) -> Result<Option<&'a Fence>, TooComplex> {
         let of_absent_hosts = self.hosts().fences_of_absent_hosts(&self.hostname, &self.host);
         let lowered = path.to_ascii_lowercase();
-        let lists = std::iter::once(&location.fences).chain(of_absent_hosts);
-        for fence in lists.flat_map(|fences| fences.near(&lowered)) {
+        for fence in own
+            .into_iter()
+            .chain(of_absent_hosts)
+            .flat_map(|fences| fences.near(&lowered))
+        {
             // The version before a refused edit has the same guards, so its own routes go on serving.
-            let is_own = location.route.origin.as_ref().and_then(|origin| origin.owner.as_ref()) == Some(&fence.owner);
-            if !is_own && fence.matcher.matches(path, &self.match_budget)? {
+            if owner != Some(&fence.owner) && fence.matcher.matches(path, &self.match_budget)? {
                 return Ok(Some(fence));
             }
         }

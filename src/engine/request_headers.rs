@@ -60,7 +60,7 @@ impl RequestHeaders {
 
     fn passed_on<'a>(&self, exchange: &'a Exchange) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
         // Gateways pass odd names on, and CGI and its kin read `X_Real_IP` or `X.Real.IP` as `X-Real-IP`.
-        let folds = exchange.host.gateway.is_some();
+        let folds = exchange.host.standard_gateway().is_some();
         let folded = |byte: u8| if byte.is_ascii_alphanumeric() { byte } else { b'-' };
         let is_same = move |listed: &HeaderName, name: &HeaderName| {
             listed == name

@@ -9,10 +9,12 @@ use super::local_reply::LocalReply;
 use super::steps::{self, Progress};
 use super::trail::Decision;
 use crate::base::headers::{header_value, number, without_port};
+use crate::base::object::ObjectRef;
 use crate::base::path::{escape_path, normalise};
-use crate::base::pattern::TooComplex;
-use crate::model::hosts::router::{Found, Location, Matcher};
+use crate::base::pattern::{Pattern, TooComplex};
+use crate::model::hosts::router::{Found, Matcher};
 use crate::model::reason::Reason;
+use crate::model::route::Route;
 use crate::script::variable::Builtin;
 
 /// nginx's limit on internal redirects.
@@ -120,57 +122,81 @@ impl Exchange {
     /// `is_internal` when a rewrite or an internal redirect made the path.
     fn choose_route(&mut self, is_internal: bool) -> Result<(), LocalReply> {
         self.resume_host()?;
-        let host = self.host.clone();
-        let found = match (host.router.find(self.path(), &self.match_budget)?, &host.gateway) {
-            (Some(found), _) => found,
-            (None, Some(gateway)) => return self.choose_rule(gateway),
-            (None, None) => return Err(Reason::NoRoute.into()),
-        };
-        let (Found::Location(location) | Found::AddSlash(location)) = found;
+        let (host, beside) = (self.host.clone(), self.host_beside());
+        let mut found = host.router.find(self.path(), &self.match_budget)?;
+        if (host.gateway.is_some() || beside.is_some())
+            && let Some(rule) = self.winning_rule(&host, beside.as_deref(), &mut found)?
+        {
+            return self.enter_rule(&rule, found, is_internal);
+        }
+        let found = found.ok_or(if host.gateway.is_some() {
+            Reason::NoMatchingRule
+        } else {
+            Reason::NoRoute
+        })?;
+        let location = found.location();
         if let Some(fence) = self.fence_before(location, self.path())? {
-            let (closed, owner) = (fence.closed.clone(), fence.owner.clone());
-            self.fenced_for = Some(Box::new(owner.key.clone()));
-            self.record(|_| Decision::Fenced(owner));
-            self.enter(&closed);
-            return Ok(());
+            return self.enter_fence(fence.closed.clone(), fence.owner.clone());
         }
         self.record(|exchange| Decision::Located {
             matcher: location.matcher.clone(),
             route: location.route.clone(),
             path: exchange.path().to_vec(),
         });
-        self.enter_location(location);
-        if self.route.internal && !is_internal {
-            return Err(Reason::InternalLocation.into());
-        }
-        if let Matcher::Regex(pattern) = &location.matcher {
-            self.captures.clear();
-            if pattern.has_groups() {
-                let path = ShortText::from_slice(self.path());
-                self.capture(pattern, &path)?;
-            }
-        }
-        self.check_content_length()?;
+        self.enter_found(&found, is_internal)
+    }
+
+    pub(super) fn enter_found(&mut self, found: &Found<'_>, is_internal: bool) -> Result<(), LocalReply> {
+        let location = found.location();
+        let pattern = match &location.matcher {
+            Matcher::Regex(pattern) => Some(pattern),
+            Matcher::Exact(_) | Matcher::Prefix(_) => None,
+        };
+        self.enter_location(&location.route, pattern, is_internal)?;
         match found {
             Found::Location(_) => Ok(()),
             Found::AddSlash(_) => Err(self.slash_redirect()),
         }
     }
 
-    /// Enters a location's route, or the one that `limit_except` has for the request's method.
-    fn enter_location(&mut self, location: &Location) {
-        let route = match &location.route.except {
+    pub(super) fn enter_fence(&mut self, closed: Arc<Route>, owner: ObjectRef) -> Result<(), LocalReply> {
+        self.fenced_for = Some(Box::new(owner.key.clone()));
+        self.record(|_| Decision::Fenced(owner));
+        self.enter(&closed);
+        Ok(())
+    }
+
+    /// Enters the route that was found, or the one that its `limit_except` has for the request's method. `pattern` is the
+    /// regex that it was found by.
+    pub(super) fn enter_location(
+        &mut self,
+        route: &Arc<Route>,
+        pattern: Option<&Pattern>,
+        is_internal: bool,
+    ) -> Result<(), LocalReply> {
+        let route = match &route.except {
             Some((methods, other)) if !methods.contains(&self.method) => other,
-            _ => &location.route,
+            _ => route,
         };
         // A `break` in the host's script holds for the route too.
         let left_location = self.left_location;
         self.enter(route);
         self.left_location = left_location;
+        if self.route.internal && !is_internal {
+            return Err(Reason::InternalLocation.into());
+        }
+        if let Some(pattern) = pattern {
+            self.captures.clear();
+            if pattern.has_groups() {
+                let path = ShortText::from_slice(self.path());
+                self.capture(pattern, &path)?;
+            }
+        }
+        Ok(self.check_content_length()?)
     }
 
     /// Refuses a request that announces a longer body than its route allows, unless it is on its way to an error page.
-    pub(super) fn check_content_length(&self) -> Result<(), Reason> {
+    fn check_content_length(&self) -> Result<(), Reason> {
         let declared = number(&self.headers, &header::CONTENT_LENGTH);
         if self.error_status.is_none() && declared.is_some_and(|length| self.route.body.exceeded_by(length)) {
             return Err(Reason::BodyTooLarge);
@@ -179,7 +205,7 @@ impl Exchange {
     }
 
     /// Makes the redirect to the request's path with a final slash.
-    fn slash_redirect(&self) -> LocalReply {
+    pub(super) fn slash_redirect(&self) -> LocalReply {
         let mut location = Vec::new();
         escape_path(self.path(), &mut location);
         location.push(b'/');
@@ -195,11 +221,11 @@ impl Exchange {
         if self.client.scheme != "http" {
             return Ok(());
         }
-        let has_certificate = || match &self.host.gateway {
+        let has_certificate = || match self.host.standard_gateway() {
             Some(host) => self
                 .snapshot
                 .serves_https(self.connection.listener, &host.listener.gateway, &self.hostname),
-            None => self.hosts().certificate(&self.hostname).is_some(),
+            None => self.snapshot.has_tls(&self.hostname),
         };
         if !redirect.forced && !has_certificate() {
             return Ok(());

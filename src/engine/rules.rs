@@ -7,9 +7,12 @@ use super::local_reply::LocalReply;
 use super::trail::Decision;
 use crate::base::pattern::TooComplex;
 use crate::model::gateway::port::GatewayHost;
-use crate::model::gateway::rules::{Match, Request};
-use crate::model::hosts::router::Found;
+use crate::model::gateway::rules::{Match, PathTest, Request, Rule, Target};
+use crate::model::gateway::sides::lacks_guard_of_routes;
+use crate::model::hosts::host::Host;
+use crate::model::hosts::router::{Found, Matcher};
 use crate::model::reason::Reason;
+use crate::model::route::proxying::Proxying;
 
 impl Exchange {
     /// Refuses a request whose host belongs to another listener than the one that made the handshake.
@@ -25,30 +28,97 @@ impl Exchange {
         }
     }
 
-    /// Enters the route of the rule that takes the request.
-    pub(super) fn choose_rule(&mut self, gateway: &GatewayHost) -> Result<(), LocalReply> {
-        let found = self.find_rule(gateway)?.ok_or(Reason::NoMatchingRule)?;
-        // `explain` follows the first backend, and lists the others.
-        let is_explained = self.trail.is_some();
-        let draw = |total| if is_explained { 0 } else { fastrand::u64(..total) };
-        let target = found.rule.targets.choose(draw).ok_or(Reason::InvalidRule)?;
-        self.record(|_| Decision::Matched(found.clone()));
-        self.enter(&target.route);
-        if let Some(nested) = &target.nested
-            && let Some(Found::Location(location)) = nested.find(self.path(), &self.match_budget)?
-        {
-            self.enter(&location.route);
-        }
-        if let Some((methods, other)) = self.route.except.clone()
-            && !methods.contains(&self.method)
-        {
-            self.enter(&other);
-        }
-        Ok(self.check_content_length()?)
+    /// The host that has the request's name beside its own: that of routes beside Ingresses, or the reverse.
+    pub(super) fn host_beside(&self) -> Option<Arc<Host>> {
+        self.snapshot
+            .gateway_port(self.connection.listener)
+            .filter(|port| port.public.is_none())?;
+        self.snapshot
+            .sides(self.connection.listener, &self.hostname)
+            .other
+            .cloned()
     }
 
-    /// Searches the request's own host, and then the broader hosts of the same listener.
-    fn find_rule(&self, own: &GatewayHost) -> Result<Option<Arc<Match>>, TooComplex> {
+    /// The match that takes the request from the location in `found`, which is that of the leading host at first.
+    pub(super) fn winning_rule<'a>(
+        &self,
+        leading: &Host,
+        beside: Option<&'a Host>,
+        found: &mut Option<Found<'a>>,
+    ) -> Result<Option<Arc<Match>>, LocalReply> {
+        let is_settled = found
+            .as_ref()
+            .is_some_and(|found| !matches!(found.location().matcher, Matcher::Prefix(_)));
+        if let Some(of_ingresses) = beside.filter(|host| host.gateway.is_none() && !is_settled) {
+            let of_path = of_ingresses.router.find(self.path(), &self.match_budget)?;
+            *found = of_path
+                .filter(|found| found.location().owner().is_some())
+                .or(found.take());
+        }
+        let of_routes = beside.filter(|host| host.gateway.is_some()).unwrap_or(leading);
+        let rule = self.find_rule(of_routes)?;
+        let rule = rule.filter(|rule| {
+            found
+                .as_ref()
+                .is_none_or(|found| rule.beats(found, self.path(), leading))
+        });
+        if rule.is_some() && leading.gateway.is_none() && lacks_guard_of_routes(leading, of_routes) {
+            return Err(Reason::RouteClosed.into());
+        }
+        Ok(rule)
+    }
+
+    /// Enters a route of the rule that takes the request. `beaten` is the location that it takes it from.
+    pub(super) fn enter_rule(
+        &mut self,
+        found: &Arc<Match>,
+        beaten: Option<Found<'_>>,
+        is_internal: bool,
+    ) -> Result<(), LocalReply> {
+        let fences = beaten
+            .map(|each| &each.location().fences)
+            .filter(|fences| !fences.is_empty());
+        if (fences.is_some() || !self.hosts().fences.is_empty())
+            && let Some(fence) = self.first_fence(fences, None, self.path())?
+        {
+            return self.enter_fence(fence.closed.clone(), fence.owner.clone());
+        }
+        let target = self.choose_target(&found.rule).ok_or(Reason::InvalidRule)?;
+        self.record(|_| Decision::Matched(found.clone()));
+        if matches!(found.path, PathTest::WithoutSlash(_)) {
+            self.enter_location(&target.route, None, is_internal)?;
+            return Err(self.slash_redirect());
+        }
+        let nested = match &target.nested {
+            Some(nested) => nested.find(self.path(), &self.match_budget)?,
+            None => None,
+        };
+        let Some(nested) = nested else {
+            return self.enter_location(&target.route, found.path.pattern(), is_internal);
+        };
+        self.enter_found(&nested, is_internal)
+    }
+
+    fn choose_target<'a>(&self, rule: &'a Rule) -> Option<&'a Target> {
+        // `explain` follows the first backend, and lists the others.
+        let draw = |total| {
+            if self.trail.is_some() {
+                0
+            } else {
+                fastrand::u64(..total)
+            }
+        };
+        let target = rule.targets.choose(draw)?;
+        let has_endpoints = || {
+            let keys = target.route.proxying.iter().flat_map(Proxying::backend_keys);
+            keys.take(1).any(|key| self.backend_with_endpoints(key).is_some())
+        };
+        Some(rule.fallback.as_deref().filter(|_| !has_endpoints()).unwrap_or(target))
+    }
+
+    /// Searches a host of routes, and then the broader hosts of the same listener.
+    fn find_rule(&self, host: &Host) -> Result<Option<Arc<Match>>, TooComplex> {
+        let Some(own) = &host.gateway else { return Ok(None) };
         let request = Request {
             method: &self.method,
             path: self.path(),
@@ -56,7 +126,7 @@ impl Exchange {
             headers: &self.headers,
         };
         // The routes for exactly this name were admitted when they were compiled.
-        let is_exact = *self.host.name == self.hostname;
+        let is_exact = *host.name == self.hostname;
         let admits = |namespace: &str| self.hosts().owners.admits(&self.hostname, namespace);
         if let Some(found) = own
             .rules
@@ -64,7 +134,12 @@ impl Exchange {
         {
             return Ok(Some(found.clone()));
         }
-        let port = self.snapshot.gateway_port(self.connection.listener);
+        // A host of Ingresses has all the requests for its name.
+        let is_alone = self.host.standard_gateway().is_some();
+        let port = self
+            .snapshot
+            .gateway_port(self.connection.listener)
+            .filter(|_| is_alone);
         let covering = port.into_iter().flat_map(|port| port.covering(&self.hostname));
         let broader = covering.filter(|host| host.name != self.host.name);
         for gateway in broader

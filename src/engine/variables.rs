@@ -184,7 +184,7 @@ impl Exchange {
                 if connection.tls.is_some() { "h2" } else { "h2c" },
             ),
             B::Https => when(connection.tls.is_some(), "on"),
-            B::IngressName => origin(Origin::name),
+            B::IngressName => origin(Origin::ingress_name),
             B::InvalidReferer => when(self.has_invalid_referer(), "1"),
             B::IsArgs => when(!self.query().is_empty(), "?"),
             B::LimitRate => number(self.route.filters.rate),

@@ -75,8 +75,12 @@ impl Exchange {
             return Ok(());
         }
         let (table, name) = (self.hosts(), &*self.host.name);
-        let host = if let Some(gateway) = &self.host.gateway {
-            let current = self.snapshot.host(self.connection.listener, &self.hostname);
+        let current = self.snapshot.host(self.connection.listener, &self.hostname);
+        // Its Ingresses may have handed the host over to routes, or taken it back.
+        let has_changed_sides = current.gateway.is_some() != self.host.gateway.is_some();
+        let host = if has_changed_sides && [name, &self.hostname].contains(&&*current.name) {
+            Some(current)
+        } else if let Some(gateway) = &self.host.gateway {
             gateway.shares_listener_with(current).then_some(current)
         } else if name == CATCH_ALL {
             Some(&table.catch_all)

@@ -83,13 +83,10 @@ pub fn read(reader: &mut Reader<'_>) -> Option<Result<ClientCertificates, Broken
 /// The headers that describe a client's certificate to backends.
 pub fn headers(with_certificate: bool) -> Vec<(HeaderName, Template)> {
     let values = [
-        (
-            "ssl-client-cert",
-            with_certificate.then_some(Builtin::SslClientEscapedCert),
-        ),
-        ("ssl-client-verify", Some(Builtin::SslClientVerify)),
-        ("ssl-client-subject-dn", Some(Builtin::SslClientSubject)),
-        ("ssl-client-issuer-dn", Some(Builtin::SslClientIssuer)),
+        with_certificate.then_some(Builtin::SslClientEscapedCert),
+        Some(Builtin::SslClientVerify),
+        Some(Builtin::SslClientSubject),
+        Some(Builtin::SslClientIssuer),
     ];
     let header = |(name, value): (_, Option<Builtin>)| {
         (
@@ -97,5 +94,5 @@ pub fn headers(with_certificate: bool) -> Vec<(HeaderName, Template)> {
             value.map(Template::from).unwrap_or_default(),
         )
     };
-    values.map(header).into()
+    ClientAuth::HEADERS.into_iter().zip(values).map(header).collect()
 }

@@ -10,6 +10,7 @@ mod fastcgi;
 pub mod findings;
 mod firewall;
 mod headers;
+pub mod hosts;
 pub mod options;
 pub mod parts;
 mod passwords;

@@ -40,9 +40,18 @@ pub struct Parts {
     pub rewrites: Rewrites,
 }
 
-/// Reads every annotation family that bears on a route. `paths` is `None` for the default backend of all hosts.
+/// The paths that parts are for.
+pub enum Paths<'a> {
+    Listed(&'a [&'a str]),
+    /// A policy does not know those of its routes.
+    Unknown,
+    /// The default backend of all hosts has none.
+    Absent,
+}
+
+/// Reads every annotation family that bears on a route.
 pub fn read(
-    paths: Option<&[&str]>,
+    paths: Paths<'_>,
     reader: &mut Reader<'_>,
     custom_backend: Option<BackendKey>,
     snippets: Snippets,
@@ -84,13 +93,15 @@ pub fn read(
         ..Parts::default()
     };
     // ingress-nginx leaves redirects and rewrites out of the default backend for all hosts.
-    match paths {
-        None => parts.common.https_redirect = None,
-        Some(paths) => {
-            parts.redirect = redirects::fixed(reader);
-            parts.rewrites = Rewrites::read(paths, reader);
+    parts.rewrites = match paths {
+        Paths::Listed(paths) => Rewrites::read(paths, reader),
+        Paths::Unknown => Rewrites::read_for_any_path(reader),
+        Paths::Absent => {
+            parts.common.https_redirect = None;
+            return parts;
         }
-    }
+    };
+    parts.redirect = redirects::fixed(reader);
     parts
 }
 

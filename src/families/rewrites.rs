@@ -27,10 +27,7 @@ pub struct Rewrites {
 
 impl Rewrites {
     pub fn read(paths: &[&str], reader: &mut Reader<'_>) -> Self {
-        let mut rewrites = Self {
-            use_regex: reader.settings.value(&USE_REGEX),
-            ..Self::default()
-        };
+        let mut rewrites = Self::without_targets(reader);
         let target = reader.settings.get(&REWRITE_TARGET);
         // What no path of a host matches is served under the Ingress's annotations too, as the path /.
         for path in paths.iter().copied().chain(["/"]) {
@@ -43,17 +40,23 @@ impl Rewrites {
                 rewrites.by_path.insert(path.into(), rewrite);
             }
         }
-        if target.is_none() {
+        rewrites
+    }
+
+    fn without_targets(reader: &mut Reader<'_>) -> Self {
+        if reader.settings.get(&REWRITE_TARGET).is_none() {
             reader.warn_unread("rewrite-target rewrites", X_FORWARDED_PREFIX.declaration.key);
         }
-        rewrites.prefix = reader.template(&X_FORWARDED_PREFIX);
-        rewrites
+        Self {
+            use_regex: reader.settings.value(&USE_REGEX),
+            prefix: reader.template(&X_FORWARDED_PREFIX),
+            ..Self::default()
+        }
     }
 
     /// Reads the rewrite of a policy, which does not know its paths. `apply_for` gives it those.
     pub fn read_for_any_path(reader: &mut Reader<'_>) -> Self {
-        let mut rewrites = Self::read(&[], reader);
-        rewrites.by_path.clear();
+        let mut rewrites = Self::without_targets(reader);
         if let Some(target) = reader.settings.get(&REWRITE_TARGET) {
             let rewrite = Rewrite::new(None, target, Flag::Break, &|text| reader.parse_template(text));
             rewrites.of_any_path = reader.or_refuse(&REWRITE_TARGET, rewrite).map(Box::new);

@@ -4,18 +4,20 @@ use std::sync::Arc;
 
 use super::api::references::Ref;
 use super::certificates::wrong_kind;
-use super::cluster::Cluster;
+use super::cluster::{Cluster, ServicePort};
 use super::gateways::Terms;
 use super::policy::layers::Layers;
 use super::policy::prepared::Prepared;
 use super::standing::{Fault, Standing};
-use crate::base::diagnostic::Code;
+use crate::base::diagnostic::{Code, Severity};
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
 use crate::model::backend::{BackendKey, PortRef, Scope};
+use crate::model::gateway::listener::Dialect;
 use crate::model::route::proxying::{Destination, Protocol, Proxying, Security};
 use crate::model::streams::Transport;
 use crate::model::tls::UpstreamTls;
+use crate::settings::table::upstream::DISABLE_SVC_EXTERNAL_NAME;
 
 /// A backend that can be used.
 pub struct Resolved {
@@ -69,12 +71,29 @@ impl Backends<'_> {
         };
         let key = BackendKey::new(&service, Some(PortRef::Number(number)), scope);
         self.used.push(key.clone());
-        let port = self.cluster.service_port(&key, field)?;
+        let port = match self.cluster.service_port(&key, field) {
+            Ok(port) => port,
+            // As for an Ingress, a Service that is missing is one without endpoints.
+            Err(fault) if scope == Scope::Gateway && self.dialect() == Dialect::Ingress => {
+                if !self.is_allowed_external_name(&fault) {
+                    self.standing.unresolved.push(fault.with_severity(Severity::Warning));
+                }
+                ServicePort {
+                    name: "",
+                    app_protocol: None,
+                }
+            }
+            Err(fault) => return Err(fault),
+        };
         let policy = match self.route.kind {
             Kind::TCPRoute | Kind::UDPRoute => None,
             _ => self.cluster.backend_tls(&service, port.name),
         };
-        let app_protocol = port.app_protocol.unwrap_or_default().to_ascii_lowercase();
+        let app_protocol = port
+            .app_protocol
+            .filter(|_| self.dialect() == Dialect::Standard)
+            .unwrap_or_default()
+            .to_ascii_lowercase();
         let tls = match policy {
             Some((_, Some(tls))) => Some(self.with_identity(tls)),
             Some((name, None)) => {
@@ -131,11 +150,24 @@ impl Backends<'_> {
         let key = prepared.custom_backend.as_ref()?;
         self.used.push(key.clone());
         let fault = self.cluster.service_port(key, field).err()?;
-        if fault.reason == "InvalidKind" {
+        if self.is_allowed_external_name(&fault) {
+            return None;
+        }
+        if fault.reason == "InvalidKind" && self.dialect() == Dialect::Standard {
             return Some(fault);
         }
         self.standing.warn_of(fault);
         None
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.terms.defaults.dialect
+    }
+
+    /// Whether the fault of a Service is only that it is an ExternalName, which Ingresses may use.
+    fn is_allowed_external_name(&self, fault: &Fault) -> bool {
+        let is_disabled = self.terms.defaults.profile.settings().value(&DISABLE_SVC_EXTERNAL_NAME);
+        fault.reason == "InvalidKind" && self.dialect() == Dialect::Ingress && !is_disabled
     }
 
     /// Gives a backend the key under which a rule's policies balance it.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::config::controller::ControllerConfig;
 use crate::config::profile::Profile;
+use crate::model::gateway::listener::Dialect;
 use crate::model::hosts::host::Host;
 use crate::model::hosts::router::Router;
 use crate::model::hosts::table::{CATCH_ALL, HostTable};
@@ -12,9 +13,10 @@ use crate::model::route::steps::Step;
 use crate::model::route::{HeaderNames, Route};
 use crate::model::tls::TlsPolicy;
 use crate::settings::table::clients::{ENABLE_UNDERSCORES_IN_HEADERS, IGNORE_INVALID_HEADERS};
+use crate::settings::table::gateways::GATEWAY_DIALECT;
 use crate::settings::table::responses::{HSTS, SSL_REDIRECT};
 use crate::settings::table::upstream::PROXY_BODY_SIZE;
-use crate::settings::{Entry, Values};
+use crate::settings::{Entry, Settings, Values};
 
 /// The values that hold while the `ProxyConfig` leaves these fields out.
 const WITHOUT_QUIRKS: [(&dyn Entry, &str); 5] = [
@@ -37,6 +39,7 @@ pub fn own_default(setting: &dyn Entry) -> Option<&'static str> {
 pub struct Defaults {
     pub profile: Profile,
     pub controller: Arc<ControllerConfig>,
+    pub dialect: Dialect,
     /// A host with what the global snippets give each.
     pub host: Host,
 }
@@ -44,8 +47,12 @@ pub struct Defaults {
 impl Defaults {
     /// `fields` are those of the class's `ProxyConfig` over the controller's.
     pub fn new(fields: &Values, controller: &Arc<ControllerConfig>) -> Self {
+        let dialect = match Settings::global(fields).value(&GATEWAY_DIALECT) {
+            "Ingress" => Dialect::Ingress,
+            _ => Dialect::Standard,
+        };
         let mut below = Values::default();
-        for (entry, text) in WITHOUT_QUIRKS {
+        for (entry, text) in WITHOUT_QUIRKS.into_iter().filter(|_| dialect == Dialect::Standard) {
             // These are constants, and tests show the effect of each.
             let _ = below.set_text(entry, text);
         }
@@ -59,6 +66,7 @@ impl Defaults {
         base.script.extend_from_slice(server.script());
         server.apply(&mut base, &[]);
         let mut tls = controller.tls.clone();
+        controller.profile.snippets.http.edit_tls(&mut tls);
         server.edit_tls(&mut tls);
         Self {
             host: Host {
@@ -69,6 +77,7 @@ impl Defaults {
                 ..Host::default()
             },
             controller: controller.clone(),
+            dialect,
             profile,
         }
     }

@@ -17,6 +17,7 @@ use crate::base::diagnostic::{Code, Severity};
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
 use crate::model::gateway::hostnames;
+use crate::model::gateway::listener::Dialect;
 use crate::model::streams::Port;
 use crate::model::tls::{ClientAuth, Enforcement, TlsPolicy};
 use crate::pki::certificate::Certificate;
@@ -68,8 +69,27 @@ pub struct Parent {
 /// The listeners that have their places on one port.
 pub struct PortUse {
     pub carriage: Carriage,
-    /// By the keys of their hostnames.
+    /// By the keys of their hostnames. Those that are confined to a namespace are not here.
     pub listeners: HashMap<String, Arc<Listener>>,
+}
+
+/// A port, the key of a hostname, and the namespace that the listener is confined to.
+type ListenerPlace = (Port, String, Option<String>);
+
+impl ReadGateway {
+    /// On the shared address a ListenerSet may name another namespace's host. So its listeners take nothing from others,
+    /// and count only by the routes that may use their hostnames.
+    pub fn confinement<'a>(&self, listener: &'a Listener) -> Option<&'a String> {
+        (self.terms.is_shared && listener.owner.kind == Kind::ListenerSet).then_some(&listener.owner.key.namespace)
+    }
+
+    fn place_of(&self, listener: &Listener) -> ListenerPlace {
+        (
+            listener.port(),
+            hostnames::key(&listener.spec.hostname).into(),
+            self.confinement(listener).cloned(),
+        )
+    }
 }
 
 impl Terms {
@@ -129,7 +149,9 @@ pub fn read(
 ) -> ReadGateway {
     let (spec, own) = (&*gateway.spec, ObjectRef::new(Kind::Gateway, key));
     let settings = class.defaults.profile.settings();
-    let is_shared = class.is_always_shared || settings.value(&GATEWAY_ADDRESS) == "Shared";
+    let is_shared = class.is_always_shared
+        || settings.value(&GATEWAY_ADDRESS) == "Shared"
+        || class.defaults.dialect == Dialect::Ingress;
     let mut standing = Standing::of(&gateway.spec);
     if let Err(fault) = check_class(key, &class) {
         standing.refuse(fault);
@@ -262,8 +284,8 @@ struct Merger<'a, 'f> {
     handshakes: HashMap<(u16, bool), Handshake>,
     listeners: Vec<Listener>,
     carriages: BTreeMap<Port, Carriage>,
-    /// The index into `listeners` of the one that has each port and key of a hostname.
-    places: HashMap<(Port, String), usize>,
+    /// The index into `listeners` of the one that has each place.
+    places: HashMap<ListenerPlace, usize>,
 }
 
 impl Merger<'_, '_> {
@@ -289,9 +311,16 @@ impl Merger<'_, '_> {
         let specs = if standing.refusal.is_some() { &[] } else { specs };
         let mut listeners = Vec::new();
         for (index, spec) in specs.iter().enumerate() {
-            listeners.push(Listener::read(&read.key, &owner, index, spec, self.fetcher));
+            listeners.push(Listener::read(
+                &read.key,
+                read.terms.defaults.dialect,
+                &owner,
+                index,
+                spec,
+                self.fetcher,
+            ));
         }
-        let conflicts = Vec::from_iter(listeners.iter().map(|each| self.conflict(each, &listeners)));
+        let conflicts = Vec::from_iter(listeners.iter().map(|each| self.conflict(each, &listeners, read)));
         for (mut listener, conflict) in listeners.into_iter().zip(conflicts) {
             listener.is_conflicted = conflict.is_some();
             match conflict.or_else(|| self.unavailable_port(&listener, read.terms.is_shared)) {
@@ -311,7 +340,7 @@ impl Merger<'_, '_> {
     }
 
     /// A listener loses to those of earlier parents. Two of one parent both lose.
-    fn conflict(&self, listener: &Listener, siblings: &[Listener]) -> Option<Fault> {
+    fn conflict(&self, listener: &Listener, siblings: &[Listener], read: &ReadGateway) -> Option<Fault> {
         let (port, carriage) = (listener.port(), listener.protocol?.carriage());
         let others = || {
             siblings
@@ -325,13 +354,16 @@ impl Merger<'_, '_> {
         let is_twin = |each: &Listener| {
             each.protocol.map(Protocol::carriage) == Some(carriage) && each.spec.hostname == listener.spec.hostname
         };
-        let place = (port, hostnames::key(&listener.spec.hostname).to_owned());
+        let (own, of_gateway) = (
+            read.place_of(listener),
+            (port, hostnames::key(&listener.spec.hostname).to_owned(), None),
+        );
         let (reason, cause) = if is_mixed {
             (
                 "ProtocolConflict",
                 format!("another listener has {port} with a protocol that cannot share it"),
             )
-        } else if self.places.contains_key(&place) || others().any(is_twin) {
+        } else if self.places.contains_key(&own) || self.places.contains_key(&of_gateway) || others().any(is_twin) {
             (
                 "HostnameConflict",
                 format!("another listener has {port} with the same hostname"),
@@ -380,8 +412,7 @@ impl Merger<'_, '_> {
         let Some(protocol) = listener.protocol else { return };
         listener.has_its_place = true;
         self.carriages.insert(listener.port(), protocol.carriage());
-        let place = (listener.port(), hostnames::key(&listener.spec.hostname).to_owned());
-        self.places.insert(place, self.listeners.len());
+        self.places.insert(read.place_of(listener), self.listeners.len());
         if protocol.ends_tls() {
             let Handshake { policy, standing } = self.handshake(listener.spec.port, protocol == Protocol::Https, read);
             listener.tls = policy;
@@ -469,9 +500,9 @@ impl Merger<'_, '_> {
 
     /// Marks the listeners whose certificates meet, and hands every listener to its parent and its port.
     fn finish(mut self, read: &mut ReadGateway) {
-        for ((port, key), narrow) in &self.places {
+        for ((port, key, _), narrow) in &self.places {
             let broader = hostnames::covering(key).skip(1);
-            for wide in broader.filter_map(|key| self.places.get(&(*port, key.to_owned()))) {
+            for wide in broader.filter_map(|key| self.places.get(&(*port, key.to_owned(), None))) {
                 if let Ok([a, b]) = self.listeners.get_disjoint_mut([*narrow, *wide])
                     && a.protocol.is_some_and(Protocol::ends_tls)
                     && b.protocol.is_some_and(Protocol::ends_tls)
@@ -482,12 +513,15 @@ impl Merger<'_, '_> {
         }
         for listener in self.listeners.into_iter().map(Arc::new) {
             if let Some(protocol) = listener.protocol.filter(|_| listener.has_its_place) {
+                let is_confined = read.confinement(&listener).is_some();
                 let port = read.ports.entry(listener.port()).or_insert_with(|| PortUse {
                     carriage: protocol.carriage(),
                     listeners: HashMap::new(),
                 });
-                port.listeners
-                    .insert(hostnames::key(&listener.spec.hostname).into(), listener.clone());
+                if !is_confined {
+                    port.listeners
+                        .insert(hostnames::key(&listener.spec.hostname).into(), listener.clone());
+                }
             }
             if let Some(parent) = read.parents.get_mut(&listener.owner) {
                 parent.listeners.push(listener);

@@ -7,13 +7,16 @@ use std::sync::Arc;
 use super::attachment::Attachment;
 use super::gateways::ReadGateway;
 use super::listeners::Listener;
+use super::policy::host_wide::HostWide;
 use super::routes::{ReadRoute, Served};
 use crate::base::object::ObjectRef;
-use crate::model::gateway::listener::Handling;
+use crate::config::controller::ControllerConfig;
+use crate::families::redirects;
+use crate::model::gateway::listener::{Dialect, Handling};
 use crate::model::gateway::port::GatewayHost;
-use crate::model::gateway::rules::Rules;
+use crate::model::gateway::rules::{PathTest, Rules};
 use crate::model::hosts::host::Host;
-use crate::model::hosts::router::Router;
+use crate::model::hosts::router::{Location, Matcher, Router};
 use crate::model::hosts::table::CATCH_ALL;
 use crate::model::relay::{Relay, RelaySource};
 use crate::model::route::split::Split;
@@ -41,15 +44,7 @@ pub fn build(hostname: &str, gateway: &ReadGateway, listener: &Listener, mut mem
         ..defaults.host.clone()
     };
     let mut served = GatewayHost::without_rules(&listener.model);
-    // A route that is attached twice counts by its more specific hostname.
-    members.sort_by_key(|each| {
-        (
-            each.route.created,
-            alphabetical(each.owner),
-            Reverse(each.attachment.specificity),
-        )
-    });
-    members.dedup_by_key(|each| each.owner);
+    sort(&mut members);
     if gateway.terms.is_shared {
         let namespaces = BTreeSet::from_iter(members.iter().map(|each| &each.owner.key.namespace));
         served.namespaces = namespaces.into_iter().cloned().collect();
@@ -60,21 +55,62 @@ pub fn build(hostname: &str, gateway: &ReadGateway, listener: &Listener, mut mem
             ..TlsPolicy::default()
         });
     } else if listener.model.handling == Handling::Http {
-        served.rules = rules(&members);
+        served.rules = rules(&members, defaults.dialect);
+        if defaults.dialect == Dialect::Ingress {
+            served.beats_aliases = members.iter().any(|each| *each.route.first_hostname == *hostname);
+            follow_policies(&mut host, &members, &defaults.controller);
+        }
     } else {
         served.relay = Some(Arc::new(relay(gateway, listener, &members)));
     }
     // The load balancer of the shared address goes on probing it.
     if gateway.terms.is_shared && hostname.is_empty() {
+        let rest = Location::new(Matcher::Prefix("/".into()), defaults.controller.default_route.clone());
+        let rest = Some(&rest).filter(|_| defaults.dialect == Dialect::Ingress);
         host.router = Router::new(
             host.router
                 .locations()
                 .chain([&defaults.controller.health_check])
+                .chain(rest)
                 .cloned(),
         );
     }
     host.gateway = Some(Box::new(served));
     host
+}
+
+/// Puts the oldest first. A route that is attached twice counts by its more specific hostname.
+pub fn sort(members: &mut Vec<Member<'_>>) {
+    members.sort_by_key(|each| {
+        (
+            each.route.created,
+            alphabetical(each.owner),
+            Reverse(each.attachment.specificity),
+        )
+    });
+    members.dedup_by_key(|each| each.owner);
+}
+
+/// Gives a host the settings that policies have for all of it. Of each, the oldest route's counts.
+fn follow_policies(host: &mut Host, members: &[Member<'_>], controller: &ControllerConfig) {
+    let with_www = members
+        .iter()
+        .filter(|each| each.served.host_wide().any(|wide| wide.wants_www));
+    let mut www_targets = with_www.map(|each| &*each.route.first_hostname);
+    if let Some(to) = www_targets.find(|to| redirects::www_name(to).is_some_and(|www| www == *host.name)) {
+        host.base = controller.host_base.clone();
+        Arc::make_mut(&mut host.base)
+            .script
+            .push(redirects::www(to, controller.profile.settings()));
+        return;
+    }
+    let wishes = HostWide::merge(members.iter().flat_map(|each| each.served.host_wide()));
+    let server = wishes.server(controller);
+    host.wide = wishes.kinds();
+    host.tls = wishes.tls(&host.name, &host.tls, &server, controller);
+    host.base = wishes.base(&server, controller);
+    host.router = Router::new(server.locations(&host.base));
+    host.named = server.named_locations(&host.base);
 }
 
 /// The specification compares `namespace/name` as one text, in which `a-b/` comes before `a/`.
@@ -84,20 +120,25 @@ fn alphabetical(owner: &ObjectRef) -> impl Ord + use<'_> {
 }
 
 /// `members` are in order of age. The sort is stable, so that decides on a tie, and then the order of the rules.
-fn rules(members: &[Member<'_>]) -> Rules {
+fn rules(members: &[Member<'_>], dialect: Dialect) -> Rules {
     let mut all = Vec::new();
     for member in members {
-        let specificity = member.attachment.specificity;
         all.extend(
             member
                 .served
                 .matches
                 .iter()
-                .map(|each| (Reverse((specificity, each.rank)), &each.matched)),
+                .map(|each| (member.attachment.specificity, each)),
         );
     }
-    all.sort_by_key(|(rank, _)| *rank);
-    Rules::new(all.into_iter().map(|(_, each)| each.clone()).collect())
+    all.sort_by_key(|(specificity, each)| {
+        let regex = match &each.matched.path {
+            PathTest::Regex(source, _) if dialect == Dialect::Ingress => &**source,
+            _ => "",
+        };
+        Reverse((*specificity, each.rank.with_tie(regex)))
+    });
+    Rules::new(all.into_iter().map(|(_, each)| each.matched.clone()).collect())
 }
 
 /// The oldest of the routes with the most specific hostname takes every stream.

@@ -6,13 +6,16 @@ use super::api::GROUP;
 use super::api::gateways::ListenerSpec;
 use super::certificates::Fetcher;
 use super::standing::{Fault, Standing};
-use crate::base::diagnostic::Code;
+use crate::base::diagnostic::{Code, Severity};
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
-use crate::model::gateway::listener::{GatewayListener, Handling};
+use crate::model::gateway::listener::{Dialect, GatewayListener, Handling};
 use crate::model::hosts::owners::MAX_NAME_LENGTH;
 use crate::model::streams::{Port, Transport};
 use crate::model::tls::TlsPolicy;
+
+/// The option of a listener that has no Secret, since the CRDs ask for one or the other.
+pub const DEFAULT_CERTIFICATE: (&str, &str) = ("tidegate.dev/certificate", "Default");
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protocol {
@@ -81,6 +84,7 @@ impl Listener {
     /// Reads all that does not depend on the Gateway's other listeners.
     pub fn read(
         gateway: &Key,
+        dialect: Dialect,
         owner: &ObjectRef,
         index: usize,
         spec: &ListenerSpec,
@@ -93,16 +97,19 @@ impl Listener {
             standing.refuse(fault);
         }
         let mut certificates = Vec::new();
+        let has_default = dialect == Dialect::Ingress && protocol == Some(Protocol::Https);
+        let is_known = |(name, value): (&String, &String)| has_default && (&**name, &**value) == DEFAULT_CERTIFICATE;
         if protocol.is_some_and(Protocol::ends_tls) {
             let named = spec.tls.iter().flat_map(|tls| &tls.certificate_refs);
             for (index, named) in named.enumerate() {
                 let field = format!("{field}.tls.certificateRefs[{index}]");
                 match fetcher.certificate(owner, named, &field, "InvalidCertificateRef") {
                     Ok(certificate) => certificates.push(certificate),
+                    Err(fault) if has_default => standing.unresolved.push(fault.with_severity(Severity::Warning)),
                     Err(fault) => standing.unresolved.push(fault),
                 }
             }
-            if certificates.is_empty() && standing.unresolved.is_empty() {
+            if certificates.is_empty() && standing.unresolved.is_empty() && !has_default {
                 let field = format!("{field}.tls.certificateRefs");
                 let fault = Fault::new(
                     "InvalidCertificateRef",
@@ -114,12 +121,12 @@ impl Listener {
                 standing.unresolved.push(fault);
             }
         }
-        if spec.tls.as_ref().is_some_and(|tls| !tls.options.is_empty()) {
+        if spec.tls.as_ref().is_some_and(|tls| !tls.options.iter().all(is_known)) {
             let fix = "set ciphers and versions in the ProxyConfig";
             standing.warn(
                 Code::Unsupported,
                 &format!("{field}.tls.options"),
-                "no option is known, so they have no effect",
+                "an option is not known, so it has no effect",
                 fix,
             );
         }
@@ -133,6 +140,7 @@ impl Listener {
                 Some(Protocol::TlsTerminate) => Handling::Terminate,
                 Some(Protocol::TlsPassthrough | Protocol::Tcp | Protocol::Udp) => Handling::Relay,
             },
+            dialect,
             certificates,
         };
         Self {
@@ -160,7 +168,9 @@ impl Listener {
 
     /// Why it serves nothing, if that is so. One certificate that can be used is enough.
     pub fn failure(&self) -> Option<&Fault> {
-        let lacks_certificate = self.protocol.is_some_and(Protocol::ends_tls) && self.model.certificates.is_empty();
+        let has_default = self.model.dialect == Dialect::Ingress && self.protocol == Some(Protocol::Https);
+        let lacks_certificate =
+            self.protocol.is_some_and(Protocol::ends_tls) && self.model.certificates.is_empty() && !has_default;
         let of_certificate = self.standing.unresolved.first().filter(|_| lacks_certificate);
         self.standing.refusal.as_ref().or(of_certificate)
     }

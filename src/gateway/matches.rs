@@ -6,9 +6,11 @@ use super::api::routes::{GrpcMethod, MatchSpec, MethodMatch, PathMatch, ValueMat
 use super::standing::Fault;
 use crate::base::path::normalise;
 use crate::base::pattern::Pattern;
+use crate::model::gateway::listener::Dialect;
 use crate::model::gateway::rules::{PathTest, ValueTest};
 
 /// The tests of one match.
+#[derive(Clone)]
 pub struct Tests {
     pub path: PathTest,
     pub method: Option<Method>,
@@ -30,6 +32,8 @@ pub struct Rank {
 struct PathRank {
     kind: PathKind,
     length: usize,
+    /// It is not the redirect of a longer prefix.
+    is_whole: bool,
     /// That of a gRPC method which is matched in any service.
     method_length: usize,
 }
@@ -43,17 +47,43 @@ enum PathKind {
     Exact,
 }
 
+impl Rank {
+    /// The key that sorts matches. As in ingress-nginx, of two regexes of one length the later in the alphabet may win.
+    pub fn with_tie(self, regex: &str) -> impl Ord + use<'_> {
+        (self.path, regex, self)
+    }
+}
+
+impl Tests {
+    /// For a prefix that takes only what has its final slash, the match that redirects the path without it.
+    pub fn without_slash(&self) -> Option<Self> {
+        let PathTest::Folder(folder) = &self.path else {
+            return None;
+        };
+        let path = folder.strip_suffix(b"/")?;
+        let mut tests = Self {
+            path: PathTest::WithoutSlash(path.into()),
+            ..self.clone()
+        };
+        tests.rank.path = PathRank {
+            is_whole: false,
+            ..rank(PathKind::Prefix, path.len())
+        };
+        Some(tests)
+    }
+}
+
 /// Reads a match of an HTTPRoute, or of a GRPCRoute.
-pub fn read(spec: &MatchSpec, is_grpc: bool, field: &str) -> Result<Tests, Fault> {
+pub fn read(spec: &MatchSpec, is_grpc: bool, dialect: Dialect, field: &str) -> Result<Tests, Fault> {
     let of_method = format!("{field}.method");
     let (mut method, fits_grpc) = (None, spec.path.is_none() && spec.query_params.is_empty());
     let (path, path_rank) = match (&spec.method, is_grpc) {
         (None, true) if fits_grpc => grpc_path(&GrpcMethod::default(), &of_method)?,
         (Some(MethodMatch::Grpc(call)), true) if fits_grpc => grpc_path(call, &of_method)?,
-        (None, false) => http_path(spec.path.as_ref(), &format!("{field}.path"))?,
+        (None, false) => http_path(spec.path.as_ref(), dialect, &format!("{field}.path"))?,
         (Some(MethodMatch::Http(name)), false) => {
             method = Some(http_method(name, &of_method)?);
-            http_path(spec.path.as_ref(), &format!("{field}.path"))?
+            http_path(spec.path.as_ref(), dialect, &format!("{field}.path"))?
         }
         _ => {
             return Err(Fault::unsupported(
@@ -101,11 +131,12 @@ fn rank(kind: PathKind, length: usize) -> PathRank {
     PathRank {
         kind,
         length,
+        is_whole: true,
         method_length: 0,
     }
 }
 
-fn http_path(spec: Option<&PathMatch>, field: &str) -> Result<(PathTest, PathRank), Fault> {
+fn http_path(spec: Option<&PathMatch>, dialect: Dialect, field: &str) -> Result<(PathTest, PathRank), Fault> {
     let value = spec.and_then(|spec| spec.value.as_deref()).unwrap_or("/");
     // Requests are matched by their normalised paths.
     let normal = || {
@@ -117,7 +148,21 @@ fn http_path(spec: Option<&PathMatch>, field: &str) -> Result<(PathTest, PathRan
         "PathPrefix" => {
             let path = normal()?;
             let segments = path.strip_suffix(b"/").unwrap_or(&path);
+            if dialect == Dialect::Ingress && !segments.is_empty() && segments.len() < path.len() {
+                return Ok((
+                    PathTest::Folder(path.as_ref().into()),
+                    rank(PathKind::Prefix, path.len()),
+                ));
+            }
             Ok((PathTest::Prefix(segments.into()), rank(PathKind::Prefix, path.len())))
+        }
+        "RegularExpression" if dialect == Dialect::Ingress => {
+            let pattern = Pattern::new(&format!("^{value}"), true)
+                .map_err(|cause| Fault::unsupported(field, cause, "correct it"))?;
+            Ok((
+                PathTest::Regex(value.into(), pattern),
+                rank(PathKind::Regex, value.len()),
+            ))
         }
         "RegularExpression" => Ok((
             PathTest::Regex(value.into(), whole(value, field)?),

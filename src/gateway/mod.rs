@@ -24,4 +24,5 @@ pub mod routes;
 mod rules;
 pub mod standing;
 pub mod status;
+mod targets;
 mod timing;

@@ -11,11 +11,13 @@ use super::backends::Backends;
 use super::cluster::Cluster;
 use super::gateways::{Parent, ReadGateway};
 use super::listeners::{Listener, check_hostname};
+use super::policy::host_wide::HostWide;
 use super::policy::layers::{ADDRESS_LISTS, Layers};
 use super::policy::prepared::Prepared;
 pub use super::rules::Ranked;
 use super::rules::RuleReader;
 use super::standing::{Fault, Standing};
+use super::targets::OfRoute;
 use crate::base::attached::Attached;
 use crate::base::diagnostic::Code;
 use crate::base::key::Key;
@@ -41,6 +43,8 @@ const MAX_ATTACHMENTS: usize = 4096;
 #[derive(Default)]
 pub struct ReadRoute {
     pub created: Option<Timestamp>,
+    /// In the dialect of Ingresses, its other hostnames are aliases of this one.
+    pub first_hostname: Box<str>,
     pub bindings: Vec<Binding>,
     pub backends: Vec<BackendKey>,
 }
@@ -69,6 +73,13 @@ pub struct Served {
     named_policies: Vec<Key>,
     /// Held so that other routes can share them.
     prepared: Vec<Arc<Prepared>>,
+}
+
+impl Served {
+    /// What its policies ask of its hosts.
+    pub fn host_wide(&self) -> impl Iterator<Item = &HostWide> {
+        self.prepared.iter().filter_map(|each| each.host_wide.as_deref())
+    }
 }
 
 impl Binding {
@@ -125,6 +136,12 @@ pub fn read<'a>(
 ) -> ReadRoute {
     let mut read = ReadRoute {
         created: route.created(),
+        first_hostname: route
+            .spec
+            .hostnames
+            .first()
+            .map(|first| first.as_str().into())
+            .unwrap_or_default(),
         ..ReadRoute::default()
     };
     let checked = check(owner, &route.spec);
@@ -244,7 +261,9 @@ fn serve(
     let rules = route.spec.rules.as_ref().unwrap_or(&usual);
     let mut served = Served::default();
     match owner.kind {
-        Kind::HTTPRoute | Kind::GRPCRoute => served.matches = read_requests(rules, &gateway.key, layers, &mut backends),
+        Kind::HTTPRoute | Kind::GRPCRoute => {
+            served.matches = read_requests(rules, route.converted_from(), &gateway.key, layers, &mut backends)
+        }
         _ => {
             served.targets = read_streams(rules, &mut backends).map(Box::new);
             guard_streams(rules, layers, &mut served, &mut backends);
@@ -275,7 +294,13 @@ fn after_panic() -> Served {
     served
 }
 
-fn read_requests(rules: &[RuleSpec], gateway: &Key, layers: &Layers, backends: &mut Backends<'_>) -> Vec<Ranked> {
+fn read_requests(
+    rules: &[RuleSpec],
+    converted_from: Option<&String>,
+    gateway: &Key,
+    layers: &Layers,
+    backends: &mut Backends<'_>,
+) -> Vec<Ranked> {
     let (owner, terms) = (backends.route, backends.terms);
     let plain = Prepared::of(
         &Layers::default(),
@@ -291,12 +316,15 @@ fn read_requests(rules: &[RuleSpec], gateway: &Key, layers: &Layers, backends: &
     let mut rule_reader = RuleReader {
         plain: &plain,
         layers,
-        certificate_headers: &certificate_headers,
-        gateway,
         backends,
-        label: Arc::new(owner.label()),
-        // A fault of the `ProxyConfig` closes the routes as it does an Ingress's.
-        is_closed: plain.fault.is_some() || is_over_compile_budget(),
+        of_route: OfRoute {
+            certificate_headers: &certificate_headers,
+            gateway,
+            label: Arc::new(owner.label()),
+            converted_from: converted_from.cloned().map(Arc::new),
+            // A fault of the `ProxyConfig` closes the routes as it does an Ingress's.
+            is_closed: plain.fault.is_some() || is_over_compile_budget(),
+        },
     };
     let (mut matches, mut faults) = (Vec::new(), Vec::new());
     for (index, rule) in rules.iter().enumerate() {

@@ -19,7 +19,7 @@ use crate::config::profile::Profile;
 use crate::families::balancing::BackendSettings;
 use crate::families::findings::Findings;
 use crate::families::options::Options;
-use crate::families::parts::Parts;
+use crate::families::parts::{Parts, Paths};
 use crate::families::reader::Fingerprint;
 use crate::families::reader::Reader;
 use crate::families::snippets::Snippets;
@@ -195,7 +195,11 @@ impl Serving {
                 .flat_map(|host| &host.paths)
                 .map(|rule| rule.path.as_str()),
         );
-        let paths = rules.catch_all_backend().is_none().then_some(&paths[..]);
+        let paths = if rules.catch_all_backend().is_none() {
+            Paths::Listed(&paths)
+        } else {
+            Paths::Absent
+        };
         let parts = Box::new(parts::read(paths, reader, custom_backend.clone(), snippets));
         Self {
             certificates,

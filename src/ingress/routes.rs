@@ -11,19 +11,26 @@ use crate::families::surroundings::Surroundings;
 use crate::model::backend::BackendKey;
 use crate::model::hosts::router::Location;
 use crate::model::reason::Reason;
-use crate::model::route::proxying::{Destination, Protocol, Proxying, Security};
+use crate::model::route::proxying::{Destination, Proxying};
 use crate::model::route::steps::Step;
-use crate::model::route::{Origin, Route};
+use crate::model::route::{Origin, Reach, Route};
 
 impl ParsedIngress {
     /// The route for one path, and the locations that a snippet nests in it. Without a backend, it leads to the
     /// global default backend.
-    pub fn route(&self, path: &str, backend: Option<&BackendKey>, host: &Inherited<'_>) -> (Route, Vec<Location>) {
+    pub fn route(
+        &self,
+        path: &str,
+        reach: Reach,
+        backend: Option<&BackendKey>,
+        host: &Inherited<'_>,
+    ) -> (Route, Vec<Location>) {
         let origin = Some(Arc::new(Origin {
             owner: Some(self.object()),
             service: backend.map(|key| key.service.name.clone()).unwrap_or_default(),
             service_port: backend.map(BackendKey::port_text).unwrap_or_default(),
             path: path.into(),
+            reach,
             ..Origin::default()
         }));
         if self.verdict >= Verdict::Closed {
@@ -62,11 +69,7 @@ impl ParsedIngress {
             proxying.tls = tls.clone();
         }
         let Some(key) = backend else {
-            proxying.destination =
-                Destination::DefaultBackend(error_pages::global_backend(self.settings()).into_iter().collect());
-            proxying.protocol = Protocol::Http11;
-            proxying.security = Security::Plain;
-            return;
+            return error_pages::aim_at_default_backend(self.settings(), proxying);
         };
         proxying.destination = Destination::Backend {
             key: key.clone(),

@@ -165,9 +165,13 @@ pub struct Backend {
 impl Backend {
     /// The backend's name in affinity cookies. It equals ingress-nginx's, so a client stays on its side of a canary.
     pub fn tag(&self) -> String {
-        let md5 = |text: &str| hex::encode(Md5::digest(text));
-        md5(&(md5(&self.upstream_name) + &self.upstream_name))
+        tag_of(&self.upstream_name)
     }
+}
+
+pub fn tag_of(upstream_name: &str) -> String {
+    let md5 = |text: &str| hex::encode(Md5::digest(text));
+    md5(&(md5(upstream_name) + upstream_name))
 }
 
 /// The addresses behind a backend.

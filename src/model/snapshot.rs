@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use super::backend::{Backend, BackendKey};
-use super::gateway::listener::Handling;
+use super::gateway::listener::{Dialect, Handling};
 use super::gateway::port::GatewayPort;
+use super::gateway::sides::Sides;
 use super::global::Global;
-use super::hosts::host::Host;
+use super::hosts::host::{Host, HostCertificate};
 use super::hosts::table::{CATCH_ALL, HostTable};
 use super::listener::{Listener, ListenerId};
 use super::relay::Relay;
@@ -79,14 +80,19 @@ impl Snapshot {
 
     /// The host that takes a name on a listener. `name` is in lower case, without a port or a final dot.
     pub fn host(&self, listener: ListenerId, name: &str) -> &Arc<Host> {
+        self.sides(listener, name).leading
+    }
+
+    /// That host, and the one that has the name beside it.
+    pub fn sides(&self, listener: ListenerId, name: &str) -> Sides<'_> {
         match self.listeners.get(&listener) {
             Some(Listener::Http {
                 hosts,
                 gateway: Some(gateway),
                 ..
-            }) => gateway.host_beside(hosts, name),
-            Some(Listener::Http { hosts, .. }) => hosts.host(name),
-            Some(Listener::Relay(_)) | None => &self.hosts(listener).catch_all,
+            }) => gateway.sides(hosts, name),
+            Some(Listener::Http { hosts, .. }) => Sides::one(hosts.host(name)),
+            Some(Listener::Relay(_)) | None => Sides::one(&self.hosts(listener).catch_all),
         }
     }
 
@@ -98,6 +104,51 @@ impl Snapshot {
         } else {
             self.host(listener, name)
         }
+    }
+
+    /// The certificate for a handshake, unless that is the default one. `is_usable` tells what the client can verify.
+    pub fn certificate(
+        &self,
+        listener: ListenerId,
+        name: &str,
+        is_usable: impl Fn(&Certificate) -> bool,
+    ) -> Option<&Arc<Certificate>> {
+        let of_ingresses = || self.hosts(listener).certificate(name)?.own();
+        if self.gateway_port(listener).is_none() || (name.is_empty() && listener == ListenerId::Https) {
+            return of_ingresses();
+        }
+        let sides = self.sides(listener, name);
+        if let Some(gateway) = sides.leading.standard_gateway() {
+            return gateway.listener.certificate(name, is_usable);
+        }
+        // The Ingress that had the certificate may be the first to go.
+        let of_routes = || {
+            let gateway = sides.of_routes()?.gateway.as_ref()?;
+            gateway
+                .listener
+                .certificate(name, &is_usable)
+                .filter(|each| each.covers(name))
+        };
+        match sides.leading.certificate.as_ref().and_then(HostCertificate::own) {
+            Some(_) => of_ingresses().or_else(of_routes),
+            None => of_routes().or_else(of_ingresses),
+        }
+    }
+
+    /// Whether a name of the shared address has TLS as an Ingress has it: by `spec.tls`, or by a listener of its own in
+    /// the dialect of Ingresses.
+    pub fn has_tls(&self, name: &str) -> bool {
+        let has_listener = || {
+            let routes = self
+                .sides(ListenerId::Https, name)
+                .of_routes()
+                .and_then(|host| host.gateway.as_ref());
+            routes.is_some_and(|routes| {
+                routes.listener.dialect == Dialect::Ingress && !routes.listener.hostname.is_empty()
+            })
+        };
+        self.hosts(ListenerId::Https).certificate(name).is_some()
+            || (self.gateway_port(ListenerId::Https).is_some() && has_listener())
     }
 
     /// Whether a name that a Gateway has on this listener is served over HTTPS too, on port 443 of the same address.

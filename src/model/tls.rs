@@ -120,6 +120,14 @@ pub enum Enforcement {
 }
 
 impl ClientAuth {
+    /// The headers that tell a backend of the client's certificate: itself, the verdict, its subject and its issuer.
+    pub const HEADERS: [&str; 4] = [
+        "ssl-client-cert",
+        "ssl-client-verify",
+        "ssl-client-subject-dn",
+        "ssl-client-issuer-dn",
+    ];
+
     /// Whether a certificate is accepted in spite of this rejection.
     pub fn forgives(&self, rejection: Rejection) -> bool {
         self.enforcement == Enforcement::Never || (self.any_issuer && rejection.is_optional())

@@ -1,6 +1,7 @@
 //! Says what the compiler would make of a set of objects, or the router of one request. Nothing is served or sent.
 
 pub mod check;
+pub mod convert;
 pub mod explain;
 mod files;
 mod inputs;

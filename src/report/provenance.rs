@@ -9,6 +9,7 @@ use crate::base::key::Key;
 use crate::base::object::Kind;
 use crate::gateway::defaults::own_default;
 use crate::ingress::annotations::nginx_default_for;
+use crate::model::gateway::listener::Dialect;
 use crate::model::gateway::rules::Sources;
 use crate::settings::Entry;
 use crate::settings::crd::KIND;
@@ -108,7 +109,9 @@ impl World {
         let mut found = config
             .and_then(|name| self.of_config(entry, &name, Source::Class))
             .or_else(|| self.effective(entry, None))?;
-        if let Some(value) = own_default(entry).filter(|_| !found.is_set()) {
+        if let Some(value) =
+            own_default(entry).filter(|_| !found.is_set() && self.compiler.dialect_of(gateway) == Dialect::Standard)
+        {
             found.value = value.into();
         }
         Some(found)

@@ -278,7 +278,7 @@ fn unescape(target: &str) -> String {
     target.replace("\\x", "%")
 }
 
-fn sample_host(host: &str) -> String {
+pub(super) fn sample_host(host: &str) -> String {
     if matches!(host, "" | "_") {
         NO_HOST.into()
     } else {
@@ -312,6 +312,15 @@ pub fn sample_path(path: &str) -> String {
         _ => sample.extend(path.bytes()),
     }
     escaped(&sample)
+}
+
+/// A short text that a regex matches, as far as that can be told.
+pub(super) fn sample_text(regex: &str) -> String {
+    let mut sample = Vec::new();
+    if let Ok(pattern) = regex_syntax::parse(regex) {
+        write_sample(&pattern, &mut sample);
+    }
+    String::from_utf8_lossy(&sample).into_owned()
 }
 
 fn escaped(path: &[u8]) -> String {

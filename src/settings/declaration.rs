@@ -173,7 +173,7 @@ impl Declaration {
         self
     }
 
-    /// Keeps an annotation out of `RoutePolicy`: it is for a whole host, Gateway API has it, or it has a newer name.
+    /// Keeps an annotation out of `RoutePolicy`: Gateway API has it, or it has a newer name.
     pub const fn not_in_policy(mut self) -> Self {
         if let Some(annotation) = &mut self.annotation {
             annotation.in_policy = false;

@@ -88,6 +88,10 @@ impl Fault {
 pub type Groups = Vec<Option<Range<usize>>>;
 
 impl Pattern {
+    pub fn source(&self) -> &str {
+        &self.0.source.text
+    }
+
     pub fn new(source: &str, ignore_case: bool) -> Result<Self, String> {
         Self::compile(source, ignore_case).map_err(|fault| fault.describe(source))
     }

@@ -1,4 +1,4 @@
-//! The objects that `check` and `explain` look at.
+//! The objects that `check`, `explain` and `convert` look at.
 
 use std::path::PathBuf;
 

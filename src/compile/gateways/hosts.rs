@@ -1,10 +1,9 @@
-//! Putting the dirty hosts of Gateways into the snapshot, and saying why a route does not get one.
+//! Putting the dirty hosts of Gateways into the snapshot.
 
 use std::cmp::Reverse;
 use std::mem::take;
 use std::sync::Arc;
 
-use crate::base::diagnostic::{Code, Severity};
 use crate::base::key::Key;
 use crate::base::object::ObjectRef;
 use crate::compile::state::Compiler;
@@ -12,16 +11,17 @@ use crate::compile::state::gateways::HostId;
 use crate::gateway::attachment::{Attachment, Place};
 use crate::gateway::gateways::ReadGateway;
 use crate::gateway::hosts::{Member, build, host_name};
+use crate::model::gateway::listener::Handling;
+
 use crate::gateway::listeners::Listener;
-use crate::gateway::routes::ReadRoute;
-use crate::gateway::standing::Fault;
+
 use crate::model::gateway::hostnames;
 use crate::model::gateway::port::{GatewayHost, GatewayPort};
-use crate::model::hosts::host::Host;
+use crate::model::hosts::host::{Host, WideSettings};
 use crate::model::hosts::table::CATCH_ALL;
 
 /// The two hosts that a name has on the shared address.
-fn shared_hosts(name: &str) -> [HostId; 2] {
+pub(super) fn shared_hosts(name: &str) -> [HostId; 2] {
     let hostname = if name == CATCH_ALL { "" } else { name };
     [false, true].map(|is_tls| (Place::Shared { is_tls }, hostname.to_owned()))
 }
@@ -68,7 +68,16 @@ impl Compiler {
             if before.is_none() && now.is_none() {
                 continue;
             }
-            if before.map(holder) != now.map(holder) {
+            let is_wide = |host: Option<&Host>| host.is_some_and(|host| host.wide != WideSettings::default());
+            let has_wide_settings = is_wide(host.as_ref()) || is_wide(self.host_of_routes(&id));
+            let has_other_holder = before.map(holder) != now.map(holder);
+            if has_wide_settings {
+                let name = host_name(&id.1).to_owned();
+                self.dirty
+                    .reports
+                    .extend(self.members.dependents(&name).map(ObjectRef::ingress));
+            }
+            if has_other_holder || has_wide_settings {
                 self.dirty
                     .reports
                     .extend(self.gateway_api.members.dependents(&id).cloned());
@@ -92,14 +101,17 @@ impl Compiler {
         }
     }
 
-    fn served_host(&self, (place, hostname): &HostId) -> Option<&GatewayHost> {
+    pub(super) fn host_of_routes(&self, (place, hostname): &HostId) -> Option<&Host> {
         self.draft
             .gateway_ports
             .get(place)?
             .hosts
-            .get(hostnames::key(hostname))?
-            .gateway
-            .as_deref()
+            .get(hostnames::key(hostname))
+            .map(Arc::as_ref)
+    }
+
+    pub(super) fn served_host(&self, id: &HostId) -> Option<&GatewayHost> {
+        self.host_of_routes(id)?.gateway.as_deref()
     }
 
     fn build_gateway_host(&self, id: &HostId) -> Option<Host> {
@@ -113,9 +125,12 @@ impl Compiler {
                     .filter(|gateway| !gateway.terms.is_shared)?;
                 (&**gateway, &**gateway.ports.get(port)?.listener_for(hostname)?)
             }
-            Place::Shared { .. } if self.has_ingress_for(hostname) => return None,
+
             // Only a route that may use the name counts, so nobody takes a host with a listener alone.
             Place::Shared { .. } => {
+                let has_ingress = self.host_of_ingresses(hostname).is_some();
+                // Connections cannot be shared out by their paths.
+                members.retain(|each| !has_ingress || each.attachment.listener.model.handling == Handling::Http);
                 members.retain(|each| {
                     self.draft
                         .table
@@ -130,6 +145,7 @@ impl Compiler {
                         Reverse(hostnames::specificity(&listener.spec.hostname)),
                         gateway.created,
                         &gateway.key,
+                        &listener.owner,
                     )
                 })?
             }
@@ -139,7 +155,7 @@ impl Compiler {
             .then(|| build(hostname, gateway, listener, members))
     }
 
-    fn members_of<'a>(&'a self, id: &HostId) -> Vec<Member<'a>> {
+    pub(super) fn members_of<'a>(&'a self, id: &HostId) -> Vec<Member<'a>> {
         let mut members = Vec::new();
         for owner in self.gateway_api.members.dependents(id) {
             let Some(entry) = self.gateway_api.routes.get(owner) else {
@@ -160,63 +176,23 @@ impl Compiler {
     }
 
     /// The listener of an attachment, unless a more specific one of its Gateway has the hostname.
-    fn listener_with_place(&self, attachment: &Attachment) -> Option<(&ReadGateway, &Listener)> {
-        let gateway = self.gateway_api.gateway(&attachment.listener.model.gateway)?;
-        let listener = gateway
-            .ports
-            .get(&attachment.listener.port())?
-            .listener_for(&attachment.hostname)?;
-        listener.is(&attachment.listener).then_some((gateway, listener))
-    }
-
-    fn has_ingress_for(&self, hostname: &str) -> bool {
-        match hostname {
-            "" => !self.ingresses_of(&CATCH_ALL.into()).is_empty(),
-            name => self.draft.table.has_name(name),
-        }
-    }
-
-    /// Why a route does not get the traffic for a hostname that it is attached for, if another does.
-    pub(super) fn lost_host(&self, owner: &ObjectRef, route: &ReadRoute, attachment: &Attachment) -> Option<Fault> {
-        const FIELD: &str = "spec.hostnames";
-        let (id, name) = (
-            (attachment.place.clone(), attachment.hostname.clone()),
-            host_name(&attachment.hostname),
+    fn listener_with_place<'a>(&'a self, attachment: &'a Attachment) -> Option<(&'a ReadGateway, &'a Listener)> {
+        let (gateway, own) = (
+            self.gateway_api.gateway(&attachment.listener.model.gateway)?,
+            &*attachment.listener,
         );
-        let lost = |cause: String, fix| Some(Fault::new("HostnameConflict", Code::LostToOlder, FIELD, cause, fix));
-        if id.0.is_shared() && !self.draft.table.owners.admits(name, &owner.key.namespace) {
-            let diagnostic = self.exclusion(Severity::Closes, FIELD.into(), name, owner);
-            return Some(Fault::of("HostnameNotOwned", diagnostic));
-        }
-        if id.0.is_shared() && self.has_ingress_for(&id.1) {
-            return lost(
-                format!("an Ingress has host {name:?} on the shared address"),
-                "this route takes over once no Ingress has it",
-            );
-        }
-        // The listener's own status says why it serves nothing.
-        if !attachment.listener.has_its_place {
-            return None;
-        }
-        let mut alike = route
-            .attachments()
-            .filter(|(_, each)| each.hostname == id.1 && each.place == id.0);
-        match self.served_host(&id) {
-            Some(host) if alike.any(|(_, each)| each.listener.model.is(&host.listener)) => {
-                let winner = host.relay.as_ref()?.owner().filter(|winner| *winner != owner)?;
-                lost(format!("{winner} takes all streams for it"), "remove one of them")
-            }
-            Some(host) if host.listener.gateway != attachment.listener.model.gateway => lost(
-                format!(
-                    "Gateway {} has host {name:?} on the shared address",
-                    host.listener.gateway
-                ),
-                "attach the route to that",
-            ),
-            _ => lost(
-                format!("a more specific listener has host {name:?}"),
-                "attach the route to that",
-            ),
+        let specificity = |listener: &Listener| hostnames::specificity(&listener.spec.hostname);
+        let rival = gateway.ports.get(&own.port())?.listener_for(&attachment.hostname);
+        (own.has_its_place && rival.is_none_or(|rival| specificity(rival) <= specificity(own)))
+            .then_some((gateway, own))
+    }
+
+    /// The host of the Ingresses that serve exactly this hostname.
+    pub(super) fn host_of_ingresses(&self, hostname: &str) -> Option<&Host> {
+        let table = &self.draft.table;
+        match hostname {
+            "" => table.is_catch_all_used.then_some(&table.catch_all),
+            name => table.has_name(name).then(|| &**table.host(name)),
         }
     }
 }

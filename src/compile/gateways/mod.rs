@@ -6,6 +6,7 @@ mod intake;
 mod parents;
 mod policies;
 mod reports;
+mod rivals;
 mod route_policies;
 mod routes;
 mod sockets;

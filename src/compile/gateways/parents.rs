@@ -17,6 +17,7 @@ use crate::gateway::defaults::{Defaults, without_hosts};
 use crate::gateway::gateways::{self, Class, ReadGateway};
 use crate::gateway::standing::Fault;
 use crate::model::gateway::hostnames;
+use crate::model::gateway::listener::Dialect;
 use crate::references::Reference;
 
 impl Compiler {
@@ -75,6 +76,13 @@ impl Compiler {
     pub fn config_of_gateway(&self, key: &Key) -> Option<String> {
         self.config_of_named_class(&self.gateway_api.gateways.get(key)?.object.spec.gateway_class_name)?
             .ok()?
+    }
+
+    pub fn dialect_of(&self, gateway: &Key) -> Dialect {
+        self.gateway_api
+            .gateway(gateway)
+            .map(|read| read.terms.defaults.dialect)
+            .unwrap_or_default()
     }
 
     /// The class of a Gateway, if that is ours.

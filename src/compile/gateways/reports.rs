@@ -192,6 +192,13 @@ impl Compiler {
                 standing.warn_of(fault);
             }
         }
+        for fault in attachments
+            .iter()
+            .filter_map(|each| self.shared_host(owner, each))
+            .filter(|_| !has_lost_all)
+        {
+            standing.warn_of(fault);
+        }
         standing
     }
 

@@ -24,6 +24,9 @@ use self::status::Status;
 use crate::base::object::Kind;
 use crate::settings::crd;
 
+/// The annotation of a route that names the Ingress which it was made from.
+pub const CONVERTED_FROM: &str = "tidegate.dev/converted-from";
+
 /// The most unknown fields that are kept of one object.
 const MAX_UNKNOWN_FIELDS: usize = 8;
 
@@ -51,6 +54,10 @@ impl<S> Body<S> {
     pub fn created(&self) -> Option<Timestamp> {
         self.metadata.creation_timestamp.as_ref().map(|time| time.0)
     }
+
+    pub fn converted_from(&self) -> Option<&String> {
+        self.metadata.annotations.as_ref()?.get(CONVERTED_FROM)
+    }
 }
 
 impl<S: Clone + PartialEq> Body<S> {
@@ -64,6 +71,9 @@ impl<S: Clone + PartialEq> Body<S> {
                 resource_version: all.resource_version.clone(),
                 creation_timestamp: all.creation_timestamp.clone(),
                 deletion_timestamp: all.deletion_timestamp.clone(),
+                annotations: self
+                    .converted_from()
+                    .map(|name| [(CONVERTED_FROM.into(), name.clone())].into()),
                 ..ObjectMeta::default()
             },
             spec: self.spec.clone(),
@@ -74,7 +84,9 @@ impl<S: Clone + PartialEq> Body<S> {
     /// Whether only the status or the labels differ.
     pub fn means_the_same_as(&self, other: &Self) -> bool {
         let (a, b) = (&self.metadata, &other.metadata);
-        (&a.uid, a.generation, self.created()) == (&b.uid, b.generation, other.created()) && self.spec == other.spec
+        (&a.uid, a.generation, self.created()) == (&b.uid, b.generation, other.created())
+            && self.spec == other.spec
+            && self.converted_from() == other.converted_from()
     }
 }
 

@@ -39,6 +39,10 @@ pub const BACKEND_TLS: Group = Group {
     starts: &["proxy-ssl-"],
     leads: &["proxy-ssl-secret", "proxy-ssl-verify"],
 };
+pub const CLIENT_TLS: Group = Group {
+    starts: &["auth-tls-"],
+    leads: &["auth-tls-secret"],
+};
 /// Each of its leads holds by itself, with the burst and the exemptions of its own policy.
 pub const LIMITS: Group = Group {
     starts: &[
@@ -51,7 +55,14 @@ pub const LIMITS: Group = Group {
     leads: &["limit-rps", "limit-rpm", "limit-connections"],
 };
 
-const WHOLE: [&Group; 5] = [&PASSWORD, &EXTERNAL_AUTH, &FIREWALL, &PROTOCOL, &BACKEND_TLS];
+const WHOLE: [&Group; 6] = [
+    &CLIENT_TLS,
+    &PASSWORD,
+    &EXTERNAL_AUTH,
+    &FIREWALL,
+    &PROTOCOL,
+    &BACKEND_TLS,
+];
 
 impl Group {
     pub fn has(&self, key: &str) -> bool {
@@ -81,4 +92,17 @@ pub fn is_for_balancing(key: &str) -> bool {
         "service-upstream",
     ];
     starts.iter().any(|start| key.starts_with(start))
+}
+
+/// Whether a setting holds for a whole host, and not only for the routes that have it.
+pub fn is_host_wide(key: &str) -> bool {
+    CLIENT_TLS.has(key)
+        || [
+            "server-snippet",
+            "app-root",
+            "from-to-www-redirect",
+            "ssl-ciphers",
+            "ssl-prefer-server-ciphers",
+        ]
+        .contains(&key)
 }

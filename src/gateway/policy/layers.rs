@@ -72,6 +72,10 @@ impl Layers {
         self
     }
 
+    pub fn has_any_above_route(&self) -> bool {
+        self.policies().count() > self.of_route().len()
+    }
+
     pub fn of_route(&self) -> &[Arc<Policy>] {
         let [.., of_route] = &self.0;
         of_route
@@ -154,6 +158,7 @@ impl<'a> Held<'a> {
     pub fn is_guard(self) -> bool {
         match self.key {
             "configuration-snippet" => self.policy.has_deciding_snippet,
+            "server-snippet" | "auth-tls-secret" => true,
             key if FIREWALL.has(key) => self.policy.firewall.is_some(),
             key => (CHECKS.contains(&key) || LIMITS.leads.contains(&key)) && self.policy.values.is_on(key),
         }
@@ -175,7 +180,7 @@ impl<'a> Held<'a> {
     /// Whether it may answer a request before the guards have run, or undo them.
     fn goes_round_guards(self) -> bool {
         match self.key {
-            "permanent-redirect" | "temporal-redirect" => true,
+            "permanent-redirect" | "temporal-redirect" | "server-snippet" | "app-root" | "from-to-www-redirect" => true,
             "rewrite-target" => self
                 .policy
                 .values

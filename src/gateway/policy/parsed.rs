@@ -28,6 +28,8 @@ pub struct Policy {
     /// With a refusal, it closes all that it is attached to.
     pub standing: Standing,
     pub(super) values: Values,
+    /// Its fields for a whole host, as they were written. Those that are not valid are here too.
+    pub(super) host_wide: Vec<(&'static str, String)>,
     /// Whether its `configurationSnippet` may decide who gets in. It is then a guard, and could lift another.
     pub(super) has_deciding_snippet: bool,
     pub(super) firewall: Option<Arc<Firewall>>,

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::groups::{self, FIREWALL, LIMITS};
+use super::host_wide::HostWide;
 use super::layers::{Held, Layers};
 use super::wording::in_policy;
 use crate::base::diagnostic::{Code, Severity};
@@ -16,13 +17,13 @@ use crate::config::{error_pages, limits};
 use crate::families::balancing::{self, BackendSettings};
 use crate::families::findings::Findings;
 use crate::families::options::Options;
-use crate::families::parts::{self, Parts};
+use crate::families::parts::{self, Parts, Paths};
 use crate::families::reader::Reader;
-use crate::families::rewrites::Rewrites;
 use crate::families::{backend_tls, snippets};
 use crate::gateway::defaults::Defaults;
 use crate::gateway::standing::Fault;
 use crate::model::backend::BackendKey;
+use crate::model::gateway::listener::Dialect;
 use crate::model::gateway::rules::Sources;
 use crate::model::route::access::{Access, AddressRule, Limits};
 use crate::model::tls::UpstreamTls;
@@ -41,6 +42,7 @@ pub struct Prepared {
     pub parts: Parts,
     pub backend_tls: Option<Arc<UpstreamTls>>,
     pub custom_backend: Option<BackendKey>,
+    pub host_wide: Option<Arc<HostWide>>,
     /// The names of the policies that say how backends are balanced, if any does.
     pub balanced_by: Option<Arc<str>>,
     pub balancing: BackendSettings,
@@ -56,6 +58,7 @@ pub(super) struct Made {
     pub parts: Parts,
     backend_tls: Option<Arc<UpstreamTls>>,
     balancing: BackendSettings,
+    host_wide: HostWide,
     pub findings: Findings,
 }
 
@@ -88,11 +91,11 @@ pub(super) fn make(
         declared: profile.snippets.declared.clone(),
         findings: Findings::default(),
     };
-    let snippets = snippets::read(&[], &mut reader);
-    let mut parts = parts::read(Some(&[]), &mut reader, custom_backend, snippets);
-    parts.rewrites = Rewrites::read_for_any_path(&mut reader);
+    let mut snippets = snippets::read(&[], &mut reader);
+    let host_wide = HostWide::read(snippets.server.take(), &mut reader);
     Made {
-        parts,
+        parts: parts::read(Paths::Unknown, &mut reader, custom_backend, snippets),
+        host_wide,
         backend_tls: backend_tls::read(&mut reader),
         balancing: balancing::read(&mut reader),
         findings: reader.findings,
@@ -145,6 +148,7 @@ impl Prepared {
             mut parts,
             backend_tls,
             balancing,
+            host_wide,
             findings,
         } = make(key, custom_backend.clone(), &values, profile, resolver);
         if let Some(each) = with_firewall {
@@ -160,7 +164,26 @@ impl Prepared {
             let fix = "attach the policy to the listeners for HTTP alone, by sectionName";
             Fault::new("InvalidPolicy", Code::GuardNotEnforceable, "spec", cause, fix)
         });
+        let is_standard = defaults.dialect == Dialect::Standard;
+        let out_of_place = held
+            .iter()
+            .find(|each| is_standard && groups::is_host_wide(each.key))
+            .map(|each| {
+                let cause = format!(
+                    "{each} is for a whole host, which this Gateway's routes do not own, so the traffic is closed"
+                );
+                Fault::new(
+                    "InvalidPolicy",
+                    Code::NotAllowed,
+                    "spec",
+                    cause,
+                    "use a class with gatewayDialect: Ingress",
+                )
+            });
+        let fault_for_streams = fault.clone().or(unfit);
+        let fault = fault.or(out_of_place).or_else(|| fault_of(findings, !held.is_empty()));
         Self {
+            host_wide: host_wide.under(layers, fault.is_some()).filter(|_| !is_standard),
             layers: layers.clone(),
             defaults: defaults.clone(),
             values,
@@ -171,8 +194,8 @@ impl Prepared {
             balancing,
             sources: held.iter().map(|each| (each.key, each.policy.key.clone())).collect(),
             warnings,
-            fault_for_streams: fault.clone().or(unfit),
-            fault: fault.or_else(|| fault_of(findings, !held.is_empty())),
+            fault_for_streams,
+            fault,
         }
     }
 

@@ -27,11 +27,12 @@ use crate::settings::table::auth::{AUTH_PROXY_SET_HEADERS, AUTH_SECRET};
 use crate::settings::table::extensions::FASTCGI_PARAMS_CONFIGMAP;
 use crate::settings::table::responses::CUSTOM_HEADERS;
 use crate::settings::table::snippets::CONFIGURATION_SNIPPET;
-use crate::settings::table::tls::PROXY_SSL_SECRET;
+use crate::settings::table::tls::{AUTH_TLS_SECRET, PROXY_SSL_SECRET};
 use crate::settings::{Setting, Values, table};
 
 /// The settings that name another object.
-static NAMING: [(&Setting<Text<String>>, Kind); 4] = [
+pub static NAMING: [(&Setting<Text<String>>, Kind); 5] = [
+    (&AUTH_TLS_SECRET, Kind::Secret),
     (&AUTH_SECRET, Kind::Secret),
     (&AUTH_PROXY_SET_HEADERS, Kind::ConfigMap),
     (&CUSTOM_HEADERS, Kind::ConfigMap),
@@ -90,6 +91,15 @@ pub fn read(
     })
 }
 
+fn host_wide_fields(spec: &RoutePolicySpec) -> Vec<(&'static str, String)> {
+    let fields = policy::fields()
+        .iter()
+        .filter(|field| groups::is_host_wide(field.key()));
+    fields
+        .filter_map(|field| Some((field.key(), spec.settings.get(&field.name)?.to_string())))
+        .collect()
+}
+
 struct PolicyReader<'a> {
     key: &'a Key,
     profile: &'a Profile,
@@ -117,6 +127,7 @@ impl PolicyReader<'_> {
         reading.policy = Policy {
             key: self.key.clone(),
             has_deciding_snippet: self.has_deciding_snippet(),
+            host_wide: host_wide_fields(spec),
             standing: self.standing,
             values: self.values,
             ..reading.policy
@@ -174,8 +185,9 @@ impl PolicyReader<'_> {
         for (index, named) in spec.targets().iter().enumerate() {
             let field = format!("spec.targetRefs[{index}]");
             let target = named.policy_target(&self.key.namespace);
-            let is_for_backends = |key: &&str| groups::PROTOCOL.has(key) || groups::BACKEND_TLS.has(key);
-            let for_backends = self.values.keys().find(is_for_backends);
+            let is_for_routes =
+                |key: &&str| groups::PROTOCOL.has(key) || groups::BACKEND_TLS.has(key) || groups::is_host_wide(key);
+            let for_routes = self.values.keys().find(is_for_routes);
             match target.filter(|_| named.group.as_deref().is_none_or(|group| group == GROUP)) {
                 None => {
                     let fix = format!("name a Gateway, a ListenerSet or a route of {GROUP} in this namespace");
@@ -184,8 +196,8 @@ impl PolicyReader<'_> {
                 Some(ObjectRef {
                     kind: Kind::Gateway | Kind::ListenerSet,
                     ..
-                }) if let Some(key) = for_backends => {
-                    let cause = in_own_words(&format!("{key} is about the backends of one route"));
+                }) if let Some(key) = for_routes => {
+                    let cause = in_own_words(&format!("{key} is about the backends or the hosts of one route"));
                     self.fail(Code::NotAllowed, &field, cause, "move it to a policy for that route");
                 }
                 Some(_) => {}

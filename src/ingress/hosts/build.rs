@@ -55,6 +55,7 @@ pub fn build(name: &str, ingresses: &[Arc<ParsedIngress>], owners: &Owners, cont
         alias_giver,
         tls,
         base,
+        wide,
         inherited,
     } = host_members.decide(&claims, owners, controller);
     let regex_owner = locations::regex_owner(&claims);
@@ -100,6 +101,7 @@ pub fn build(name: &str, ingresses: &[Arc<ParsedIngress>], owners: &Owners, cont
         router: Router::new(locations),
         named,
         gateway: None,
+        wide,
         stub: Attached::default(),
     };
     Built {

@@ -8,22 +8,22 @@ use super::paths::PathClaim;
 use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::base::key::Key;
 use crate::config::controller::ControllerConfig;
-use crate::families::client_certificates::ClientCertificates;
+use crate::families::hosts::Wishes;
 use crate::ingress::inherited::Inherited;
 use crate::ingress::parsed::ParsedIngress;
 use crate::ingress::route_cache::Sources;
 use crate::model::hosts::aliases::Alias;
+use crate::model::hosts::host::WideSettings;
 use crate::model::hosts::owners::Owners;
-use crate::model::hosts::table::CATCH_ALL;
+
 use crate::model::route::Route;
-use crate::model::route::steps::Step;
+
 use crate::model::tls::{TlsPolicy, UpstreamTls};
 use crate::settings::Entry;
 use crate::settings::table::balancing::BACKEND_PROTOCOL;
 use crate::settings::table::routing::SERVER_ALIAS;
 use crate::settings::table::snippets::SERVER_SNIPPET;
 use crate::settings::table::tls::*;
-use crate::snippet::{Block, Group};
 
 /// The settings that are in effect for a whole host.
 pub struct HostWide<'a> {
@@ -31,6 +31,7 @@ pub struct HostWide<'a> {
     pub alias_giver: Key,
     pub tls: Arc<TlsPolicy>,
     pub base: Arc<Route>,
+    pub wide: WideSettings,
     pub inherited: Inherited<'a>,
 }
 
@@ -39,51 +40,6 @@ pub struct Members<'a, 'n> {
     pub host: &'a str,
     pub all: &'a [&'a ParsedIngress],
     pub notes: &'n mut Notes,
-}
-
-/// The steps that run before a route is chosen. A broken guard (`Err`) becomes a step that closes the host.
-fn host_script(
-    certificates: Option<Result<&ClientCertificates, ()>>,
-    snippet: Option<Result<&Arc<Block>, ()>>,
-    claims: &[PathClaim<'_>],
-    global_snippet: &Block,
-) -> Vec<Step> {
-    let mut script = Vec::new();
-    match certificates {
-        Some(Ok(certificates)) => script.extend(certificates.match_subject.clone()),
-        Some(Err(())) => script.push(Step::close(403)),
-        None => {}
-    }
-    match snippet {
-        Some(Ok(snippet)) => script.extend_from_slice(snippet.script()),
-        Some(Err(())) => script.push(Step::close(503)),
-        None => {}
-    }
-    script.extend(claims.iter().find_map(|claim| claim.owner.host.app_root.clone()));
-    script.extend_from_slice(global_snippet.script());
-    script
-}
-
-/// Makes the host's base route. A host that adds nothing shares the controller's.
-fn base_route(
-    controller: &ControllerConfig,
-    mut script: Vec<Step>,
-    certificates: Option<&ClientCertificates>,
-    server: &Block,
-) -> Arc<Route> {
-    let mut base = controller.host_base.clone();
-    if !script.is_empty() {
-        Arc::make_mut(&mut base).script.append(&mut script);
-    }
-    let mut own_groups = Vec::new();
-    if let Some(page) = certificates.and_then(|each| each.error_page.clone()) {
-        Arc::make_mut(&mut base).error_pages = vec![page];
-        own_groups.push(Group::ErrorPages);
-    }
-    if !server.is_empty() {
-        server.apply(Arc::make_mut(&mut base), &own_groups);
-    }
-    base
 }
 
 impl<'a> Members<'a, '_> {
@@ -156,17 +112,16 @@ impl<'a> Members<'a, '_> {
         let certificates = self.guard(&AUTH_TLS_SECRET, |member| &member.host.client_certificates);
         let certificates = certificates.map(|guard| guard.map(Box::as_ref));
         let snippet = self.guard(&SERVER_SNIPPET, |member| &member.host.server_snippet);
-        let usable = certificates.and_then(Result::ok);
-        let global = &controller.profile.snippets;
-        let server = match snippet {
-            Some(Ok(own)) => own.followed_by(&global.server),
-            _ => global.server.clone(),
+        let with_ciphers = self.giver_of(&SSL_CIPHERS);
+        let with_order = self.giver_of(&SSL_PREFER_SERVER_CIPHERS);
+        let wishes = Wishes {
+            certificates,
+            snippet,
+            app_root: claims.iter().find_map(|claim| claim.owner.host.app_root.as_ref()),
+            ciphers: with_ciphers.and_then(|member| member.settings().get(&SSL_CIPHERS)),
+            prefers_own_ciphers: with_order.map(|member| member.settings().value(&SSL_PREFER_SERVER_CIPHERS)),
         };
-        let script = host_script(certificates, snippet, claims, &global.server);
-        let base = base_route(controller, script, usable, &server);
-        let mut tls = self.tls_policy(usable, controller);
-        global.http.edit_tls(&mut tls);
-        server.edit_tls(&mut tls);
+        let (usable, server) = (certificates.and_then(Result::ok), wishes.server(controller));
         let (aliases, alias_giver) = self.aliases(owners).unwrap_or_default();
         let certificate_headers = usable.map_or(&[][..], |each| &each.headers);
         let inherited = Inherited {
@@ -182,8 +137,9 @@ impl<'a> Members<'a, '_> {
         HostWide {
             aliases,
             alias_giver,
-            tls,
-            base,
+            tls: wishes.tls(self.host, &controller.tls, &inherited.server, controller),
+            base: wishes.base(&inherited.server, controller),
+            wide: wishes.kinds(),
             inherited,
         }
     }
@@ -265,28 +221,10 @@ impl<'a> Members<'a, '_> {
         }
     }
 
-    /// The controller's TLS policy, with the host's own ciphers and client authentication.
-    fn tls_policy(
-        &mut self,
-        certificates: Option<&ClientCertificates>,
-        controller: &ControllerConfig,
-    ) -> Arc<TlsPolicy> {
-        let mut tls = controller.tls.clone();
-        if let Some(member) = self.oldest(&SSL_CIPHERS, |member| {
-            member.settings().annotations.get(&SSL_CIPHERS).is_some()
-        }) {
-            Arc::make_mut(&mut tls).ciphers = member.settings().value(&SSL_CIPHERS);
-        }
-        let prefer = &SSL_PREFER_SERVER_CIPHERS;
-        if let Some(member) = self.oldest(prefer, |member| member.settings().annotations.get(prefer).is_some()) {
-            Arc::make_mut(&mut tls).prefer_server_ciphers = member.settings().value(prefer);
-        }
-        if let Some(auth) = certificates.and_then(|each| each.auth.clone()) {
-            Arc::make_mut(&mut tls).client_auth = Some(auth);
-        }
-        if self.host == CATCH_ALL && controller.profile.settings().value(&SSL_REJECT_HANDSHAKE) {
-            Arc::make_mut(&mut tls).reject_handshake = true;
-        }
-        tls
+    /// The oldest Ingress with a valid annotation for the setting.
+    fn giver_of(&mut self, setting: &dyn Entry) -> Option<&'a ParsedIngress> {
+        self.oldest(setting, |member| {
+            member.settings().annotations.has(setting.declaration().key)
+        })
     }
 }

@@ -4,7 +4,7 @@ pub mod build;
 pub mod canaries;
 pub mod fences;
 mod host_wide;
-mod locations;
+pub mod locations;
 pub mod notes;
 mod passthrough;
 pub mod paths;

@@ -114,7 +114,10 @@ impl Candidate<'_> {
     }
 
     fn route(&self, claim: &PathClaim<'_>) -> Route {
-        claim.owner.route(claim.path, claim.backend, self.inherited).0
+        claim
+            .owner
+            .route(claim.path, claim.reach(), claim.backend, self.inherited)
+            .0
     }
 
     /// Describes a guard that passing through would bypass, if there is one. A client that is passed through can ask

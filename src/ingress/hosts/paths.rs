@@ -16,6 +16,7 @@ use crate::ingress::rules::PathRule;
 use crate::model::backend::BackendKey;
 use crate::model::hosts::router::{Matcher, Router};
 use crate::model::hosts::table::CATCH_ALL;
+use crate::model::route::Reach;
 
 /// A path and the Ingress that has it.
 pub struct PathClaim<'a> {
@@ -56,6 +57,14 @@ impl<'a> PathClaim<'a> {
         }
     }
 
+    pub fn reach(&self) -> Reach {
+        match (self.is_implied, self.exact) {
+            (true, _) => Reach::Rest,
+            (false, true) => Reach::Exact,
+            (false, false) => Reach::Prefix,
+        }
+    }
+
     /// The pattern of the path. That of a plain path is compiled when a neighbour first makes a regex of it.
     pub fn pattern_or_else(&self, compile: impl FnOnce(&str) -> Pattern) -> Pattern {
         match self.rule {
@@ -70,7 +79,7 @@ impl<'a> PathClaim<'a> {
     /// Its route, which is that of the host's last build if nothing that it is made from has changed.
     pub(super) fn route(&self, inherited: &Inherited<'_>) -> PathRoute {
         let make = || {
-            let (route, nested) = self.owner.route(self.path, self.backend, inherited);
+            let (route, nested) = self.owner.route(self.path, self.reach(), self.backend, inherited);
             let nested = if nested.is_empty() {
                 None
             } else {

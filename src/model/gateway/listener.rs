@@ -14,7 +14,16 @@ pub struct GatewayListener {
     /// No two listeners on one port of a Gateway have the same.
     pub hostname: String,
     pub handling: Handling,
+    pub dialect: Dialect,
     pub certificates: Vec<Arc<Certificate>>,
+}
+
+/// Whose rules a Gateway follows where Gateway API and ingress-nginx disagree.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Dialect {
+    #[default]
+    Standard,
+    Ingress,
 }
 
 /// What a listener does with a connection.

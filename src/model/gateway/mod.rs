@@ -4,3 +4,4 @@ pub mod hostnames;
 pub mod listener;
 pub mod port;
 pub mod rules;
+pub mod sides;

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::hostnames;
-use super::listener::GatewayListener;
+use super::listener::{Dialect, GatewayListener};
 use super::rules::Rules;
+use super::sides::Sides;
 use crate::base::sharded::Sharded;
 use crate::model::hosts::host::Host;
-use crate::model::hosts::table::HostTable;
+use crate::model::hosts::table::{CATCH_ALL, HostTable, wildcard_above};
 use crate::model::relay::Relay;
 
 /// Each host belongs to the most specific listener that covers it, so one look-up finds both.
@@ -28,6 +29,8 @@ pub struct GatewayHost {
     pub rules: Rules,
     /// On the shared address, the namespaces of its routes.
     pub namespaces: Box<[String]>,
+    /// Its routes stand for an Ingress with a rule for the name, to which the aliases of other hosts yield.
+    pub beats_aliases: bool,
     /// Where its TLS connections go, on a listener that relays them.
     pub relay: Option<Arc<Relay>>,
 }
@@ -61,29 +64,41 @@ impl GatewayPort {
         hostnames::covering(name).filter_map(|key| self.hosts.get(key))
     }
 
-    /// The host that takes a name. The Ingresses in `table` keep their names, and their wildcards beat the Gateways'.
-    pub fn host_beside<'a>(&'a self, table: &'a HostTable, name: &str) -> &'a Arc<Host> {
-        if table.has_name(name) {
-            return table.host(name);
+    /// The hosts that have a name. The Ingresses in `table` have their names together with the routes for those, and their
+    /// wildcards beat the Gateways'.
+    pub fn sides<'a>(&'a self, table: &'a HostTable, name: &str) -> Sides<'a> {
+        let of_ingresses = table.host(name);
+        let is_catch_all = Arc::ptr_eq(of_ingresses, &table.catch_all);
+        if let Some(exact) = self.hosts.get(name).filter(|host| *host.name == *name) {
+            let beats_aliases = exact.gateway.as_ref().is_some_and(|gateway| gateway.beats_aliases);
+            let is_shared = table.hosts.get(name).is_some() || (table.has_name(name) && !beats_aliases);
+            return if is_shared {
+                Sides::both(of_ingresses, Some(exact))
+            } else {
+                Sides::one(exact)
+            };
         }
-        if let Some(exact) = self.hosts.get(name) {
-            return exact;
+        if !is_catch_all {
+            return Sides::both(of_ingresses, self.hosts.get(hostnames::key(&of_ingresses.name)));
         }
-        let broader = table.host(name);
-        if !Arc::ptr_eq(broader, &table.catch_all) || table.fences_of_absent_hosts(name, broader).next().is_some() {
-            return broader;
+        if table.fences_of_absent_hosts(name, of_ingresses).next().is_some() {
+            return Sides::one(of_ingresses);
         }
-        // A wildcard does not take the names of other namespaces, not even to show its certificate.
-        let admits = table.owners.admission(name);
-        let may_take = |host: &&Arc<Host>| {
-            self.public.is_some()
-                || host
-                    .gateway
-                    .iter()
-                    .flat_map(|each| &each.namespaces)
-                    .any(|each| admits(each))
+        match self.covering(name).find(|host| self.may_take(host, table, name)) {
+            Some(host) if *host.name != *CATCH_ALL || !table.is_catch_all_used => Sides::one(host),
+            without_hostname => Sides::both(of_ingresses, without_hostname),
+        }
+    }
+
+    /// A wildcard does not take the names of other namespaces, not even to show its certificate.
+    fn may_take(&self, host: &Host, table: &HostTable, name: &str) -> bool {
+        let Some(gateway) = host.gateway.as_ref().filter(|_| self.public.is_none()) else {
+            return true;
         };
-        self.covering(name).find(may_take).unwrap_or(broader)
+        let spans_one_label = gateway.listener.dialect == Dialect::Ingress && host.name.starts_with('*');
+        let admits = table.owners.admission(name);
+        gateway.namespaces.iter().any(|each| admits(each))
+            && (!spans_one_label || wildcard_above(name).is_some_and(|wildcard| wildcard == *host.name))
     }
 }
 
@@ -93,6 +108,7 @@ impl GatewayHost {
             listener: listener.clone(),
             rules: Rules::default(),
             namespaces: Box::default(),
+            beats_aliases: false,
             relay: None,
         }
     }

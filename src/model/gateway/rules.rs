@@ -13,8 +13,8 @@ use crate::base::object::ObjectRef;
 use crate::base::pattern::{MatchBudget, Pattern, TooComplex};
 use crate::base::prefixes::Prefixes;
 use crate::model::hosts::router::Router;
-use crate::model::route::Route;
 use crate::model::route::split::Split;
+use crate::model::route::{Origin, Route};
 
 /// One way to match a rule. A request must pass all its tests.
 #[derive(Debug)]
@@ -29,16 +29,20 @@ pub struct Match {
 }
 
 /// A test of the normalised path.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum PathTest {
     Exact(Box<[u8]>),
     /// Whole segments, without a final slash.
     Prefix(Box<[u8]>),
-    /// The source as its author wrote it, and the pattern that matches whole paths by it.
+    /// In the dialect of Ingresses, a prefix with a final slash. It takes only what has that slash.
+    Folder(Box<[u8]>),
+    /// Such a prefix without its slash, which is redirected.
+    WithoutSlash(Box<[u8]>),
+    /// The source as its author wrote it, and the pattern that paths are matched by.
     Regex(Box<str>, Pattern),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum ValueTest {
     Equals(String),
     Matches(Pattern),
@@ -51,6 +55,14 @@ pub struct Rule {
     /// Its place among its owner's rules.
     pub index: usize,
     pub targets: Split<Target>,
+    /// In the dialect of Ingresses, its first backend. It takes the share of any other that has no endpoints.
+    pub fallback: Option<Box<Target>>,
+}
+
+impl Rule {
+    pub fn origin(&self) -> Option<&Origin> {
+        self.targets.targets().next()?.route.origin.as_deref()
+    }
 }
 
 /// The route for one backend of a rule.
@@ -198,16 +210,27 @@ fn joined_lines<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<Cow<'a,
 }
 
 impl PathTest {
+    pub fn pattern(&self) -> Option<&Pattern> {
+        if let Self::Regex(_, pattern) = self {
+            Some(pattern)
+        } else {
+            None
+        }
+    }
+
     fn lead(&self) -> Box<[u8]> {
         match self {
-            Self::Exact(path) | Self::Prefix(path) => path.to_ascii_lowercase().into(),
+            Self::Exact(path) | Self::Prefix(path) | Self::Folder(path) | Self::WithoutSlash(path) => {
+                path.to_ascii_lowercase().into()
+            }
             Self::Regex(_, pattern) => pattern.lead().into(),
         }
     }
 
     fn passes(&self, path: &[u8], budget: &MatchBudget) -> Result<bool, TooComplex> {
         match self {
-            Self::Exact(whole) => Ok(**whole == *path),
+            Self::Exact(whole) | Self::WithoutSlash(whole) => Ok(**whole == *path),
+            Self::Folder(start) => Ok(path.starts_with(start)),
             Self::Prefix(start) => Ok(matches!(path.strip_prefix(&**start), Some([] | [b'/', ..]))),
             Self::Regex(_, pattern) => pattern.is_match(path, budget),
         }
@@ -228,7 +251,9 @@ impl fmt::Display for PathTest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Prefix(path) if path.is_empty() => f.write_str("/"),
-            Self::Exact(path) | Self::Prefix(path) => f.write_str(&String::from_utf8_lossy(path)),
+            Self::Exact(path) | Self::Prefix(path) | Self::Folder(path) | Self::WithoutSlash(path) => {
+                f.write_str(&String::from_utf8_lossy(path))
+            }
             Self::Regex(source, _) => f.write_str(source),
         }
     }
@@ -239,7 +264,8 @@ impl fmt::Display for Match {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = match self.path {
             PathTest::Exact(_) => "exact",
-            PathTest::Prefix(_) => "prefix",
+            PathTest::Prefix(_) | PathTest::Folder(_) => "prefix",
+            PathTest::WithoutSlash(_) => "redirect of",
             PathTest::Regex(..) => "regex",
         };
         write!(f, "{kind} {}", self.path)?;

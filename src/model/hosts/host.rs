@@ -6,6 +6,7 @@ use super::aliases::Alias;
 use super::router::Router;
 use crate::base::attached::Attached;
 use crate::base::key::Key;
+use crate::model::gateway::listener::Dialect;
 use crate::model::gateway::port::GatewayHost;
 use crate::model::route::Route;
 use crate::model::tls::TlsPolicy;
@@ -29,7 +30,31 @@ pub struct Host {
     pub named: Vec<(String, Arc<Route>)>,
     /// Set for a host of a Gateway. Its `router` then has only the locations of the `ProxyConfig`.
     pub gateway: Option<Box<GatewayHost>>,
+    pub wide: WideSettings,
     pub stub: Attached,
+}
+
+/// Which settings for the whole host its Ingresses or its routes give.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct WideSettings {
+    pub client_certificates: bool,
+    pub snippet: bool,
+    pub app_root: bool,
+    pub ciphers: bool,
+    pub cipher_order: bool,
+}
+
+impl WideSettings {
+    pub fn has_guard_beyond(self, other: Self) -> bool {
+        (self.client_certificates && !other.client_certificates) || (self.snippet && !other.snippet)
+    }
+
+    pub fn has_any_beyond(self, other: Self) -> bool {
+        self.has_guard_beyond(other)
+            || (self.app_root && !other.app_root)
+            || (self.ciphers && !other.ciphers)
+            || (self.cipher_order && !other.cipher_order)
+    }
 }
 
 /// The certificate of a host that has TLS.
@@ -38,6 +63,15 @@ pub enum HostCertificate {
     Own(Arc<Certificate>),
     /// The Ingress asks for TLS but has no usable Secret for this host.
     Default,
+}
+
+impl HostCertificate {
+    pub fn own(&self) -> Option<&Arc<Certificate>> {
+        match self {
+            Self::Own(certificate) => Some(certificate),
+            Self::Default => None,
+        }
+    }
 }
 
 impl Host {
@@ -54,6 +88,13 @@ impl Host {
             })
         };
         self.stub.get_or_init(make).unwrap_or(self)
+    }
+
+    /// What it has as a host of a Gateway, unless that answers as the hosts of Ingresses do.
+    pub fn standard_gateway(&self) -> Option<&GatewayHost> {
+        self.gateway
+            .as_deref()
+            .filter(|gateway| gateway.listener.dialect == Dialect::Standard)
     }
 
     /// The routes of its locations and of its rules. One may come several times.

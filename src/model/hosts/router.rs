@@ -56,6 +56,13 @@ pub enum Found<'a> {
     AddSlash(&'a Location),
 }
 
+impl<'a> Found<'a> {
+    pub fn location(&self) -> &'a Location {
+        let (Self::Location(location) | Self::AddSlash(location)) = self;
+        location
+    }
+}
+
 /// The best location of one level of nesting.
 struct Choice<'a> {
     found: Found<'a>,
@@ -113,7 +120,7 @@ impl Location {
         self.may_be_passed_over && fixed_start(other) > fixed_start(self)
     }
 
-    fn owner(&self) -> Option<&ObjectRef> {
+    pub fn owner(&self) -> Option<&ObjectRef> {
         self.route.origin.as_ref()?.owner.as_ref()
     }
 

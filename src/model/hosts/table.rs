@@ -29,6 +29,8 @@ pub struct HostTable {
     /// The hosts whose TLS is passed through, by their whole names.
     pub passthrough: Arc<HashMap<String, Arc<Passthrough>>>,
     pub catch_all: Arc<Host>,
+    /// Whether some Ingress has a rule without a host, or is the default backend of all.
+    pub is_catch_all_used: bool,
     /// The certificate for names that have none. Without one, the proxy makes its own.
     pub default_certificate: Option<Arc<Certificate>>,
 }
@@ -44,11 +46,10 @@ impl HostTable {
         self.hosts.get(name).unwrap_or_else(|| self.broader_host(name))
     }
 
-    /// Whether some Ingress has exactly this name, served or not.
+    /// Whether some Ingress serves exactly this name.
     pub fn has_name(&self, name: &str) -> bool {
         self.hosts.get(name).is_some()
             || self.redirects.get(name).is_some()
-            || self.fences.get(name).is_some()
             || self.aliases.by_name(name).next().is_some()
     }
 

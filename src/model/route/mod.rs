@@ -135,9 +135,22 @@ pub struct Origin {
     pub service_port: String,
     /// The path as the owner spells it.
     pub path: String,
+    pub reach: Reach,
+    /// The name of the Ingress that its owner was converted from.
+    pub converted_from: Option<Arc<String>>,
     pub metrics: Attached,
     /// The owner's accounts with the replica's budgets.
     pub accounts: Attached,
+}
+
+/// What a path asks for. Of two paths that are spelled alike, the greater takes a request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// Only what no other path takes.
+    #[default]
+    Rest,
+    Prefix,
+    Exact,
 }
 
 impl Origin {
@@ -146,7 +159,12 @@ impl Origin {
         self.owner.as_ref().map_or("", |owner| &owner.key.namespace)
     }
 
-    /// The owner's name, for a variable or a label. It is empty without an owner.
+    /// `$ingress_name`, which outlasts a conversion, since error pages and logs go by it.
+    pub fn ingress_name(&self) -> &str {
+        self.converted_from.as_ref().map_or_else(|| self.name(), |name| name)
+    }
+
+    /// The owner's name, for a label. It is empty without an owner.
     pub fn name(&self) -> &str {
         self.labelled().map_or("", |key| &key.name)
     }

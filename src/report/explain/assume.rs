@@ -19,7 +19,15 @@ use crate::sources::manifest::{Document, items};
 pub const ASSUMED_POD: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 0);
 const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
-pub fn with_pods(world: &mut World) -> Option<Arc<Snapshot>> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Assume {
+    WhereUnseen,
+    /// Even a Service that is known to be missing, or to have no pods, gets one.
+    Everywhere,
+}
+
+pub fn with_pods(world: &mut World, assume: Assume) -> Option<Arc<Snapshot>> {
+    let is_everywhere = assume == Assume::Everywhere;
     let snapshot = world.snapshot.clone()?;
     let mut ports = BTreeMap::<Key, Vec<Json>>::new();
     for (_, backend) in snapshot
@@ -46,15 +54,20 @@ pub fn with_pods(world: &mut World) -> Option<Arc<Snapshot>> {
     };
     let with_slices: BTreeSet<_> = world.documents(Kind::EndpointSlice).filter_map(owner).collect();
 
-    for (key, mut ports) in ports.into_iter().filter(|(key, _)| !with_slices.contains(key)) {
+    for (key, mut ports) in ports
+        .into_iter()
+        .filter(|(key, _)| is_everywhere || !with_slices.contains(key))
+    {
         let metadata = json!({"namespace": key.namespace, "name": key.name, "labels": {SERVICE_LABEL: key.name}});
         match world.document(Kind::Service, &key) {
-            Some(service) if world.unknown.kinds.contains(&Kind::EndpointSlice) || !service.file.is_empty() => {
+            Some(service)
+                if is_everywhere || world.unknown.kinds.contains(&Kind::EndpointSlice) || !service.file.is_empty() =>
+            {
                 let port =
                     |each: &Json| json!({"name": each["name"], "port": each["port"], "protocol": each["protocol"]});
                 ports = items(&service.json["spec"]["ports"]).iter().map(port).collect();
             }
-            None if world.unknown.kinds.contains(&Kind::Service) => {
+            None if is_everywhere || world.unknown.kinds.contains(&Kind::Service) => {
                 let service =
                     json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": ports}});
                 world.add(Document::without_lines("", service));

@@ -103,15 +103,21 @@ pub fn explain(
 
 /// The Ingress whose route a request is on after its first phases, and the names of its backends in an access log.
 pub fn route(snapshot: Arc<Snapshot>, request: Request) -> Option<(Key, Vec<String>)> {
-    let entrance = Entrance::shared(&snapshot, &request);
-    let mut exchange = exchange(snapshot, &entrance, request).ok()?;
     // A request that its route answers has that route all the same.
-    let _ = exchange.route_request(None);
+    let (exchange, _) = routed(snapshot, request)?;
     let backends = exchange.route.proxying.iter().flat_map(Proxying::backend_keys);
     Some((
         exchange.owner()?.label(),
         backends.map(|key| key.upstream_name()).collect(),
     ))
+}
+
+/// A request to the shared address after its first phases, and how those ended.
+pub fn routed(snapshot: Arc<Snapshot>, request: Request) -> Option<(Exchange, Result<(), LocalReply>)> {
+    let entrance = Entrance::shared(&snapshot, &request);
+    let mut exchange = exchange(snapshot, &entrance, request).ok()?;
+    let outcome = exchange.route_request(None);
+    Some((exchange, outcome))
 }
 
 /// Whether hyper can tell where the body ends. Otherwise it answers by itself, and no phase runs.

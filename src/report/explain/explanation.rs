@@ -35,7 +35,7 @@ pub struct Explanation {
 }
 
 /// Something that only a live request can tell.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Dependency {
     ProxyHeader,
     Firewall,

@@ -1,20 +1,21 @@
 //! What the proxy would do with one request, found by running its own phases.
 
-mod assume;
+pub(super) mod assume;
 mod dry_run;
 mod entrance;
 mod explanation;
 mod gateways;
 mod streams;
 mod trail;
-mod upstream;
+pub(super) mod upstream;
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
-pub(super) use dry_run::route;
+use assume::Assume;
+pub(super) use dry_run::{route, routed};
 use entrance::Entrance;
-pub use explanation::{Explanation, Row};
+pub use explanation::{Dependency, Explanation, Row};
 use http::{HeaderMap, Method, Uri};
 
 use super::check::{diagnosed, why_ignored};
@@ -28,6 +29,7 @@ use crate::model::streams::{Port, Transport};
 use crate::settings::table;
 use crate::sources::manifest::Document;
 
+#[derive(Clone)]
 pub struct Request {
     pub method: Method,
     pub url: Uri,
@@ -100,7 +102,7 @@ pub fn parse_url(text: &str) -> Result<Uri, String> {
 }
 
 /// Follows a request from its socket to its end. Also returns the object whose route it ends on.
-fn follow(
+pub(super) fn follow(
     world: Option<&World>,
     snapshot: Arc<Snapshot>,
     request: Request,
@@ -163,7 +165,8 @@ fn name_bystanders(world: &World, host: &str, explanation: &mut Explanation) {
 }
 
 pub fn explain(world: &mut World, request: Request) -> Result<Explanation, String> {
-    let snapshot = assume::with_pods(world).ok_or_else(|| world.compiler.readiness().err().unwrap_or_default())?;
+    let snapshot = assume::with_pods(world, Assume::WhereUnseen)
+        .ok_or_else(|| world.compiler.readiness().err().unwrap_or_default())?;
     let host = request.url.host().unwrap_or_default().to_ascii_lowercase();
     let is_of_service = matches!(request.url.scheme_str(), Some("tcp" | "udp"));
     let (mut explanation, winner) = follow(Some(world), snapshot, request)?;

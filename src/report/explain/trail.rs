@@ -8,7 +8,7 @@ use crate::engine::client::Client;
 use crate::engine::exchange::Exchange;
 use crate::engine::trail::Decision;
 use crate::model::balancing::Canary;
-use crate::model::hosts::host::HostCertificate;
+
 use crate::model::hosts::router::Matcher;
 use crate::model::hosts::table::CATCH_ALL;
 use crate::model::reason::Reason;
@@ -45,10 +45,26 @@ impl<'a> Narrator<'a> {
                 Decision::Admitted { path } => self.describe_admission(&path),
                 Decision::Located { matcher, route, path } => {
                     self.fenced_by = None;
+                    if route.origin.as_ref().is_some_and(|origin| origin.owner.is_some()) {
+                        self.explanation.gateway = None;
+                    }
                     self.describe_route(&matcher, &route, &path);
                 }
                 Decision::Fenced(owner) => self.fenced_by = Some(owner),
-                Decision::Matched(found) => gateways::describe_match(self.world, &found, self.explanation),
+                Decision::Matched(found) => {
+                    let sides = self
+                        .exchange
+                        .snapshot
+                        .sides(self.exchange.connection.listener, &self.exchange.hostname);
+                    if sides.other.is_some()
+                        && let Some(routes) = sides.of_routes().and_then(|host| host.gateway.as_ref())
+                    {
+                        self.explanation.gateway = Some(routes.listener.gateway.clone());
+                        self.explanation
+                            .step("route", "Ingresses have this host too, but none keeps this path");
+                    }
+                    gateways::describe_match(self.world, &found, self.explanation)
+                }
                 Decision::Rewritten(after) if after != target && !is_on_error_page => {
                     self.explanation.step("rewrite", format!("{target} becomes {after}"));
                     target = after;
@@ -130,9 +146,10 @@ impl<'a> Narrator<'a> {
             .as_ref()
             .and_then(|tls| tls.server_name.as_ref())
         {
-            let certificate = match self.exchange.hosts().certificate(server_name) {
-                Some(HostCertificate::Own(certificate)) => format!("the certificate of Secret {}", certificate.secret),
-                Some(HostCertificate::Default) => {
+            let (snapshot, listener) = (&self.exchange.snapshot, self.exchange.connection.listener);
+            let certificate = match snapshot.certificate(listener, server_name, |_| true) {
+                Some(certificate) => format!("the certificate of Secret {}", certificate.secret),
+                None if snapshot.has_tls(server_name) => {
                     "the default certificate, since no usable Secret was seen for the host".into()
                 }
                 None => "the default certificate".into(),
@@ -238,8 +255,9 @@ impl<'a> Narrator<'a> {
     fn list_guards(&mut self, owner: &ObjectRef) {
         let Some(world) = self.world else { return };
         let sources = self.explanation.sources.clone();
-        let effective = |entry| match &self.exchange.host.gateway {
-            Some(host) => world.effective_under(entry, &host.listener.gateway, &sources),
+        let gateway = self.explanation.gateway.clone().filter(|_| owner.kind != Kind::Ingress);
+        let effective = |entry| match &gateway {
+            Some(gateway) => world.effective_under(entry, gateway, &sources),
             None => Vec::from_iter(world.effective(entry, world.served_ingress(&owner.key))),
         };
         let guards =

@@ -9,7 +9,7 @@ use crate::model::route::fastcgi::FastCgi;
 use crate::model::route::proxying::{Protocol, Proxying};
 use crate::model::route::request_headers::RequestHeaders;
 
-pub(super) fn describe(exchange: &Exchange, proxying: &Proxying, headers: &RequestHeaders) -> Result<Upstream, Reason> {
+pub fn describe(exchange: &Exchange, proxying: &Proxying, headers: &RequestHeaders) -> Result<Upstream, Reason> {
     let backend = exchange.target_backend();
     let endpoints = match &exchange.url {
         Some(url) => Some(vec![url.authority.to_string()]),
@@ -51,7 +51,7 @@ pub(super) fn describe(exchange: &Exchange, proxying: &Proxying, headers: &Reque
     })
 }
 
-pub(super) fn name(key: &BackendKey) -> String {
+pub fn name(key: &BackendKey) -> String {
     key.port
         .as_ref()
         .map_or_else(|| key.service.to_string(), |port| format!("{}:{port}", key.service))

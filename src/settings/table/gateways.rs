@@ -26,6 +26,9 @@ settings! {
     /// Own gives each Gateway a Service and an address. Shared puts Gateways on the address of the Ingresses.
     GATEWAY_ADDRESS: Choice = Choice::exactly(&["Own", "Shared"]),
         key("gateway-address").default("Own").route_field("gatewayAddress").not_in_config_map();
+    /// Ingress has Gateways answer as Ingresses do, on the shared address, with ingress-nginx's defaults and paths.
+    GATEWAY_DIALECT: Choice = Choice::exactly(&["Standard", "Ingress"]),
+        key("gateway-dialect").default("Standard").route_field("gatewayDialect").not_in_config_map();
     /// The type of each Gateway's Service.
     GATEWAY_SERVICE_TYPE: Choice = Choice::exactly(&["LoadBalancer", "NodePort", "ClusterIP"]),
         key("gateway-service-type").default("LoadBalancer").route_field("gatewayServiceType").not_in_config_map();

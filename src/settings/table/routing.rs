@@ -44,7 +44,7 @@ settings! {
         key("server-alias").annotation(High, Refuse).not_in_policy().check(r"[\w.~/:^$\[\](){}*+?|&=\\,\n-]*");
 
     /// Redirects / to this path, for the whole host.
-    APP_ROOT: Text<String> = TEXT, key("app-root").annotation(Medium, Ignore).not_in_policy().check(CAPTURE_CHARS);
+    APP_ROOT: Text<String> = TEXT, key("app-root").annotation(Medium, Ignore).check(CAPTURE_CHARS);
     /// Answers with a redirect to this URL.
     PERMANENT_REDIRECT: Text<String> = TEXT, key("permanent-redirect").annotation(Medium, Refuse).check(URL_CHARS);
     /// The status of permanent-redirect, from 300 to 308.
@@ -54,7 +54,7 @@ settings! {
     /// The status of temporal-redirect, from 300 to 307.
     TEMPORAL_REDIRECT_CODE: Integer = Integer, key("temporal-redirect-code").default("302").annotation(Low, Refuse);
     /// Redirects the host's name with www. added or taken away to the host.
-    FROM_TO_WWW_REDIRECT: Bool = Bool, key("from-to-www-redirect").default("false").annotation(Low, Refuse).not_in_policy();
+    FROM_TO_WWW_REDIRECT: Bool = Bool, key("from-to-www-redirect").default("false").annotation(Low, Refuse);
 
     /// The start of a backend's Location or Refresh header that proxy-redirect-to replaces.
     PROXY_REDIRECT_FROM: Text<String> = TEXT.or_off(),

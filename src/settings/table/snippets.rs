@@ -11,7 +11,7 @@ settings! {
     /// nginx directives for the auth request.
     AUTH_SNIPPET: Snippet = DIRECTIVES, key("auth-snippet").annotation(Critical, Refuse).guard();
     /// nginx directives for the whole host. The oldest Ingress's annotation counts, and the field's follow it.
-    SERVER_SNIPPET: Snippet = DIRECTIVES, key("server-snippet").annotation(Critical, Refuse).not_in_policy().field("serverSnippet").guard();
+    SERVER_SNIPPET: Snippet = DIRECTIVES, key("server-snippet").annotation(Critical, Refuse).field("serverSnippet").guard();
     /// nginx directives for the http block, such as map, geo and limit_req_zone.
     HTTP_SNIPPET: Snippet = DIRECTIVES, key("http-snippet").field("httpSnippet").guard();
     /// nginx directives for every path, after its configuration-snippet.

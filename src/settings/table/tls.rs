@@ -41,9 +41,9 @@ settings! {
     /// The TLS 1.2 suites offered to clients, of which only ECDHE with AEAD exist here. For a host, the oldest
     /// Ingress that has it counts.
     SSL_CIPHERS: Text<Vec<SupportedCipherSuite>> = CIPHERS,
-        key("ssl-ciphers").default(DEFAULT_CIPHERS).annotation(Low, Refuse).not_in_policy().field("sslCiphers");
+        key("ssl-ciphers").default(DEFAULT_CIPHERS).annotation(Low, Refuse).field("sslCiphers");
     /// The server's order of suites wins over the client's. The oldest Ingress of the host that has it counts.
-    SSL_PREFER_SERVER_CIPHERS: Bool = Bool, key("ssl-prefer-server-ciphers").default("true").annotation(Low, Ignore).not_in_policy();
+    SSL_PREFER_SERVER_CIPHERS: Bool = Bool, key("ssl-prefer-server-ciphers").default("true").annotation(Low, Ignore);
     /// The key exchange groups offered to clients.
     SSL_ECDH_CURVE: Text<Vec<&'static dyn SupportedKxGroup>> = CURVES, key("ssl-ecdh-curve").default("auto").field("sslECDHCurve");
     /// The most bytes in one TLS record to a client, from 512 to 16k. Small devices need 4k or less, which costs more CPU.
@@ -63,20 +63,20 @@ settings! {
 
     /// A Secret, as namespace/name, whose ca.crt and ca.crl verify client certificates for the whole host.
     AUTH_TLS_SECRET: Text<String> = TEXT,
-        key("auth-tls-secret").annotation(Medium, Refuse).not_in_policy().check(BASIC_CHARS).closes_when_empty().guard();
+        key("auth-tls-secret").annotation(Medium, Refuse).check(BASIC_CHARS).closes_when_empty().guard();
     /// Whether a client certificate is required, optional, or optional and of any issuer.
     AUTH_TLS_VERIFY_CLIENT: Choice = Choice::exactly(&["on", "off", "optional", "optional_no_ca"]),
-        key("auth-tls-verify-client").default("on").annotation(Medium, Ignore).not_in_policy().guard();
+        key("auth-tls-verify-client").default("on").annotation(Medium, Ignore).guard();
     /// Intermediate certificates that a client's chain may have. 0 is 1.
-    AUTH_TLS_VERIFY_DEPTH: Count = DEPTH, key("auth-tls-verify-depth").default("1").annotation(Low, Ignore).not_in_policy().guard();
+    AUTH_TLS_VERIFY_DEPTH: Count = DEPTH, key("auth-tls-verify-depth").default("1").annotation(Low, Ignore).guard();
     /// A URL or path for clients with a missing or bad certificate.
     AUTH_TLS_ERROR_PAGE: Text<String> = TEXT,
-        key("auth-tls-error-page").annotation(High, Refuse).not_in_policy().check(r"@[\w-]+|((https?://)?[A-Za-z0-9.-]+(:[0-9]+)?)?(/[\w.-]+)*/?").guard();
+        key("auth-tls-error-page").annotation(High, Refuse).check(r"@[\w-]+|((https?://)?[A-Za-z0-9.-]+(:[0-9]+)?)?(/[\w.-]+)*/?").guard();
     /// Searched for in the certificate's subject; without a match the answer is 403.
-    AUTH_TLS_MATCH_CN: Text<Pattern> = SUBJECT, key("auth-tls-match-cn").annotation(High, Refuse).not_in_policy().closes_when_empty().guard();
+    AUTH_TLS_MATCH_CN: Text<Pattern> = SUBJECT, key("auth-tls-match-cn").annotation(High, Refuse).closes_when_empty().guard();
     /// Sends the client's certificate upstream as ssl-client-cert.
     AUTH_TLS_PASS_CERTIFICATE_TO_UPSTREAM: Bool = Bool,
-        key("auth-tls-pass-certificate-to-upstream").default("false").annotation(Low, Refuse).not_in_policy().guard();
+        key("auth-tls-pass-certificate-to-upstream").default("false").annotation(Low, Refuse).guard();
 
     /// A Secret, as namespace/name, whose ca.crt verifies the backend and whose tls.crt and tls.key identify the proxy.
     PROXY_SSL_SECRET: Text<String> = TEXT,

@@ -15,7 +15,7 @@ use tokio_rustls::LazyConfigAcceptor;
 
 use self::client_auth::AskForCertificate;
 use crate::engine::connection::{ClientChain, Handshake};
-use crate::model::hosts::host::HostCertificate;
+
 use crate::model::listener::ListenerId;
 use crate::model::snapshot::Snapshot;
 use crate::model::tls::TlsPolicy;
@@ -68,18 +68,9 @@ impl Certificates {
     }
 
     fn choose<'a>(&self, snapshot: &'a Snapshot, hello: &ClientHello<'_>) -> Option<&'a Arc<Certificate>> {
-        let name = server_name(hello);
-        if snapshot.gateway_port(self.listener).is_some()
-            && let Some(gateway) = &snapshot.handshake_host(self.listener, name).gateway
-        {
-            let is_usable = |each: &Certificate| each.key.key.choose_scheme(hello.signature_schemes()).is_some();
-            return gateway.listener.certificate(name, is_usable);
-        }
-        let hosts = snapshot.hosts(self.listener);
-        match hosts.certificate(name) {
-            Some(HostCertificate::Own(certificate)) => Some(certificate),
-            _ => hosts.default_certificate.as_ref(),
-        }
+        let is_usable = |each: &Certificate| each.key.key.choose_scheme(hello.signature_schemes()).is_some();
+        let own = snapshot.certificate(self.listener, server_name(hello), is_usable);
+        own.or(snapshot.hosts(self.listener).default_certificate.as_ref())
     }
 }
 

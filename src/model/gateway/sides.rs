@@ -1,0 +1,126 @@
+//! A name on the shared address may have both Ingresses and routes. Each request then goes to the more specific path, so
+//! the paths of an Ingress that is deleted fall to its routes.
+
+use std::sync::Arc;
+
+use super::listener::Dialect;
+use super::rules::{Match, PathTest};
+use crate::model::hosts::host::Host;
+use crate::model::hosts::router::{Found, Matcher};
+use crate::model::route::{Origin, Reach};
+
+/// The hosts that have one name.
+#[derive(Clone, Copy)]
+pub struct Sides<'a> {
+    /// It makes the handshake, runs its script, and has the paths that both have.
+    pub leading: &'a Arc<Host>,
+    pub other: Option<&'a Arc<Host>>,
+}
+
+impl<'a> Sides<'a> {
+    pub fn one(host: &'a Arc<Host>) -> Self {
+        Self {
+            leading: host,
+            other: None,
+        }
+    }
+
+    pub fn both(of_ingresses: &'a Arc<Host>, of_routes: Option<&'a Arc<Host>>) -> Self {
+        match of_routes {
+            Some(of_routes) if do_routes_lead(of_ingresses, of_routes) => Self {
+                leading: of_routes,
+                other: Some(of_ingresses),
+            },
+            other => Self {
+                leading: of_ingresses,
+                other,
+            },
+        }
+    }
+
+    pub fn of_routes(self) -> Option<&'a Arc<Host>> {
+        [self.leading]
+            .into_iter()
+            .chain(self.other)
+            .find(|host| host.gateway.is_some())
+    }
+}
+
+/// Routes lead once the Ingress that gave a setting for the whole host has gone, so that the setting goes on holding.
+pub fn do_routes_lead(of_ingresses: &Host, of_routes: &Host) -> bool {
+    of_routes.standard_gateway().is_none()
+        && of_routes.wide.has_any_beyond(of_ingresses.wide)
+        && !of_ingresses.wide.has_any_beyond(of_routes.wide)
+}
+
+/// Whether routes have a guard for the whole host that does not hold while Ingresses lead.
+pub fn lacks_guard_of_routes(of_ingresses: &Host, of_routes: &Host) -> bool {
+    let has_own_ca = of_routes.standard_gateway().is_some() && of_routes.tls.client_auth.is_some();
+    has_own_ca || of_routes.wide.has_guard_beyond(of_ingresses.wide)
+}
+
+/// The order of ingress-nginx's locations: the longer path, then the later in the alphabet, then the exact one.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Precedence<'a>(usize, &'a [u8], Reach);
+
+impl<'a> Precedence<'a> {
+    fn new(path: &'a [u8], reach: Reach) -> Self {
+        Self(path.len(), path, reach)
+    }
+
+    fn of_match(path: &'a PathTest) -> Self {
+        match path {
+            PathTest::Exact(path) => Self::new(path, Reach::Exact),
+            PathTest::Prefix(path) if path.is_empty() => Self::new(b"/", Reach::Prefix),
+            PathTest::Prefix(path) | PathTest::Folder(path) => Self::new(path, Reach::Prefix),
+            PathTest::Regex(source, _) => Self::new(source.as_bytes(), Reach::Prefix),
+            PathTest::WithoutSlash(path) => Self::new(path, Reach::Rest),
+        }
+    }
+
+    fn of_ingress(found: &Found<'_>, origin: &'a Origin, rival: &Match) -> Self {
+        let is_its_successor = rival
+            .rule
+            .origin()
+            .is_some_and(|own| own.namespace() == origin.namespace() && own.ingress_name() == origin.name());
+        match (found, origin.reach) {
+            (Found::AddSlash(_), _) => Self::new(origin.path.trim_end_matches('/').as_bytes(), Reach::Rest),
+            // An Ingress keeps its default backend for as long as it exists.
+            (_, Reach::Rest) if is_its_successor => Self::new(b"/", Reach::Prefix),
+            (_, Reach::Rest) => Self::default(),
+            (_, reach) => Self::new(origin.path.as_bytes(), reach),
+        }
+    }
+}
+
+impl Match {
+    /// Whether it takes a request from the location that was found for `path` too. `host` is the one that leads.
+    pub fn beats(&self, found: &Found<'_>, path: &[u8], host: &Host) -> bool {
+        let location = found.location();
+        if let Some(origin) = location.route.origin.as_deref().filter(|origin| origin.owner.is_some()) {
+            let (own, other) = (
+                Precedence::of_match(&self.path),
+                Precedence::of_ingress(found, origin, self),
+            );
+            return own > other || (own == other && host.gateway.is_some());
+        }
+        if host
+            .gateway
+            .as_ref()
+            .is_some_and(|gateway| gateway.listener.dialect == Dialect::Standard)
+        {
+            return false;
+        }
+        // The location is a snippet's or the proxy's own, and ranks as in nginx.
+        match (&self.path, &location.matcher) {
+            (_, Matcher::Exact(_)) => false,
+            (PathTest::Exact(_) | PathTest::WithoutSlash(_), _) => true,
+            (PathTest::Prefix(own), _) if **own == *path => true,
+            _ if matches!(found, Found::AddSlash(_)) => false,
+            (_, Matcher::Regex(_)) => false,
+            (PathTest::Regex(..), Matcher::Prefix(_)) => !location.stops_regexes,
+            (PathTest::Prefix(own), Matcher::Prefix(other)) => own.len() + 1 >= other.len(),
+            (PathTest::Folder(own), Matcher::Prefix(other)) => own.len() >= other.len(),
+        }
+    }
+}
