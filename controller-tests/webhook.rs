@@ -26,7 +26,12 @@ fn faulty(name: &str) -> Ingress {
 /// Replaces the whole `clientConfig`, `caBundle` too. No kube-proxy runs here, so a URL stands in for the Service.
 fn point_at(install: &Install, mut client_config: Value, port: u16) {
     client_config["url"] = json!(format!("https://127.0.0.1:{port}/networking/v1/ingresses"));
-    let patch = json!([{"op": "replace", "path": "/webhooks/0/clientConfig", "value": client_config}]);
+    set_client_config(install, 0, &client_config);
+}
+
+/// `index` is the webhook's place in the shipped configuration.
+pub fn set_client_config(install: &Install, index: usize, client_config: &Value) {
+    let patch = json!([{"op": "replace", "path": format!("/webhooks/{index}/clientConfig"), "value": client_config}]);
     install.kubectl(&[
         "patch",
         "validatingwebhookconfiguration/tidegate-webhook",
@@ -297,14 +302,7 @@ fn a_certificate_can_come_from_files(install: &Install) {
 
 fn a_proxy_config_is_judged_too(install: &Install) {
     let url = json!({"url": "https://127.0.0.1:8441/tidegate/v1/proxyconfigs"});
-    let patch = json!([{"op": "replace", "path": "/webhooks/1/clientConfig", "value": url}]).to_string();
-    install.kubectl(&[
-        "patch",
-        "validatingwebhookconfiguration/tidegate-webhook",
-        "--type=json",
-        "-p",
-        &patch,
-    ]);
+    set_client_config(install, 1, &url);
     let try_out = |name: &str, spec: Value| {
         let output = install.try_kubectl(
             &["apply", "--dry-run=server", "-f", "-"],

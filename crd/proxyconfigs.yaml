@@ -322,6 +322,12 @@ spec:
                 maxItems: 20000
                 type: array
                 x-kubernetes-list-type: atomic
+              gatewayDialect:
+                description: "Ingress has Gateways answer as Ingresses do, on the shared address, with ingress-nginx's defaults and paths. Default: Standard."
+                enum:
+                - Standard
+                - Ingress
+                type: string
               gatewayNamespaces:
                 description: The namespaces that may have Gateways. Unset, all may.
                 items:

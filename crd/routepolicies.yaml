@@ -54,6 +54,10 @@ spec:
                 nullable: true
                 type: array
                 x-kubernetes-list-type: atomic
+              appRoot:
+                description: Redirects / to this path, for the whole host.
+                maxLength: 8192
+                type: string
               authAlwaysSetCookie:
                 description: Passes on the auth response's cookies whatever the backend answers.
                 nullable: true
@@ -168,6 +172,45 @@ spec:
                 maxLength: 262144
                 nullable: true
                 type: string
+              authTLSErrorPage:
+                description: A URL or path for clients with a missing or bad certificate.
+                maxLength: 8192
+                nullable: true
+                type: string
+              authTLSMatchCN:
+                description: Searched for in the certificate's subject; without a match the answer is 403.
+                maxLength: 8192
+                nullable: true
+                type: string
+              authTLSPassCertificateToUpstream:
+                description: Sends the client's certificate upstream as ssl-client-cert.
+                nullable: true
+                type: boolean
+              authTLSSecret:
+                description: >-
+                  A Secret, as namespace/name, whose ca.crt and ca.crl verify client certificates
+                  for the whole host.
+                maxLength: 8192
+                nullable: true
+                type: string
+              authTLSVerifyClient:
+                description: >-
+                  Whether a client certificate is required, optional, or optional and of any
+                  issuer.
+                enum:
+                - "on"
+                - "off"
+                - optional
+                - optional_no_ca
+                nullable: true
+                type: string
+              authTLSVerifyDepth:
+                description: Intermediate certificates that a client's chain may have. 0 is 1.
+                format: int64
+                maximum: 100
+                minimum: 0
+                nullable: true
+                type: integer
               authType:
                 description: Asks for a password. Authorization is not sent upstream.
                 maxLength: 8192
@@ -332,6 +375,9 @@ spec:
                 type: string
               forceSSLRedirect:
                 description: Redirects HTTP to HTTPS even without a certificate.
+                type: boolean
+              fromToWWWRedirect:
+                description: Redirects the host's name with www. added or taken away to the host.
                 type: boolean
               limitAllowlist:
                 description: Clients exempt from limitRPS, limitRPM and limitConnections.
@@ -646,6 +692,11 @@ spec:
                 - any
                 nullable: true
                 type: string
+              serverSnippet:
+                description: nginx directives for the whole host.
+                maxLength: 262144
+                nullable: true
+                type: string
               serviceUpstream:
                 description: Sends to the Service's cluster IP instead of its pods.
                 type: boolean
@@ -688,6 +739,13 @@ spec:
                 type: string
               sessionCookieSecure:
                 description: Marks the affinity cookie Secure on HTTP too.
+                type: boolean
+              sslCiphers:
+                description: The TLS 1.2 suites offered to clients, of which only ECDHE with AEAD exist here.
+                maxLength: 8192
+                type: string
+              sslPreferServerCiphers:
+                description: The server's order of suites wins over the client's.
                 type: boolean
               sslRedirect:
                 description: Redirects HTTP to HTTPS on a host that has a certificate.

@@ -72,14 +72,7 @@ fn the_schema_and_the_webhook_refuse_a_faulty_policy(install: &Install) {
             .contains("spec.limitRPS")
     );
     let url = json!({"url": "https://127.0.0.1:8441/tidegate/v1/routepolicies"});
-    let patch = json!([{"op": "replace", "path": "/webhooks/2/clientConfig", "value": url}]).to_string();
-    install.kubectl(&[
-        "patch",
-        "validatingwebhookconfiguration/tidegate-webhook",
-        "--type=json",
-        "-p",
-        &patch,
-    ]);
+    crate::webhook::set_client_config(install, 2, &url);
     wait_until("a snippet is denied", || {
         let (is_admitted, said) = try_out(install, json!({"configurationSnippet": "return 200;"}));
         !is_admitted && said.contains("spec.configurationSnippet: snippets are not allowed")

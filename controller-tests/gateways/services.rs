@@ -293,9 +293,15 @@ fn a_class_on_the_shared_address_has_that_of_the_ingresses_and_no_service() {
         );
         assert_eq!(install.get(service_of("edge")), Value::Null);
 
-        condition(&install, &route, "/parents/0", "Accepted=False HostnameConflict");
-        install.delete(Ingress::new("app"));
         condition(&install, &route, "/parents/0", "Accepted=True Accepted");
+        let is_beside_ingress = || {
+            install.get(route.clone())["status"]
+                .to_string()
+                .contains("an Ingress has host")
+        };
+        wait_until("the route is told of the Ingress", is_beside_ingress);
+        install.delete(Ingress::new("app"));
+        wait_until("the route has the host to itself", || !is_beside_ingress());
         assert_eq!(leader.status(APP), 200);
     });
 }

@@ -1,6 +1,8 @@
 //! Gateway API from files. A Gateway listens on its own ports there, so these tests have a network of their own.
 
 mod addresses;
+mod dialect;
+mod hand_over;
 mod policies;
 mod requests;
 mod streams;

@@ -1,9 +1,10 @@
-//! The commands that only look: `check`, `explain`, `migrate` and `completions`.
+//! The commands that only look: `check`, `explain`, `convert`, `migrate` and `completions`.
 
 pub mod agreement;
 mod check;
 mod cluster;
 mod compare;
+pub mod convert;
 mod explain;
 mod files;
 mod manual;
@@ -71,7 +72,7 @@ pub fn run(arguments: &[&str], files: &[(&str, impl AsRef<[u8]>)]) -> Ran {
     }
 }
 
-fn yaml(objects: impl IntoIterator<Item = Value>) -> String {
+pub fn yaml(objects: impl IntoIterator<Item = Value>) -> String {
     objects
         .into_iter()
         .map(|object| format!("---\n{}", serde_saphyr::to_string(&object).unwrap()))

@@ -80,22 +80,25 @@ fn cookie() -> Variable {
     Variable::Custom("auth_cookie".into())
 }
 
+/// What the keys start with that say how the server of `auth-url` is asked.
+pub const AUTH_URL_OPTIONS: [&str; 8] = [
+    "auth-method",
+    "auth-signin",
+    "auth-response-",
+    "auth-proxy-",
+    "auth-request-",
+    "auth-always-",
+    "auth-cache-",
+    "auth-keepalive",
+];
+
 /// Reads the Ingress's own external auth, or else the global one. `cors` are the route's CORS steps, which the redirect
 /// to sign in has too.
 pub fn read(reader: &mut Reader<'_>, cors: &[Step]) -> Option<AuthSettings> {
     let settings = reader.settings;
     let is_global = settings.get(&AUTH_URL).is_none();
     if is_global {
-        for start in [
-            "auth-method",
-            "auth-signin",
-            "auth-response-",
-            "auth-proxy-",
-            "auth-request-",
-            "auth-always-",
-            "auth-cache-",
-            "auth-keepalive",
-        ] {
+        for start in AUTH_URL_OPTIONS {
             reader.warn_unread("auth-url is set", start);
         }
     }

@@ -5,7 +5,7 @@ pub mod backend_tls;
 pub mod balancing;
 pub mod client_certificates;
 mod cors;
-mod external_auth;
+pub mod external_auth;
 mod fastcgi;
 pub mod findings;
 mod firewall;

@@ -57,7 +57,8 @@ pub fn build(hostname: &str, gateway: &ReadGateway, listener: &Listener, mut mem
     } else if listener.model.handling == Handling::Http {
         served.rules = rules(&members, defaults.dialect);
         if defaults.dialect == Dialect::Ingress {
-            served.beats_aliases = members.iter().any(|each| *each.route.first_hostname == *hostname);
+            let first_names = members.iter().map(|each| &each.route.first_hostname);
+            served.main_name = first_names.min_by_key(|name| ***name != *hostname).cloned();
             follow_policies(&mut host, &members, &defaults.controller);
         }
     } else {

@@ -63,25 +63,31 @@ pub fn definition() -> Json {
         .with_transform(StructuralSchemaRewriter)
         .into_generator()
         .into_root_schema_for::<ProxyConfigStatus>();
+    let schema = json!({
+        "type": "object",
+        "description": "The global settings of tidegate's proxy.",
+        "properties": {"spec": spec, "status": status},
+    });
+    definition_of(KIND, PLURAL, "Cluster", json!(printer_columns()), schema)
+}
+
+/// The CustomResourceDefinition of one of our kinds.
+pub(super) fn definition_of(kind: &str, plural: &str, scope: &str, columns: Json, schema: Json) -> Json {
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{PLURAL}.{GROUP}")},
+        "metadata": {"name": format!("{plural}.{GROUP}")},
         "spec": {
             "group": GROUP,
-            "scope": "Cluster",
-            "names": {"kind": KIND, "listKind": format!("{KIND}List"), "plural": PLURAL, "singular": KIND.to_lowercase()},
+            "scope": scope,
+            "names": {"kind": kind, "listKind": format!("{kind}List"), "plural": plural, "singular": kind.to_lowercase()},
             "versions": [{
                 "name": VERSION,
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},
-                "additionalPrinterColumns": printer_columns(),
-                "schema": {"openAPIV3Schema": {
-                    "type": "object",
-                    "description": "The global settings of tidegate's proxy.",
-                    "properties": {"spec": spec, "status": status},
-                }},
+                "additionalPrinterColumns": columns,
+                "schema": {"openAPIV3Schema": schema},
             }],
         },
     })

@@ -412,8 +412,13 @@ impl Kind for CommaList {
         TEXT.parse(&List(TEXT).parse_field(json)?.join(", "))
     }
 
+    /// The text may go into a header as it is, so it is split only where the entries are joined again.
     fn to_field(&self, text: &str) -> Result<Json, String> {
-        List(TEXT).to_field(text)
+        Ok(self
+            .parse(text)?
+            .split(", ")
+            .filter(|entry| !entry.is_empty())
+            .collect())
     }
 }
 

@@ -4,14 +4,16 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::crd::{GROUP, VERSION};
+use super::crd::definition_of;
 use super::{Entry, table};
 
 pub const KIND: &str = "RoutePolicy";
 pub const MAX_TARGETS: usize = 16;
 const PLURAL: &str = "routepolicies";
 /// The words that Kubernetes' conventions write in capitals.
-const ACRONYMS: [&str; 8] = ["cors", "http", "id", "owasp", "rpm", "rps", "ssl", "url"];
+const ACRONYMS: [&str; 11] = [
+    "cn", "cors", "http", "id", "owasp", "rpm", "rps", "ssl", "tls", "url", "www",
+];
 
 /// A sentence of a doc line that has one of these does not hold for routes.
 const ONLY_OF_INGRESSES: [&str; 5] = [
@@ -153,31 +155,18 @@ fn status_schema() -> Json {
 
 pub fn definition() -> Json {
     let accepted = r#".status.ancestors[0].conditions[?(@.type=="Accepted")]"#;
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{PLURAL}.{GROUP}"), "labels": {"gateway.networking.k8s.io/policy": "Inherited"}},
-        "spec": {
-            "group": GROUP,
-            "scope": "Namespaced",
-            "names": {"kind": KIND, "listKind": format!("{KIND}List"), "plural": PLURAL, "singular": KIND.to_lowercase()},
-            "versions": [{
-                "name": VERSION,
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "additionalPrinterColumns": [
-                    {"name": "Accepted", "type": "string", "jsonPath": format!("{accepted}.status")},
-                    {"name": "Reason", "type": "string", "jsonPath": format!("{accepted}.reason")},
-                    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
-                ],
-                "schema": {"openAPIV3Schema": {
-                    "type": "object",
-                    "description": "What annotations do for an Ingress, for the routes of Gateway API.",
-                    "required": ["spec"],
-                    "properties": {"spec": spec_schema(), "status": status_schema()},
-                }},
-            }],
-        },
-    })
+    let columns = json!([
+        {"name": "Accepted", "type": "string", "jsonPath": format!("{accepted}.status")},
+        {"name": "Reason", "type": "string", "jsonPath": format!("{accepted}.reason")},
+        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    ]);
+    let schema = json!({
+        "type": "object",
+        "description": "What annotations do for an Ingress, for the routes of Gateway API.",
+        "required": ["spec"],
+        "properties": {"spec": spec_schema(), "status": status_schema()},
+    });
+    let mut definition = definition_of(KIND, PLURAL, "Namespaced", columns, schema);
+    definition["metadata"]["labels"] = json!({"gateway.networking.k8s.io/policy": "Inherited"});
+    definition
 }

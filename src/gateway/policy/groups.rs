@@ -1,57 +1,48 @@
 //! Settings that only make sense together. A group comes whole from one policy, so that no part of a guard is mixed with
 //! another's.
 
+use crate::families::external_auth::AUTH_URL_OPTIONS;
+
 pub struct Group {
     /// What the keys of its settings start with.
-    starts: &'static [&'static str],
+    starts: &'static [&'static [&'static str]],
     /// Without one of these, the others have no effect.
     pub leads: &'static [&'static str],
 }
 
 pub const PASSWORD: Group = Group {
-    starts: &["auth-type", "auth-secret", "auth-realm"],
+    starts: &[&["auth-type", "auth-secret", "auth-realm"]],
     leads: &["auth-type", "auth-secret"],
 };
 pub const EXTERNAL_AUTH: Group = Group {
-    starts: &[
-        "auth-url",
-        "auth-method",
-        "auth-signin",
-        "auth-response-",
-        "auth-proxy-",
-        "auth-request-",
-        "auth-always-",
-        "auth-cache-",
-        "auth-keepalive",
-        "auth-snippet",
-    ],
+    starts: &[&["auth-url", "auth-snippet"], &AUTH_URL_OPTIONS],
     leads: &["auth-url"],
 };
 pub const FIREWALL: Group = Group {
-    starts: &["enable-modsecurity", "enable-owasp-", "modsecurity-"],
+    starts: &[&["enable-modsecurity", "enable-owasp-", "modsecurity-"]],
     leads: &["enable-modsecurity"],
 };
 pub const PROTOCOL: Group = Group {
-    starts: &["backend-protocol", "fastcgi-"],
+    starts: &[&["backend-protocol", "fastcgi-"]],
     leads: &["backend-protocol"],
 };
 pub const BACKEND_TLS: Group = Group {
-    starts: &["proxy-ssl-"],
+    starts: &[&["proxy-ssl-"]],
     leads: &["proxy-ssl-secret", "proxy-ssl-verify"],
 };
 pub const CLIENT_TLS: Group = Group {
-    starts: &["auth-tls-"],
+    starts: &[&["auth-tls-"]],
     leads: &["auth-tls-secret"],
 };
 /// Each of its leads holds by itself, with the burst and the exemptions of its own policy.
 pub const LIMITS: Group = Group {
-    starts: &[
+    starts: &[&[
         "limit-rps",
         "limit-rpm",
         "limit-connections",
         "limit-burst-",
         "limit-allowlist",
-    ],
+    ]],
     leads: &["limit-rps", "limit-rpm", "limit-connections"],
 };
 
@@ -66,7 +57,11 @@ const WHOLE: [&Group; 6] = [
 
 impl Group {
     pub fn has(&self, key: &str) -> bool {
-        self.starts.iter().any(|start| key.starts_with(start))
+        self.starts
+            .iter()
+            .copied()
+            .flatten()
+            .any(|start| key.starts_with(start))
     }
 }
 

@@ -60,12 +60,8 @@ impl HostWide {
     /// Each setting from the first that has it.
     pub fn merge<'a>(all: impl Iterator<Item = &'a Self>) -> Wishes<'a> {
         all.fold(Wishes::default(), |first, next| Wishes {
-            certificates: first
-                .certificates
-                .or(next.certificates.as_ref().map(|each| each.as_ref().map_err(|()| ()))),
-            snippet: first
-                .snippet
-                .or(next.snippet.as_ref().map(|each| each.as_ref().map_err(|()| ()))),
+            certificates: first.certificates.or(next.certificates.as_ref().map(borrowed)),
+            snippet: first.snippet.or(next.snippet.as_ref().map(borrowed)),
             app_root: first.app_root.or(next.app_root.as_ref()),
             ciphers: first.ciphers.or(next.ciphers.as_ref()),
             prefers_own_ciphers: first.prefers_own_ciphers.or(next.prefers_own_ciphers),
@@ -81,4 +77,8 @@ impl HostWide {
             !others.is_empty() && own != others
         })
     }
+}
+
+fn borrowed<T>(guard: &Result<T, ()>) -> Result<&T, ()> {
+    guard.as_ref().or(Err(()))
 }

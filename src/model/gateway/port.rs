@@ -29,8 +29,8 @@ pub struct GatewayHost {
     pub rules: Rules,
     /// On the shared address, the namespaces of its routes.
     pub namespaces: Box<[String]>,
-    /// Its routes stand for an Ingress with a rule for the name, to which the aliases of other hosts yield.
-    pub beats_aliases: bool,
+    /// In the dialect of Ingresses, the host that its routes stand for. Its own name may be an alias of that.
+    pub main_name: Option<Box<str>>,
     /// Where its TLS connections go, on a listener that relays them.
     pub relay: Option<Arc<Relay>>,
 }
@@ -70,8 +70,11 @@ impl GatewayPort {
         let of_ingresses = table.host(name);
         let is_catch_all = Arc::ptr_eq(of_ingresses, &table.catch_all);
         if let Some(exact) = self.hosts.get(name).filter(|host| *host.name == *name) {
-            let beats_aliases = exact.gateway.as_ref().is_some_and(|gateway| gateway.beats_aliases);
-            let is_shared = table.hosts.get(name).is_some() || (table.has_name(name) && !beats_aliases);
+            // An alias or a www redirect that had yielded to the routes' Ingress yields to them too.
+            let main_name = exact.gateway.as_ref().and_then(|gateway| gateway.main_name.as_deref());
+            let is_their_alias =
+                main_name.is_none_or(|main| main != name && [main, name].contains(&&*of_ingresses.name));
+            let is_shared = table.hosts.get(name).is_some() || (table.has_name(name) && is_their_alias);
             return if is_shared {
                 Sides::both(of_ingresses, Some(exact))
             } else {
@@ -108,7 +111,7 @@ impl GatewayHost {
             listener: listener.clone(),
             rules: Rules::default(),
             namespaces: Box::default(),
-            beats_aliases: false,
+            main_name: None,
             relay: None,
         }
     }

@@ -61,11 +61,19 @@ pub fn lacks_guard_of_routes(of_ingresses: &Host, of_routes: &Host) -> bool {
 
 /// The order of ingress-nginx's locations: the longer path, then the later in the alphabet, then the exact one.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Precedence<'a>(usize, &'a [u8], Reach);
+struct Precedence<'a> {
+    length: usize,
+    path: &'a [u8],
+    reach: Reach,
+}
 
 impl<'a> Precedence<'a> {
     fn new(path: &'a [u8], reach: Reach) -> Self {
-        Self(path.len(), path, reach)
+        Self {
+            length: path.len(),
+            path,
+            reach,
+        }
     }
 
     fn of_match(path: &'a PathTest) -> Self {
@@ -79,14 +87,12 @@ impl<'a> Precedence<'a> {
     }
 
     fn of_ingress(found: &Found<'_>, origin: &'a Origin, rival: &Match) -> Self {
-        let is_its_successor = rival
-            .rule
-            .origin()
-            .is_some_and(|own| own.namespace() == origin.namespace() && own.ingress_name() == origin.name());
+        let stands_for_it =
+            |own: &Origin| own.succeeds(origin) && (own.service.is_empty() || own.service == origin.service);
         match (found, origin.reach) {
             (Found::AddSlash(_), _) => Self::new(origin.path.trim_end_matches('/').as_bytes(), Reach::Rest),
             // An Ingress keeps its default backend for as long as it exists.
-            (_, Reach::Rest) if is_its_successor => Self::new(b"/", Reach::Prefix),
+            (_, Reach::Rest) if rival.rule.origin().is_some_and(stands_for_it) => Self::new(b"/", Reach::Prefix),
             (_, Reach::Rest) => Self::default(),
             (_, reach) => Self::new(origin.path.as_bytes(), reach),
         }
@@ -98,11 +104,26 @@ impl Match {
     pub fn beats(&self, found: &Found<'_>, path: &[u8], host: &Host) -> bool {
         let location = found.location();
         if let Some(origin) = location.route.origin.as_deref().filter(|origin| origin.owner.is_some()) {
-            let (own, other) = (
+            let (mut own, other) = (
                 Precedence::of_match(&self.path),
                 Precedence::of_ingress(found, origin, self),
             );
-            return own > other || (own == other && host.gateway.is_some());
+            // The host's paths were all regexes, which add no slash, until the Ingress that made them so was deleted.
+            if matches!(found, Found::AddSlash(_))
+                && self.path.pattern().is_some()
+                && self.rule.origin().is_some_and(|own| own.converted_from.is_some())
+            {
+                return true;
+            }
+            // A path that this rule's Ingress had won stays lost to the other Ingresses when that has gone.
+            let is_of_another = self
+                .rule
+                .origin()
+                .is_some_and(|own| own.converted_from.is_some() && !own.succeeds(origin));
+            if is_of_another && self.path.pattern().is_some() {
+                own.reach = Reach::Exact;
+            }
+            return own > other || (own == other && (is_of_another || host.gateway.is_some()));
         }
         if host
             .gateway

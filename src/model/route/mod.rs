@@ -161,7 +161,12 @@ impl Origin {
 
     /// `$ingress_name`, which outlasts a conversion, since error pages and logs go by it.
     pub fn ingress_name(&self) -> &str {
-        self.converted_from.as_ref().map_or_else(|| self.name(), |name| name)
+        self.converted_from.as_deref().map_or(self.name(), String::as_str)
+    }
+
+    /// Whether its owner was converted from the owner of `other`.
+    pub fn succeeds(&self, other: &Self) -> bool {
+        self.namespace() == other.namespace() && self.converted_from.as_ref().is_some_and(|name| **name == other.name())
     }
 
     /// The owner's name, for a label. It is empty without an owner.

@@ -199,7 +199,7 @@ fn of_host(host: &Host) -> Observation {
     };
     let aspects = [
         ("the check of client certificates", Seen::of(&host.tls.client_auth)),
-(HANDSHAKES, Seen::of(tls)),
+        (HANDSHAKES, Seen::of(tls)),
         ("the settings of the whole host", Seen::of((&host.base, &host.named))),
     ];
     aspects

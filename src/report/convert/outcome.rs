@@ -115,7 +115,7 @@ impl Conversion {
     }
 
     #[cfg(test)]
-pub fn objects(&self) -> impl Iterator<Item = &serde_json::Value> {
+    pub fn objects(&self) -> impl Iterator<Item = &serde_json::Value> {
         self.groups
             .iter()
             .flat_map(|(_, objects)| objects)

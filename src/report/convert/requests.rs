@@ -59,7 +59,7 @@ pub fn of_host(source: &Source, snapshot: &Snapshot) -> Vec<Request> {
     requests
 }
 
-fn request(method: &Method, url: &str, given: &[(HeaderName, String)]) -> Option<Request> {
+pub fn request(method: &Method, url: &str, given: &[(HeaderName, String)]) -> Option<Request> {
     // The proxy would make up another for each request.
     let mut headers = HeaderMap::from_iter([(HeaderName::from_static("x-request-id"), HeaderValue::from_static("1"))]);
     for (name, value) in given {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::base::diagnostic::{Severity, Verdict};
 use crate::base::key::Key;
+use crate::ingress::hosts::locations::regex_owner;
 use crate::ingress::hosts::notes::Notes;
 use crate::ingress::hosts::paths::{self, PathClaim};
 use crate::ingress::parsed::ParsedIngress;
@@ -97,8 +98,23 @@ impl Source {
             }
         }
         let oldest = self.members().next().ok_or("it has only canaries")?;
+        let claims = self.claims();
         for member in self.members() {
             let key = &member.key;
+            // It would change the host as soon as the older Ingress is deleted.
+            let has_won = claims.iter().any(|claim| claim.owner.key == *key);
+            let wants_regex = member
+                .rules
+                .paths_on(&self.name)
+                .iter()
+                .any(|rule| member.wants_regex(&rule.path));
+            if (!has_won && (member.host.www_redirect || member.host.app_root.is_some()))
+                || (wants_regex && regex_owner(&claims).is_none())
+            {
+                return Err(format!(
+                    "Ingress {key} has lost its paths to an older one, and would change the host without that; remove it"
+                ));
+            }
             if world.compiler.class_config(key) != world.compiler.class_config(&oldest.key) {
                 return Err(format!(
                     "the classes of Ingresses {} and {key} have different ProxyConfigs",
