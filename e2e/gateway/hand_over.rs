@@ -207,3 +207,83 @@ fn a_route_with_client_certificates_is_closed_beside_an_ingress_that_asks_for_no
         site.wait_for_log(&["HTTPRoute", "without this route's guard"]);
     });
 }
+
+#[test]
+fn the_locations_of_a_server_snippet_hold_beside_any_ingress() {
+    for location in ["/admin", "^~ /admin/", "~ ^/admin"] {
+        let (web, other) = (Backend::named("web"), Backend::named("admin"));
+        let giver = Ingress::new("app")
+            .tls("edge")
+            .annotation("server-snippet", &format!("location {location} {{ deny all; }}"));
+        let api = Ingress::new("api")
+            .host("app.example.com")
+            .paths(&[("/api", "Prefix", "admin")]);
+        let (mut site, converted) = site_with(&web, &other, &[giver, api]);
+        site.apply_all(converted);
+        site.delete("Ingress", "app");
+        assert_eq!((site.status(ADMIN), site.status(SECURE_APP)), (403, 200), "{location}");
+        site.delete("Ingress", "api");
+        let solver = Ingress::new("solver")
+            .host("app.example.com")
+            .paths(&[("/token", "Exact", "admin")]);
+        site.apply(solver.annotation("app-root", "/x"));
+        assert_eq!(
+            (site.status(ADMIN), site.status("https://app.example.com/token")),
+            (403, 200),
+            "{location}"
+        );
+    }
+}
+
+#[test]
+fn a_later_ingress_neither_lifts_nor_escapes_a_guard_for_the_whole_host() {
+    const NEW: &str = "https://app.example.com/new";
+    let deny_admin = ("server-snippet", "location ~ ^/admin { deny all; }");
+    let cases = [
+        (
+            ("server-snippet", "deny all;"),
+            ("proxy-buffering", "on"),
+            [403, 403, 503],
+        ),
+        (deny_admin, ("server-snippet", "add_header a b;"), [403, 200, 503]),
+        (deny_admin, ("ssl-prefer-server-ciphers", "false"), [403, 200, 200]),
+        (
+            ("auth-tls-secret", "app/clients"),
+            ("app-root", "/new"),
+            [400, 400, 400],
+        ),
+    ];
+    for (of_routes, of_later, expected) in cases {
+        let (web, other) = (Backend::named("web"), Backend::named("admin"));
+        let giver = Ingress::new("app").tls("edge").annotation(of_routes.0, of_routes.1);
+        let (mut site, converted) = site_with(&web, &other, &[giver]);
+        site.apply_all(
+            converted
+                .into_iter()
+                .map(|each| each.and("metadata.creationTimestamp", "2020-01-01T00:00:00Z")),
+        );
+        site.delete("Ingress", "app");
+        let later = Ingress::new("later")
+            .host("app.example.com")
+            .paths(&[("/new", "Prefix", "admin")]);
+        site.apply(later.annotation(of_later.0, of_later.1));
+        assert_eq!(
+            [ADMIN, SECURE_APP, NEW].map(|url| site.status(url)),
+            expected,
+            "{of_routes:?} beside {of_later:?}"
+        );
+    }
+}
+
+#[test]
+fn a_wildcard_of_another_namespace_gives_a_converted_host_no_certificate() {
+    let (web, other) = (Backend::named("web"), Backend::named("admin"));
+    let (mut site, converted) = site_with(&web, &other, &[Ingress::new("app")]);
+    site.apply_all(converted);
+    site.delete("Ingress", "app");
+    site.apply(certificate("wild", &["*.example.com"]).and("metadata.namespace", "other"));
+    site.apply(Ingress::new("other/wild").host("*.example.com").tls("wild"));
+    assert_eq!(site.get("https://any.example.com/").certificate(), Some("wild"));
+    assert_eq!(site.status(APP), 200);
+    assert_ne!(site.get(SECURE_APP).certificate(), Some("wild"));
+}

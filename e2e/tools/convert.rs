@@ -314,3 +314,51 @@ fn the_crds_accept_many_paths_odd_paths_and_grants() {
         assert!(applied.status.success(), "{}", String::from_utf8_lossy(&applied.stderr));
     });
 }
+
+#[test]
+fn a_later_run_takes_nothing_from_a_host_and_leaves_no_route_to_win_over_its_own() {
+    let guarded = Ingress::new("app").annotation("whitelist-source-range", "10.0.0.0/8");
+    let (_, earlier) = convert(&[], [guarded.clone().into()]);
+    let beside_earlier = |ingress: Value| convert(&[], earlier.iter().cloned().chain([ingress]));
+
+    let (ran, printed) = beside_earlier(
+        Ingress::new("app")
+            .host("b.test")
+            .annotation("proxy-buffering", "on")
+            .into(),
+    );
+    assert_eq!(ran.code, 0, "{}", ran.stderr);
+    assert_eq!(names(&printed)[3..], ["RoutePolicy app.b.test", "HTTPRoute app.b.test"]);
+
+    let mut wider = Value::from(guarded);
+    let second = wider["spec"]["rules"][0].clone().and("host", "b.test");
+    wider["spec"]["rules"].as_array_mut().unwrap().push(second);
+    let (ran, _) = beside_earlier(wider);
+    ran.says(&["earlier conversion", "kubectl -n app delete httproute app"]);
+    assert_eq!(ran.code, 1);
+}
+
+#[test]
+fn a_default_backend_converts_and_a_stranger_keeps_no_host_back() {
+    let backend = json!({"service": {"name": "rest", "port": {"number": 80}}});
+    let input = [
+        Value::from(Ingress::new("rest")).and("spec", json!({"ingressClassName": "nginx", "defaultBackend": backend})),
+        Ingress::new("app").created(1).into(),
+        Ingress::new("younger").host("app.example.com").created(2).into(),
+        Ingress::new("other/stranger").host("app.example.com").created(3).into(),
+    ];
+    let (ran, _) = convert(&[], input.clone());
+    ran.says(&["Ingress other/stranger names it too", "hostOwners"]);
+    let granted = json!({"hostOwners": [{"hosts": ["app.example.com"], "namespaces": ["app"]}]});
+    let (ran, printed) = convert(
+        &[],
+        input.into_iter().chain([objects::proxy_config("default", granted)]),
+    );
+    assert_eq!(ran.code, 0, "{}", ran.stderr);
+    assert_eq!(
+        names(&printed)[3..],
+        ["RoutePolicy rest", "HTTPRoute rest", "HTTPRoute app"]
+    );
+    ran.says(&["kubectl -n app wait httproute rest app"]);
+    ran.says(&["Ingress app/younger belongs to the older app/app"]);
+}

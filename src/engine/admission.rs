@@ -39,7 +39,7 @@ impl Exchange {
         self.check_framing()?;
         if let Some(gateway) = self.host.standard_gateway() {
             self.check_listener(gateway)?;
-        } else if self.host.wide.client_certificates {
+        } else if self.host.wide.client_certificates.is_some() {
             // A route that lacks the policy would pass on what a client says of itself.
             for name in ClientAuth::HEADERS {
                 self.headers.remove(name);

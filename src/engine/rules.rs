@@ -8,9 +8,9 @@ use super::trail::Decision;
 use crate::base::pattern::TooComplex;
 use crate::model::gateway::port::GatewayHost;
 use crate::model::gateway::rules::{Match, PathTest, Request, Rule, Target};
-use crate::model::gateway::sides::lacks_guard_of_routes;
+use crate::model::gateway::sides::{loses_guard, outranks};
 use crate::model::hosts::host::Host;
-use crate::model::hosts::router::{Found, Matcher};
+use crate::model::hosts::router::Found;
 use crate::model::reason::Reason;
 use crate::model::route::proxying::Proxying;
 
@@ -46,14 +46,12 @@ impl Exchange {
         beside: Option<&'a Host>,
         found: &mut Option<Found<'a>>,
     ) -> Result<Option<Arc<Match>>, LocalReply> {
-        let is_settled = found
-            .as_ref()
-            .is_some_and(|found| !matches!(found.location().matcher, Matcher::Prefix(_)));
-        if let Some(of_ingresses) = beside.filter(|host| host.gateway.is_none() && !is_settled) {
-            let of_path = of_ingresses.router.find(self.path(), &self.match_budget)?;
-            *found = of_path
-                .filter(|found| found.location().owner().is_some())
-                .or(found.take());
+        if let Some(of_ingresses) = beside.filter(|host| host.gateway.is_none())
+            && let Some(of_path) = of_ingresses.router.find(self.path(), &self.match_budget)?
+            && of_path.location().owner().is_some()
+            && found.as_ref().is_none_or(|own| outranks(&of_path, own, leading))
+        {
+            *found = Some(of_path);
         }
         let of_routes = beside.filter(|host| host.gateway.is_some()).unwrap_or(leading);
         let rule = self.find_rule(of_routes)?;
@@ -62,7 +60,13 @@ impl Exchange {
                 .as_ref()
                 .is_none_or(|found| rule.beats(found, self.path(), leading))
         });
-        if rule.is_some() && leading.gateway.is_none() && lacks_guard_of_routes(leading, of_routes) {
+        let is_of_ingress = found.as_ref().is_some_and(|found| found.location().owner().is_some());
+        let is_served_beside = if leading.gateway.is_none() {
+            rule.is_some()
+        } else {
+            rule.is_none() && is_of_ingress
+        };
+        if is_served_beside && beside.is_some_and(|beside| loses_guard(beside, leading)) {
             return Err(Reason::RouteClosed.into());
         }
         Ok(rule)

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use http::HeaderName;
 
+use super::hosts;
 use super::reader::Reader;
+use crate::base::pattern::Pattern;
 use crate::model::reason::Reason;
 use crate::model::route::steps::{Condition, Step};
 use crate::model::route::{ErrorAnswer, ErrorHandler, ErrorPage};
@@ -23,6 +25,7 @@ pub struct ClientCertificates {
     pub error_page: Option<ErrorPage>,
     /// The headers that describe the certificate to backends and auth servers. A client's own never pass.
     pub headers: Vec<(HeaderName, Template)>,
+    pub digest: u32,
 }
 
 /// The guard is asked for and cannot be enforced.
@@ -48,6 +51,12 @@ pub fn read(reader: &mut Reader<'_>) -> Option<Result<ClientCertificates, Broken
     }
     let mode = settings.value(&AUTH_TLS_VERIFY_CLIENT);
     let depth = settings.value(&AUTH_TLS_VERIFY_DEPTH).max(1) as usize;
+    let digest = hosts::digest((
+        secret,
+        &mode,
+        depth,
+        settings.get(&AUTH_TLS_MATCH_CN).map(Pattern::source),
+    ));
     let match_subject = settings.get(&AUTH_TLS_MATCH_CN).map(|pattern| {
         let matches = Condition::Matches(Variable::Builtin(Builtin::SslClientSubject), pattern.clone());
         let refusal = Step::Return {
@@ -77,6 +86,7 @@ pub fn read(reader: &mut Reader<'_>) -> Option<Result<ClientCertificates, Broken
         match_subject,
         error_page: reader.template(&AUTH_TLS_ERROR_PAGE).map(page),
         headers: headers(settings.value(&AUTH_TLS_PASS_CERTIFICATE_TO_UPSTREAM)),
+        digest,
     }))
 }
 

@@ -1,7 +1,10 @@
 //! Makes what holds for a whole host, from what its Ingresses or the policies of its routes ask for.
 
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
+use foldhash::fast::FixedState;
+use jiff::Timestamp;
 use rustls::SupportedCipherSuite;
 
 use super::client_certificates::ClientCertificates;
@@ -25,14 +28,21 @@ pub struct Wishes<'a> {
 }
 
 impl Wishes<'_> {
-    pub fn kinds(&self) -> WideSettings {
-        WideSettings {
-            client_certificates: self.certificates.is_some(),
-            snippet: self.snippet.is_some(),
+    /// `oldest` is when the host's oldest Ingress or route was made.
+    pub fn summary(&self, oldest: Option<Timestamp>) -> WideSettings {
+        let mut summary = WideSettings {
+            client_certificates: self.certificates.map(|each| each.map_or(0, |each| each.digest)),
+            snippet: self.snippet.map(|each| each.map_or(0, |each| each.digest)),
+            is_guard_inherited: self
+                .snippet
+                .is_some_and(|each| each.is_ok_and(|each| each.hands_down_guard())),
             app_root: self.app_root.is_some(),
             ciphers: self.ciphers.is_some(),
             cipher_order: self.prefers_own_ciphers.is_some(),
-        }
+            since: None,
+        };
+        summary.since = oldest.filter(|_| summary.has_guard()).map(Timestamp::as_second);
+        summary
     }
 
     /// The host's own server snippet, followed by the global one.
@@ -104,4 +114,9 @@ impl Wishes<'_> {
         server.edit_tls(&mut tls);
         tls
     }
+}
+
+/// Tells whether two objects ask for the same guard.
+pub(super) fn digest(values: impl Hash) -> u32 {
+    FixedState::default().hash_one(values) as u32
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::hosts;
 use super::reader::Reader;
 use crate::config::snippets::{SnippetSetting, compression_defaults, parse_all};
 use crate::model::backend::BackendKey;
@@ -52,6 +53,10 @@ pub fn read(backends: &[BackendKey], reader: &mut Reader<'_>) -> Snippets {
         Some(block)
     };
     let has_auth_url = settings.get(&AUTH_URL).is_some();
+    let with_digest = |mut block: Block| {
+        block.digest = hosts::digest(settings.annotations.get(&SERVER_SNIPPET));
+        Arc::new(block)
+    };
     let snippets = Snippets {
         location: compile(&CONFIGURATION_SNIPPET, location, Place::Location)
             .and_then(Result::ok)
@@ -64,7 +69,7 @@ pub fn read(backends: &[BackendKey], reader: &mut Reader<'_>) -> Snippets {
         } else {
             global.auth.clone()
         },
-        server: compile(&SERVER_SNIPPET, server, Place::Server).map(|block| block.map(Arc::new)),
+        server: compile(&SERVER_SNIPPET, server, Place::Server).map(|block| block.map(with_digest)),
     };
     if !has_auth_url {
         reader.warn_unread("auth-url is set", AUTH_SNIPPET.declaration.key);

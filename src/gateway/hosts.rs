@@ -107,7 +107,7 @@ fn follow_policies(host: &mut Host, members: &[Member<'_>], controller: &Control
     }
     let wishes = HostWide::merge(members.iter().flat_map(|each| each.served.host_wide()));
     let server = wishes.server(controller);
-    host.wide = wishes.kinds();
+    host.wide = wishes.summary(members.first().and_then(|each| each.route.created));
     host.tls = wishes.tls(&host.name, &host.tls, &server, controller);
     host.base = wishes.base(&server, controller);
     host.router = Router::new(server.locations(&host.base));

@@ -40,7 +40,7 @@ use crate::waf::Load;
 /// One version of an Ingress, read on its own. `hosts/` merges it with the others of each of its hosts.
 pub struct ParsedIngress {
     pub key: Key,
-    created: Option<Timestamp>,
+    pub created: Option<Timestamp>,
     pub rules: Rules,
     /// The certificate that it offers for each host.
     pub certificates: Vec<(String, HostCertificate)>,

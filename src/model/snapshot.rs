@@ -113,7 +113,7 @@ impl Snapshot {
         name: &str,
         is_usable: impl Fn(&Certificate) -> bool,
     ) -> Option<&Arc<Certificate>> {
-        let of_ingresses = || self.hosts(listener).certificate(name)?.own();
+        let of_ingresses = || self.certificate_of_ingresses(listener, name)?.own();
         if self.gateway_port(listener).is_none() || (name.is_empty() && listener == ListenerId::Https) {
             return of_ingresses();
         }
@@ -135,6 +135,18 @@ impl Snapshot {
         }
     }
 
+    fn certificate_of_ingresses(&self, listener: ListenerId, name: &str) -> Option<&HostCertificate> {
+        let is_of_routes_alone = || {
+            let sides = self.sides(listener, name);
+            sides.other.is_none() && sides.leading.gateway.is_some()
+        };
+        if self.gateway_port(listener).is_some() && is_of_routes_alone() {
+            self.hosts(listener).certificate_for_routes(name)
+        } else {
+            self.hosts(listener).certificate(name)
+        }
+    }
+
     /// Whether a name of the shared address has TLS as an Ingress has it: by `spec.tls`, or by a listener of its own in
     /// the dialect of Ingresses.
     pub fn has_tls(&self, name: &str) -> bool {
@@ -147,7 +159,7 @@ impl Snapshot {
                 routes.listener.dialect == Dialect::Ingress && !routes.listener.hostname.is_empty()
             })
         };
-        self.hosts(ListenerId::Https).certificate(name).is_some()
+        self.certificate_of_ingresses(ListenerId::Https, name).is_some()
             || (self.gateway_port(ListenerId::Https).is_some() && has_listener())
     }
 

@@ -105,6 +105,8 @@ pub struct Block {
     pub(super) locations: Vec<LocationBlock>,
     /// The `@name` locations.
     pub(super) named: Vec<(String, Block)>,
+    /// For a server snippet, a digest of its text.
+    pub digest: u32,
 }
 
 /// Where a block's `proxy_pass` sends requests.
@@ -151,6 +153,18 @@ impl Block {
 
     pub fn is_empty(&self) -> bool {
         self.script.is_empty() && self.edits.is_empty() && self.locations.is_empty() && self.named.is_empty()
+    }
+
+    /// Whether an inner level would inherit a guard from it.
+    pub fn hands_down_guard(&self) -> bool {
+        let guards = [
+            Group::Addresses,
+            Group::Password,
+            Group::AuthRequest,
+            Group::RequestLimits,
+            Group::ConnectionLimits,
+        ];
+        self.edits.iter().any(|(group, _)| guards.contains(group))
     }
 
     pub fn script(&self) -> &[Step] {

@@ -10,7 +10,7 @@ use crate::gateway::hosts::{self, host_name};
 use crate::gateway::routes::ReadRoute;
 use crate::gateway::standing::Fault;
 use crate::model::gateway::listener::Handling;
-use crate::model::gateway::sides::{do_routes_lead, lacks_guard_of_routes};
+use crate::model::gateway::sides::{do_routes_lead, loses_guard};
 use crate::model::hosts::host::WideSettings;
 use crate::settings::policy::in_own_words;
 
@@ -20,6 +20,10 @@ impl Compiler {
         let [_, id] = shared_hosts(name);
         let (of_routes, of_ingresses) = (self.host_of_routes(&id)?, self.host_of_ingresses(&id.1)?);
         do_routes_lead(of_ingresses, of_routes).then(|| {
+if loses_guard(of_ingresses, of_routes) {
+ let cause = format!("routes have guards for all of host {name:?} that differ from those of its Ingresses, so the paths that no route has get 503");
+ return Diagnostic::new(Severity::Closes, Code::GuardNotEnforceable, "spec.rules", cause, "give it their server-snippet and auth-tls settings, or move its paths to a route");
+}
             let cause = format!("routes have a setting for all of host {name:?} that its Ingresses lack, so they serve the paths that both have");
             Diagnostic::warning(Code::AffectedByNeighbour, "spec.rules", cause, "delete this Ingress, or restore the one that had the setting")
         })
@@ -42,9 +46,9 @@ impl Compiler {
         let of_ingresses = self
             .host_of_ingresses(&id.1)
             .filter(|host| !do_routes_lead(host, of_routes))?;
-        if lacks_guard_of_routes(of_ingresses, of_routes) {
+        if loses_guard(of_routes, of_ingresses) {
             let cause = format!(
-                "an Ingress has host {name:?} without this route's guard for the whole host, so its requests get 503"
+                "an Ingress has host {name:?} without this route's guard for the whole host, or with one that this route cannot inherit, so its requests get 503"
             );
             return say(Code::GuardNotEnforceable, cause, "delete the host's Ingresses");
         }

@@ -139,7 +139,7 @@ impl<'a> Members<'a, '_> {
             alias_giver,
             tls: wishes.tls(self.host, &controller.tls, &inherited.server, controller),
             base: wishes.base(&inherited.server, controller),
-            wide: wishes.kinds(),
+            wide: wishes.summary(self.all.first().and_then(|each| each.created)),
             inherited,
         }
     }

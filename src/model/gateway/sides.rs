@@ -47,16 +47,39 @@ impl<'a> Sides<'a> {
 }
 
 /// Routes lead once the Ingress that gave a setting for the whole host has gone, so that the setting goes on holding.
+/// Where both sides have guards and those differ, the older side leads.
 pub fn do_routes_lead(of_ingresses: &Host, of_routes: &Host) -> bool {
+    let (ingresses, routes) = (&of_ingresses.wide, &of_routes.wide);
     of_routes.standard_gateway().is_none()
-        && of_routes.wide.has_any_beyond(of_ingresses.wide)
-        && !of_ingresses.wide.has_any_beyond(of_routes.wide)
+        && match (routes.has_guard_beyond(ingresses), ingresses.has_guard_beyond(routes)) {
+            (true, true) => routes.is_older_than(ingresses),
+            (false, false) => routes.has_others_beyond(ingresses) && !ingresses.has_others_beyond(routes),
+            (only_routes, _) => only_routes,
+        }
 }
 
-/// Whether routes have a guard for the whole host that does not hold while Ingresses lead.
-pub fn lacks_guard_of_routes(of_ingresses: &Host, of_routes: &Host) -> bool {
-    let has_own_ca = of_routes.standard_gateway().is_some() && of_routes.tls.client_auth.is_some();
-    has_own_ca || of_routes.wide.has_guard_beyond(of_ingresses.wide)
+/// Whether the paths of `other` would lack a guard for the whole host: one of their own, which does not run while
+/// `leading` leads, or one of `leading`, which only its own paths inherit.
+pub fn loses_guard(other: &Host, leading: &Host) -> bool {
+    let has_own_ca = other.standard_gateway().is_some() && other.tls.client_auth.is_some();
+    let misses_inherited = leading.wide.is_guard_inherited && other.wide.snippet != leading.wide.snippet;
+    has_own_ca || misses_inherited || other.wide.has_guard_beyond(&leading.wide)
+}
+
+/// Whether the location of an Ingress takes a request from one of `host`, the host of routes that leads, as in nginx.
+pub fn outranks(of_ingress: &Found<'_>, other: &Found<'_>, host: &Host) -> bool {
+    let location = other.location();
+    match (&of_ingress.location().matcher, &location.matcher) {
+        (_, Matcher::Exact(_)) => false,
+        (Matcher::Exact(_), _) => true,
+        _ if matches!(other, Found::AddSlash(_)) => false,
+        _ if matches!(of_ingress, Found::AddSlash(_)) => true,
+        (_, Matcher::Regex(_)) => false,
+        (Matcher::Regex(_), Matcher::Prefix(_)) => !location.stops_regexes,
+        (Matcher::Prefix(own), Matcher::Prefix(other)) => {
+            own.len() > other.len() || (own.len() == other.len() && host.wide.snippet.is_none())
+        }
+    }
 }
 
 /// The order of ingress-nginx's locations: the longer path, then the later in the alphabet, then the exact one.

@@ -34,26 +34,40 @@ pub struct Host {
     pub stub: Attached,
 }
 
-/// Which settings for the whole host its Ingresses or its routes give.
+/// Which settings for the whole host its Ingresses or its routes give. A guard is known by a digest of its values.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct WideSettings {
-    pub client_certificates: bool,
-    pub snippet: bool,
+    pub client_certificates: Option<u32>,
+    pub snippet: Option<u32>,
+    /// Whether the snippet has a guard that works by being handed down to each path, such as `deny all`.
+    pub is_guard_inherited: bool,
     pub app_root: bool,
     pub ciphers: bool,
     pub cipher_order: bool,
+    /// When the oldest object of a host with a guard was made, in seconds.
+    pub since: Option<i64>,
 }
 
 impl WideSettings {
-    pub fn has_guard_beyond(self, other: Self) -> bool {
-        (self.client_certificates && !other.client_certificates) || (self.snippet && !other.snippet)
+    pub fn has_guard(&self) -> bool {
+        self.has_guard_beyond(&Self::default())
     }
 
-    pub fn has_any_beyond(self, other: Self) -> bool {
-        self.has_guard_beyond(other)
-            || (self.app_root && !other.app_root)
+    pub fn has_guard_beyond(&self, other: &Self) -> bool {
+        let is_beyond = |own: Option<u32>, other| own.is_some() && own != other;
+        is_beyond(self.client_certificates, other.client_certificates) || is_beyond(self.snippet, other.snippet)
+    }
+
+    /// Whether it has a setting that is no guard, and that `other` lacks.
+    pub fn has_others_beyond(&self, other: &Self) -> bool {
+        (self.app_root && !other.app_root)
             || (self.ciphers && !other.ciphers)
             || (self.cipher_order && !other.cipher_order)
+    }
+
+    pub fn is_older_than(&self, other: &Self) -> bool {
+        self.since
+            .is_some_and(|own| other.since.is_none_or(|other| own < other))
     }
 }
 

@@ -124,6 +124,14 @@ impl HostTable {
         own.or_else(of_alias).or_else(of_wildcard)
     }
 
+    /// The same for a name that only routes have. No alias takes it then, and no wildcard of another namespace.
+    pub fn certificate_for_routes(&self, name: &str) -> Option<&HostCertificate> {
+        let lender = self
+            .wildcard_host(name)
+            .filter(|host| self.owners.admits(name, &host.certificate_namespace))?;
+        lender.certificate.as_ref()
+    }
+
     /// Whether the certificate of `lender` may be presented for `name`.
     fn lends_certificate(&self, lender: &Arc<Host>, name: &str) -> bool {
         self.owners.admits(name, &lender.certificate_namespace) || Arc::ptr_eq(self.host(name), lender)

@@ -41,9 +41,17 @@ impl Writer<'_> {
         let set = Key::new(&giver.unwrap_or(oldest).key.namespace, source.label());
         let is_shared = source.members().any(|member| member.key.namespace != set.namespace);
 
-        let mut listeners = Vec::new();
+        let (mut listeners, mut without_tls) = (Vec::new(), Vec::new());
         for (index, name) in hostnames.iter().enumerate() {
+            let suffix = if index == 0 {
+                String::new()
+            } else {
+                format!("-{}", index + 1)
+            };
             let Some(secrets) = self.secrets_for(name, source, giver)? else {
+                let [mut plain, _] = both_listeners(&suffix, Vec::new(), is_shared);
+                plain["hostname"] = name.as_str().into();
+                without_tls.push(plain);
                 continue;
             };
             let secret = |key: &Key| ObjectRef::new(Kind::Secret, key);
@@ -52,11 +60,6 @@ impl Writer<'_> {
                     .iter()
                     .filter_map(|key| Object::grant(Kind::ListenerSet, &set.namespace, &secret(key))),
             );
-            let suffix = if index == 0 {
-                String::new()
-            } else {
-                format!("-{}", index + 1)
-            };
             let references = secrets.iter().map(|key| reference(key, &set.namespace)).collect();
             // With plain HTTP on the set too, nothing is served without the redirect while the set is missing.
             for mut listener in both_listeners(&suffix, references, is_shared) {
@@ -64,18 +67,24 @@ impl Writer<'_> {
                 listeners.push(listener);
             }
         }
-        let mut references = Vec::new();
-        let needs_gateway = listeners.is_empty() || listeners.len() < 2 * hostnames.len();
-        if !listeners.is_empty() {
-            let spec = json!({"parentRef": reference(&gateway, ""), "listeners": listeners});
-            objects.push(Object::new(Kind::ListenerSet, &set, spec));
-            let mut of_set = reference(&set, if is_shared { "" } else { &set.namespace });
-            of_set["kind"] = "ListenerSet".into();
-            references.push(of_set);
+        let mut of_gateway = reference(&gateway, "");
+        if listeners.is_empty() {
+            return Ok(Parents {
+                references: vec![of_gateway],
+                hostnames,
+            });
         }
-        if needs_gateway {
-            references.push(reference(&gateway, ""));
+        let mut of_set = reference(&set, if is_shared { "" } else { &set.namespace });
+        of_set["kind"] = "ListenerSet".into();
+        let mut references = vec![of_set];
+        // A name without TLS has the default certificate.
+        if !without_tls.is_empty() {
+            of_gateway["sectionName"] = "https".into();
+            references.push(of_gateway);
         }
+        listeners.extend(without_tls);
+        let spec = json!({"parentRef": reference(&gateway, ""), "listeners": listeners});
+        objects.push(Object::new(Kind::ListenerSet, &set, spec));
         Ok(Parents { references, hostnames })
     }
 

@@ -4,6 +4,7 @@
 //! `proof.rs` compares the two compiled forms.
 
 mod canaries;
+mod earlier;
 mod listeners;
 mod neighbours;
 mod objects;
@@ -23,7 +24,8 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use self::objects::{LABEL, Object};
+use self::earlier::{Earlier, is_converted};
+use self::objects::Object;
 pub use self::outcome::Conversion;
 use self::source::Source;
 use super::explain::assume::{self, Assume};
@@ -76,6 +78,7 @@ pub fn convert(world: &mut World, wanted: &Wanted, stage: &dyn Fn(String)) -> Re
         world,
         snapshot: &before,
         stand_ins: &stand_ins,
+        earlier: &Earlier::of(world),
         gateway_namespace: &namespace,
     };
     for candidate in candidates.iter_mut().filter(|each| each.is_wanted) {
@@ -93,6 +96,12 @@ pub fn convert(world: &mut World, wanted: &Wanted, stage: &dyn Fn(String)) -> Re
     for (count, candidate) in candidates.iter_mut().enumerate().filter(|(_, each)| each.converts()) {
         stage(format!("checking host {} of {total}", count + 1));
         candidate.obstacles = proof::differences(&candidate.source, &before, &beside, &after);
+        if let Some(stranger) = candidate.source.stranger().filter(|_| !candidate.obstacles.is_empty()) {
+            let cause = format!(
+                "Ingress {stranger} names it too, and may take it over; have that removed, or grant the host to its owner in hostOwners"
+            );
+            candidate.obstacles.insert(0, cause);
+        }
     }
     neighbours::spare(&mut candidates, &before);
     Ok(Conversion::new(candidates, &ingresses))
@@ -146,10 +155,12 @@ fn refuse_taken_names(world: &World, candidates: &mut [Candidate]) {
     for Candidate { objects, obstacles, .. } in candidates {
         for Object { id, json } in &*objects {
             let existing = world.document(id.kind, &id.key);
-            if existing.is_some_and(|each| each.json["metadata"]["labels"].get(LABEL).is_none()) {
+            if existing.is_some_and(|each| !is_converted(each)) {
                 obstacles.push(format!("{id} exists, and was not made by a conversion; rename it"));
             } else if *taken.entry(id).or_insert(json) != json {
-                obstacles.push(format!("another host needs the name of {id} too"));
+                obstacles.push(format!(
+                    "two objects need the name of {id}; rename one of the Ingresses"
+                ));
             }
         }
     }
@@ -191,13 +202,13 @@ fn remove_ingresses(world: &mut World, candidates: &[Candidate]) -> Result<Arc<S
             .document(Kind::Ingress, key)
             .map(|each| each.json.clone())
             .unwrap_or_default();
-        let is_converted = |rule: &Json| {
+        let is_moved = |rule: &Json| {
             let host = rule["host"].as_str().filter(|host| !host.is_empty());
             hosts.contains(&*host.unwrap_or(CATCH_ALL).to_ascii_lowercase())
         };
         let rules = json.pointer_mut("/spec/rules").and_then(Json::as_array_mut);
         let keeps_some = rules.is_some_and(|rules| {
-            rules.retain(|rule| !is_converted(rule));
+            rules.retain(|rule| !is_moved(rule));
             !rules.is_empty()
         });
         if keeps_some {

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
+use super::earlier::Earlier;
 use super::source::Source;
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
 use crate::gateway::api::{self, GROUP};
+use crate::model::listener::ListenerId;
 use crate::model::snapshot::Snapshot;
 use crate::report::world::World;
 use crate::settings::crd;
@@ -58,13 +60,14 @@ pub struct Writer<'a> {
     pub snapshot: &'a Snapshot,
     /// The Secrets and ConfigMaps that were not seen.
     pub stand_ins: &'a BTreeSet<ObjectRef>,
+    pub earlier: &'a Earlier,
     pub gateway_namespace: &'a str,
 }
 
 impl Writer<'_> {
     /// All that a host needs, each after what it depends on. Other hosts may need some of them too.
     pub fn objects_of(&self, source: &Source) -> Result<Vec<Object>, String> {
-        source.check(self.world)?;
+        source.check(self.world, &self.snapshot.hosts(ListenerId::Https).owners)?;
         let mut objects = Vec::new();
         let parents = self.write_listeners(source, &mut objects)?;
         let claims = source.claims();
@@ -75,6 +78,7 @@ impl Writer<'_> {
             let treatment = self.write_policy(source, member, &mut objects)?;
             self.write_routes(source, member, &claims, &parents, &treatment, &mut objects)?;
         }
+        self.earlier.check(source, &objects)?;
         match objects.iter().find(|each| each.id.key.name.len() > MAX_NAME_LENGTH) {
             Some(long) => Err(format!(
                 "the name of {} is longer than {MAX_NAME_LENGTH} characters",

@@ -23,6 +23,7 @@ use crate::model::snapshot::Snapshot;
 use crate::model::tls::TlsPolicy;
 use crate::report::explain::{self, Dependency, Request, upstream};
 
+pub const ANSWER: &str = "the answer";
 const HANDSHAKES: &str = "the settings for handshakes";
 
 #[derive(Clone, PartialEq)]
@@ -54,7 +55,7 @@ pub struct Observer {
 
 impl Observer {
     pub fn observe(&mut self, snapshot: &Arc<Snapshot>, request: &Request) -> Observation {
-        let mut seen = Observation::from([("the answer".into(), Seen::Text(answer(snapshot, request)))]);
+        let mut seen = Observation::from([(ANSWER.into(), Seen::Text(answer(snapshot, request)))]);
         let Some((mut exchange, routed)) = explain::routed(snapshot.clone(), request.clone()) else {
             return seen;
         };

@@ -24,6 +24,7 @@ const DEPLOYERS: [&str; 5] = [
     LEGACY_CLASS,
 ];
 const MAX_OBSTACLES: usize = 10;
+const IS_ACCEPTED: &str = r#"{.status.parents[0].conditions[?(@.type=="Accepted")].status}"#;
 
 /// What has to be said of each Ingress, from before any was taken away.
 pub struct Ingresses(BTreeMap<Key, Ingress>);
@@ -67,6 +68,7 @@ pub struct Conversion {
     /// The Ingresses that have other hosts too, with the converted ones.
     pub partly_replaced: Vec<(Key, Vec<String>)>,
     left_out: Vec<(Key, Vec<String>)>,
+    lost_paths: Vec<String>,
 }
 
 impl Conversion {
@@ -85,6 +87,7 @@ impl Conversion {
                 conversion.staying.push((source.name, obstacles));
                 continue;
             }
+            conversion.lost_paths.extend(source.lost_paths());
             objects.retain(|each| seen.insert(each.id.clone()));
             of_classes.extend(objects.extract_if(.., |each| OF_CLASS.contains(&each.id.kind)));
             for ingress in &source.ingresses {
@@ -136,15 +139,35 @@ impl Conversion {
         Ok(text)
     }
 
+    /// A path whose route is missing would fall to a broader one, which may lack its guard. So each is waited for.
+    fn waits(&self) -> impl Iterator<Item = String> {
+        let mut names = BTreeMap::<&str, Vec<&str>>::new();
+        let objects = self.groups.iter().flat_map(|(_, objects)| objects);
+        for route in objects.filter(|each| each.id.kind == Kind::HTTPRoute) {
+            names
+                .entry(&route.id.key.namespace)
+                .or_default()
+                .push(&route.id.key.name);
+        }
+        names.into_iter().map(|(namespace, names)| {
+            format!(
+                "  kubectl -n {namespace} wait httproute {} --for=jsonpath='{IS_ACCEPTED}'=True",
+                names.join(" ")
+            )
+        })
+    }
+
     /// The lines for the user, with what needs most attention last.
     pub fn advice(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for (key, names) in &self.left_out {
             lines.push(format!("note: Ingress {key} has annotations that are not carried over, since tidegate does not act on them: {}", names.join(", ")));
         }
+        lines.extend(self.lost_paths.iter().map(|each| format!("note: {each}")));
         if !self.converted.is_empty() {
-            lines.push("Apply the objects, wait until the routes are accepted, and then hand the traffic over:".into());
+            lines.push("Apply the objects, wait until every route is accepted, and then hand the traffic over:".into());
         }
+        lines.extend(self.waits());
         for Key { namespace, name } in &self.replaced {
             lines.push(format!(
                 "  kubectl -n {namespace} delete ingress {name} --cascade=orphan"

@@ -93,11 +93,17 @@ impl Writer<'_> {
         objects: &mut Vec<Object>,
     ) -> Result<Treatment, String> {
         let mut fields = self.fields_of(ingress)?;
+        // The default backend for all hosts never redirects to HTTPS.
+        if ingress.rules.catch_all_backend().is_some() {
+            fields.remove("force-ssl-redirect");
+            fields.insert("ssl-redirect", false.into());
+        }
         let own_count = fields.len();
         for other in source.members().filter(|other| other.key != ingress.key) {
             inherit(&mut fields, self.host_wide_fields_of(other)?, ingress, other)?;
         }
-        let name = if fields.len() == own_count {
+        let name = if fields.len() == own_count && !self.earlier.is_of_another_host(Kind::RoutePolicy, ingress, source)
+        {
             ingress.key.name.clone()
         } else {
             format!("{}.{}", ingress.key.name, source.label())

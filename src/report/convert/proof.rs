@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::observation::{Observer, Seen};
+use super::observation::{ANSWER, Observer, Seen};
 use super::requests;
 use super::source::Source;
 use crate::model::snapshot::Snapshot;
@@ -27,7 +27,12 @@ pub fn differences(
             }
             // What differs between two runs of one form, such as a time, is no difference between the forms.
             let again = observer.observe(before, &request);
-            for aspect in BTreeSet::from_iter(old.keys().chain(new.keys())) {
+            let mut aspects = BTreeSet::from_iter(old.keys().chain(new.keys()));
+            // Everything else follows from another answer.
+            if old.get(ANSWER) != new.get(ANSWER) && old.get(ANSWER) == again.get(ANSWER) {
+                aspects.retain(|aspect| *aspect == ANSWER);
+            }
+            for aspect in aspects {
                 let (was, is) = (old.get(aspect), new.get(aspect));
                 if was != is && was == again.get(aspect) && !found.contains_key(aspect) {
                     found.insert(
@@ -50,6 +55,9 @@ fn describe(request: &Request) -> String {
 fn contrast(aspect: &str, was: Option<&Seen>, is: Option<&Seen>) -> String {
     match [was, is].map(|seen| seen.map_or(Some("none"), Seen::text)) {
         [Some(was), Some(is)] => format!("{aspect} would be {is:.200} and not {was:.200}"),
+        _ if aspect.starts_with("the balancing") => format!(
+            "{aspect} would differ; give every Ingress of that Service the same affinity, hashing and load-balance annotations"
+        ),
         _ => format!("{aspect} would differ"),
     }
 }

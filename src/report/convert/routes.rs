@@ -82,7 +82,7 @@ impl Writer<'_> {
             }
         }
         let mut name = ingress.key.name.clone();
-        if ingress.rules.hosts.len() > 1 {
+        if ingress.rules.hosts.len() > 1 || self.earlier.is_of_another_host(Kind::HTTPRoute, ingress, source) {
             name = format!("{name}.{}", source.label());
         }
         for (index, rules) in routes.into_iter().enumerate() {

@@ -10,6 +10,7 @@ use crate::ingress::hosts::notes::Notes;
 use crate::ingress::hosts::paths::{self, PathClaim};
 use crate::ingress::parsed::ParsedIngress;
 use crate::model::hosts::aliases::Alias;
+use crate::model::hosts::owners::Owners;
 use crate::model::hosts::table::{CATCH_ALL, HostTable};
 use crate::report::world::World;
 
@@ -43,9 +44,37 @@ impl Source {
         self.ingresses.iter().map(Arc::as_ref).filter(|each| each.makes_hosts())
     }
 
+    /// An Ingress that names it and may not use it.
+    pub fn stranger(&self) -> Option<&Key> {
+        self.naming
+            .iter()
+            .find(|key| self.ingresses.iter().all(|each| each.key != **key))
+    }
+
     /// Its paths, each with the Ingress that wins it.
     pub fn claims(&self) -> Vec<PathClaim<'_>> {
         paths::claims(&self.name, &Vec::from_iter(self.members()), &mut Notes::default())
+    }
+
+    /// Says which paths an older Ingress has taken from a younger one.
+    pub fn lost_paths(&self) -> Vec<String> {
+        let mut lost = Vec::new();
+        let claims = self.claims();
+        for member in self.members() {
+            for rule in member.rules.paths_on(&self.name) {
+                let winner = claims
+                    .iter()
+                    .find(|claim| claim.path == rule.path && claim.exact == rule.exact);
+                lost.extend(winner.filter(|claim| claim.owner.key != member.key).map(|claim| {
+                    let (loser, winner) = (&member.key, &claim.owner.key);
+                    format!(
+                        "path {:?} of Ingress {loser} belongs to the older {winner}; to go back, apply that one first",
+                        claim.path
+                    )
+                }));
+            }
+        }
+        lost
     }
 
     /// Its own name, and then the aliases and the www name that lead to it.
@@ -78,8 +107,10 @@ impl Source {
     }
 
     /// Fails with the first reason why no route can stand for it.
-    pub fn check(&self, world: &World) -> Result<(), String> {
-        for key in &self.naming {
+    pub fn check(&self, world: &World, owners: &Owners) -> Result<(), String> {
+        // An Ingress of a namespace that may not use the host serves nothing there, and has no say.
+        let has_say = |key: &&Key| self.ingresses.is_empty() || owners.admits(&self.name, &key.namespace);
+        for key in self.naming.iter().filter(has_say) {
             let Some(report) = world.compiler.ingress(key) else {
                 continue;
             };

@@ -21,16 +21,15 @@ pub fn describe_listener(exchange: &Exchange, listener: &GatewayListener, explan
     explanation.gateway = Some(listener.gateway.clone());
     explanation.step("host", format!("{listener} takes {}", exchange.hostname));
     if exchange.connection.tls.is_some() {
-        let certificate = listener
-            .certificate(&exchange.hostname, |_| true)
-            .filter(|_| !exchange.host.tls.reject_handshake);
-        let text = certificate.map(|each| format!("the certificate of Secret {}", each.secret));
-        explanation.step(
-            "tls",
-            text.unwrap_or_else(|| {
-                "the listener is not valid, or its Secret is not in the input; no handshake succeeds then".into()
-            }),
-        );
+        let snapshot = &exchange.snapshot;
+        let certificate = snapshot.certificate(exchange.connection.listener, &exchange.hostname, |_| true);
+        let is_rejected = exchange.host.tls.reject_handshake;
+        let text = match certificate {
+            Some(certificate) if !is_rejected => format!("the certificate of Secret {}", certificate.secret),
+            None if !is_rejected && exchange.host.standard_gateway().is_none() => "the default certificate".into(),
+            _ => "the listener is not valid, or its Secret is not in the input; no handshake succeeds then".into(),
+        };
+        explanation.step("tls", text);
     }
 }
 
