@@ -15,6 +15,7 @@ mod proxy_config;
 mod records;
 mod relay;
 mod replicas;
+mod shared_limits;
 mod upgrade;
 mod verdicts;
 mod webhook;

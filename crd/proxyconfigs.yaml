@@ -429,6 +429,14 @@ spec:
                   enable-global-auth to false.
                 maxLength: 8192
                 type: string
+              globalRateLimitStatusCode:
+                description: "The answer to a request over global-rate-limit. Default: 429."
+                maxLength: 32
+                maximum: 599
+                minLength: 1
+                minimum: 400
+                pattern: ^[45][0-9][0-9]$
+                x-kubernetes-int-or-string: true
               gzipDisable:
                 description: Clients whose User-Agent matches get no gzip.
                 maxLength: 8192
@@ -592,6 +600,9 @@ spec:
                 maxLength: 8192
                 pattern: ^[0-9]+ +[0-9]+[kKmM]?$
                 type: string
+              limitAcrossReplicas:
+                description: "Makes limit-rps and limit-rpm count the requests of all replicas together. Default: false."
+                type: boolean
               limitConnStatusCode:
                 description: "The answer to a request over limit-connections. Default: 503."
                 maxLength: 32
@@ -934,8 +945,24 @@ spec:
                 minimum: 0
                 pattern: ^([0-9]+(ms|s|m|h|d|w|M|y) ?)*[0-9]*$
                 x-kubernetes-int-or-string: true
+              rateLimitStore:
+                description: >-
+                  The Valkey or Redis server through which replicas share their counts, as
+                  redis://host:port/database, or rediss:// for TLS. Unset, each replica enforces its
+                  share of a limit.
+                maxLength: 8192
+                pattern: ^[A-Za-z]+://[^@?]+$
+                type: string
+              rateLimitStoreSecret:
+                description: A Secret for rateLimitStore, with any of the keys password, username and ca.crt.
+                maxLength: 8192
+                pattern: ^[a-z0-9.-]+/[a-z0-9.-]+$
+                type: string
               relativeRedirects:
                 description: "Leaves the scheme and host out of the proxy's redirects to a path. The annotation cannot turn it off. Default: false. The annotation relative-redirects beats it."
+                type: boolean
+              responseCache:
+                description: "Caches the responses that allow it, as RFC 9111 has it for a shared cache. ingress-nginx lacks it. Default: false. The annotation response-cache beats it."
                 type: boolean
               retryNonIdempotent:
                 description: "Adds non_idempotent to the retry conditions of every route. Default: false."
@@ -1168,7 +1195,7 @@ spec:
             description: What the controller has made of the spec, and of the Ingresses that it serves.
             properties:
               conditions:
-                description: Accepted, ResolvedRefs, Ready and Degraded.
+                description: Accepted, ResolvedRefs, Ready, Degraded and LimitsShared.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

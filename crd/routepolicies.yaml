@@ -379,6 +379,39 @@ spec:
               fromToWWWRedirect:
                 description: Redirects the host's name with www. added or taken away to the host.
                 type: boolean
+              globalRateLimit:
+                description: >-
+                  Requests in each globalRateLimitWindow for each key and policy, over all
+                  replicas. 0 is off.
+                format: int64
+                maximum: 1000000000
+                minimum: 0
+                nullable: true
+                type: integer
+              globalRateLimitIgnoredCidrs:
+                description: Clients exempt from globalRateLimit.
+                items:
+                  maxLength: 8192
+                  pattern: ^[0-9a-fA-F:.]+(/[0-9]+)?$
+                  type: string
+                maxItems: 20000
+                nullable: true
+                type: array
+                x-kubernetes-list-type: atomic
+              globalRateLimitKey:
+                description: >-
+                  Text and variables that tell clients apart for globalRateLimit. Where it is
+                  empty, the client's address does.
+                maxLength: 8192
+                nullable: true
+                type: string
+              globalRateLimitWindow:
+                description: >-
+                  The sliding window of globalRateLimit, in whole seconds. Without one there is
+                  no limit.
+                maxLength: 8192
+                nullable: true
+                type: string
               limitAllowlist:
                 description: Clients exempt from limitRPS, limitRPM and limitConnections.
                 items:
@@ -678,6 +711,11 @@ spec:
                 description: >-
                   Leaves the scheme and host out of the proxy's redirects to a path. A policy
                   cannot turn it off.
+                type: boolean
+              responseCache:
+                description: >-
+                  Caches the responses that allow it, as RFC 9111 has it for a shared cache.
+                  ingress-nginx lacks it.
                 type: boolean
               rewriteTarget:
                 description: The path sent upstream, with $1 for the groups of the match's path.

@@ -25,6 +25,7 @@ mod proxy;
 mod site;
 mod tls;
 mod traffic;
+mod valkey;
 mod wait;
 mod wire;
 
@@ -43,6 +44,7 @@ pub use proxy::{Launch, Proxy};
 pub use site::{Change, Site, SiteBuilder};
 pub use tls::{Handshake, TlsOptions, backend_config};
 pub use traffic::Traffic;
+pub use valkey::Valkey;
 pub use wait::{PATIENCE, holds_within, wait_for, wait_until};
 pub use wire::{Message, Wire, head};
 

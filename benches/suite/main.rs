@@ -32,6 +32,8 @@ enum Part {
     Speed,
     /// What the access log, annotations, many hosts and many paths add to that.
     Features,
+    /// CPU for a hit of the cache, beside nginx's.
+    Cache,
     /// What ModSecurity adds. It needs a binary with the feature `waf`, and runs only when it is named.
     Waf,
     /// How evenly two workers share the load.
@@ -92,6 +94,7 @@ fn main() -> ExitCode {
         all_met &= match part {
             Part::Speed => speed::beside_peers(&stage, rounds).print(),
             Part::Features => speed::features(&stage, rounds).print(),
+            Part::Cache => speed::cache(&stage, rounds).print(),
             Part::Waf => speed::firewall(&stage, rounds).print(),
             Part::Workers => speed::workers(&stage, rounds).print(),
             Part::Latency => latency::run(&stage, rounds).print(),

@@ -46,23 +46,28 @@ pub fn nginx_with(stage: &Stage, name: &str, http: &str) -> Command {
 }
 
 pub fn nginx(stage: &Stage) -> Contender {
+    nginx_proxy(stage, "", "proxy_buffering off;")
+}
+
+/// `in_http` and `in_location` are further directives for those blocks.
+pub fn nginx_proxy(stage: &Stage, in_http: &str, in_location: &str) -> Contender {
     let headers = FORWARDED
         .map(|[name, value, _]| format!("proxy_set_header {name} {value};"))
         .concat();
     stage.contender("", |address| {
         let http = format!(
-            r#"upstream pods {{ server {POD}; keepalive 320; keepalive_requests 1000000; }}
+            r#"{in_http} upstream pods {{ server {POD}; keepalive 320; keepalive_requests 1000000; }}
             server {{
                 listen {address}:80; listen {address}:443 ssl http2; ssl_protocols TLSv1.2 TLSv1.3;
                 ssl_certificate app.pem; ssl_certificate_key app.pem; ssl_session_tickets off;
                 location / {{
                     proxy_pass http://pods; proxy_http_version 1.1;
-                    proxy_buffering off; proxy_buffer_size 64k; proxy_buffers 4 64k;
+                    {in_location} proxy_buffer_size 64k; proxy_buffers 4 64k;
                     proxy_set_header Connection ""; proxy_set_header Host $http_host; {headers}
                 }}
             }}"#
         );
-        Process::spawn(&mut nginx_with(stage, "nginx", &http))
+        Process::spawn(&mut nginx_with(stage, &format!("nginx-{address}"), &http))
     })
 }
 

@@ -131,6 +131,32 @@ pub fn features(stage: &Stage, rounds: usize) -> Table {
     table
 }
 
+pub fn cache(stage: &Stage, rounds: usize) -> Table {
+    let zone = "proxy_cache_path pages keys_zone=pages:1m;";
+    let directives = "proxy_buffering on; proxy_cache pages; proxy_cache_valid 1h;";
+    let setup = Setup {
+        ingresses: vec![app().annotation("configuration-snippet", directives)],
+        fields: vec![("allowSnippetAnnotations", true.into()), ("httpSnippet", zone.into())],
+        ..Setup::default()
+    };
+    let contenders = Core::Proxy.pin(|| [peers::nginx_proxy(stage, zone, directives), stage.tidegate(setup)]);
+    let mut table = Table::new(
+        "CPU for a hit of the cache, as a ratio to nginx's",
+        &["Workload", "nginx, µs", "tidegate", "Target"],
+    );
+    for workload in [HTTP, HTTPS, H2, LARGE] {
+        let costs = workload.compare(&contenders, rounds);
+        let target = table.at_most(1.0, costs.ratio(1));
+        table.row([
+            workload.name.into(),
+            format!("{:.1}", costs.microseconds(0)),
+            format!("{:.2}", costs.ratio(1)),
+            target,
+        ]);
+    }
+    table
+}
+
 pub fn firewall(stage: &Stage, rounds: usize) -> Table {
     let base = app().annotation("enable-modsecurity", "true");
     let routes = [

@@ -86,11 +86,14 @@ impl Stage {
     }
 
     pub fn tidegate(&self, setup: Setup) -> Contender {
-        let spec = json!({
+        let mut spec = json!({
             "disableAccessLog": !setup.access_log, "proxyBufferSize": "64k",
             "preserveHeaderCase": setup.preserve_header_case,
             "keepAliveRequests": 1_000_000, "upstreamKeepaliveRequests": 1_000_000,
         });
+        for (field, value) in &setup.fields {
+            spec[field] = value.clone();
+        }
         let shared = [
             objects::proxy_config("default", spec),
             objects::tls_secret("app", &self.identity),
@@ -140,6 +143,8 @@ pub struct Setup {
     pub access_log: bool,
     pub preserve_header_case: bool,
     pub workers: usize,
+    /// Further fields of the `ProxyConfig`.
+    pub fields: Vec<(&'static str, Value)>,
 }
 
 impl Default for Setup {
@@ -151,6 +156,7 @@ impl Default for Setup {
             access_log: false,
             preserve_header_case: false,
             workers: 1,
+            fields: Vec::new(),
         }
     }
 }

@@ -133,7 +133,7 @@ fn what_only_tunes_nginx_is_accepted_with_a_note() {
         ("server_tokens off;", &["warned", "server_tokens"]),
         (
             "proxy_cache pages; proxy_cache_valid 200 1m;",
-            &["warned", "proxy_cache", "every request reaches the backend"],
+            &["warned", "proxy_cache", "defines no zone"],
         ),
         ("ssl_stapling on; ssi off; types { }", &["warned", "enableOCSP"]),
         (

@@ -102,6 +102,8 @@ fn every_reason_is_logged_and_counted() {
     of_backends(&mut provoker);
     provoker.site.set_pods("web", &[&pod]);
     of_gateways(&mut provoker);
+    of_the_cache(&mut provoker);
+    provoker.site.set_pods("web", &[&pod]);
     of_limits(&mut provoker, spill);
 
     let table = stdout_of(tidegate().args(["reference", "reasons"]));
@@ -137,6 +139,18 @@ fn of_gateways(provoker: &mut Provoker) {
         provoker.at(reason, "http://routed.example.com/held");
     }
     gate.open();
+}
+
+fn of_the_cache(provoker: &mut Provoker) {
+    let pod = Backend::always(Reply::ok("short").header("Cache-Control", "max-age=600"));
+    provoker.site.set_pods("web", &[&pod]);
+    provoker.site.annotate(&[("response-cache", "true")]);
+    provoker.finds("PreconditionFailed", |site| {
+        site.request(APP).header("If-Match", "\"other\"").status()
+    });
+    provoker.finds("RangeNotSatisfiable", |site| {
+        site.request(APP).header("Range", "bytes=99-").status()
+    });
 }
 
 fn of_requests(provoker: &mut Provoker) {
@@ -339,6 +353,10 @@ fn of_limits(provoker: &mut Provoker, spill: TempDir) {
         .site
         .annotate(&[("limit-rpm", "1"), ("limit-burst-multiplier", "1")]);
     provoker.finds("RateLimited", |site| [(); 4].map(|()| site.status(APP)));
+    provoker
+        .site
+        .annotate(&[("global-rate-limit", "1"), ("global-rate-limit-window", "1h")]);
+    provoker.finds("GlobalRateLimited", |site| [(); 4].map(|()| site.status(APP)));
     provoker.site.configure(spec(json!({"blockCIDRs": ["127.0.0.0/8"]})));
     provoker.with("AddressBlocked", &[]);
 

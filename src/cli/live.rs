@@ -1,18 +1,18 @@
 //! `tidegate routes`, `backends`, `certificates` and `ui`: what the replicas serve now.
 
 use std::io::IsTerminal;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::process::{ExitCode, Stdio};
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 use tokio::net::TcpListener;
 
-use super::flags::connection::ConnectionFlags;
+use super::flags::install::InstallFlags;
 use super::progress;
+use crate::live::Fleet;
 use crate::live::tables::Table;
 use crate::live::ui::Page;
-use crate::live::{Fleet, Install};
 use crate::report::printable;
 
 pub const TABLE_EXAMPLES: &str = "\
@@ -30,43 +30,6 @@ It needs the rights to list tidegate's pods and to port-forward to them.
 Examples:
   tidegate ui
   tidegate ui --admin 127.0.0.1:10254    beside a replica, without a cluster";
-
-#[derive(Args)]
-struct InstallFlags {
-    /// The install, where the cluster has several, or where you may list pods only in its namespace.
-    #[arg(long, value_name = "NAMESPACE[/RELEASE]")]
-    controller: Option<String>,
-    /// The admin addresses of replicas on this machine, in place of a cluster.
-    #[arg(
-        long,
-        value_name = "ADDRESS:PORT",
-        value_delimiter = ',',
-        value_parser = admin_address,
- conflicts_with = "controller"
-    )]
-    admin: Vec<SocketAddr>,
-    #[command(flatten)]
-    connection: ConnectionFlags,
-}
-
-fn admin_address(text: &str) -> Result<SocketAddr, std::net::AddrParseError> {
-    text.replace("localhost:", "127.0.0.1:").parse()
-}
-
-impl InstallFlags {
-    /// It must be called inside a runtime.
-    fn install(&self) -> anyhow::Result<Install> {
-        if !self.admin.is_empty() {
-            return Ok(Install::Addresses(self.admin.clone()));
-        }
-        let connection = self.connection.for_user();
-        Ok(Install::Pods {
-            client: connection.client()?,
-            cluster: connection.cluster_name(),
-            choice: self.controller.clone(),
-        })
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Output {

@@ -12,6 +12,7 @@ mod flags;
 mod live;
 mod migrate;
 mod progress;
+mod purge;
 mod reference;
 mod run;
 mod try_waf_rules;
@@ -72,6 +73,8 @@ enum Command {
     Certificates(Box<live::TableFlags>),
     /// Open a live page of the replicas, their routes, certificates and own answers.
     Ui(Box<live::UiFlags>),
+    /// Drop cached responses on every replica.
+    Purge(Box<purge::Flags>),
     /// Print all that the replica in this pod serves, as JSON.
     Dump(dump::Dump),
     /// Print the completions for a shell.
@@ -96,6 +99,7 @@ pub fn main() -> ExitCode {
         Command::Backends(flags) => live::print_table(&flags, tables::backends),
         Command::Certificates(flags) => live::print_table(&flags, tables::certificates),
         Command::Ui(flags) => live::serve_page(&flags),
+        Command::Purge(flags) => purge::run(&flags),
         Command::Completions(flags) => completions::run(&flags),
         Command::Migrate(flags) => migrate::run(&flags),
         Command::Reference(flags) => reference::run(&flags),

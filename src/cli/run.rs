@@ -120,11 +120,13 @@ async fn serve(flags: &RunFlags) -> anyhow::Result<()> {
     }
     for address in flags.listen.admin()? {
         let health_path = flags.compile.health_check_path.clone();
+        let proxy = replica.proxy.clone();
         tokio::spawn(telemetry::admin::serve(
             listen("admin", address)?,
             telemetry.clone(),
             replica.probe(),
             replica.live_pages(),
+            Arc::new(move |which| proxy.purge(which)),
             health_path,
         ));
     }
@@ -229,8 +231,12 @@ impl Replica<'_> {
                 *options,
                 compiler,
                 changed,
-                self.proxy.unbound_ports(),
-                telemetry::budgets::shed,
+                operator::ProxyLink {
+                    unbound: self.proxy.unbound_ports(),
+                    store_state: self.proxy.store_state(),
+                    replica_count: self.proxy.replica_count(),
+                    shed: telemetry::budgets::shed,
+                },
                 self.shutdown.clone(),
             ));
             tokio::select! {

@@ -175,7 +175,7 @@ impl Compiler {
         };
         for object in take(&mut self.dirty.objects) {
             match object.kind {
-                Kind::ProxyConfig => self.compile_default_certificate(&controller),
+                Kind::ProxyConfig => self.compile_own_secrets(&controller),
                 _ => self.compile_ingress(&object.key, &controller),
             }
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
+use super::limit_store;
 use super::state::Compiler;
 use super::state::configs::Config;
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -115,7 +116,9 @@ impl Compiler {
             self.backend_users.add(key.clone(), &own);
         }
         let needs = |controller: Option<&Arc<ControllerConfig>>| {
-            Vec::from_iter(controller.and_then(|controller| default_certificate(controller)))
+            let secrets =
+                controller.map(|each| [default_certificate(each), limit_store::secret(each.profile.settings())]);
+            Vec::from_iter(secrets.into_iter().flatten().flatten())
         };
         self.reference_cache
             .replace_needs(&own, &needs(before.as_ref()), &needs(Some(&controller)));
@@ -138,14 +141,25 @@ impl Compiler {
         self.changed.configs.extend(self.configs());
     }
 
-    /// Puts the default certificate into the draft. The one before stays until the next one has been fetched.
-    pub(super) fn compile_default_certificate(&mut self, controller: &ControllerConfig) {
+    /// Puts the default certificate and the store of rate limits into the draft. Each one before stays until the Secret of
+    /// the next has been fetched.
+    pub(super) fn compile_own_secrets(&mut self, controller: &ControllerConfig) {
         let found =
             default_certificate(controller).map_or(Lookup::Missing, |secret| self.reference_cache.look_up(&secret));
         match found {
             Lookup::Unknown | Lookup::Unreadable(_) => {}
             Lookup::Missing => self.draft.table.default_certificate = None,
             Lookup::Found(contents) => self.draft.table.default_certificate = contents.certificate().ok(),
+        }
+        let settings = controller.profile.settings();
+        let is_awaited = limit_store::secret(settings).is_some_and(|secret| {
+            matches!(
+                self.reference_cache.look_up(&secret),
+                Lookup::Unknown | Lookup::Unreadable(_)
+            )
+        });
+        if !is_awaited {
+            self.draft.limit_store = limit_store::read(settings, &self.reference_cache).unwrap_or_default();
         }
         self.changed.global = true;
         self.touch_own_config_report();
@@ -217,7 +231,12 @@ impl Compiler {
                     "mount it, or leave it out of --maxmind-edition-ids",
                 )
             });
-        backends.chain(certificate).chain(databases).collect()
+        let store = limit_store::read(controller.profile.settings(), &self.reference_cache).err();
+        backends
+            .chain(certificate)
+            .chain(store.map(|fault| *fault))
+            .chain(databases)
+            .collect()
     }
 }
 

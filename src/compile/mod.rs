@@ -12,6 +12,7 @@ mod gateways;
 mod hosts;
 mod ingresses;
 mod kinds;
+mod limit_store;
 pub mod metrics;
 mod options;
 mod publication;

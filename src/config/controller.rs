@@ -6,7 +6,7 @@ use super::environment::Environment;
 use super::profile::Profile;
 use super::redirect_port::{self, RedirectPort};
 use super::snippets::GlobalSnippets;
-use super::{addresses, error_pages, firewall, headers, routes, streams, telemetry};
+use super::{addresses, error_pages, firewall, headers, limits, routes, streams, telemetry};
 use crate::base::diagnostic::{Code, Diagnostic, Severity};
 use crate::model::backend::BackendKey;
 use crate::model::global::{BudgetSizes, Downstream, Global, PoolLimits};
@@ -56,6 +56,7 @@ impl ControllerConfig {
         let mut warnings = Vec::new();
         headers::check_allowed_names(settings, &mut warnings);
         warnings.extend(profile.snippets.diagnostics.iter().cloned());
+        limits::check_store(settings, &mut warnings);
         let base = base_route(&profile, &mut warnings);
         let default_backend = error_pages::global_backend(settings);
         Self {

@@ -41,6 +41,7 @@ pub fn proxying(settings: Settings<'_>, profile: &Profile) -> Proxying {
         buffer_request: settings.value(&PROXY_REQUEST_BUFFERING),
         response_buffering: ResponseBuffering {
             enabled: settings.value(&PROXY_BUFFERING),
+            is_unsaid: false,
             memory: settings
                 .value(&PROXY_BUFFER_SIZE)
                 .saturating_mul(settings.value(&PROXY_BUFFERS_NUMBER))
@@ -56,13 +57,15 @@ pub fn proxying(settings: Settings<'_>, profile: &Profile) -> Proxying {
 /// How nginx proxies where ingress-nginx's template says nothing, whatever the global settings are.
 pub fn nginx_proxying(profile: &Profile, destination: Destination, headers: RequestHeaders) -> Proxying {
     let Proxying { timeouts, retries, .. } = Proxying::as_nginx();
-    Proxying {
+    let mut proxying = Proxying {
         destination,
         headers,
         timeouts,
         retries,
         ..proxying(profile.settings(), profile)
-    }
+    };
+    proxying.response_buffering.is_unsaid = true;
+    proxying
 }
 
 pub fn replies(settings: Settings<'_>) -> Replies {

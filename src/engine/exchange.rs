@@ -24,6 +24,7 @@ use crate::model::hosts::host::Host;
 use crate::model::hosts::table::HostTable;
 use crate::model::observe::Notes;
 use crate::model::reason::Reason;
+use crate::model::route::caching::CacheStatus;
 use crate::model::route::proxying::Destination;
 use crate::model::route::steps::Branch;
 use crate::model::route::{Origin, Route};
@@ -139,6 +140,7 @@ pub struct Exchange {
     pub(super) was_counted: bool,
     /// Why the proxy last answered it itself, even if an error page then took over.
     pub reason: Option<Reason>,
+    pub cache_status: Option<CacheStatus>,
     /// The decisions so far. Only `explain` keeps them.
     pub trail: Option<Vec<Decision>>,
 
@@ -217,6 +219,7 @@ impl Exchange {
             drops_body: false,
             was_counted: false,
             reason: None,
+            cache_status: None,
             trail: None,
             backend: None,
             canary: None,
@@ -277,6 +280,17 @@ impl Exchange {
             copy.set_path(b"/_mirror".into());
         }
         copy
+    }
+
+    /// The copy of this request that renews a cached response, once its backend is chosen.
+    pub fn update_request(&self) -> Self {
+        Self {
+            backend: self.backend.clone(),
+            canary: self.canary.clone(),
+            url: self.url.clone(),
+            captures: self.captures.clone(),
+            ..self.subrequest(&self.route)
+        }
     }
 
     /// Takes over the variables that a subrequest set.

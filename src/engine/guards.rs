@@ -11,7 +11,7 @@ use super::variables::with_dashes;
 use crate::base::headers::header_value;
 use crate::model::reason::Reason;
 use crate::model::route::Route;
-use crate::model::route::access::{Access, Password, Zone};
+use crate::model::route::access::{Access, Password, SharedLimit, SharedRule, Zone};
 use crate::script::variable::Builtin;
 
 /// The checks that `satisfy` combines, in the order in which they run.
@@ -167,6 +167,18 @@ impl Zone {
         }
         let key = self.key.render(exchange).into_owned();
         if key.is_empty() { None } else { Some(key) }
+    }
+}
+
+impl SharedLimit {
+    /// As for its zone, but `global-rate-limit` counts a request with an empty key under its client's address.
+    pub fn key_of(&self, exchange: &Exchange) -> Option<Vec<u8>> {
+        let key = self.zone.key_of(exchange);
+        let is_window = matches!(self.rule, SharedRule::Window { .. });
+        if key.is_none() && is_window && !self.zone.exempt.contains(exchange.client.address.ip()) {
+            return Some(exchange.builtin(Builtin::RemoteAddr).into_owned());
+        }
+        key
     }
 }
 

@@ -12,6 +12,7 @@ use super::local_reply::LocalReply;
 use super::trail::Decision;
 use crate::model::reason::Reason;
 use crate::model::route::firewall::Firewall;
+use crate::model::route::proxying::{Destination, Proxying};
 
 /// The outcome of one pass through a route, when it is not one for an error page.
 enum Served<R> {
@@ -34,6 +35,15 @@ impl Exchange {
             path: exchange.path().to_vec(),
         });
         self.route_from_host()
+    }
+
+    /// Whether a request goes on although its Service has no pods, since the standard cache may have its response.
+    fn may_be_cached(&self, proxying: &Proxying, reply: &LocalReply) -> bool {
+        let is_standard = proxying.cache().is_some_and(|caching| caching.is_standard());
+        is_standard
+            && reply.reason == Reason::NoEndpoints
+            && self.trail.is_none()
+            && matches!(self.method, Method::GET | Method::HEAD)
     }
 
     /// Records why the proxy answers the request itself. What an error page or a standby makes of an error does not
@@ -146,7 +156,11 @@ async fn serve<E: Effects>(effects: &mut E) -> Result<Served<E::Response>, Local
     let route = effects.exchange().route.clone();
     // ingress-nginx answers 503 for a Service without endpoints before it checks access.
     let upstream = match &route.proxying {
-        Some(proxying) => Some((proxying, effects.exchange().choose_backend(proxying, E::draw)?)),
+        Some(proxying) => match effects.exchange().choose_backend(proxying, E::draw) {
+            Ok(headers) => Some((proxying, headers)),
+            Err(reply) if effects.exchange().may_be_cached(proxying, &reply) => Some((proxying, &proxying.headers)),
+            Err(reply) => return Err(reply),
+        },
         None => {
             effects.exchange().release_snapshot();
             None
@@ -164,7 +178,7 @@ async fn serve<E: Effects>(effects: &mut E) -> Result<Served<E::Response>, Local
         return Err(LocalReply::page(Reason::NoProxyPass, if is_read { 404 } else { 405 }));
     };
     exchange.check_variables(proxying, headers)?;
-    if exchange.backend.is_none() && exchange.url.is_none() {
+    if exchange.backend.is_none() && matches!(proxying.destination, Destination::DefaultBackend(_)) {
         // The built-in default backend is an upstream to ingress-nginx, so only interception gives its 404 a page.
         let reply = LocalReply::from(Reason::NoDefaultBackend);
         return if route.intercepts(reply.status) {

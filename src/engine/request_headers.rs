@@ -22,6 +22,20 @@ impl RequestHeaders {
         headers
     }
 
+    /// What is sent under one name, with commas between its lines.
+    pub fn value_of(&self, name: &HeaderName, exchange: &Exchange) -> Vec<u8> {
+        let own = self
+            .listed
+            .iter()
+            .filter(|each| each.name == *name)
+            .map(|each| each.value.render(exchange));
+        let passed = self
+            .passed_on(exchange)
+            .filter(|(each, _)| *each == name)
+            .map(|(_, value)| value.as_bytes().into());
+        Vec::from_iter(own.chain(passed)).join(&b',')
+    }
+
     /// The same as HTTP/1 lines. Returns whether they ask for the connection to be closed.
     pub fn write(&self, exchange: &Exchange, out: &mut Vec<u8>) -> bool {
         let mut closes = false;

@@ -271,6 +271,7 @@ impl Exchange {
             B::TidegateReason => text(self.reason.map_or("", Into::into)),
             B::TrimmedRequestUri => text(self.target.as_str().strip_suffix('/').unwrap_or(self.target.as_str())),
             B::UpstreamAddr => self.each_try(|each| Some(shown(each.address))),
+            B::UpstreamCacheStatus => text(self.cache_status.map_or("", Into::into)),
             B::UpstreamConnectTime => self.each_try(|each| each.connected.map(seconds)),
             B::UpstreamHeaderTime => self.each_try(|each| each.head_received.map(seconds)),
             B::UpstreamResponseLength => self.each_try(|each| Some(number(each.body_bytes))),

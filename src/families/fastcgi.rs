@@ -49,6 +49,7 @@ pub fn adapt(http: Proxying, reader: &mut Reader<'_>) -> Proxying {
         // For the default backend, which speaks HTTP.
         headers: http.headers,
         response_buffering: ResponseBuffering {
+            is_unsaid: false,
             enabled: true,
             memory: 32 << 10,
             disk: 1 << 30,

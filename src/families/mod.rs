@@ -3,6 +3,7 @@
 
 pub mod backend_tls;
 pub mod balancing;
+mod caching;
 pub mod client_certificates;
 mod cors;
 pub mod external_auth;
@@ -11,6 +12,7 @@ pub mod findings;
 mod firewall;
 mod headers;
 pub mod hosts;
+mod limits;
 pub mod options;
 pub mod parts;
 mod passwords;

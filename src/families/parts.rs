@@ -10,11 +10,12 @@ use super::rewrites::Rewrites;
 
 use super::snippets::Snippets;
 use super::{
-    backend_tls, cors, external_auth, fastcgi, firewall, headers, passwords, redirects, responses, subrequests, traces,
+    backend_tls, caching, cors, external_auth, fastcgi, firewall, headers, limits, passwords, redirects, responses,
+    subrequests, traces,
 };
 
 use crate::config::routes::{body_limits, replies};
-use crate::config::{error_pages, limits, routes, telemetry};
+use crate::config::{error_pages, routes, telemetry};
 use crate::model::backend::BackendKey;
 use crate::model::route::Route;
 use crate::model::route::access::Password;
@@ -64,7 +65,7 @@ pub fn read(
         script: cors::steps(reader),
         https_redirect: redirects::to_https(settings, &profile.environment),
         firewall: firewall::read(reader),
-        limits: limits::read(settings, &reader.scope),
+        limits: limits::read(reader),
         access: profile.lists.access(settings),
         mirrors: subrequests::mirror(reader).into_iter().collect(),
         proxying: Some(proxying(reader)),
@@ -84,6 +85,7 @@ pub fn read(
         }
         Box::new(auth)
     });
+    caching::check_snippets(&snippets, &common, auth.is_some(), reader);
     let mut parts = Parts {
         common,
         password: passwords::read(reader),
@@ -114,6 +116,7 @@ fn proxying(reader: &mut Reader<'_>) -> Proxying {
         intercept_errors: error_pages::intercepts(settings),
         sets_affinity: settings.get(&AFFINITY).is_some(),
         rewrites: responses::rewrites(reader),
+        caching: caching::read(settings),
         ..routes::proxying(settings, reader.profile)
     };
     if let Some(host) = reader.template(&UPSTREAM_VHOST) {

@@ -7,7 +7,7 @@ use crate::base::diagnostic::{Code, Severity};
 use crate::model::route::body_filters::BodyFilters;
 use crate::model::route::response_rewrites::{Replacement, ResponseRewrites};
 use crate::settings::Entry;
-use crate::settings::table::auth::{LIMIT_RATE, LIMIT_RATE_AFTER};
+use crate::settings::table::limits::{LIMIT_RATE, LIMIT_RATE_AFTER};
 use crate::settings::table::routing::*;
 use crate::settings::table::upstream::PROXY_BUFFERING;
 

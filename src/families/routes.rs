@@ -76,7 +76,7 @@ impl RouteMaker<'_> {
             (Group::AuthVariables, access.external.is_some()),
             (Group::AddedHeaders, !route.response_headers.added.is_empty()),
             (Group::ErrorPages, has_pages),
-            (Group::RequestLimits, !route.limits.requests.is_empty()),
+            (Group::RequestLimits, route.limits.has_rates()),
             (Group::ConnectionLimits, !route.limits.connections.is_empty()),
         ];
         Group::IN_TEMPLATE

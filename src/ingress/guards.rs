@@ -8,7 +8,7 @@ use crate::families::options::Options;
 use crate::settings::{Values, table};
 
 /// The annotations that can waive a guard, so that to remove one tightens it.
-const WAIVERS: [&str; 7] = [
+const WAIVERS: [&str; 8] = [
     "satisfy",
     "enable-global-auth",
     "enable-modsecurity",
@@ -16,6 +16,7 @@ const WAIVERS: [&str; 7] = [
     "auth-cache-key",
     "limit-allowlist",
     "limit-whitelist",
+    "global-rate-limit-ignored-cidrs",
 ];
 
 /// The annotations that are each a way in under `satisfy: any`, so that to remove one tightens the rest.

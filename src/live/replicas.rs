@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
-use http::{Request, header};
+use http::{Method, Request, header};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::Pod;
@@ -139,10 +139,14 @@ impl Replica {
     }
 
     pub async fn get(&self, target: &str) -> anyhow::Result<Vec<u8>> {
+        self.ask(Method::GET, target).await
+    }
+
+    pub async fn ask(&self, method: Method, target: &str) -> anyhow::Result<Vec<u8>> {
         let exchange = async {
             match self {
-                Self::Address(address) => fetch(TcpStream::connect(address).await?, target).await,
-                Self::Pod { client, key, port } => fetch_from_pod(client, key, *port, target).await,
+                Self::Address(address) => fetch(TcpStream::connect(address).await?, method, target).await,
+                Self::Pod { client, key, port } => fetch_from_pod(client, key, *port, method, target).await,
             }
         };
         tokio::time::timeout(TIMEOUT, exchange)
@@ -151,7 +155,13 @@ impl Replica {
     }
 }
 
-async fn fetch_from_pod(client: &Client, pod: &Key, port: u16, target: &str) -> anyhow::Result<Vec<u8>> {
+async fn fetch_from_pod(
+    client: &Client,
+    pod: &Key,
+    port: u16,
+    method: Method,
+    target: &str,
+) -> anyhow::Result<Vec<u8>> {
     let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace);
     let forwarder = pods
         .portforward(&pod.name, &[port])
@@ -161,15 +171,22 @@ async fn fetch_from_pod(client: &Client, pod: &Key, port: u16, target: &str) -> 
     let mut forwarder = scopeguard::guard(forwarder, |forwarder| forwarder.abort());
     fetch(
         forwarder.take_stream(port).context("the port was not forwarded")?,
+        method,
         target,
     )
     .await
 }
 
-async fn fetch(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, target: &str) -> anyhow::Result<Vec<u8>> {
+async fn fetch(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    method: Method,
+    target: &str,
+) -> anyhow::Result<Vec<u8>> {
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
-    let request = Request::get(target)
+    let request = Request::builder()
+        .method(method)
+        .uri(target)
         .header(header::HOST, "localhost")
         .header(header::ACCEPT_ENCODING, "gzip");
     let (head, body) = sender
@@ -182,8 +199,8 @@ async fn fetch(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, tar
         .map_err(|error| anyhow!(error))?
         .to_bytes();
     ensure!(
-        head.status != 404,
-        "it is older than this command, and cannot tell; upgrade it"
+        !matches!(head.status.as_u16(), 404 | 405),
+        "it is older than this command; upgrade it"
     );
     ensure!(
         head.status.is_success(),

@@ -30,10 +30,7 @@ pub fn guards(host: &Host, route: &Route) -> Vec<String> {
         ("password", route.access.password.is_some()),
         ("auth-server", route.access.external.is_some()),
         ("client-certificate", host.tls.client_auth.is_some()),
-        (
-            "limits",
-            !route.limits.requests.is_empty() || !route.limits.connections.is_empty(),
-        ),
+        ("limits", !route.limits.is_empty()),
         ("modsecurity", route.firewall.is_some()),
     ];
     all.into_iter()

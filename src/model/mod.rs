@@ -5,6 +5,7 @@ pub mod balancing;
 pub mod gateway;
 pub mod global;
 pub mod hosts;
+pub mod limit_store;
 pub mod listener;
 pub mod observe;
 pub mod reason;

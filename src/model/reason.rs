@@ -94,6 +94,12 @@ reasons! {
         RegexTooComplex = 500, "the request has spent its budget for matching, or maps are nested too deeply",
             "Simplify the regexes of the host's paths and snippets. Nested repeats cost most.";
     }
+        "cache" {
+        PreconditionFailed = 412, "its If-Match or If-Unmodified-Since does not hold for the cached response",
+            "Nothing. The client has another version.";
+        RangeNotSatisfiable = 416, "its Range is malformed, or lies outside the cached response",
+            "Nothing. The client may ask for the whole.";
+    }
     "redirect" {
         HttpsRedirect = 308, "it is redirected to HTTPS",
             "If it loops, TLS ends in front of the proxy: trust that peer's `X-Forwarded-Proto`, or set `ssl-redirect` to false.";
@@ -119,6 +125,8 @@ reasons! {
             "Raise `proxy-body-size`.";
         RateLimited = 503, "the client is over a limit on requests",
             "Raise `limit-rps` or `limit-rpm`. If all clients have one address, see to the real one first.";
+        GlobalRateLimited = 429, "the client is over global-rate-limit",
+            "Raise `global-rate-limit`. Without a store each replica lets only its share through.";
         ConnectionLimited = 503, "the client is over a limit on connections",
             "Raise `limit-connections`. If all clients have one address, see to the real one first.";
         PasswordQueueFull = 503, "too many requests wait for a password hash",

@@ -10,6 +10,7 @@ use super::gateway::sides::Sides;
 use super::global::Global;
 use super::hosts::host::{Host, HostCertificate};
 use super::hosts::table::{CATCH_ALL, HostTable};
+use super::limit_store::LimitStore;
 use super::listener::{Listener, ListenerId};
 use super::relay::Relay;
 use super::streams::{Port, StreamService};
@@ -22,6 +23,7 @@ use crate::pki::certificate::Certificate;
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub global: Arc<Global>,
+    pub limit_store: Option<Arc<LimitStore>>,
     pub listeners: BTreeMap<ListenerId, Listener>,
     /// Port 443 of each Gateway with an address of its own.
     pub https_ports: BTreeMap<Arc<Key>, Arc<GatewayPort>>,

@@ -1,5 +1,6 @@
 //! How handshakes are conducted, with clients and with backends.
 
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -157,4 +158,5 @@ pub struct UpstreamTls {
 pub enum SubjectName {
     Host(String),
     Uri(String),
+    Address(IpAddr),
 }

@@ -27,6 +27,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::compile::{Change, Compiler, RecordId, Registry, SharedCompiler};
+use crate::model::limit_store::StoreState;
 
 /// How many changes are taken for one wait for the compiler, which may be busy most of the time.
 const CHANGES_AT_ONCE: usize = 256;
@@ -42,13 +43,22 @@ struct Context {
     compiler: SharedCompiler,
     /// The generation of each `ProxyConfig` that is served. The heartbeat reads it here, and never waits for the compiler.
     serving: watch::Sender<leases::Serving>,
-    /// Why this replica cannot listen on some ports of TCP and UDP services.
-    unbound: watch::Receiver<Vec<String>>,
+    proxy: ProxyLink,
     departures: ingress::Departures,
     /// `None` without `--gateway-api`.
     slices: Option<gateway::Slices>,
     /// The live replicas. Only the leader keeps it up.
     roster: parking_lot::Mutex<leases::Roster>,
+}
+
+/// What the operator and the replica's proxy tell each other.
+pub struct ProxyLink {
+    /// Why this replica cannot listen on some ports of TCP and UDP services.
+    pub unbound: watch::Receiver<Vec<String>>,
+    pub store_state: watch::Receiver<StoreState>,
+    pub replica_count: watch::Sender<usize>,
+    /// How many requests it has shed so far.
+    pub shed: fn() -> u64,
 }
 
 /// The two steps of a replica's shutdown.
@@ -66,8 +76,7 @@ pub async fn run(
     options: Options,
     compiler: SharedCompiler,
     mut changes: UnboundedReceiver<Change>,
-    unbound: watch::Receiver<Vec<String>>,
-    shed: fn() -> u64,
+    proxy: ProxyLink,
     shutdown: Shutdown,
 ) -> anyhow::Result<()> {
     let Shutdown {
@@ -84,7 +93,7 @@ pub async fn run(
         options,
         compiler,
         serving: watch::Sender::default(),
-        unbound,
+        proxy,
         departures: ingress::Departures::default(),
         slices,
         roster: Default::default(),
@@ -108,8 +117,9 @@ pub async fn run(
     leases.spawn(leases::heartbeat(context.clone(), stop.clone()));
     let mirror =
         slice_watches.map(|watches| tokio::spawn(gateway::mirror(context.clone(), watches, leading.clone(), draining)));
-    let work = futures::future::join3(
-        alarms::watch(&context, leading.clone(), shed),
+    let work = futures::future::join4(
+        leases::count_replicas(&context),
+        alarms::watch(&context, leading.clone(), context.proxy.shed),
         records::write(context.clone(), leading.clone()),
         dispatch(&context, changes, leading),
     );

@@ -2,9 +2,11 @@
 
 mod bodies;
 mod budgets;
+mod cache;
 mod downstream;
 mod net;
 mod phases;
+mod shared_limits;
 mod state;
 mod streams;
 pub mod upstream;
@@ -23,7 +25,9 @@ use tokio_util::task::TaskTracker;
 use self::downstream::listener::ListenSocket;
 use self::downstream::tls;
 use self::streams::ports::Ports;
+use crate::model::limit_store::{LimitStore, StoreState};
 use crate::model::listener::ListenerId;
+use crate::model::route::caching::Purge;
 use crate::model::snapshot::Snapshot;
 use crate::telemetry::{self, Telemetry};
 use crate::waf::Inspectors;
@@ -50,10 +54,13 @@ pub struct Shared {
     certificates: tls::Fallback,
     sessions: Arc<state::sessions::SessionStore>,
     limits: Arc<state::limits::Limits>,
+    shared_limits: shared_limits::SharedLimits,
+    limit_store: watch::Sender<Option<Arc<LimitStore>>>,
     hanging: state::hanging::EndpointSet,
     /// The endpoints that may hang, while a task finds that out.
     examined: state::hanging::EndpointSet,
     auth_cache: state::auth_cache::AuthResponseCache,
+    cache: Arc<cache::Cache>,
     nonces: phases::Nonces,
     hashing: phases::PasswordHasher,
     inspectors: Inspectors,
@@ -87,15 +94,19 @@ impl Proxy {
             .chain(options.reserved_ports)
             .collect();
         let (binding, bound) = mpsc::unbounded_channel();
+        let budgets = budgets::Budgets::start()?;
         let shared = Arc::new(Shared {
             ports: Ports::new(options.http.iter().map(SocketAddr::ip).collect(), reserved, binding),
             snapshot: ArcSwap::default(),
             telemetry,
             spill_dir: options.spill_dir,
-            budgets: budgets::Budgets::start()?,
+            cache: cache::Cache::new(budgets.clone())?,
+            budgets,
             certificates: tls::Fallback::new()?,
             sessions: state::sessions::SessionStore::new()?,
             limits: Arc::default(),
+            shared_limits: Default::default(),
+            limit_store: watch::Sender::default(),
             hanging: Default::default(),
             examined: Default::default(),
             auth_cache: Default::default(),
@@ -120,6 +131,10 @@ impl Proxy {
     /// Makes new requests use the snapshot, and opens and closes ports to match it.
     pub fn publish(&self, snapshot: Arc<Snapshot>) {
         self.shared.budgets.configure(snapshot.global.budgets);
+        let store = &snapshot.limit_store;
+        self.shared
+            .limit_store
+            .send_if_modified(|before| std::mem::replace(before, store.clone()) != *store);
         self.shared.snapshot.store(snapshot);
         if !self.shared.serving.is_cancelled() {
             // Here and not on a worker, so that the ports are open by the time the replica says that it is ready.
@@ -129,6 +144,20 @@ impl Proxy {
             self.shared.serving.cancel();
         }
         self.shared.ports.follow(&self.shared);
+    }
+
+    /// Drops cached responses, and returns how many those were.
+    pub fn purge(&self, which: &Purge) -> usize {
+        self.shared.cache.purge(which)
+    }
+
+    pub fn store_state(&self) -> watch::Receiver<StoreState> {
+        self.shared.shared_limits.store_state.subscribe()
+    }
+
+    /// Takes the number of live replicas, among which limits are shared.
+    pub fn replica_count(&self) -> watch::Sender<usize> {
+        self.shared.shared_limits.replicas.clone()
     }
 
     /// A sentence for each port of a TCP or UDP service that cannot be bound.

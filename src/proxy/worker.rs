@@ -22,7 +22,7 @@ use super::state::pool::Pool;
 use super::streams::ports::Bound;
 use super::streams::{tcp, udp};
 use super::upstream::resolve::Resolver;
-use super::{Shared, downstream};
+use super::{Shared, downstream, shared_limits};
 use crate::model::listener::Listener;
 use crate::panics::{self, Vital};
 use crate::telemetry::Recorder;
@@ -83,7 +83,7 @@ struct Acceptor {
 
 type Assignments = mpsc::UnboundedReceiver<(Assignment, Slot)>;
 
-/// Starts the worker threads. The first also accepts for all of them.
+/// Starts the worker threads. The first also accepts and keeps house for all of them.
 pub fn start(
     count: usize,
     listeners: Vec<Arc<ListenSocket>>,
@@ -129,8 +129,7 @@ fn spawn_thread(
         drop(report_failure);
         if let Some(acceptor) = acceptor {
             runtime.spawn_local(accept(acceptor, shared.clone()));
-            let shared = shared.clone();
-            runtime.spawn_local(async move { shared.ports.retry(&shared).await });
+            runtime.spawn_local(keep_house(shared.clone()));
         }
         runtime.block_on(work(shared, assignments));
     };
@@ -189,6 +188,24 @@ async fn accept(acceptor: Acceptor, shared: Arc<Shared>) {
             else => return,
         }
     }
+}
+
+/// The upkeep of what all workers share.
+async fn keep_house(shared: Arc<Shared>) {
+    let _vital = Vital;
+    let limits = &shared.shared_limits;
+    let sweep = async {
+        loop {
+            tokio::time::sleep(SWEEP_EVERY).await;
+            shared.cache.sweep();
+            limits.sweep(limits.now());
+        }
+    };
+    tokio::join!(
+        shared.ports.retry(&shared),
+        shared_limits::keep_settling(limits, shared.limit_store.subscribe()),
+        sweep
+    );
 }
 
 /// A worker's main loop: it starts a task for each assignment, sweeps the pool, and sheds what is over budget.

@@ -38,8 +38,8 @@ const fn unusable(names: &'static str, cause: &'static str, alternative: &'stati
 
 pub const MISSING: &[Missing] = &[
     empty(
-        "upstream_cache_status upstream_cache_etag upstream_cache_last_modified",
-        "no response is cached",
+        "upstream_cache_etag upstream_cache_last_modified",
+        "the cache sends its validators without it",
     ),
     empty(
         "brotli_ratio connections_active connections_reading connections_waiting connections_writing gzip_ratio \

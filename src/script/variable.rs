@@ -105,6 +105,7 @@ builtins! {
     TimeLocal = "time_local",
     TrimmedRequestUri = "trimmed_request_uri",
     UpstreamAddr = "upstream_addr",
+    UpstreamCacheStatus = "upstream_cache_status",
     UpstreamConnectTime = "upstream_connect_time",
     UpstreamHeaderTime = "upstream_header_time",
     UpstreamResponseLength = "upstream_response_length",

@@ -39,6 +39,10 @@ pub enum Group {
     RequestLimits,
     ConnectionLimits,
     TrustedProxies,
+    CacheLifetimes,
+    CacheBypass,
+    NoCache,
+    StaleUse,
 }
 
 impl Group {
@@ -76,9 +80,16 @@ impl Group {
             Self::CookiePaths => route.rewrites_mut().cookie_paths.clear(),
             Self::CookieFlags => route.rewrites_mut().cookie_flags.clear(),
             Self::Substitutions => route.substitution_mut().pairs.clear(),
-            Self::RequestLimits => route.limits.requests.clear(),
+            Self::RequestLimits => route.limits.clear_rates(),
             Self::ConnectionLimits => route.limits.connections.clear(),
             Self::TrustedProxies => route.real_ip.get_or_insert_default().proxies = Some(Default::default()),
+            Self::CacheLifetimes => route.caching_mut().lifetimes.clear(),
+            Self::CacheBypass => route.caching_mut().bypass.clear(),
+            Self::NoCache => route.caching_mut().no_cache.clear(),
+            Self::StaleUse => {
+                let caching = route.caching_mut();
+                (caching.stale_on, caching.stale_while_updating) = Default::default();
+            }
             Self::Value | Self::Templated | Self::HeaderEdits | Self::Satisfy | Self::Password | Self::AuthRequest => {}
         }
     }
@@ -98,7 +109,7 @@ pub struct Block {
     /// The literal of `set $proxy_upstream_name`.
     pub(super) upstream_name: Option<String>,
     pub(super) internal: bool,
-    /// Whether it has a directive for a cache. None is carried out, so an auth cache must not go on without it.
+    /// Whether it has a directive for a cache. None holds for an auth request, whose cache must not go on without it.
     pub tunes_cache: bool,
     /// The methods that `limit_except` lists, and its block, which is for all other methods.
     pub(super) except: Option<(Vec<Method>, Box<Block>)>,
@@ -138,6 +149,7 @@ impl Block {
         both.named.extend_from_slice(&next.named);
         both.except = both.except.or_else(|| next.except.clone());
         both.internal |= next.internal;
+        both.tunes_cache |= next.tunes_cache;
         both
     }
 

@@ -13,6 +13,7 @@ use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
 use crate::model::backend::BackendKey;
 use crate::model::route::access::Zone;
 use crate::model::route::body_filters::Compression;
+use crate::model::route::caching::CacheZones;
 use crate::model::route::{Route, RouteEdit};
 use crate::script::map::Map;
 use crate::script::missing;
@@ -40,6 +41,7 @@ pub struct Definitions {
     /// The zones of `limit_req_zone` by name, each with its rate in requests per 1000 seconds.
     pub(super) request_zones: BTreeMap<String, (Zone, u64)>,
     pub(super) connection_zones: BTreeMap<String, Zone>,
+    pub(super) cache_zones: CacheZones,
 }
 
 /// What a snippet can refer to, and what its author may do.
@@ -237,7 +239,7 @@ impl Compiler<'_> {
         if swallowed || directive.block.is_some() != (name == "types") {
             return Err("it is malformed, or lacks its \";\"".to_owned().into());
         }
-        self.block.tunes_cache |= name.starts_with("proxy_cache") || name == "proxy_no_cache";
+
         if ignored.asks_for_nothing(directive) {
             return Ok(());
         }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::compiler::{Compiler, Outcome, Place, Problem};
 use super::syntax::Directive;
-use super::{access, control, fastcgi, headers, maps, proxying, session_cookie, tls, twins};
+use super::{access, caching, control, fastcgi, headers, maps, proxying, session_cookie, tls, twins};
 use crate::settings::table::nearest;
 
 /// The contexts in which a directive is allowed, as a set of [`Place`] bits.
@@ -73,12 +73,13 @@ impl Row {
     }
 }
 
-pub(super) static FAMILIES: [&[Row]; 9] = [
+pub(super) static FAMILIES: [&[Row]; 10] = [
     control::ROWS,
     maps::ROWS,
     access::ROWS,
     headers::ROWS,
     proxying::ROWS,
+    caching::ROWS,
     tls::ROWS,
     fastcgi::ROWS,
     twins::ROWS,

@@ -28,7 +28,7 @@ pub(super) static IGNORED: &[Absent] = &[
         "autoindex_exact_size autoindex_format autoindex_localtime brotli_static disable_symlinks etag gzip_static \
          if_modified_since log_not_found max_ranges open_file_cache open_file_cache_errors open_file_cache_events \
          open_file_cache_min_uses open_file_cache_valid",
-        "it is for files and cached responses, and neither is served",
+        "no file is served, and cached responses have its default",
         REMOVE,
     ),
     absent(
@@ -70,12 +70,9 @@ pub(super) static IGNORED: &[Absent] = &[
         "fastcgi_cache fastcgi_cache_background_update fastcgi_cache_bypass fastcgi_cache_key fastcgi_cache_lock \
          fastcgi_cache_lock_age fastcgi_cache_lock_timeout fastcgi_cache_max_range_offset fastcgi_cache_methods \
          fastcgi_cache_min_uses fastcgi_cache_path fastcgi_cache_revalidate fastcgi_cache_use_stale \
-         fastcgi_cache_valid fastcgi_no_cache proxy_cache proxy_cache_background_update proxy_cache_bypass \
-         proxy_cache_convert_head proxy_cache_key proxy_cache_lock proxy_cache_lock_age proxy_cache_lock_timeout \
-         proxy_cache_max_range_offset proxy_cache_methods proxy_cache_min_uses proxy_cache_path \
-         proxy_cache_revalidate proxy_cache_use_stale proxy_cache_valid proxy_no_cache",
-        "no response is cached, so every request reaches the backend",
-        "see that the backend can take that load, or put a cache in front",
+         fastcgi_cache_valid fastcgi_no_cache",
+        "snippets cache only what is proxied over HTTP",
+        "cache by the backend's own headers, with responseCache",
     )
     .unless_with(&["off"]),
     absent(

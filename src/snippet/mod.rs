@@ -3,6 +3,7 @@
 
 mod access;
 mod block;
+mod caching;
 mod compiler;
 #[cfg(test)]
 mod completeness;

@@ -100,7 +100,8 @@ pub(super) const ROWS: &[Row] = &[
     }),
     row("proxy_buffering", LEVELS, 1..=1, |compiler, directive| {
         compiler.set(Group::Templated, switch(directive)?, |route, on| {
-            route.proxying_mut().response_buffering.enabled = on
+            let buffering = &mut route.proxying_mut().response_buffering;
+            (buffering.enabled, buffering.is_unsaid) = (on, false);
         })
     }),
     row("proxy_request_buffering", LEVELS, 1..=1, |compiler, directive| {

@@ -1,4 +1,4 @@
-//! The admin server: health, readiness and metrics, and for loopback alone the dump and the live state.
+//! The admin server: health, readiness and metrics, and for loopback alone the dump, the live state and purges.
 
 use std::io::{self, BufWriter, Write};
 use std::net::SocketAddr;
@@ -24,8 +24,11 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use super::{Telemetry, dump};
 use crate::base::connection_cap::{Activity, ConnectionCap};
 use crate::base::headers::is_addressed_to_loopback;
+use crate::model::route::caching::Purge;
 
 pub const DUMP_PATH: &str = "/dump";
+/// It takes DELETE, which no page in a browser can send to another site unasked.
+pub const CACHE_PATH: &str = "/cache";
 pub const LIVE_PREFIX: &str = "/live/";
 const HEAD_TIMEOUT: Duration = Duration::from_secs(90);
 /// A page is given up when its reader takes nothing for this long.
@@ -41,12 +44,15 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 pub type Readiness = Arc<dyn Fn() -> Result<(), String> + Send + Sync>;
 /// Writes the JSON for a target under [`LIVE_PREFIX`]. It may block.
 pub type LivePages = Arc<dyn Fn(&Uri, &mut dyn Write) -> io::Result<()> + Send + Sync>;
+/// Drops cached responses, and returns how many.
+pub type Purger = Arc<dyn Fn(&Purge) -> usize + Send + Sync>;
 type Reply = Response<UnsyncBoxBody<Bytes, io::Error>>;
 
 struct Admin {
     telemetry: Arc<Telemetry>,
     readiness: Readiness,
     live: LivePages,
+    purge: Purger,
     health_path: String,
     pages: Arc<Semaphore>,
 }
@@ -57,6 +63,7 @@ pub async fn serve(
     telemetry: Arc<Telemetry>,
     readiness: Readiness,
     live: LivePages,
+    purge: Purger,
     health_path: String,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
@@ -65,6 +72,7 @@ pub async fn serve(
         telemetry,
         readiness,
         live,
+        purge,
         health_path,
         pages: Arc::new(Semaphore::new(MAX_CONCURRENT_PAGES)),
     });
@@ -113,6 +121,9 @@ impl Admin {
     }
 
     async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> Reply {
+        if request.method() == Method::DELETE && request.uri().path() == CACHE_PATH {
+            return self.purge(&request, peer);
+        }
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             let mut reply = text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD\n");
             reply
@@ -149,6 +160,24 @@ impl Admin {
                 .await
             }
             _ => text(StatusCode::NOT_FOUND, "there are /healthz, /readyz and /metrics\n"),
+        }
+    }
+
+    fn purge(&self, request: &Request<Incoming>, peer: SocketAddr) -> Reply {
+        if !is_local(request, peer) {
+            return text(StatusCode::FORBIDDEN, "this is for loopback only: use tidegate purge\n");
+        }
+        let mut given = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+        let Some((_, url)) = given.find(|(name, _)| name == "url") else {
+            return text(StatusCode::BAD_REQUEST, "say what to purge with ?url=\n");
+        };
+        match Purge::parse(&url) {
+            Ok(which) => {
+                let count = (self.purge)(&which);
+                tracing::info!(%url, count, "cached responses were purged");
+                text(StatusCode::OK, format!("{count}\n"))
+            }
+            Err(cause) => text(StatusCode::BAD_REQUEST, format!("{cause}\n")),
         }
     }
 

@@ -3,6 +3,7 @@
 pub mod admin;
 mod answers;
 pub mod budgets;
+pub mod cache;
 mod dump;
 pub mod firewall;
 mod logs;

@@ -8,7 +8,7 @@ use http::HeaderMap;
 
 use super::answers::WorkerAnswers;
 use super::metrics::{Activity, streams};
-use super::{Telemetry, logs, traces};
+use super::{Telemetry, cache, logs, traces};
 use crate::engine::exchange::Exchange;
 use crate::engine::session::Session;
 use crate::model::observe::AccessLog;
@@ -85,6 +85,9 @@ impl Recorder {
         self.telemetry.metrics.routes.record(self.worker, exchange, now);
         if let Some(reason) = exchange.reason {
             self.answers.record(exchange, reason, now);
+        }
+        if let Some(status) = exchange.cache_status {
+            cache::count(status);
         }
         tracing::debug!(
             host = &*exchange.host.name,

@@ -9,7 +9,7 @@ use crate::support::Ingress;
 const ALLOWED: &str = "127.0.0.0/24";
 
 /// What `nginx.tmpl` says in each location, less its Lua.
-const PROXYING: &str = r#"
+pub const PROXYING: &str = r#"
     proxy_set_header Host $http_host;
     proxy_set_header Connection "";
     proxy_set_header X-Request-ID $http_x_request_id;

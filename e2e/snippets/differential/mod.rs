@@ -1,5 +1,6 @@
 //! Generated snippets and requests get the same answers from tidegate and from a real nginx.
 
+mod cache;
 mod grammar;
 mod host;
 
@@ -22,6 +23,11 @@ const PRINTED: usize = 12;
 /// `SNIPPET_SEEDS=1-200` makes a long run.
 #[test]
 fn generated_snippets_behave_as_in_nginx() {
+    assert_alike(compare);
+}
+
+/// `compare` gives the differences for one seed.
+fn assert_alike(compare: fn(u64) -> Vec<String>) {
     let seeds = env::var("SNIPPET_SEEDS").unwrap_or_else(|_| "1-2".into());
     let (first, last) = seeds.split_once('-').unwrap_or((&seeds, &seeds));
     let [first, last] = [first, last].map(|seed| seed.parse::<u64>().expect("SNIPPET_SEEDS is FIRST-LAST"));

@@ -103,7 +103,7 @@ fn reply(name: &str, request: &Message) -> Reply {
 }
 
 /// In the order of their names, and of the wire within a name.
-fn headers(message: &Message) -> Vec<String> {
+pub fn headers(message: &Message) -> Vec<String> {
     let mut headers: Vec<_> = message
         .headers
         .iter()

@@ -3,6 +3,7 @@
 pub mod compile;
 pub mod connection;
 pub mod input;
+pub mod install;
 pub mod listen;
 pub mod nginx;
 pub mod of_run;

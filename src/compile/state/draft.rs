@@ -12,6 +12,7 @@ use crate::model::backend::{Backend, BackendKey};
 use crate::model::gateway::port::GatewayPort;
 use crate::model::global::Global;
 use crate::model::hosts::table::HostTable;
+use crate::model::limit_store::LimitStore;
 use crate::model::listener::{Listener, ListenerId};
 use crate::model::relay::Relay;
 use crate::model::snapshot::Snapshot;
@@ -21,6 +22,7 @@ use crate::model::streams::{Port, Transport};
 #[derive(Debug, Default)]
 pub struct Draft {
     pub global: Arc<Global>,
+    pub limit_store: Option<Arc<LimitStore>>,
     /// The hosts of all Ingresses, which the HTTP and HTTPS listeners share.
     pub table: HostTable,
     pub stream_services: BTreeMap<Port, Arc<Relay>>,
@@ -75,6 +77,7 @@ impl Draft {
         Snapshot {
             https_ports: https_ports.collect(),
             global: self.global.clone(),
+            limit_store: self.limit_store.clone(),
             listeners,
             backends: self.backends.clone(),
             stub: Attached::default(),

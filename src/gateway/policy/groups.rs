@@ -42,8 +42,9 @@ pub const LIMITS: Group = Group {
         "limit-connections",
         "limit-burst-",
         "limit-allowlist",
+        "global-rate-limit",
     ]],
-    leads: &["limit-rps", "limit-rpm", "limit-connections"],
+    leads: &["limit-rps", "limit-rpm", "limit-connections", "global-rate-limit"],
 };
 
 const WHOLE: [&Group; 6] = [

@@ -247,6 +247,7 @@ fn add_up_addresses(held: &[Held<'_>], access: &mut Access) {
 fn add_up_limits(held: &[Held<'_>], profile: &Profile, all: &mut Limits) {
     all.requests.clear();
     all.connections.clear();
+    all.shared.clear();
     for each in held.iter().filter(|each| LIMITS.leads.contains(&each.key)) {
         let mut values = each.policy.values.clone();
         for other in LIMITS.leads.iter().filter(|lead| **lead != each.key) {
@@ -259,5 +260,6 @@ fn add_up_limits(held: &[Held<'_>], profile: &Profile, all: &mut Limits) {
         let own = limits::read(settings, &format!("RoutePolicy {}", each.policy.key));
         all.requests.extend(own.requests);
         all.connections.extend(own.connections);
+        all.shared.extend(own.shared);
     }
 }

@@ -18,9 +18,9 @@ use crate::model::route::access::AddressRule;
 use crate::model::streams::Passthrough;
 use crate::model::trust::Trust;
 use crate::settings::Entry;
-use crate::settings::table::auth::LIMIT_RATE;
 use crate::settings::table::clients::{BLOCK_REFERERS, BLOCK_USER_AGENTS};
 use crate::settings::table::extensions::{ENABLE_MODSECURITY, MODSECURITY_SNIPPET};
+use crate::settings::table::limits::LIMIT_RATE;
 use crate::settings::table::snippets::{CONFIGURATION_SNIPPET, LOCATION_SNIPPET, SERVER_SNIPPET};
 use crate::settings::table::streams::SSL_PASSTHROUGH;
 use crate::settings::table::tls::AUTH_TLS_SECRET;
@@ -309,6 +309,7 @@ mod tests {
     use crate::settings::table::auth::*;
     use crate::settings::table::clients::*;
     use crate::settings::table::extensions::*;
+    use crate::settings::table::limits::*;
     use crate::settings::table::snippets::*;
     use crate::settings::table::tls::*;
     use crate::settings::{Entry, table};
@@ -324,6 +325,7 @@ mod tests {
         &LIMIT_RPS,
         &LIMIT_RPM,
         &LIMIT_CONNECTIONS,
+        &GLOBAL_RATE_LIMIT,
     ];
     /// These only adjust another guard, which is the one that counts.
     static ADJUST_ANOTHER: &[&dyn Entry] = &[
@@ -346,6 +348,9 @@ mod tests {
         &LIMIT_BURST_MULTIPLIER,
         &LIMIT_ALLOWLIST,
         &LIMIT_WHITELIST,
+        &GLOBAL_RATE_LIMIT_WINDOW,
+        &GLOBAL_RATE_LIMIT_KEY,
+        &GLOBAL_RATE_LIMIT_IGNORED_CIDRS,
         &LIMIT_RATE_AFTER,
         &ENABLE_OWASP_CORE_RULES,
         &AUTH_TLS_VERIFY_CLIENT,

@@ -14,8 +14,10 @@ pub const LUA_PLUGINS: &str = "no Lua runs, and a plugin, such as a bouncer, may
 
 /// What to say of a key that only versions before 1.15 had.
 fn why_removed(key: &str) -> Option<&'static str> {
-    if key.starts_with("global-rate-limit-") {
-        Some("no limit counts across replicas; limit-rps and limit-rpm count for each")
+    if key.starts_with("global-rate-limit-memcached-") {
+        Some(
+            "memcached is not used; each replica enforces its share, unless rateLimitStore names a Valkey or Redis server",
+        )
     } else if key == "use-geoip" {
         Some("the old GeoIP databases are not read; useGeoIP2 reads their successors")
     } else {

@@ -86,6 +86,7 @@ pub struct AuthCache {
 pub struct Limits {
     pub requests: Vec<RequestLimit>,
     pub connections: Vec<ConnectionLimit>,
+    pub shared: Vec<SharedLimit>,
     pub request_status: u16,
     pub connection_status: u16,
     /// A limit that is a dry run only logs whom it would refuse.
@@ -95,7 +96,22 @@ pub struct Limits {
 
 impl Limits {
     pub fn is_empty(&self) -> bool {
-        self.requests.is_empty() && self.connections.is_empty()
+        self.requests.is_empty() && self.connections.is_empty() && self.shared.is_empty()
+    }
+
+    /// Whether it has what ingress-nginx writes as `limit_req`.
+    pub fn has_rates(&self) -> bool {
+        !self.requests.is_empty()
+            || self
+                .shared
+                .iter()
+                .any(|each| matches!(each.rule, SharedRule::Bucket { .. }))
+    }
+
+    pub fn clear_rates(&mut self) {
+        self.requests.clear();
+        self.shared
+            .retain(|each| matches!(each.rule, SharedRule::Window { .. }));
     }
 }
 
@@ -115,6 +131,21 @@ pub struct RequestLimit {
     pub burst: u64,
     /// How much of the burst is served without delay.
     pub delay_after: u64,
+}
+
+/// A limit on the requests that all replicas get together.
+#[derive(Clone, Debug)]
+pub struct SharedLimit {
+    pub zone: Zone,
+    pub rule: SharedRule,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SharedRule {
+    /// `limit-rps` or `limit-rpm`: a leaky bucket.
+    Bucket { rate_per_1000s: u64, burst: u64 },
+    /// `global-rate-limit`: a sliding window.
+    Window { most: u64, seconds: u64, status: u16 },
 }
 
 /// nginx's `limit_conn`.

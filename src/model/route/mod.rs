@@ -3,6 +3,7 @@
 pub mod access;
 pub mod answer;
 pub mod body_filters;
+pub mod caching;
 pub mod cors;
 pub mod expires;
 pub mod fastcgi;
@@ -24,6 +25,7 @@ use http::HeaderValue;
 use self::access::{Access, Limits};
 use self::answer::Answer;
 use self::body_filters::{BodyFilters, Substitution};
+use self::caching::Caching;
 use self::firewall::Firewall;
 use self::proxying::Proxying;
 use self::referers::ValidReferers;
@@ -108,6 +110,10 @@ impl Route {
 
     pub fn rewrites_mut(&mut self) -> &mut ResponseRewrites {
         Arc::make_mut(self.proxying_mut().rewrites.get_or_insert_default())
+    }
+
+    pub fn caching_mut(&mut self) -> &mut Caching {
+        Arc::make_mut(self.proxying_mut().caching.get_or_insert_default())
     }
 
     pub fn substitution_mut(&mut self) -> &mut Substitution {

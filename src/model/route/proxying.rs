@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::HeaderName;
 
+use super::caching::{CacheChoice, Caching};
 use super::fastcgi::FastCgi;
 use super::request_headers::RequestHeaders;
 use super::response_rewrites::ResponseRewrites;
@@ -43,6 +44,7 @@ pub struct Proxying {
     pub accel_headers: Option<Arc<AccelHeaders>>,
     /// Goes on with a request whose client has left.
     pub ignores_client_abort: bool,
+    pub caching: Option<Arc<Caching>>,
 }
 
 /// The exceptions to the rule that a backend's `X-Accel-*` headers are obeyed and not passed on.
@@ -93,6 +95,22 @@ impl Proxying {
         }
     }
 
+    /// The settings of its cache, if it has one. `proxy_cache` is not for gRPC and FastCGI.
+    pub fn cache(&self) -> Option<&Arc<Caching>> {
+        self.caching.as_ref().filter(|caching| match caching.choice {
+            CacheChoice::Off => false,
+            CacheChoice::Standard => true,
+            CacheChoice::Zone(_) | CacheChoice::ByVariable(..) => {
+                matches!(self.protocol, Protocol::Http10 | Protocol::Http11)
+            }
+        })
+    }
+
+    /// The headers of `proxy_ignore_headers`.
+    pub fn ignored_headers(&self) -> &[HeaderName] {
+        self.accel_headers.as_ref().map_or(&[], |each| &each.ignored)
+    }
+
     pub fn accel_headers_mut(&mut self) -> &mut AccelHeaders {
         Arc::make_mut(self.accel_headers.get_or_insert_default())
     }
@@ -119,6 +137,10 @@ impl Proxying {
                 ..Default::default()
             },
             hidden_headers: [http::header::DATE, http::header::SERVER].into(),
+            response_buffering: ResponseBuffering {
+                is_unsaid: true,
+                ..ResponseBuffering::default()
+            },
             ..Self::default()
         }
     }
@@ -233,6 +255,8 @@ impl RetryConditions {
 pub struct ResponseBuffering {
     /// Whether responses are buffered. `X-Accel-Buffering` overrules it.
     pub enabled: bool,
+    /// No `proxy_buffering` speaks of this location. nginx's own default is on, so `proxy_cache` works there.
+    pub is_unsaid: bool,
     pub memory: u64,
     pub disk: u64,
 }

@@ -61,6 +61,10 @@ impl RequestHeaders {
         }
     }
 
+    pub fn lists(&self, name: &HeaderName) -> bool {
+        self.listed.iter().any(|each| each.name == *name)
+    }
+
     /// Lists a header in place of any others of that name.
     pub fn replace(&mut self, name: HeaderName, value: Template) {
         Arc::make_mut(&mut self.listed).retain(|listed| listed.name != name);

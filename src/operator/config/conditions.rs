@@ -5,6 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use crate::base::diagnostic::Verdict;
 use crate::compile::{Compiler, ConfigReport};
+use crate::model::limit_store::StoreState;
 use crate::operator::leases::{Roster, behind};
 use crate::operator::text;
 use crate::settings::status::{IngressCounts, LastAccepted, Problem, ProxyConfigStatus};
@@ -26,17 +27,21 @@ pub fn in_use(
     let [served, warned, closed, refused] = compiler.verdict_counts().map(|count| count as i64);
     let last_accepted = last_accepted(stored, report);
     let problems = problems(compiler);
-    let findings = [
+    let mut findings = vec![
         ("Accepted", accepted(report)),
         ("ResolvedRefs", resolved_refs(report)),
         ("Ready", ready(report, last_accepted.as_ref(), &behind, roster)),
         ("Degraded", degraded(closed, refused, &problems)),
     ];
+    if report.is_own {
+        findings.push(("LimitsShared", limits_shared(roster)));
+    }
     ProxyConfigStatus {
         observed_generation: Some(report.generation),
         conditions: findings
+            .into_iter()
             .map(|(type_, finding)| condition(stored, report.generation, type_, finding))
-            .into(),
+            .collect(),
         controller: None,
         last_accepted,
         replicas: Some(roster.len() as i64),
@@ -175,6 +180,36 @@ fn degraded(closed: i64, refused: i64, problems: &[Problem]) -> Finding {
         true,
         "IngressProblems",
         format!("{closed} closed and {refused} refused. The first is {ingress}: {message}"),
+    )
+}
+
+/// How the limits that count across replicas are enforced.
+fn limits_shared(roster: &Roster) -> Finding {
+    let share = format!("1/{} of each limit that counts across replicas", roster.len());
+    if roster.values().all(|replica| replica.store == StoreState::Connected) {
+        return (
+            true,
+            "SharedThroughStore",
+            "Every live replica counts through rateLimitStore.".into(),
+        );
+    }
+    if roster.values().all(|replica| replica.store == StoreState::Absent) {
+        return (
+            false,
+            "NoStore",
+            format!("No rateLimitStore is in use, so each replica enforces {share}."),
+        );
+    }
+    let causes = roster.iter().filter_map(|(name, replica)| match &replica.store {
+        StoreState::Connected => None,
+        StoreState::Absent => Some(format!("{name}: it has none")),
+        StoreState::Down(cause) => Some(format!("{name}: {cause}")),
+    });
+    let causes = Vec::from_iter(causes).join(" | ");
+    (
+        false,
+        "StoreUnavailable",
+        text::message(format_args!("Without the store, these enforce {share}. {causes}")),
     )
 }
 

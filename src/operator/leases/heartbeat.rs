@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{RELEASE_DEADLINE, RETRY, note_failure};
 use crate::compile::Compiler;
+use crate::model::limit_store::StoreState;
 use crate::operator::api::{Error, FIELD_MANAGER};
 use crate::operator::{Context, Election, metrics, text};
 
@@ -21,6 +22,7 @@ use crate::operator::{Context, Election, metrics, text};
 pub const ELECTION_LABEL: &str = "tidegate.dev/election";
 pub const SERVING_ANNOTATION: &str = "tidegate.dev/serving";
 pub const UNBOUND_ANNOTATION: &str = "tidegate.dev/unbound";
+pub const STORE_ANNOTATION: &str = "tidegate.dev/limit-store";
 /// A Lease names no more ports than a condition has room for.
 const MAX_UNBOUND: usize = 10;
 
@@ -34,11 +36,13 @@ pub async fn heartbeat(context: Arc<Context>, stop: CancellationToken) {
     let name = text::derived_name(&election.id, &[&election.identity]);
     let period = election.ttl / 3;
     let mut failing = false;
-    let (mut serving, mut unbound) = (context.serving.subscribe(), context.unbound.clone());
+    let (mut serving, mut unbound) = (context.serving.subscribe(), context.proxy.unbound.clone());
+    let mut store = context.proxy.store_state.clone();
     while !stop.is_cancelled() {
         let reported = serving.borrow_and_update().clone();
         let ports: Vec<_> = unbound.borrow_and_update().iter().take(MAX_UNBOUND).cloned().collect();
-        let renewal = timeout(period, renew(&leases, &name, election, &reported, &ports));
+        let store_state = store.borrow_and_update().clone();
+        let renewal = timeout(period, renew(&leases, &name, election, &reported, &ports, &store_state));
         // A renewal in flight is given time to land, or it could bring the Lease back after the deletion.
         let abandon = async {
             stop.cancelled().await;
@@ -55,6 +59,7 @@ pub async fn heartbeat(context: Arc<Context>, stop: CancellationToken) {
             tokio::select! {
                 _ = serving.changed() => {}
                 Ok(()) = unbound.changed() => {}
+                Ok(()) = store.changed() => {}
             }
         };
         stop.run_until_cancelled(timeout(if failing { RETRY.min(period) } else { period }, news))
@@ -92,6 +97,7 @@ async fn renew(
     election: &Election,
     serving: &Serving,
     unbound: &[String],
+    store: &StoreState,
 ) -> Result<(), Error> {
     let lease = json!({
         "apiVersion": "coordination.k8s.io/v1",
@@ -99,7 +105,11 @@ async fn renew(
         "metadata": {
             "name": name,
             "labels": {ELECTION_LABEL: text::digest(&[&election.id])},
-            "annotations": {SERVING_ANNOTATION: serde_json::to_string(serving)?, UNBOUND_ANNOTATION: serde_json::to_string(unbound)?},
+            "annotations": {
+                SERVING_ANNOTATION: serde_json::to_string(serving)?,
+                UNBOUND_ANNOTATION: serde_json::to_string(unbound)?,
+                STORE_ANNOTATION: serde_json::to_string(store)?,
+            },
         },
         "spec": {
             "holderIdentity": election.identity,

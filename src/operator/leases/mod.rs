@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 pub(super) use election::campaign;
 pub(super) use heartbeat::{Serving, heartbeat, note_serving};
-pub(super) use roster::{Roster, behind, has_members, watch_roster};
+pub(super) use roster::{Roster, behind, count_replicas, has_members, watch_roster};
 
 /// The pause after a failed renewal.
 const RETRY: Duration = Duration::from_secs(2);

@@ -1,17 +1,19 @@
-//! The leader's view of the live replicas.
+//! The live replicas: each counts them, and the leader knows what they serve.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DeleteParams, ListParams, Preconditions};
 use kube::{Api, ResourceExt};
 use kube_runtime::watcher;
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep_until};
 
 use super::LeaseObservation;
-use super::heartbeat::{ELECTION_LABEL, SERVING_ANNOTATION, Serving, UNBOUND_ANNOTATION};
+use super::heartbeat::{ELECTION_LABEL, SERVING_ANNOTATION, STORE_ANNOTATION, Serving, UNBOUND_ANNOTATION};
 use crate::compile::ConfigReport;
+use crate::model::limit_store::StoreState;
 use crate::operator::{Context, api, text};
 use crate::sources::cluster::{Step, Watch};
 
@@ -23,6 +25,7 @@ pub struct Replica {
     pub serving: Serving,
     /// Each port that it cannot listen on, with the cause.
     pub unbound: Vec<String>,
+    pub store: StoreState,
 }
 
 /// The replicas that do not serve the latest generation of a `ProxyConfig`.
@@ -47,6 +50,33 @@ pub async fn has_members(context: &Context) -> kube::Result<bool> {
     let leases = Api::<Lease>::namespaced(context.client.clone(), &context.namespace);
     let listed = leases.list(&ListParams::default().labels(&selector(context))).await?;
     Ok(!listed.items.is_empty())
+}
+
+/// Tells the proxy how many replicas have a Lease. It reads no expiry, since the leader deletes those of the dead. So
+/// the count stays as it is through an outage of the API server, when none can be renewed.
+pub async fn count_replicas(context: &Context) {
+    let election = &context.options.election;
+    let own = text::derived_name(&election.id, &[&election.identity]);
+    let leases = Api::<Lease>::namespaced(context.client.clone(), &context.namespace);
+    let mut watch = Watch::new(
+        "the replicas' Leases",
+        leases,
+        watcher::Config::default().labels(&selector(context)),
+    );
+    let (mut names, mut listed) = (HashSet::new(), false);
+    loop {
+        match watch.next().await {
+            Step::Listing => (names, listed) = (HashSet::new(), false),
+            Step::Listed => listed = true,
+            Step::Seen(lease) => _ = names.insert(lease.name_any()),
+            Step::Deleted(lease) => _ = names.remove(&lease.name_any()),
+            Step::Failed(_) | Step::Unavailable => {}
+        }
+        let replicas = names.len() + usize::from(!names.contains(&own));
+        if listed && context.proxy.replica_count.send_replace(replicas) != replicas {
+            tracing::info!(replicas, "the number of live replicas has changed");
+        }
+    }
 }
 
 /// Calls `changed` with each new roster, and deletes the Leases of replicas that died.
@@ -91,14 +121,6 @@ pub async fn watch_roster(context: Arc<Context>, changed: impl Fn(Roster)) {
 }
 
 fn member(lease: &Lease, previous: Option<&Member>) -> Member {
-    let serving = lease
-        .annotations()
-        .get(SERVING_ANNOTATION)
-        .and_then(|text| serde_json::from_str(text).ok());
-    let unbound = lease
-        .annotations()
-        .get(UNBOUND_ANNOTATION)
-        .and_then(|text| serde_json::from_str(text).ok());
     Member {
         observed: LeaseObservation::new(lease, previous.map(|member| &member.observed)),
         identity: lease
@@ -107,10 +129,19 @@ fn member(lease: &Lease, previous: Option<&Member>) -> Member {
             .and_then(|spec| spec.holder_identity.clone())
             .unwrap_or_default(),
         replica: Replica {
-            serving: serving.unwrap_or_default(),
-            unbound: unbound.unwrap_or_default(),
+            serving: annotation(lease, SERVING_ANNOTATION),
+            unbound: annotation(lease, UNBOUND_ANNOTATION),
+            store: annotation(lease, STORE_ANNOTATION),
         },
     }
+}
+
+fn annotation<T: DeserializeOwned + Default>(lease: &Lease, name: &str) -> T {
+    lease
+        .annotations()
+        .get(name)
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default()
 }
 
 async fn delete(leases: Api<Lease>, name: String, last: LeaseObservation) {

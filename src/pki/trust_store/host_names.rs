@@ -1,5 +1,7 @@
 //! Whether a backend's certificate is for a name, as OpenSSL's `X509_check_host` tells it.
 
+use std::net::IpAddr;
+
 use super::certificate::Certificate;
 use super::extensions::GeneralName;
 use super::names::COMMON_NAME;
@@ -38,9 +40,21 @@ pub fn is_for_host(certificate: &[u8], host: &str) -> bool {
 
 /// Whether a certificate in DER has this URI among its alternative names.
 pub fn has_uri(certificate: &[u8], uri: &str) -> bool {
-    let wanted = GeneralName::Uri(uri.into());
+    has_alternative_name(certificate, &GeneralName::Uri(uri.into()))
+}
+
+/// The same for an IP address.
+pub fn has_address(certificate: &[u8], address: IpAddr) -> bool {
+    let octets = match address {
+        IpAddr::V4(address) => address.octets().into(),
+        IpAddr::V6(address) => address.octets().into(),
+    };
+    has_alternative_name(certificate, &GeneralName::Address(octets))
+}
+
+fn has_alternative_name(certificate: &[u8], wanted: &GeneralName) -> bool {
     Certificate::parse(certificate)
-        .is_ok_and(|each| !each.is_flawed && each.extensions.alternative_names.contains(&wanted))
+        .is_ok_and(|each| !each.is_flawed && each.extensions.alternative_names.contains(wanted))
 }
 
 /// Whether a name with a wildcard matches `host`. The star must stand at the start or the end of the first label, and

@@ -35,7 +35,7 @@ use self::certificate::Certificate;
 use self::chain::Chain;
 pub use self::client::ClientCertificate;
 use self::crl::RevocationList;
-pub use self::host_names::{has_uri, is_for_host};
+pub use self::host_names::{has_address, has_uri, is_for_host};
 use self::names::Name;
 pub use self::ocsp::OcspQuestion;
 pub use self::rejection::Rejection;

@@ -7,7 +7,7 @@ pub mod download;
 pub mod filtered;
 pub mod request;
 pub mod response;
-mod spill;
+pub mod spill;
 pub mod substitute;
 pub mod throttled;
 

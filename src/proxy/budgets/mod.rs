@@ -48,6 +48,8 @@ pub enum Holder {
     Backend(BackendKey),
     /// It pays for the requests that wait to be routed, while it is costly.
     Host(Arc<str>),
+    /// The cached responses of one namespace in one zone.
+    Cache(Arc<str>),
     /// A UDP service.
     Port(Port),
     /// The routes that no object owns, such as the default backend's.
@@ -61,7 +63,7 @@ impl Holder {
         match self {
             Self::Object(object) => Some(&object.key.namespace),
             Self::Backend(backend) => Some(&backend.service.namespace),
-            Self::Host(_) | Self::Port(_) | Self::OwnRoutes | Self::Clients => None,
+            Self::Host(_) | Self::Cache(_) | Self::Port(_) | Self::OwnRoutes | Self::Clients => None,
         }
     }
 }
@@ -72,6 +74,7 @@ impl fmt::Display for Holder {
             Self::Object(object) => object.fmt(f),
             Self::Backend(backend) => write!(f, "Service {backend}"),
             Self::Host(name) => write!(f, "host {name}"),
+            Self::Cache(space) => write!(f, "cache {space}"),
             Self::Port(port) => write!(f, "port {port}"),
             Self::OwnRoutes => f.write_str("requests without an Ingress"),
             Self::Clients => f.write_str("connections without a request"),

@@ -1,10 +1,12 @@
 //! The content phase: the request goes to its backend.
 
-use http::{Response, StatusCode, Version, header};
+use http::response::Parts;
+use http::{HeaderValue, Response, StatusCode, Version, header};
 use http_body::Body;
 
-use super::{Reply, RequestContext, subrequest};
+use super::{Reply, RequestContext, cached, subrequest};
 use crate::engine::effects::Forwarded;
+use crate::engine::exchange::Exchange;
 use crate::engine::local_reply::LocalReply;
 use crate::model::reason::Reason;
 use crate::model::route::Route;
@@ -34,6 +36,13 @@ pub(super) async fn forward(
     if !mirrors_late {
         subrequest::mirror(context, route);
     }
+    if let Some(caching) = proxying.cache() {
+        let outcome = Box::pin(cached::forward(context, route, proxying, headers, caching)).await;
+        if mirrors_late {
+            subrequest::mirror(context, route);
+        }
+        return outcome;
+    }
     let answer = fetch(context, proxying, headers).await?;
     if mirrors_late {
         subrequest::mirror(context, route);
@@ -42,7 +51,7 @@ pub(super) async fn forward(
 }
 
 /// Tries endpoints until one has sent the head of a response.
-async fn fetch(
+pub(super) async fn fetch(
     context: &mut RequestContext,
     proxying: &Proxying,
     headers: &RequestHeaders,
@@ -80,7 +89,7 @@ async fn fetch(
 }
 
 /// Passes a response on, unless an error page intercepts it or it redirects the request internally.
-fn take_response(
+pub(super) fn take_response(
     context: &mut RequestContext,
     route: &Route,
     proxying: &Proxying,
@@ -92,22 +101,7 @@ fn take_response(
         deadline,
     } = answer;
     let (worker, exchange) = (&context.active.downstream.worker, &mut *context.active.exchange);
-    let is_intercepted = route.intercepts(head.status.as_u16());
-    let (acceleration, unwanted) = Acceleration::read(&head.headers, proxying);
-    // The location that takes over may read them too.
-    if exchange.reads_response() || is_intercepted || acceleration.redirect.is_some() {
-        exchange.upstream_headers = Some(Box::new(head.headers.clone()));
-    }
-    for name in unwanted {
-        head.headers.remove(name);
-    }
-    if let Some(rate) = acceleration.rate {
-        exchange.assign(&Variable::Builtin(Builtin::LimitRate), rate.to_string().into());
-    }
-    if let Some(rewrites) = &proxying.rewrites {
-        rewrites.apply(exchange, &mut head.headers)?;
-    }
-    head.version = Version::HTTP_11;
+    let acceleration = adapt_head(exchange, route, proxying, &mut head)?;
     if head.status == StatusCode::SWITCHING_PROTOCOLS {
         let response = Response::from_parts(head, Payload::EMPTY);
         return Ok(Forwarded::Response(Reply {
@@ -119,21 +113,7 @@ fn take_response(
     }
     // Even a response that is dropped gives its connection back, if it has ended.
     let download = Download::new(connection, worker.clone(), proxying.timeouts.read).due_by(deadline);
-    if is_intercepted {
-        if head.status == StatusCode::UNAUTHORIZED {
-            exchange.keep_headers(&head.headers, &[header::WWW_AUTHENTICATE]);
-        }
-        return Err(LocalReply::page(Reason::UpstreamIntercepted, head.status.as_u16()));
-    }
-    if let Some(target) = acceleration.redirect {
-        let kept = [
-            header::SET_COOKIE,
-            header::CONTENT_DISPOSITION,
-            header::CACHE_CONTROL,
-            header::EXPIRES,
-        ];
-        exchange.keep_headers(&head.headers, &kept);
-        exchange.end_try();
+    if let Some(target) = divert(exchange, route, &head, acceleration.redirect)? {
         return Ok(Forwarded::Redirected(target));
     }
     let is_buffered =
@@ -154,6 +134,57 @@ fn take_response(
     }))
 }
 
+/// Obeys, hides and rewrites the headers of a response as the route says.
+pub(super) fn adapt_head(
+    exchange: &mut Exchange,
+    route: &Route,
+    proxying: &Proxying,
+    head: &mut Parts,
+) -> Result<Acceleration, LocalReply> {
+    let (acceleration, unwanted) = Acceleration::read(&head.headers, proxying);
+    // The location that takes over may read them too.
+    if exchange.reads_response() || route.intercepts(head.status.as_u16()) || acceleration.redirect.is_some() {
+        exchange.upstream_headers = Some(Box::new(head.headers.clone()));
+    }
+    for name in unwanted {
+        head.headers.remove(name);
+    }
+    if let Some(rate) = acceleration.rate {
+        exchange.assign(&Variable::Builtin(Builtin::LimitRate), rate.to_string().into());
+    }
+    if let Some(rewrites) = &proxying.rewrites {
+        rewrites.apply(exchange, &mut head.headers)?;
+    }
+    head.version = Version::HTTP_11;
+    Ok(acceleration)
+}
+
+/// Fails if an error page takes the place of the response. Otherwise it returns where `X-Accel-Redirect` leads.
+pub(super) fn divert(
+    exchange: &mut Exchange,
+    route: &Route,
+    head: &Parts,
+    redirect: Option<HeaderValue>,
+) -> Result<Option<HeaderValue>, LocalReply> {
+    if route.intercepts(head.status.as_u16()) {
+        if head.status == StatusCode::UNAUTHORIZED {
+            exchange.keep_headers(&head.headers, &[header::WWW_AUTHENTICATE]);
+        }
+        return Err(LocalReply::page(Reason::UpstreamIntercepted, head.status.as_u16()));
+    }
+    if redirect.is_some() {
+        let kept = [
+            header::SET_COOKIE,
+            header::CONTENT_DISPOSITION,
+            header::CACHE_CONTROL,
+            header::EXPIRES,
+        ];
+        exchange.keep_headers(&head.headers, &kept);
+        exchange.end_try();
+    }
+    Ok(redirect)
+}
+
 /// Reads as much of the body as must be at hand before an endpoint is tried.
 async fn prepare_body(context: &RequestContext, route: &Route, proxying: &Proxying) -> Result<(), Reason> {
     context.body.set_limits(route.body);
@@ -164,7 +195,10 @@ async fn prepare_body(context: &RequestContext, route: &Route, proxying: &Proxyi
         Protocol::Http10 => proxying.buffer_request || context.body.length().is_none(),
         Protocol::Http11 => proxying.buffer_request,
     };
-    if buffers || subrequest::mirrors_body(route) {
+    let is_in_key = proxying
+        .cache()
+        .is_some_and(|caching| caching.key_has(Builtin::RequestBody));
+    if buffers || is_in_key || subrequest::mirrors_body(route) {
         let needs_length = matches!(proxying.protocol, Protocol::FastCgi | Protocol::Http10);
         let can_stream = !needs_length || context.body.length().is_some();
         let need = if can_stream { Need::Optional } else { Need::Essential };

@@ -6,10 +6,13 @@ use super::RequestContext;
 use crate::engine::exchange::Exchange;
 use crate::engine::local_reply::LocalReply;
 use crate::model::reason::Reason;
-use crate::model::route::access::Limits;
+use crate::model::route::access::{Limits, SharedRule};
 use crate::proxy::state::limits::RateCheck;
 
 pub(super) async fn count(context: &mut RequestContext, limits: &Limits) -> Result<(), LocalReply> {
+    if !limits.shared.is_empty() {
+        count_shared(context, limits)?;
+    }
     let (counters, exchange) = (
         &context.active.downstream.worker.shared.limits,
         &context.active.exchange,
@@ -49,6 +52,26 @@ pub(super) async fn count(context: &mut RequestContext, limits: &Limits) -> Resu
         }
     }
     context.active.permits = permits;
+    Ok(())
+}
+
+fn count_shared(context: &RequestContext, limits: &Limits) -> Result<(), LocalReply> {
+    let (counters, exchange) = (
+        &context.active.downstream.worker.shared.shared_limits,
+        &context.active.exchange,
+    );
+    let keyed = Vec::from_iter(
+        limits
+            .shared
+            .iter()
+            .filter_map(|limit| Some((limit, limit.key_of(exchange)?))),
+    );
+    match counters.admit(counters.now(), &keyed) {
+        Ok(()) => {}
+        Err(SharedRule::Window { status, .. }) => return Err(LocalReply::page(Reason::GlobalRateLimited, status)),
+        Err(SharedRule::Bucket { .. }) if limits.requests_are_dry_run => log_dry_run(exchange, Reason::RateLimited),
+        Err(SharedRule::Bucket { .. }) => return Err(LocalReply::page(Reason::RateLimited, limits.request_status)),
+    }
     Ok(())
 }
 

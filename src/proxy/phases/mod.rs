@@ -1,6 +1,7 @@
 //! Carries out the engine's phases for a live request, and then filters its response.
 
 mod body_filters;
+mod cached;
 mod content;
 mod digest;
 mod filters;

@@ -12,7 +12,7 @@ use crate::engine::local_reply::LocalReply;
 use crate::model::reason::Reason;
 use crate::model::route::Route;
 use crate::model::route::access::ExternalAuth;
-use crate::model::route::proxying::{Destination, Protocol};
+use crate::model::route::proxying::{Destination, Protocol, Proxying};
 use crate::proxy::bodies::discard;
 use crate::proxy::bodies::download::Download;
 use crate::proxy::bodies::request::RequestBody;
@@ -47,12 +47,12 @@ pub(super) async fn ask_auth_server(context: &mut RequestContext, auth: &Externa
         .await?;
         tokio::task::spawn_local(discard(download));
         if let Some((cache, key)) = cache {
-            let exceptions = request
+            let ignored = request
                 .route
                 .proxying
                 .as_ref()
-                .and_then(|proxying| proxying.accel_headers.as_ref());
-            answers.put(key, cache, &answer, exceptions.map_or(&[], |each| &each.ignored));
+                .map_or(&[][..], Proxying::ignored_headers);
+            answers.put(key, cache, &answer, ignored);
         }
         Ok(answer)
     };

@@ -1,15 +1,15 @@
 //! Auth responses, kept as nginx's `proxy_cache` keeps them.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest::{SHA256, digest};
-use http::{HeaderMap, header};
+use http::{HeaderMap, HeaderName, header};
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::base::headers::entries;
 use crate::engine::exchange::Exchange;
 use crate::model::route::access::AuthCache;
+use crate::proxy::cache::freshness;
 use crate::script::variable::Builtin;
 
 const MAX_BYTES: usize = 32 << 20;
@@ -60,55 +60,23 @@ pub fn key(cache: &AuthCache, exchange: &Exchange) -> CacheKey {
     key
 }
 
-/// How long a response may be kept, if at all. What the response says comes before the configured times.
-fn lifetime(cache: &AuthCache, AuthResponse { status, headers }: &AuthResponse) -> Option<Duration> {
-    let words = |name| {
-        entries(headers, name)
-            .map(|word| word.trim().to_ascii_lowercase())
-            .collect::<Vec<_>>()
-    };
-    let control = words(header::CACHE_CONTROL);
-    // X-Accel-Expires overrules Cache-Control and Expires.
-    let for_nginx = headers
-        .get("x-accel-expires")
-        .and_then(|value| value.to_str().ok()?.parse().ok());
-    let is_private = for_nginx.is_none()
-        && control.iter().any(|word| {
-            ["no-cache", "no-store", "private"]
-                .iter()
-                .any(|start| word.starts_with(start))
-        });
-    if is_private
-        || headers.contains_key(header::SET_COOKIE)
-        || words(header::VARY)
-            .iter()
-            .any(|name| name != "accept-encoding" && name != "origin")
-    {
+/// How long a response may be kept, if at all. The `ignored` headers have no say in that.
+fn lifetime(
+    cache: &AuthCache,
+    AuthResponse { status, headers }: &AuthResponse,
+    ignored: &[HeaderName],
+) -> Option<Duration> {
+    // There is one entry for each key, and no variants.
+    let is_harmless = |name: &HeaderName| name == header::ACCEPT_ENCODING || name == header::ORIGIN;
+    if !ignored.contains(&header::VARY) && !freshness::vary(headers)?.iter().all(is_harmless) {
         return None;
     }
-    let seconds = |start| {
-        control
-            .iter()
-            .find_map(|word| word.strip_prefix(start)?.parse().ok())
-            .map(Duration::from_secs)
-    };
-    let until = |date: &http::HeaderValue| {
-        httpdate::parse_http_date(date.to_str().ok()?)
-            .ok()?
-            .duration_since(SystemTime::now())
-            .ok()
-    };
-    (for_nginx.map(Duration::from_secs))
-        .or_else(|| seconds("s-maxage="))
-        .or_else(|| seconds("max-age="))
-        .or_else(|| headers.get(header::EXPIRES).map(|date| until(date).unwrap_or_default()))
-        .or_else(|| {
-            cache
-                .lifetimes
-                .iter()
-                .find(|(statuses, _)| statuses.contains(status))
-                .map(|(_, time)| *time)
-        })
+    let configured = cache
+        .lifetimes
+        .iter()
+        .find(|(statuses, _)| statuses.contains(status))
+        .map(|(_, time)| *time);
+    Some(freshness::as_nginx(headers, ignored, configured).ok()??.lifetime)
 }
 
 impl AuthResponseCache {
@@ -122,19 +90,13 @@ impl AuthResponseCache {
         }
     }
 
-    /// The `ignored` headers have no say in whether the response is kept.
-    pub fn put(&self, key: CacheKey, cache: &AuthCache, answer: &AuthResponse, ignored: &[http::HeaderName]) {
-        let mut judged = answer.clone();
-        for name in ignored {
-            judged.headers.remove(name);
-        }
-        let Some(lifetime) = lifetime(cache, &judged).filter(|time| !time.is_zero()) else {
+    pub fn put(&self, key: CacheKey, cache: &AuthCache, answer: &AuthResponse, ignored: &[HeaderName]) {
+        let Some(lifetime) = lifetime(cache, answer, ignored).filter(|time| !time.is_zero()) else {
             return;
         };
         // Copies, since the values are slices of the buffer that the response was read into.
-        let copy = |(name, value): (&http::HeaderName, &http::HeaderValue)| {
-            Some((name.clone(), value.as_bytes().try_into().ok()?))
-        };
+        let copy =
+            |(name, value): (&HeaderName, &http::HeaderValue)| Some((name.clone(), value.as_bytes().try_into().ok()?));
         let headers: HeaderMap = answer.headers.iter().filter_map(copy).collect();
         let size = OVERHEAD
             + headers

@@ -11,7 +11,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 /// About what ingress-nginx's 5 MB zones hold. Each zone has its own room, so one cannot push out another's clients.
-const MAX_KEYS_PER_ZONE: NonZeroUsize = NonZeroUsize::new(65_536).unwrap();
+pub const MAX_KEYS_PER_ZONE: NonZeroUsize = NonZeroUsize::new(65_536).unwrap();
 const SWEEP_EVERY_MILLISECONDS: u64 = 60_000;
 /// nginx counts in thousandths of a request.
 const REQUEST: u64 = 1000;

@@ -9,13 +9,17 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 use crate::base::headers::without_port;
 use crate::engine::exchange::Exchange;
 use crate::model::tls::{SubjectName, UpstreamTls};
 use crate::pki::ciphers::provider;
-use crate::pki::trust_store::{TrustStore, Usage, has_uri, is_for_host, signature_schemes, verify_handshake_signature};
+use crate::pki::trust_store::{
+    TrustStore, Usage, has_address, has_uri, is_for_host, signature_schemes, verify_handshake_signature,
+};
 use crate::proxy::net::stream::Stream;
 use crate::script::template::{Part, Template};
 
@@ -154,7 +158,7 @@ impl TlsClient {
         }
     }
 
-    fn named(policy: &UpstreamTls, name: &str) -> Result<Self, String> {
+    pub fn named(policy: &UpstreamTls, name: &str) -> Result<Self, String> {
         let client = policy
             .client_config
             .get_or_init(|| Client::new(policy))
@@ -168,8 +172,16 @@ impl TlsClient {
     }
 
     pub async fn connect(&self, stream: Stream, http2: bool) -> io::Result<Stream> {
+        Ok(Stream::new(self.handshake(stream, http2).await?))
+    }
+
+    pub async fn handshake<S: AsyncRead + AsyncWrite + Unpin>(
+        &self,
+        stream: S,
+        http2: bool,
+    ) -> io::Result<TlsStream<S>> {
         let connector = TlsConnector::from(self.client.configs[usize::from(http2)].clone());
-        Ok(Stream::new(connector.connect(self.name.clone(), stream).await?))
+        connector.connect(self.name.clone(), stream).await
     }
 }
 
@@ -216,6 +228,7 @@ impl ServerCertVerifier for Verifier {
         let has_name = |wanted: &SubjectName| match wanted {
             SubjectName::Host(host) => is_for_host(leaf, host),
             SubjectName::Uri(uri) => has_uri(leaf, uri),
+            SubjectName::Address(address) => has_address(leaf, *address),
         };
         if self.subject_names.iter().any(has_name) {
             Ok(ServerCertVerified::assertion())

@@ -244,6 +244,7 @@ fn of_route(route: &Route) -> Observation {
         ..zone.clone()
     };
     let mut limits = limits.clone();
+    limits.shared.iter_mut().for_each(|each| each.zone = zone(&each.zone));
     limits.requests.iter_mut().for_each(|each| each.zone = zone(&each.zone));
     limits
         .connections

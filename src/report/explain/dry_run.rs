@@ -262,7 +262,8 @@ impl Effects for DryRun {
             .iter()
             .map(|each| &each.zone)
             .chain(limits.connections.iter().map(|each| &each.zone));
-        if zones.any(|zone| zone.key_of(&self.exchange).is_some()) {
+        let is_shared = limits.shared.iter().any(|each| each.key_of(&self.exchange).is_some());
+        if is_shared || zones.any(|zone| zone.key_of(&self.exchange).is_some()) {
             self.explanation
                 .provided(Dependency::Limits, "the client is within its limits");
         }

@@ -1,19 +1,16 @@
-//! Passwords, external auth and limits.
+//! Passwords and external auth.
 
 use std::time::Duration;
 
 use http::HeaderName;
-use ipnet::IpNet;
 
 use super::{BASIC_CHARS, URL_CHARS, VARIABLE_CHARS};
 use crate::model::route::url::UrlTemplate;
-use crate::script::template::Template;
+
 use crate::settings::declaration::OnInvalid::{Close, Ignore, Refuse};
 use crate::settings::declaration::Risk::{High, Low, Medium};
 use crate::settings::declaration::{key, settings};
-use crate::settings::kinds::{
-    ANY_COUNT, Bool, Choice, CommaList, Count, HEADER_NAME, List, OPEN_TEMPLATE, RANGE, Status, TEXT, Text,
-};
+use crate::settings::kinds::{ANY_COUNT, Bool, Choice, CommaList, Count, HEADER_NAME, List, TEXT, Text};
 use crate::settings::units::parse_time;
 
 const URL_WITH_VARIABLES: &str = r"[\w.~/:,?&=$-]*";
@@ -24,12 +21,6 @@ const URL: Text<String> = Text::new("an http or https URL", |text| {
     UrlTemplate::check(text).map(|()| text.into())
 });
 const CACHE_RULE: Text<CacheRule> = Text::new("statuses and then a time, such as 200 401 5m", parse_cache_rule);
-const REFUSAL: Status = Status {
-    expects: "a status from 400 to 599",
-    pattern: "^[45][0-9][0-9]$",
-    allows: |status| (400..600).contains(&status),
-};
-const RATE: Count = Count(0, 1_000_000_000);
 const AUTH_TYPE_KIND: Text<bool> = Text::new("basic or digest", |text| match text {
     "basic" => Ok(true),
     _ if text.contains("basic") || text.contains("digest") => Ok(false),
@@ -127,28 +118,4 @@ settings! {
     /// As auth-cache-duration, for globalAuthURL. Unset, only a response that gives its own lifetime is cached.
     GLOBAL_AUTH_CACHE_DURATION: List<Text<CacheRule>> = List(CACHE_RULE),
         key("global-auth-cache-duration").route_field("globalAuthCacheDuration");
-
-    /// Requests a second for each client, Ingress and replica. 0 is off.
-    LIMIT_RPS: Count = RATE, key("limit-rps").default("0").annotation(Low, Refuse).guard();
-    /// Requests a minute for each client, Ingress and replica. 0 is off.
-    LIMIT_RPM: Count = RATE, key("limit-rpm").default("0").annotation(Low, Refuse).guard();
-    /// A burst of the rate times this is served without delay.
-    LIMIT_BURST_MULTIPLIER: Count = Count(0, 1_000_000), key("limit-burst-multiplier").default("5").annotation(Low, Ignore).guard();
-    /// Requests in flight for each client, Ingress and replica. 0 is off.
-    LIMIT_CONNECTIONS: Count = RATE, key("limit-connections").default("0").annotation(Low, Refuse).guard();
-    /// Clients exempt from limit-rps, limit-rpm and limit-connections.
-    LIMIT_ALLOWLIST: List<Text<IpNet>> = List(RANGE), key("limit-allowlist").annotation(Low, Refuse).guard();
-    /// The same, unless limit-allowlist is set.
-    LIMIT_WHITELIST: List<Text<IpNet>> = List(RANGE), key("limit-whitelist").annotation(Low, Refuse).not_in_policy().guard();
-    /// KiB a second for each response, where it is buffered. 0 is off.
-    LIMIT_RATE: Count = RATE, key("limit-rate").default("0").annotation(Low, Ignore).route_field("limitRate").guard();
-    /// KiB of a response that are sent before limit-rate holds.
-    LIMIT_RATE_AFTER: Count = RATE, key("limit-rate-after").default("0").annotation(Low, Ignore).route_field("limitRateAfter").guard();
-    /// The answer to a request over limit-rps or limit-rpm.
-    LIMIT_REQ_STATUS_CODE: Status = REFUSAL, key("limit-req-status-code").default("503").route_field("limitReqStatusCode");
-    /// The answer to a request over limit-connections.
-    LIMIT_CONN_STATUS_CODE: Status = REFUSAL, key("limit-conn-status-code").default("503").route_field("limitConnStatusCode");
-    /// What tells clients apart for the three limits. A request for which it is empty is not limited.
-    LIMIT_CONN_ZONE_VARIABLE: Text<Template> = OPEN_TEMPLATE,
-        key("limit-conn-zone-variable").default("$binary_remote_addr").field("limitConnZoneVariable").guard();
 }

@@ -6,6 +6,7 @@ pub mod clients;
 pub mod controller;
 pub mod extensions;
 pub mod gateways;
+pub mod limits;
 pub mod owners;
 pub mod responses;
 pub mod routing;
@@ -24,6 +25,7 @@ use super::declaration::{Declaration, Entry};
 
 static FAMILIES: &[&[&dyn Entry]] = &[
     auth::SETTINGS,
+    limits::SETTINGS,
     balancing::SETTINGS,
     clients::SETTINGS,
     routing::SETTINGS,

@@ -46,12 +46,8 @@ const EXPLAINED: &[(&str, &str)] = &[
         "remove it, since WebSockets work without any annotation",
     ),
     (
-        "global-rate-limit global-rate-limit-window global-rate-limit-key global-rate-limit-ignored-cidrs",
-        "ingress-nginx removed it in 1.12; limit-rps and limit-rpm count for each replica",
-    ),
-    (
         "limit-rph limit-rpd",
-        "a rate is limit-rps or limit-rpm, for a second or a minute",
+        "write global-rate-limit, with a global-rate-limit-window of 1h or 24h",
     ),
     (
         "secure-backends ssl-backend",

@@ -50,6 +50,10 @@ settings! {
     PROXY_MAX_TEMP_FILE_SIZE: Size = Size,
         key("proxy-max-temp-file-size").default("1024m").annotation(Low, Ignore).route_field("proxyMaxTempFileSize");
 
+    /// Caches the responses that allow it, as RFC 9111 has it for a shared cache. ingress-nginx lacks it.
+    RESPONSE_CACHE: Bool = Bool,
+        key("response-cache").default("false").annotation(Low, Ignore).route_field("responseCache").not_in_config_map();
+
     /// What moves a request to an endpoint that it has not tried. A POST, PATCH or LOCK that was sent moves only
     /// with non_idempotent.
     PROXY_NEXT_UPSTREAM: Text<RetryConditions> = RETRY_CONDITIONS,

@@ -1,0 +1,116 @@
+//! Nobody gets a response that is not for them, or is not whole.
+
+use super::*;
+
+#[test]
+fn guards_run_before_a_hit() {
+    let (pod, auth) = (
+        counting(),
+        Backend::replying(|request| match request.header("x-token") {
+            Some(user) => Reply::ok("").header("X-User", user),
+            None => Reply::status(401),
+        }),
+    );
+    let mut site = Site::serving(&[&pod]).spec(caching()).start();
+    let request = asking(&site, APP, FRESH);
+    request.send();
+    site.annotate(&[("denylist-source-range", "127.0.0.2")]);
+    assert_eq!(
+        (request.clone().from("127.0.0.2").status(), is_hit(&request)),
+        (403, true)
+    );
+
+    site.annotate(&[
+        ("auth-url", &format!("http://{}/", auth.address)),
+        ("auth-response-headers", "X-User"),
+    ]);
+    assert_eq!(request.status(), 401);
+    let of = |user, control| {
+        asking(&site, &format!("{APP}mine"), control)
+            .header("X-Token", user)
+            .header("Reply-Vary", "X-User")
+    };
+    assert_eq!(
+        [of("ann", FRESH), of("ann", FRESH)].each_ref().map(outcome),
+        ["MISS 2", "MISS 3"]
+    );
+    let [ann, bob] = ["ann", "bob"].map(|user| of(user, "s-maxage=600"));
+    assert_eq!([&ann, &bob, &ann].map(outcome), ["MISS 4", "MISS 5", "HIT 4"]);
+}
+
+#[test]
+fn no_key_reaches_another_namespace_or_host() {
+    let pod = counting();
+    let with_one_key = |name, host, path| {
+        let snippet = "proxy_cache pages; proxy_cache_key same; proxy_cache_valid 10m;";
+        Ingress::new(name)
+            .host(host)
+            .paths(&[(path, "Prefix", "web")])
+            .annotation("proxy-buffering", "on")
+            .annotation("configuration-snippet", snippet)
+    };
+    let folder = tempfile::TempDir::new().unwrap();
+    let zone = format!("proxy_cache_path {}/pages keys_zone=pages:1m;", folder.path().display());
+    let site = Site::builder()
+        .spec(json!({"allowSnippetAnnotations": true, "httpSnippet": zone, "hostOwners": objects::every_host_shared()}))
+        .service("web", &[&pod])
+        .service("other/web", &[&pod])
+        .with(with_one_key("a", "a.test", "/"))
+        .with(with_one_key("b", "b.test", "/"))
+        .with(with_one_key("other/c", "a.test", "/c"))
+        .start();
+    let bodies = ["a.test/", "a.test/x", "b.test/", "a.test/c", "a.test/c/d"]
+        .map(|url| site.get(&format!("http://{url}")).text());
+    assert_eq!(bodies, ["1", "1", "2", "3", "3"]);
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn a_canary_has_entries_of_its_own() {
+    let [stable, canary] =
+        ["stable", "canary"].map(|name| Backend::always(Reply::ok(name).header("Cache-Control", FRESH)));
+    let second = Ingress::new("canary")
+        .host("app.example.com")
+        .to("next")
+        .annotation("canary", "true")
+        .annotation("canary-by-header", "X-Canary");
+    let site = Site::serving(&[&stable])
+        .service("next", &[&canary])
+        .with(second)
+        .spec(caching())
+        .start();
+    let [always, never] = ["always", "never"].map(|value| site.request(APP).header("X-Canary", value));
+    assert_eq!(
+        [&always, &never, &always, &never].map(outcome),
+        ["MISS canary", "MISS stable", "HIT canary", "HIT stable"]
+    );
+}
+
+#[test]
+fn a_response_that_is_broken_off_is_not_stored() {
+    for rest in [
+        "Content-Length: 900000\r\n\r\nhalf",
+        "Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n",
+    ] {
+        let pod = Backend::scripted(move |wire| {
+            wire.read_request()?;
+            wire.send(format!("HTTP/1.1 200 OK\r\nCache-Control: {FRESH}\r\n{rest}"))
+        });
+        let site = Site::serving(&[&pod]).spec(caching()).start();
+        assert_eq!([site.status(APP), site.status(APP)], [0; 2]);
+        assert_eq!(
+            (pod.connections(), site.metric("tidegate_cache_memory_bytes", &[])),
+            (2, 0.0)
+        );
+    }
+}
+
+#[test]
+fn a_cache_that_cannot_work_says_so() {
+    let pod = counting();
+    let spec = json!({"allowSnippetAnnotations": true, "httpSnippet": "proxy_cache_path /a keys_zone=pages:1m;"});
+    let mut site = Site::serving(&[&pod]).spec(spec).start();
+    site.annotate(&[("configuration-snippet", "proxy_cache pages; proxy_cache_valid 10m;")]);
+    site.wait_for_log(&["app/app", "stores nothing while buffering is off"]);
+    assert_eq!([site.get(APP).text(), site.get(APP).text()], ["1", "2"]);
+}
