@@ -118,6 +118,7 @@ fn three_replicas_hold_a_limit_through_the_death_and_return_of_the_store() {
         valkey.revive();
         install.condition("default", "LimitsShared", "True", "SharedThroughStore");
         assert_near("spent while it was dead", admitted(&replicas, "192.0.2.5"), 0);
+        assert_near("spent on another replica", admitted(&replicas[1..], "192.0.2.4"), 0);
         assert_near(
             "after its return, one replica",
             admitted(&replicas[2..], "192.0.2.6"),

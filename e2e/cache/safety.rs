@@ -66,6 +66,58 @@ fn no_key_reaches_another_namespace_or_host() {
 }
 
 #[test]
+fn each_rule_for_one_url_has_entries_of_its_own() {
+    use gateways::*;
+    let (pod, mut spec) = (counting(), caching());
+    spec["gatewayAddress"] = json!("Shared");
+    let mut route = http_route(
+        "routed",
+        to("web").and("matches", json!([{"headers": [{"name": "X-Role", "value": "admin"}]}])),
+    );
+    route["spec"]["rules"].as_array_mut().unwrap().push(to("web"));
+    let site = Site::serving(&[&pod])
+        .spec(spec)
+        .with(class("tidegate", None))
+        .with(gateway("edge", [listener("HTTP", 80)]))
+        .with(route)
+        .start();
+    let guest = asking(&site, "http://routed.example.com/", FRESH);
+    let admin = guest.clone().header("X-Role", "admin");
+    assert_eq!(
+        [&admin, &guest, &admin, &guest].map(outcome),
+        ["MISS 1", "MISS 2", "HIT 1", "HIT 2"]
+    );
+}
+
+#[test]
+fn a_page_that_has_become_forbidden_is_dropped() {
+    let pod = counting();
+    let site = Site::serving(&[&pod]).spec(caching()).start();
+    asking(&site, APP, "max-age=0, stale-while-revalidate=600").send();
+    wait_until("the refusal is passed on", || {
+        asking(&site, APP, "no-store").header("X-Status", 403).status() == 403
+    });
+}
+
+#[test]
+fn a_long_poll_holds_up_no_other_user_for_long() {
+    let gate = Gate::default();
+    let holding = gate.clone();
+    let pod = Backend::replying(move |request| {
+        if request.header("cookie") == Some("user=ann") {
+            holding.wait();
+        }
+        Reply::ok("")
+    });
+    let mut site = Site::serving(&[&pod]).spec(caching()).start();
+    site.annotate(&[("proxy-read-timeout", "3600")]);
+    let _held = site.request(APP).header("Cookie", "user=ann").begin();
+    wait_until("it is upstream", || pod.requests() == 1);
+    assert_eq!(site.request(APP).header("Cookie", "user=bob").status(), 200);
+    gate.open();
+}
+
+#[test]
 fn a_canary_has_entries_of_its_own() {
     let [stable, canary] =
         ["stable", "canary"].map(|name| Backend::always(Reply::ok(name).header("Cache-Control", FRESH)));
@@ -113,4 +165,10 @@ fn a_cache_that_cannot_work_says_so() {
     site.annotate(&[("configuration-snippet", "proxy_cache pages; proxy_cache_valid 10m;")]);
     site.wait_for_log(&["app/app", "stores nothing while buffering is off"]);
     assert_eq!([site.get(APP).text(), site.get(APP).text()], ["1", "2"]);
+    site.annotate(&[
+        ("response-cache", "true"),
+        ("configuration-snippet", "proxy_cache none; proxy_cache_valid 10m;"),
+    ]);
+    site.wait_for_log(&["app/app", "with responseCache, only"]);
+    assert_eq!([(); 2].map(|()| asking(&site, APP, FRESH).send().text()), ["3", "3"]);
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::limit_store;
+use super::limit_store::{read_store, store_secret};
 use super::state::Compiler;
 use super::state::configs::Config;
 use crate::base::diagnostic::{Code, Diagnostic};
@@ -116,8 +116,7 @@ impl Compiler {
             self.backend_users.add(key.clone(), &own);
         }
         let needs = |controller: Option<&Arc<ControllerConfig>>| {
-            let secrets =
-                controller.map(|each| [default_certificate(each), limit_store::secret(each.profile.settings())]);
+            let secrets = controller.map(|each| [default_certificate(each), store_secret(each.profile.settings())]);
             Vec::from_iter(secrets.into_iter().flatten().flatten())
         };
         self.reference_cache
@@ -152,14 +151,14 @@ impl Compiler {
             Lookup::Found(contents) => self.draft.table.default_certificate = contents.certificate().ok(),
         }
         let settings = controller.profile.settings();
-        let is_awaited = limit_store::secret(settings).is_some_and(|secret| {
+        let is_awaited = store_secret(settings).is_some_and(|secret| {
             matches!(
                 self.reference_cache.look_up(&secret),
                 Lookup::Unknown | Lookup::Unreadable(_)
             )
         });
         if !is_awaited {
-            self.draft.limit_store = limit_store::read(settings, &self.reference_cache).unwrap_or_default();
+            self.draft.limit_store = read_store(settings, &self.reference_cache).unwrap_or_default();
         }
         self.changed.global = true;
         self.touch_own_config_report();
@@ -231,7 +230,7 @@ impl Compiler {
                     "mount it, or leave it out of --maxmind-edition-ids",
                 )
             });
-        let store = limit_store::read(controller.profile.settings(), &self.reference_cache).err();
+        let store = read_store(controller.profile.settings(), &self.reference_cache).err();
         backends
             .chain(certificate)
             .chain(store.map(|fault| *fault))

@@ -8,13 +8,13 @@ use crate::references::{Contents, Reference, Resolver, Unusable};
 use crate::settings::Settings;
 use crate::settings::table::limits::{RATE_LIMIT_STORE, RATE_LIMIT_STORE_SECRET};
 
-pub fn secret(settings: Settings<'_>) -> Option<Reference> {
+pub fn store_secret(settings: Settings<'_>) -> Option<Reference> {
     settings.get(&RATE_LIMIT_STORE)?;
     settings.get(&RATE_LIMIT_STORE_SECRET).cloned().map(Reference::Secret)
 }
 
 /// `None` without a store, and while its Secret is being fetched.
-pub fn read(settings: Settings<'_>, resolver: &dyn Resolver) -> Result<Option<Arc<LimitStore>>, Box<Diagnostic>> {
+pub fn read_store(settings: Settings<'_>, resolver: &dyn Resolver) -> Result<Option<Arc<LimitStore>>, Box<Diagnostic>> {
     let Some(address) = settings.get(&RATE_LIMIT_STORE) else {
         return Ok(None);
     };
@@ -24,7 +24,7 @@ pub fn read(settings: Settings<'_>, resolver: &dyn Resolver) -> Result<Option<Ar
         password: None,
         trust: None,
     };
-    let Some(secret) = secret(settings) else {
+    let Some(secret) = store_secret(settings) else {
         return Ok(Some(Arc::new(bare)));
     };
     let found = resolver

@@ -45,5 +45,16 @@ pub fn check_snippets(snippets: &Snippets, common: &Route, has_auth: bool, reade
             cause,
             "set proxy-buffering to on",
         );
+    } else if proxying
+        .cache()
+        .is_some_and(|caching| caching.is_standard() && caching.has_rules_of_nginx())
+    {
+        let cause = "with responseCache, only proxy_cache_key, proxy_cache_bypass and proxy_no_cache have an effect";
+        warn(
+            &CONFIGURATION_SNIPPET,
+            &LOCATION_SNIPPET,
+            cause,
+            "name a zone with proxy_cache, or remove the others",
+        );
     }
 }

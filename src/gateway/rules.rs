@@ -1,6 +1,9 @@
 //! The rules of an HTTPRoute or a GRPCRoute, as matches that lead to routes.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
+
+use foldhash::fast::FixedState;
 
 use super::api::routes::{MatchSpec, RuleSpec};
 use super::backends::{Backends, Resolved};
@@ -69,6 +72,7 @@ impl RuleReader<'_, '_> {
             patterns: patterns(&tests, self.backends.dialect()),
             layers: self.layers.clone().followed_by(of_rule),
             field: field.clone(),
+            digest: FixedState::default().hash_one(serde_json::to_vec(&(&spec.matches, &spec.filters)).ok()),
             path: tests.first().map(|first| first.path.to_string()).unwrap_or_default(),
             shared_start: shared_start(&tests, self.backends.dialect()),
             timing: Timing::default(),

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use foldhash::fast::FixedState;
 use http::HeaderName;
 
 use super::backends::Resolved;
@@ -50,6 +51,8 @@ pub struct Common {
     pub patterns: Vec<Option<Pattern>>,
     pub layers: Layers,
     pub field: String,
+    /// A digest of what it matches and of its filters.
+    pub digest: u64,
 }
 
 /// Where a rule sends its requests, unless it redirects them.
@@ -228,6 +231,7 @@ impl TargetMaker<'_> {
             service: backend.map(|each| each.key.service.name.clone()).unwrap_or_default(),
             service_port: backend.map(|each| each.key.port_text()).unwrap_or_default(),
             path: self.common.path.clone(),
+            rule: FixedState::default().hash_one((self.of_route.gateway, self.common.digest)),
             ..Origin::default()
         }
     }

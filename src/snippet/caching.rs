@@ -179,8 +179,7 @@ fn choose_zone(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
         CacheChoice::Zone(zone)
     } else {
         let cause = format!("proxy_cache has no effect: the ProxyConfig's httpSnippet defines no zone {name:?}");
-        compiler.note(cause, "define it there with proxy_cache_path")?;
-        CacheChoice::Off
+        return compiler.note(cause, "define it there with proxy_cache_path");
     };
     set(compiler, Group::Value, choice, |caching, choice| {
         caching.choice = choice

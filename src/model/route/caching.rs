@@ -95,6 +95,15 @@ impl Caching {
         matches!(self.choice, CacheChoice::Standard)
     }
 
+    /// Whether a directive asks for something that the standard cache decides by itself.
+    pub fn has_rules_of_nginx(&self) -> bool {
+        let uses_stale = self.stale_while_updating
+            || self.stale_on.error
+            || self.stale_on.timeout
+            || !self.stale_on.statuses.is_empty();
+        !self.lifetimes.is_empty() || self.with_post || self.min_uses > 1 || uses_stale
+    }
+
     pub fn key_has(&self, builtin: Builtin) -> bool {
         self.key
             .iter()
@@ -140,6 +149,9 @@ impl Purge {
                 host: None,
                 target: text.into(),
             });
+        }
+        if text.trim_end_matches('*').contains('*') {
+            return Err(format!("{text:?} has a * before its end"));
         }
         let url = if text.contains("://") {
             Uri::try_from(text)

@@ -142,6 +142,8 @@ pub struct Origin {
     /// The path as the owner spells it.
     pub path: String,
     pub reach: Reach,
+    /// A digest of a Gateway's rule. Several rules may take one URL, and each has cached responses of its own.
+    pub rule: u64,
     /// The name of the Ingress that its owner was converted from.
     pub converted_from: Option<Arc<String>>,
     pub metrics: Attached,

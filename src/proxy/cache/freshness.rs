@@ -4,7 +4,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use http::{HeaderMap, HeaderName, header};
 
-use crate::base::headers::{entries, number};
+use crate::base::headers::{entries, media_type, number};
 
 const X_ACCEL_EXPIRES: HeaderName = HeaderName::from_static("x-accel-expires");
 /// RFC 9111's cap on a number of seconds.
@@ -169,7 +169,8 @@ pub fn as_nginx(
 pub fn as_standard(status: u16, headers: &HeaderMap, is_personal: bool) -> Option<Freshness> {
     let control = CacheControl::of(headers);
     let is_public = control.has("public") || control.has("s-maxage");
-    let is_whole = status >= 200 && !matches!(status, 206 | 304 | 412 | 416);
+    let is_stream = media_type(headers).eq_ignore_ascii_case(b"text/event-stream");
+    let is_whole = status >= 200 && !matches!(status, 206 | 304 | 412 | 416) && !is_stream;
     if !is_whole || control.forbids_storing() || headers.contains_key(header::SET_COOKIE) || (is_personal && !is_public)
     {
         return None;

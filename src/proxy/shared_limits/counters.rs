@@ -211,6 +211,16 @@ impl SharedLimits {
                     }
                 }
             }
+            // The store may have come back empty, so it is told of every key.
+            if state.is_connected() {
+                let ids = |zone: &LruCache<KeyId, Counter>| zone.iter().map(|(id, _)| *id).collect();
+                state.due = state
+                    .zones
+                    .iter()
+                    .map(|(name, zone)| (name.clone(), ids(zone)))
+                    .collect();
+                self.has_news.notify_one();
+            }
         }
         if new == StoreState::Absent {
             state.replicas_in_store = 0;

@@ -42,7 +42,7 @@ pub(super) async fn forward(
     exchange.cache_status = None;
     // What a standby says is not the route's content.
     let is_standby = !std::ptr::eq(headers, &proxying.headers);
-    let Some(mut query) = Query::new(exchange, caching, context.body.exists()).filter(|_| !is_standby) else {
+    let Some(mut query) = Query::new(exchange, proxying, caching, context.body.exists()).filter(|_| !is_standby) else {
         return Box::pin(pass(context, route, proxying, headers)).await;
     };
     let (status, plan) = plan::make(&shared.cache, &mut query, exchange, proxying).await;

@@ -7,11 +7,17 @@ use http::{HeaderMap, header};
 
 use super::query::{Query, is_any_set};
 use super::ranges;
+use super::update::is_personal;
 use crate::engine::exchange::Exchange;
 use crate::model::route::caching::CacheStatus;
 use crate::model::route::proxying::Proxying;
 use crate::proxy::cache::freshness::CacheControl;
 use crate::proxy::cache::{Cache, Entry, Ticket, Turn};
+
+/// How long a request waits for another's response in the standard cache. That may be a long poll, or never end.
+const MAX_WAIT: Duration = Duration::from_secs(5);
+/// The same for a signed-in user, whose response is seldom the other's.
+const MAX_PERSONAL_WAIT: Duration = Duration::from_secs(1);
 
 pub enum Plan {
     /// With a ticket, the entry is renewed in the background.
@@ -31,7 +37,14 @@ pub async fn make(
     let caching = query.caching.clone();
     let is_standard = caching.is_standard();
     let (lock_age, lock_timeout) = if is_standard {
-        (proxying.timeouts.read, proxying.timeouts.read)
+        (
+            proxying.timeouts.read,
+            if is_personal(exchange) {
+                MAX_PERSONAL_WAIT
+            } else {
+                MAX_WAIT
+            },
+        )
     } else {
         (caching.lock_age, caching.lock_timeout)
     };
@@ -102,6 +115,7 @@ pub async fn make(
             (Turn::Mine(ticket), _) => return (status, Plan::Fetch(ticket, entry)),
             (Turn::Taken(..), Some(stale)) => return (CacheStatus::Updating, Plan::Serve(stale.clone(), None)),
             (Turn::Taken(..), None) if !waits => return (status, Plan::Fetch(ticket(), entry)),
+            (Turn::Taken(..), None) if is_standard && now >= began + lock_timeout => ticket().pass(),
             (Turn::Taken(..), None) if now >= began + lock_timeout => return (status, Plan::Pass),
             (Turn::Taken(since, mut released), None) => {
                 let deadline = (since + lock_age).min(began + lock_timeout);

@@ -35,7 +35,7 @@ pub struct Query {
 
 impl Query {
     /// `None` for a request that the cache has nothing to do with.
-    pub fn new(exchange: &Exchange, caching: &Arc<Caching>, has_body: bool) -> Option<Self> {
+    pub fn new(exchange: &Exchange, proxying: &Proxying, caching: &Arc<Caching>, has_body: bool) -> Option<Self> {
         let is_read = matches!(exchange.method, Method::GET | Method::HEAD);
         let zone = match &caching.choice {
             CacheChoice::Standard if is_read && !has_body && !exchange.headers.contains_key(header::UPGRADE) => {
@@ -54,7 +54,7 @@ impl Query {
         let mut key = of_host(exchange, zone);
         match &caching.key {
             Some(text) => append(&mut key.bytes, &text.render(exchange)),
-            None => append_destination(&mut key.bytes, exchange),
+            None => append_destination(&mut key.bytes, exchange, proxying),
         }
         Some(Self::with(caching, zone, key))
     }
@@ -122,7 +122,7 @@ impl Query {
         // Its key is the URL alone, so that a change of that resource finds every variant.
         if self.caching.is_standard() {
             variant.reserve(256);
-            append_destination(&mut variant, exchange);
+            append_destination(&mut variant, exchange, proxying);
             append(
                 &mut variant,
                 &self
@@ -162,8 +162,16 @@ fn of_host(exchange: &Exchange, zone: &CacheZone) -> CacheKey {
     key
 }
 
-/// Where the request goes, and what the backend is told of how it came.
-fn append_destination(bytes: &mut Vec<u8>, exchange: &Exchange) {
+/// Which route sends the request where, and what the backend is told of how it came.
+fn append_destination(bytes: &mut Vec<u8>, exchange: &Exchange, proxying: &Proxying) {
+    if let Some(origin) = &exchange.origin {
+        append(bytes, origin.name().as_bytes());
+        append(bytes, &origin.rule.to_le_bytes());
+    }
+    for host in proxying.headers.listed.iter().filter(|each| each.name == header::HOST) {
+        append(bytes, &host.value.render(exchange));
+    }
+
     let parts = [
         Builtin::PassAccessScheme,
         Builtin::BestHttpHost,

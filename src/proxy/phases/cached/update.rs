@@ -124,6 +124,11 @@ impl Update {
             freshness::vary(&answer.head.headers)
         };
         let Some((freshness, vary)) = freshness.zip(vary) else {
+            // The page has been deleted or forbidden since it was stored.
+            if self.query.caching.is_standard() && self.stale.is_some() && !answer.head.status.is_server_error() {
+                worker.shared.cache.remove(&self.ticket.key);
+            }
+
             self.ticket.pass();
             return Ok(Fetched::Unstored(answer, is_forbidden));
         };
@@ -248,7 +253,7 @@ pub fn converts_head(exchange: &Exchange, proxying: &Proxying, caching: &Caching
 }
 
 /// Whether the backend may know who asks.
-fn is_personal(exchange: &Exchange) -> bool {
+pub fn is_personal(exchange: &Exchange) -> bool {
     let access = &exchange.route.access;
     let has_credentials =
         exchange.headers.contains_key(header::AUTHORIZATION) || exchange.headers.contains_key(header::COOKIE);
