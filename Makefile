@@ -5,7 +5,7 @@ SCRIPTS_OF_PAGES = $(shell git ls-files '*.js')
 # Tests mostly wait, so more of them run at once than there are cores.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: run test test-waf bench lint audit generate manifests image test-cluster test-gateway
+.PHONY: run dist test test-waf bench lint audit generate manifests image test-cluster test-gateway
 
 run:
 	cargo build
@@ -13,6 +13,10 @@ run:
 	@echo "     curl -H 'Host: routed.example.com' http://127.0.0.1:8080/api/orders"
 	$(BINARY) run --files examples/ --http-listen 127.0.0.1:8080 --https-listen 127.0.0.1:8443 \
 		--admin-listen 127.0.0.1:10254 --echo-listen 127.0.0.1:8081
+
+# The binary of releases and images. It builds twice, so it takes twice as long as a release build.
+dist:
+	scripts/build-dist
 
 test:
 	scripts/fetch-tools
@@ -26,8 +30,8 @@ test-waf:
 # The suite only drives the load, so it is built as the tests are.
 bench:
 	scripts/fetch-tools --bench
-	$(if $(TIDEGATE_BINARY),,cargo build --release --locked --features "$(FEATURES)")
-	TIDEGATE_BINARY=$(or $(TIDEGATE_BINARY),$(BINARY:%/debug/tidegate=%/release/tidegate)) \
+	$(if $(TIDEGATE_BINARY),,scripts/build-dist)
+	TIDEGATE_BINARY=$(or $(TIDEGATE_BINARY),$(BINARY:%/debug/tidegate=%/dist/tidegate)) \
 		cargo test --locked --bench suite -- $(PARTS)
 
 lint:

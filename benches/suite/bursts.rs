@@ -56,6 +56,12 @@ pub const HANDSHAKE: Workload = Workload {
     requests: 100,
     ..HTTPS
 };
+pub const ONE_EACH: Workload = Workload {
+    name: "a new connection for each request",
+    connections: 500,
+    requests: 500,
+    ..HTTP
+};
 pub const FEW: Workload = Workload {
     connections: 8,
     requests: 320,
@@ -84,8 +90,8 @@ impl Workload {
             &format!("{scheme}://{HOST}{}/{file}", to.folder),
         ]);
         let report = stdout_of(&mut h2load);
-        let is_whole =
-            report.contains(&format!(" {requests} succeeded")) && report.contains(&format!(" {requests} 2xx"));
+        let is_whole = report.contains(&format!(" {requests} succeeded"))
+            && report.contains(&format!(" {requests} {}", if to.redirects { "3xx" } else { "2xx" }));
         assert!(
             is_whole && report.contains("protocol: h2") == *is_http2,
             "{name} on {}:\n{report}",
@@ -96,7 +102,7 @@ impl Workload {
     /// Microseconds of the proxy's CPU for each request of one burst.
     fn cost(&self, of: &Contender) -> f64 {
         let before = cpu_seconds(&of.process);
-        Core::Load.pin(|| self.send(of));
+        Core::Proxy.pin(|| self.send(of));
         sleep(SETTLING);
         (cpu_seconds(&of.process) - before) * 1e6 / f64::from(self.requests)
     }

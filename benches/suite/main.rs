@@ -10,6 +10,7 @@ mod support;
 
 mod bursts;
 mod cgroup;
+mod files;
 mod gateways;
 mod headroom;
 mod idle;
@@ -21,6 +22,7 @@ mod scale;
 mod speed;
 mod stage;
 mod table;
+mod workers;
 
 use std::process::{Command, ExitCode};
 
@@ -36,7 +38,7 @@ enum Part {
     Cache,
     /// What ModSecurity adds. It needs a binary with the feature `waf`, and runs only when it is named.
     Waf,
-    /// How evenly two workers share the load.
+    /// Two workers beside two processes.
     Workers,
     /// Latency at half load, beside nginx.
     Latency,
@@ -44,6 +46,8 @@ enum Part {
     Idle,
     /// Start, memory and the cost of a change, with many Ingresses in a real API server.
     Scale,
+    /// The same from files, with ten times as many too.
+    Files,
     /// The cost of a change when they all share one host.
     Crowded,
     /// Memory and the delay of a new route and of its status, with many HTTPRoutes; and a request's CPU beside an Ingress's.
@@ -65,8 +69,8 @@ struct Flags {
     #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// For `crowded`, and for `scale`, which also measures a tenth as many.
-    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u16).range(10..))]
-    ingresses: u16,
+    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(10..))]
+    ingresses: u32,
     /// For `gateways`.
     #[arg(long, default_value_t = 5_000, value_parser = clap::value_parser!(u16).range(1..))]
     routes: u16,
@@ -91,16 +95,26 @@ fn main() -> ExitCode {
         .filter(|part| !matches!(part, Part::Waf))
         .collect();
     for part in if flags.parts.is_empty() { &usual } else { &flags.parts } {
+        let measures_cpu = matches!(
+            part,
+            Part::Speed | Part::Features | Part::Cache | Part::Waf | Part::Gateways
+        );
+        stage.move_backend(if measures_cpu {
+            meter::Core::Proxy
+        } else {
+            meter::Core::Load
+        });
         all_met &= match part {
             Part::Speed => speed::beside_peers(&stage, rounds).print(),
             Part::Features => speed::features(&stage, rounds).print(),
             Part::Cache => speed::cache(&stage, rounds).print(),
             Part::Waf => speed::firewall(&stage, rounds).print(),
-            Part::Workers => speed::workers(&stage, rounds).print(),
+            Part::Workers => workers::run(&stage, rounds).print(),
             Part::Latency => latency::run(&stage, rounds).print(),
             Part::Idle => idle::run(&stage).print(),
-            Part::Scale => scale::run(flags.ingresses.into(), rounds).print(),
-            Part::Crowded => scale::crowded(flags.ingresses.into(), rounds).print(),
+            Part::Scale => scale::run(flags.ingresses as usize, rounds).print(),
+            Part::Files => files::run(flags.ingresses as usize, rounds).print(),
+            Part::Crowded => scale::crowded(flags.ingresses as usize, rounds).print(),
             Part::Gateways => {
                 gateways::scale(flags.routes.into(), rounds).print() & gateways::cost(&stage, rounds).print()
             }

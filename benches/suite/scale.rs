@@ -59,13 +59,20 @@ pub fn run(count: usize, rounds: usize) -> Table {
         let show = |figure: f64| format!("{figure:.1}");
         table.row([name.into(), small.map(show).unwrap_or_default(), show(large), target]);
     };
-    row("From start to serving, s", Some(small.start), large.start, Some(5.0));
-    row("Memory, MiB", Some(small.memory), large.memory, Some(150.0));
+    // The targets are for 10,000, and grow in proportion.
+    let size = (count as f64 / 10_000.0).max(1.0);
+    row(
+        "From start to serving, s",
+        Some(small.start),
+        large.start,
+        Some(2.0 * size),
+    );
+    row("Memory, MiB", Some(small.memory), large.memory, Some(70.0 * size));
     row(
         "One more Ingress is served after, ms",
         Some(small.delay),
         large.delay,
-        Some(20.0),
+        Some(5.0),
     );
     row("Its CPU, ms", Some(small.cpu), large.cpu, Some(5.0));
     row("The same, as a ratio", Some(1.0), large.cpu / small.cpu, Some(2.0));
@@ -77,7 +84,12 @@ pub fn run(count: usize, rounds: usize) -> Table {
     );
     let name = format!("Memory added by {} unrelated Secrets, MiB", count - count.div_ceil(10));
     row(&name, None, unrelated.memory - large.memory, Some(5.0));
-    row("With a certificate each: start, s", None, certified.start, Some(15.0));
+    row(
+        "With a certificate each: start, s",
+        None,
+        certified.start,
+        Some(15.0 * size),
+    );
     row("With a certificate each: memory, MiB", None, certified.memory, None);
     table
 }
@@ -230,7 +242,7 @@ impl Drop for Replica<'_> {
     }
 }
 
-fn wait_until_served(name: &str) {
+pub fn wait_until_served(name: &str) {
     wait_until_found(&format!("http://{name}.example.com/small"));
 }
 

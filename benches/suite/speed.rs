@@ -1,7 +1,7 @@
-//! CPU for each request: beside other proxies, with features on, and between two workers.
+//! CPU for each request: beside other proxies, and with features on.
 
-use crate::bursts::{FEW, H2, HANDSHAKE, HTTP, HTTPS, LARGE};
-use crate::meter::{Core, median, memory_mib, threads};
+use crate::bursts::{FEW, H2, HANDSHAKE, HTTP, HTTPS, LARGE, ONE_EACH};
+use crate::meter::{Core, memory_mib};
 use crate::peers;
 use crate::stage::{Setup, Stage, app};
 use crate::support::Ingress;
@@ -16,29 +16,43 @@ pub fn beside_peers(stage: &Stage, rounds: usize) -> Table {
         "tidegate",
         "Target",
         "Aim",
+        "Header case kept",
+        "After migrate",
     ];
     let mut table = Table::new("CPU for each request, as a ratio to nginx's", &headings);
+    let with_case = || Setup {
+        preserve_header_case: true,
+        ..Setup::default()
+    };
     let contenders = Core::Proxy.pin(|| {
         [
             peers::nginx(stage),
             peers::haproxy(stage),
             peers::traefik(stage),
             stage.tidegate(Setup::default()),
+            stage.tidegate(with_case()),
+            stage.tidegate(Setup {
+                access_log: true,
+                ..with_case()
+            }),
         ]
     });
     for (workload, target, aim) in [
-        (HTTP, 0.95, 0.75),
-        (HTTPS, 0.85, 0.6),
-        (H2, 0.7, 0.5),
-        (LARGE, 1.0, 0.7),
-        (HANDSHAKE, 0.9, 0.65),
+        (HTTP, 0.88, 0.7),
+        (HTTPS, 0.7, 0.55),
+        (H2, 0.52, 0.45),
+        (LARGE, 0.8, 0.65),
+        (HANDSHAKE, 0.8, 0.65),
+        (ONE_EACH, 1.0, 0.75),
     ] {
         let costs = workload.compare(&contenders, rounds);
-        let [haproxy, traefik, tidegate] = [1, 2, 3].map(|each| format!("{:.2}", costs.ratio(each)));
+        let [haproxy, traefik, tidegate, case, migrated] =
+            [1, 2, 3, 4, 5].map(|each| format!("{:.2}", costs.ratio(each)));
         let (nginx, target) = (
             format!("{:.1}", costs.microseconds(0)),
             table.at_most(target, costs.ratio(3)),
         );
+        let case = format!("{case}, of {}", table.at_most(1.0, costs.ratio(4)));
         table.row([
             workload.name.into(),
             nginx,
@@ -47,6 +61,8 @@ pub fn beside_peers(stage: &Stage, rounds: usize) -> Table {
             tidegate,
             target,
             aim.to_string(),
+            case,
+            migrated,
         ]);
     }
     table
@@ -99,6 +115,36 @@ pub fn features(stage: &Stage, rounds: usize) -> Table {
             ("preserveHeaderCase", None),
             Setup {
                 preserve_header_case: true,
+                ..serving(vec![app()])
+            },
+        ),
+        (
+            ("An Ingress without TLS or annotations", Some(5.0)),
+            serving(vec![Ingress::new("app")]),
+        ),
+        (
+            ("An Ingress that redirects to HTTPS", None),
+            serving(vec![Ingress::new("app").tls("app")]),
+        ),
+        (
+            ("A wildcard host", Some(5.0)),
+            serving(vec![Ingress::new("app").host("*.example.com")]),
+        ),
+        (
+            ("A rate limit", Some(10.0)),
+            serving(vec![app().annotation("limit-rps", "1000000")]),
+        ),
+        (
+            ("300 pods", Some(10.0)),
+            Setup {
+                pods: 300,
+                ..serving(vec![app()])
+            },
+        ),
+        (
+            ("400 pods, which is more than the pool holds", None),
+            Setup {
+                pods: 400,
                 ..serving(vec![app()])
             },
         ),
@@ -180,30 +226,6 @@ pub fn firewall(stage: &Stage, rounds: usize) -> Table {
                 .into_iter()
                 .chain(figures.map(|figure| format!("{figure:.0}"))),
         );
-    }
-    table
-}
-
-pub fn workers(stage: &Stage, rounds: usize) -> Table {
-    let mut table = Table::new(
-        "The busier of two workers",
-        &["Workload", "Its share of their CPU, %", "Even"],
-    );
-    let tidegate = stage.tidegate(Setup {
-        workers: 2,
-        ..Setup::default()
-    });
-    let spent =
-        || ["worker-0", "worker-1"].map(|name| threads(&tidegate.process).find(|each| each.0 == name).unwrap().1);
-    for workload in [HTTP, H2] {
-        let share = median((0..rounds).map(|_| {
-            let before = spent();
-            workload.send(&tidegate);
-            let [first, second] = spent();
-            let (first, second) = (first - before[0], second - before[1]);
-            100.0 * first.max(second) / (first + second)
-        }));
-        table.row([workload.name.into(), format!("{share:.1}"), "50".into()]);
     }
     table
 }

@@ -31,6 +31,8 @@ pub struct Contender {
     pub address: IpAddr,
     /// What the load asks for goes under this path.
     pub folder: &'static str,
+    /// Whether it answers plain HTTP with a redirect.
+    pub redirects: bool,
 }
 
 impl Stage {
@@ -58,10 +60,14 @@ impl Stage {
         let mut backend = peers::nginx_with(
             &stage,
             "backend",
-            &format!("server {{ listen {POD} backlog=4096; {files} }}"),
+            &format!("server {{ listen {} backlog=4096; {files} }}", POD.port()),
         );
         stage.backend = Some(Core::Load.pin(|| Process::spawn(&mut backend)));
         stage
+    }
+
+    pub fn move_backend(&self, core: Core) {
+        core.take(self.backend.as_ref().unwrap().id());
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
@@ -77,11 +83,13 @@ impl Stage {
             process: start(address),
             address,
             folder,
+            redirects: false,
         };
-        let requests = ["http", "https"].map(|scheme| contender.request(scheme));
+        let [plain, secure] = ["http", "https"].map(|scheme| contender.request(scheme));
         contender
             .process
-            .wait_until_up(|_| requests.iter().all(|request| request.status() == 200));
+            .wait_until_up(|_| secure.status() == 200 && matches!(plain.status(), 200 | 308));
+        contender.redirects = plain.status() == 308;
         contender
     }
 
@@ -101,6 +109,14 @@ impl Stage {
         let objects = shared
             .into_iter()
             .chain(service("web"))
+            .chain((1..setup.pods).map(|n| {
+                objects::slice_at(
+                    "web",
+                    n.into(),
+                    SocketAddr::from(([198, 19, (n / 250) as u8, 1 + (n % 250) as u8], POD.port())),
+                    json!({"ready": true}),
+                )
+            }))
             .chain(setup.ingresses.into_iter().map(Value::from))
             .chain(setup.gateway_api.clone());
         self.contender(setup.folder, |address| {
@@ -143,6 +159,7 @@ pub struct Setup {
     pub access_log: bool,
     pub preserve_header_case: bool,
     pub workers: usize,
+    pub pods: u16,
     /// Further fields of the `ProxyConfig`.
     pub fields: Vec<(&'static str, Value)>,
 }
@@ -156,6 +173,7 @@ impl Default for Setup {
             access_log: false,
             preserve_header_case: false,
             workers: 1,
+            pods: 1,
             fields: Vec::new(),
         }
     }

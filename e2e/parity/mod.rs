@@ -28,7 +28,7 @@ fn recorded_cases_as_migrated() {
     replay_all(json!({}), Form::Ingresses);
 }
 
-/// `migrate` turns `preserveHeaderCase` on, and without it another client speaks to the backends.
+/// `migrate` turns `preserveHeaderCase` on, which an install that starts afresh has off.
 #[test]
 fn recorded_cases_without_preserved_header_case() {
     replay_all(json!({"preserveHeaderCase": false}), Form::Ingresses);

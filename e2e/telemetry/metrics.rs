@@ -274,3 +274,23 @@ fn the_admin_port_has_health_and_metrics() {
     site.wait_for_metric(REQUESTS, &[], 5);
     assert!(site.admin("/metrics").send().header_has("content-type", "text/plain"));
 }
+
+#[test]
+fn lean_metrics_count_for_each_ingress_and_never_fall() {
+    let pod = Backend::named("web");
+    let app = Ingress::new("app").paths(&[("/a", "Prefix", "web"), ("/b", "Prefix", "web")]);
+    let mut site = Site::serving(&[&pod]).with(app).flag("--metrics-detail=lean").start();
+    for (method, path) in [("GET", "a"), ("GET", "b"), ("POST", "b")] {
+        site.request(&format!("{APP}{path}")).method(method).send();
+    }
+    site.apply(Ingress::new("app"));
+    site.wait_for_metric("tidegate_requests", &[r#"ingress="app""#, "GET"], 2);
+    site.wait_for_metric("tidegate_request_duration_seconds_count", &[r#"ingress="app""#], 3);
+    let page = site.admin("/metrics").send().text();
+    let own = Vec::from_iter(page.lines().filter(|line| line.contains(r#"ingress="app""#)));
+    assert_eq!(own.len(), 2 + 4 * 9 + 2 * 3, "{own:#?}");
+    assert!(
+        own.iter()
+            .all(|line| !line.contains("path=") && !line.contains("host="))
+    );
+}

@@ -102,6 +102,15 @@ fn assert_promtool_accepts(folder: &Path, page: &[u8]) {
 
 #[test]
 fn prometheus_has_data_for_every_panel_and_alert() {
+    has_data_for_every_panel_and_alert("full");
+}
+
+#[test]
+fn lean_metrics_have_data_for_every_panel_and_alert() {
+    has_data_for_every_panel_and_alert("lean");
+}
+
+fn has_data_for_every_panel_and_alert(detail: &str) {
     in_private_network(|| {
         let (cluster, collector, folder) = (Cluster::start(), Collector::start(), TempDir::new().unwrap());
         let (pod, dead) = (Backend::named("web"), [Backend::dead(), Backend::dead()]);
@@ -129,6 +138,7 @@ fn prometheus_has_data_for_every_panel_and_alert() {
         ]);
         let proxy = cluster
             .launch()
+            .flag(format!("--metrics-detail={detail}"))
             .env("POD_NAME", "one")
             .env("POD_NAMESPACE", objects::NAMESPACE)
             .start();

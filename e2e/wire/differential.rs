@@ -169,8 +169,7 @@ fn damaged_requests_fare_as_in_nginx() {
     }
 }
 
-/// `with_sloppy_chunks` adds those that hyper's client does not take.
-fn response(random: &mut Rng, with_sloppy_chunks: bool) -> Vec<u8> {
+fn response(random: &mut Rng) -> Vec<u8> {
     // No length is invalid or doubled, since nginx refuses those only from 1.23 on.
     const CHUNKED: &str = "Transfer-Encoding: chunked\r\n";
     let bodies = [
@@ -185,7 +184,7 @@ fn response(random: &mut Rng, with_sloppy_chunks: bool) -> Vec<u8> {
         (CHUNKED, "2\nok\n0\n\n"),
         (CHUNKED, "2 bytes\r\nok\n0\r\nno header\n\r\n"),
     ];
-    let (framing, body) = one_of(random, &bodies[..bodies.len() - if with_sloppy_chunks { 0 } else { 2 }]);
+    let (framing, body) = one_of(random, &bodies);
     let status_line = [
         one_of(
             random,
@@ -237,7 +236,7 @@ fn damaged_responses_fare_as_in_nginx() {
             site.configure(json!({"allowSnippetAnnotations": true, "preserveHeaderCase": preserves_case}));
             let mut served = 0;
             for _ in 0..ROUNDS {
-                let bytes = response(&mut random, !preserves_case);
+                let bytes = response(&mut random);
                 next.lock().0.clone_from(&bytes);
                 let [ours, theirs] = [site.http, nginx.address].map(fate_of_response);
                 assert_eq!(ours, theirs, "{} with {preserves_case}", bytes.escape_ascii());

@@ -98,7 +98,7 @@ fn request(snapshot: &Arc<Snapshot>, host: &'static str, target: &'static str) -
         .collect();
     let target = PathAndQuery::from_static(target);
     let mut exchange = Exchange::new(
-        snapshot.clone(),
+        snapshot.clone().into(),
         connection,
         Method::GET,
         Version::HTTP_11,

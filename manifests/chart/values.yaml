@@ -228,6 +228,8 @@ metrics:
   enabled: false
   # nginx_ingress_controller keeps ingress-nginx's dashboards and alerts working. The chart's own follow it.
   prefix: tidegate
+  # lean counts for each Ingress and not for each host and path, with only the histograms that the dashboard and alerts read.
+  detail: full
   service:
     annotations: {}
     labels: {}

@@ -209,7 +209,7 @@ impl Replica<'_> {
                         .into_iter()
                         .chain(operator.gateway_registry(&client)),
                 );
-                let feed = cluster::watch(&client, &self.flags.compile.scope(), &registries).await?;
+                let feed = cluster::watch(&client, &self.flags.compile.scope(), &registries);
                 (feed, Some((client, operator)))
             }
         };
@@ -220,10 +220,12 @@ impl Replica<'_> {
         let (changes, changed) = unbounded_channel();
         let pump = Pump::new(feed, changes, self.flags.verbosity, Box::new(self.publisher()));
         let mut progress = pump.spawn(compiler.clone(), self.flags.throttle_duration, databases)?;
-        progress
-            .wait_for(|has_started| *has_started)
+        let started = progress
+            .wait_for(Option::is_some)
             .await
-            .context(SOURCE_STOPPED)?;
+            .context(SOURCE_STOPPED)?
+            .clone();
+        started.transpose().map_err(Error::msg)?;
 
         if let Some((client, options)) = cluster {
             let operator = self.operator.spawn(operator::run(

@@ -50,9 +50,15 @@ impl Compiler {
             return;
         }
         let recorded = self.records.claims(&name).into_iter().flat_map(BTreeMap::keys).cloned();
-        self.dirty
-            .claims
-            .extend(self.claims.of_namespace(&name).into_keys().chain(recorded));
+        self.dirty.claims.extend(
+            self.claims
+                .by_namespace
+                .get(&name)
+                .into_iter()
+                .flat_map(BTreeMap::keys)
+                .cloned()
+                .chain(recorded),
+        );
         if before == Some(true) || is_terminating == Some(true) {
             self.touch_namespace(&name);
         }

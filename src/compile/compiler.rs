@@ -158,7 +158,7 @@ impl Compiler {
         let keys = self
             .ingresses
             .iter()
-            .filter(|(_, entry)| affected(&entry.object))
+            .filter(|(_, entry)| affected(&entry.object.unpack()))
             .map(|(key, _)| key);
         self.dirty.objects.extend(keys.map(ObjectRef::ingress));
     }

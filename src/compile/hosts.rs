@@ -31,8 +31,7 @@ impl Compiler {
     /// Whether the Ingress is being deleted, or its namespace is.
     pub(super) fn is_leaving(&self, key: &Key) -> bool {
         let entry = self.ingresses.get(key);
-        entry.is_some_and(|entry| entry.object.metadata.deletion_timestamp.is_some())
-            || self.claims.terminates(&key.namespace)
+        entry.is_some_and(|entry| entry.object.is_being_deleted) || self.claims.terminates(&key.namespace)
     }
 
     pub(super) fn compile_hosts(&mut self, controller: &ControllerConfig) {

@@ -7,8 +7,9 @@ use k8s_openapi::api::networking::v1::Ingress;
 
 use super::publication::Change;
 use super::state::Compiler;
-use super::state::ingresses::{IngressEntry, means_the_same};
+use super::state::ingresses::IngressEntry;
 use super::state::members::Member;
+use super::state::packed::{PackedIngress, means_the_same};
 use super::state::records::RecordId;
 use super::versions::{Version, fences_during_trial};
 use crate::base::diagnostic::{Code, Diagnostic, Severity, Verdict};
@@ -33,29 +34,29 @@ impl Compiler {
         if let Some(annotations) = &mut ingress.metadata.annotations {
             annotations.remove(LAST_APPLIED);
         }
-        let object = Arc::new(ingress);
+        let object = PackedIngress::new(&ingress);
         let Some(entry) = self.ingresses.get_mut(&key) else {
             self.ingresses.insert(
                 key.clone(),
-                IngressEntry {
+                Box::new(IngressEntry {
                     object,
                     ..IngressEntry::default()
-                },
+                }),
             );
             self.dirty.objects.insert(ObjectRef::ingress(&key));
             return;
         };
-        if let Some(before) = &entry.unrefused {
-            if before.metadata.uid != object.metadata.uid {
+        if let Some(before) = entry.unrefused.as_ref().map(PackedIngress::unpack) {
+            if before.metadata.uid != ingress.metadata.uid {
                 entry.unrefused = None;
-            } else if means_the_same(before, &object) {
+            } else if means_the_same(&before, &ingress) {
                 entry.unrefused = Some(object.clone());
             }
         }
-        let same = means_the_same(&entry.object, &object)
-            && entry.object.metadata.creation_timestamp == object.metadata.creation_timestamp
-            && entry.object.metadata.deletion_timestamp == object.metadata.deletion_timestamp;
-        entry.object = object;
+        let before = replace(&mut entry.object, object).unpack();
+        let same = means_the_same(&before, &ingress)
+            && before.metadata.creation_timestamp == ingress.metadata.creation_timestamp
+            && before.metadata.deletion_timestamp == ingress.metadata.deletion_timestamp;
         if same {
             self.dirty.reports.insert(ObjectRef::ingress(&key));
         } else {
@@ -138,7 +139,7 @@ impl Compiler {
     /// Reads an Ingress again, and decides which of its versions is served.
     pub(super) fn compile_ingress(&mut self, key: &Key, controller: &ControllerConfig) {
         let Some(entry) = self.ingresses.get(key) else { return };
-        let object = entry.object.clone();
+        let (packed, object) = (entry.object.clone(), entry.object.unpack());
         let Some(latest) = self.read(&object, controller) else {
             return self.release(key);
         };
@@ -146,10 +147,10 @@ impl Compiler {
         let unrefused = if latest.is_refused() {
             self.last_unrefused(key)
         } else {
-            Some(object.clone())
+            Some(packed)
         };
         let version = match &unrefused {
-            Some(before) if latest.is_refused() => self.fall_back(before, &object, latest, controller),
+            Some(before) if latest.is_refused() => self.fall_back(&before.unpack(), &object, latest, controller),
             _ => Version::latest(latest),
         };
         self.follow_trial(key, Some(&version.parsed));
@@ -206,21 +207,24 @@ impl Compiler {
             .live
             .as_ref()
             .is_some_and(|live| !live.is_refused() && !live.unreadable);
-        let has_same_guards = |served: &Arc<Ingress>| {
-            guards::changed(served, &entry.object, &self.options.ingress, parsed.settings().fields).is_none()
+        let has_same_guards = |served: &PackedIngress| {
+            guards::changed(
+                &served.unpack(),
+                &entry.object.unpack(),
+                &self.options.ingress,
+                parsed.settings().fields,
+            )
+            .is_none()
         };
         parsed.unreadable && is_served && entry.served_version().is_none_or(has_same_guards)
     }
 
     /// Stops serving an Ingress that still exists, but is not ours.
     fn release(&mut self, key: &Key) {
-        if let Some(IngressEntry {
-            object,
-            summary: Some(_),
-            ..
-        }) = self.ingresses.get(key)
-        {
-            self.changed.left.push(Change::IngressLeft(object.clone()));
+        if let Some(entry) = self.ingresses.get(key).filter(|entry| entry.summary.is_some()) {
+            self.changed
+                .left
+                .push(Change::IngressLeft(Arc::new(entry.object.unpack())));
         }
         let kept = self.version_to_outlast_its_class(key);
         self.retire(key);

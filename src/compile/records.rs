@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::state::Compiler;
-use super::state::ingresses::means_the_same;
-use super::state::records::{ClaimedHosts, Record, read_hosts, write_hosts, write_version};
+use super::state::packed::PackedIngress;
+use super::state::records::{ClaimedHosts, Record, write_hosts, write_version};
 use super::{RecordChange, RecordId, Registry};
 use crate::base::object::ObjectRef;
 use crate::references::key_of;
@@ -48,7 +48,9 @@ impl Compiler {
             }
             RecordId::Version(key) => {
                 match record {
-                    Some(Record::Version(ingress)) => self.records.versions.insert(key.clone(), ingress.into()),
+                    Some(Record::Version(ingress)) => {
+                        self.records.versions.insert(key.clone(), PackedIngress::new(&ingress))
+                    }
                     _ => self.records.versions.remove(key),
                 };
                 if self.ingresses.contains_key(key) {
@@ -103,12 +105,16 @@ impl Compiler {
         let data = match id {
             RecordId::Claims(namespace) => {
                 let stored = self.records.claims(namespace);
-                let hosts = self.claims.of_namespace(namespace);
-                if hosts.is_empty() {
+                let Some(hosts) = self
+                    .claims
+                    .by_namespace
+                    .get(namespace)
+                    .filter(|hosts| !hosts.is_empty())
+                else {
                     return delete(stored.is_some());
-                }
-                let text = write_hosts(namespace, &hosts);
-                if stored == Some(&read_hosts(&text)) {
+                };
+                let text = write_hosts(namespace, hosts);
+                if stored.is_some_and(|stored| write_hosts(namespace, stored) == text) {
                     return None;
                 }
                 [("namespace".into(), namespace.clone()), ("hosts".into(), text)].into()
@@ -118,10 +124,10 @@ impl Compiler {
                 let Some(version) = self.ingresses.get(key).and_then(|entry| entry.version_to_keep()) else {
                     return delete(stored.is_some());
                 };
-                if stored.is_some_and(|stored| means_the_same(stored, version)) {
+                if stored.is_some_and(|stored| stored.means_the_same_as(version)) {
                     return None;
                 }
-                [("ingress".into(), write_version(version)?)].into()
+                [("ingress".into(), write_version(&version.unpack())?)].into()
             }
             // It must never be written from an outdated copy, so it has a writer of its own.
             RecordId::Ports => return None,

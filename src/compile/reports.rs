@@ -117,12 +117,12 @@ impl Compiler {
     }
 
     /// The version of an Ingress that its routes are made from, if that is not its latest.
-    pub fn earlier_version(&self, key: &Key) -> Option<&Ingress> {
+    pub fn earlier_version(&self, key: &Key) -> Option<Ingress> {
         let entry = self.ingresses.get(key)?;
         if entry.held_back.is_empty() || entry.live.is_none() {
             return None;
         }
-        entry.interim.as_deref().or(entry.unrefused.as_deref())
+        Some(entry.served_version()?.unpack())
     }
 
     /// Whether an Ingress has a value of its own for the setting: an annotation that was found valid.
@@ -133,18 +133,24 @@ impl Compiler {
 
     /// The hosts that an Ingress has rules for, whether it is served or not.
     pub fn hosts_named_by(&self, key: &Key) -> Vec<String> {
-        let versions = self.ingresses.get(key).into_iter().flat_map(IngressEntry::versions);
+        let versions = self.ingresses.get(key).into_iter().flat_map(|entry| entry.versions());
         let names = BTreeSet::from_iter(versions.flat_map(|parsed| parsed.rules.host_names()));
         names.into_iter().map(String::from).collect()
     }
 
     /// The name of the `ProxyConfig` that an Ingress has from its class, if it has one.
     pub fn class_config(&self, key: &Key) -> Option<&str> {
-        let ingress = &self.ingresses.get(key)?.object;
+        let ingress = &self.ingresses.get(key)?.object.unpack();
         match self.class_of(ingress)? {
             Class::Configured(name) => Some(name),
             Class::Foreign | Class::Plain | Class::OtherParameters(_) => None,
         }
+    }
+
+    /// The diagnostics of its report alone, which costs less.
+    pub fn ingress_diagnostics(&self, key: &Key) -> Vec<Diagnostic> {
+        let entry = self.ingresses.get(key).filter(|entry| entry.summary.is_some());
+        entry.map(|entry| self.diagnostics(entry)).unwrap_or_default()
     }
 
     /// Reports on an Ingress. It returns `None` for one that is not ours.
@@ -154,7 +160,7 @@ impl Compiler {
         let without_pods: BTreeSet<_> = empty.map(|key| key.service.clone()).collect();
         Some(IngressReport {
             without_pods: without_pods.into_iter().collect(),
-            object: entry.object.clone(),
+            object: Arc::new(entry.object.unpack()),
             verdict: entry.summary?.verdict,
             diagnostics: self.diagnostics(entry),
             serving_previous: !entry.held_back.is_empty()

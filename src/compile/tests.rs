@@ -134,7 +134,7 @@ fn exchange(snapshot: &Arc<Snapshot>, host: &str, target: &str) -> Result<Exchan
     let headers = HeaderMap::from_iter([(header::HOST, host.parse().unwrap())]);
     let target = target.parse().map_err(|_| 400_u16)?;
     Ok(Exchange::new(
-        snapshot.clone(),
+        snapshot.clone().into(),
         connection,
         Method::GET,
         Version::HTTP_11,

@@ -1,11 +1,9 @@
 //! What is served after an edit that gets an Ingress refused: the version before, unless the edit touches a guard.
 
-use std::sync::Arc;
-
 use k8s_openapi::api::networking::v1::Ingress;
 
 use super::state::Compiler;
-use super::state::ingresses::means_the_same;
+use super::state::packed::{PackedIngress, means_the_same};
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity, Verdict};
 use crate::base::key::Key;
 use crate::config::controller::ControllerConfig;
@@ -61,24 +59,26 @@ pub(super) fn fences_during_trial(mut next: ParsedIngress, served: &ParsedIngres
 
 impl Compiler {
     /// The last version that was not refused, of those that this replica has seen and that the cluster keeps.
-    pub(super) fn last_unrefused(&self, key: &Key) -> Option<Arc<Ingress>> {
+    pub(super) fn last_unrefused(&self, key: &Key) -> Option<PackedIngress> {
         let entry = self.ingresses.get(key)?;
         let kept = self
             .records
             .version(key)
-            .filter(|kept| kept.metadata.uid == entry.object.metadata.uid);
+            .filter(|kept| kept.unpack().metadata.uid == entry.object.unpack().metadata.uid);
         kept.into_iter()
             .chain(&entry.unrefused)
-            .max_by_key(|version| revision(version))
+            .max_by_key(|version| revision(&version.unpack()))
             .cloned()
     }
 
     /// The version before a refused edit, while the IngressClass is missing. The class may only be being replaced.
-    pub(super) fn version_to_outlast_its_class(&self, key: &Key) -> Option<Arc<Ingress>> {
-        let latest = &self.ingresses.get(key)?.object;
+    pub(super) fn version_to_outlast_its_class(&self, key: &Key) -> Option<PackedIngress> {
+        let latest = &self.ingresses.get(key)?.object.unpack();
         let missing = class_name(latest).filter(|name| !self.classes.0.contains_key(*name))?;
-        self.last_unrefused(key)
-            .filter(|before| class_name(before) == Some(missing) && !means_the_same(before, latest))
+        self.last_unrefused(key).filter(|before| {
+            let before = before.unpack();
+            class_name(&before) == Some(missing) && !means_the_same(&before, latest)
+        })
     }
 
     /// Decides what is served after a refused edit: the version `before`, which is closed if the edit touches a guard.

@@ -7,6 +7,7 @@ use http::HeaderName;
 use super::environment::Environment;
 use super::snippets::GlobalSnippets;
 use super::{addresses, compression, headers};
+use crate::base::attached::Attached;
 use crate::model::route::body_filters::BodyFilters;
 use crate::model::route::request_headers::RequestHeaders;
 use crate::model::route::response_headers::ResponseHeaders;
@@ -26,6 +27,8 @@ pub struct Profile {
     pub backend_tls: Arc<UpstreamTls>,
     pub snippets: GlobalSnippets,
     pub lists: addresses::GlobalLists,
+    /// The parts of routes that its Ingresses have in common.
+    pub shared_parts: Attached,
 }
 
 impl Profile {
@@ -40,6 +43,7 @@ impl Profile {
             snippets: GlobalSnippets::new(&fields, environment),
             lists: addresses::GlobalLists::new(settings),
             is_of_class: false,
+            shared_parts: Attached::default(),
             environment: environment.clone(),
             fields,
         }

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use http::uri::Authority;
 use http::{HeaderName, HeaderValue, Method, Version, header};
 
-use super::exchange::Exchange;
+use super::exchange::{Exchange, ShortText};
 use super::local_reply::LocalReply;
 use crate::base::headers::{header_value, without_port};
+use crate::base::local::Local;
 use crate::base::path::normalise;
 use crate::model::global::Downstream;
 use crate::model::hosts::aliases::Alias;
@@ -170,8 +171,8 @@ impl Exchange {
                 HeaderValue::from_str(authority.as_str()).map_err(|_| Reason::MalformedRequest)?,
             );
         }
-        self.host = self.snapshot.host(self.connection.listener, &self.hostname).clone();
-        self.route = self.host.base.clone();
+        self.host = Local::of(self.snapshot.host(self.connection.listener, &self.hostname));
+        self.route = Local::of(&self.host.base);
         if *self.host.name != self.hostname && self.host.standard_gateway().is_none() {
             self.capture_host()?;
         }
@@ -180,14 +181,18 @@ impl Exchange {
 
     /// ingress-nginx writes a wildcard host as a regex whose first label is `$subdomain`. An alias may have groups too.
     fn capture_host(&mut self) -> Result<(), LocalReply> {
-        let (host, name) = (self.host.clone(), self.hostname.clone());
-        if let Some(label) = host.name.strip_prefix('*').and_then(|parent| name.strip_suffix(parent)) {
+        let (host, name) = (self.host.clone(), ShortText::from_slice(self.hostname.as_bytes()));
+        if let Some(label) = host
+            .name
+            .strip_prefix('*')
+            .and_then(|parent| name.strip_suffix(parent.as_bytes()))
+        {
             self.assign(&Variable::Custom("subdomain".into()), label.into());
             return Ok(());
         }
         for alias in &host.aliases {
             if let Alias::Regex(pattern) = alias
-                && self.capture(pattern, name.as_bytes())?
+                && self.capture(pattern, &name)?
             {
                 break;
             }

@@ -1,12 +1,11 @@
 //! Chooses the backend of a request.
 
-use std::sync::Arc;
-
 use http::uri::PathAndQuery;
 
 use super::exchange::Exchange;
 use super::local_reply::LocalReply;
 use super::trail::Decision;
+use crate::base::local::Local;
 use crate::base::pattern::TooComplex;
 use crate::model::backend::{Backend, BackendKey};
 use crate::model::balancing::{Canary, CanaryRule, HeaderTest};
@@ -37,7 +36,7 @@ impl Exchange {
                 self.backend = keys.iter().find_map(|key| self.backend_with_endpoints(key))
             }
             Destination::Backend { key, standby } => {
-                let main = self.backend(key).ok_or(Reason::NoEndpoints)?.clone();
+                let main = Local::of(self.backend(key).ok_or(Reason::NoEndpoints)?);
                 self.canary = self.choose_canary(&main, proxying, draw)?;
                 if self.canary.is_none() && main.endpoints.is_empty() {
                     let standby = standby.as_ref().ok_or(Reason::NoEndpoints)?;
@@ -70,12 +69,12 @@ impl Exchange {
     }
 
     /// The backend, if it has endpoints.
-    pub(super) fn backend_with_endpoints(&self, key: &BackendKey) -> Option<Arc<Backend>> {
+    pub(super) fn backend_with_endpoints(&self, key: &BackendKey) -> Option<Local<Backend>> {
         self.snapshot
             .backends
             .get(key)
             .filter(|backend| !backend.endpoints.is_empty())
-            .cloned()
+            .map(Local::of)
     }
 
     /// The canary of `main`, if it takes this request.
@@ -84,7 +83,7 @@ impl Exchange {
         main: &Backend,
         proxying: &Proxying,
         draw: Draw,
-    ) -> Result<Option<Arc<Backend>>, TooComplex> {
+    ) -> Result<Option<Local<Backend>>, TooComplex> {
         let Some(canary) = main.canary.as_ref().filter(|canary| self.may_reach(canary, proxying)) else {
             return Ok(None);
         };

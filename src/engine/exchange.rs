@@ -15,9 +15,11 @@ use super::connection::Connection;
 use super::trail::Decision;
 use super::url::Url;
 use crate::base::key::Key;
+use crate::base::local::Local;
 use crate::base::object::ObjectRef;
 use crate::base::path::{escape_path, escape_target};
 use crate::base::pattern::{MatchBudget, Pattern, TooComplex};
+use crate::base::spellings::Spellings;
 use crate::model::backend::Backend;
 use crate::model::balancing::Affinity;
 use crate::model::hosts::host::Host;
@@ -71,7 +73,7 @@ impl Try {
 /// One request, with its variables, the decisions made on it, and its response.
 pub struct Exchange {
     /// Once a backend is chosen, this and `host` are only stubs: see `waiting.rs`.
-    pub snapshot: Arc<Snapshot>,
+    pub snapshot: Local<Snapshot>,
     pub(super) has_snapshot_stub: bool,
     pub(super) has_host_stub: bool,
     /// Its auth subrequest has yet to be routed by `host`. A later version of that might lead it past the auth server.
@@ -85,6 +87,8 @@ pub struct Exchange {
     pub method: Method,
     pub version: Version,
     pub headers: HeaderMap,
+    /// How the client spelled their names, under `preserveHeaderCase`.
+    pub spellings: Spellings,
     /// The request target, as the client typed it.
     pub target: PathAndQuery,
     /// The host that was asked for, in lower case, without a port or a final dot.
@@ -120,10 +124,10 @@ pub struct Exchange {
     pub(super) lacks_database: Cell<bool>,
     pub(super) request_id: OnceCell<[u8; 32]>,
 
-    pub host: Arc<Host>,
-    pub route: Arc<Route>,
+    pub host: Local<Host>,
+    pub route: Local<Route>,
     pub branch: Option<Arc<Branch>>,
-    pub origin: Option<Arc<Origin>>,
+    pub origin: Option<Local<Origin>>,
     /// How often a route has been chosen anew.
     pub internal_redirects: u8,
     /// The status that an error page is being fetched for.
@@ -144,9 +148,9 @@ pub struct Exchange {
     /// The decisions so far. Only `explain` keeps them.
     pub trail: Option<Vec<Decision>>,
 
-    pub backend: Option<Arc<Backend>>,
+    pub backend: Option<Local<Backend>>,
     /// Set when a canary takes the request in the backend's place.
-    pub canary: Option<Arc<Backend>>,
+    pub canary: Option<Local<Backend>>,
     /// Set in place of a backend.
     pub url: Option<Box<Url>>,
     pub tries: SmallVec<[Try; 1]>,
@@ -169,7 +173,7 @@ pub struct Exchange {
 impl Exchange {
     /// The request is not yet checked or routed: see [`Exchange::admit`].
     pub fn new(
-        snapshot: Arc<Snapshot>,
+        snapshot: Local<Snapshot>,
         connection: Rc<Connection>,
         method: Method,
         version: Version,
@@ -179,8 +183,8 @@ impl Exchange {
         let catch_all = &snapshot.hosts(connection.listener).catch_all;
         Self {
             client: snapshot.global.trust.identify(&connection, &headers),
-            host: catch_all.clone(),
-            route: catch_all.base.clone(),
+            host: Local::of(catch_all),
+            route: Local::of(&catch_all.base),
             snapshot,
             connection,
             method,
@@ -188,6 +192,7 @@ impl Exchange {
             headers,
             target,
             has_snapshot_stub: false,
+            spellings: Spellings::default(),
             has_host_stub: false,
             keeps_host: false,
             kept_backend: None,
@@ -244,6 +249,7 @@ impl Exchange {
         Self {
             client: self.client.clone(),
             hostname: self.hostname.clone(),
+            spellings: self.spellings.clone(),
             reads_underscores: self.reads_underscores,
             path: self.path.clone(),
             query: self.query.clone(),
@@ -255,7 +261,7 @@ impl Exchange {
             has_snapshot_stub: self.has_snapshot_stub,
             has_host_stub: self.has_host_stub,
             host: self.host.clone(),
-            route: route.clone(),
+            route: Local::of(route),
             origin: self.origin.clone(),
             ..Self::new(
                 snapshot,
@@ -289,7 +295,7 @@ impl Exchange {
             canary: self.canary.clone(),
             url: self.url.clone(),
             captures: self.captures.clone(),
-            ..self.subrequest(&self.route)
+            ..self.subrequest(self.route.shared())
         }
     }
 
@@ -323,7 +329,7 @@ impl Exchange {
             .chain(captures)
             .chain(rewritten)
             .sum();
-        self.target.as_str().len() + self.hostname.len() + lists
+        self.target.as_str().len() + self.hostname.len() + self.spellings.size() + lists
     }
 
     /// The hosts of the listener that the request came in on.
@@ -454,8 +460,8 @@ impl Exchange {
     }
 
     /// The backend whose endpoints take the request.
-    pub fn target_backend(&self) -> Option<&Arc<Backend>> {
-        self.canary.as_ref().or(self.backend.as_ref())
+    pub fn target_backend(&self) -> Option<&Backend> {
+        self.canary.as_deref().or(self.backend.as_deref())
     }
 
     /// A canary has its main backend's affinity, unless it asks for the legacy behaviour.
@@ -519,10 +525,10 @@ impl Exchange {
 
     /// Makes `route` the request's route.
     pub fn enter(&mut self, route: &Arc<Route>) {
-        if route.origin.is_some() {
-            self.origin.clone_from(&route.origin);
+        if let Some(origin) = &route.origin {
+            self.origin = Some(Local::of(origin));
         }
-        self.route = route.clone();
+        self.route = Local::of(route);
         self.branch = None;
         self.left_location = false;
     }

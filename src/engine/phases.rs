@@ -67,7 +67,7 @@ impl Exchange {
         }
         self.record(|exchange| Decision::Replied {
             reason,
-            route: exchange.route.clone(),
+            route: exchange.route.shared().clone(),
         });
     }
 }
@@ -144,7 +144,7 @@ fn resume(effects: &mut impl Effects) -> &mut Exchange {
 
 /// The firewall of the request's route. What a host answers before it has a route is not inspected.
 fn firewall_of(exchange: &Exchange) -> Option<Arc<Firewall>> {
-    if Arc::ptr_eq(&exchange.route, &exchange.host.base) {
+    if Arc::ptr_eq(exchange.route.shared(), &exchange.host.base) {
         None
     } else {
         exchange.route.firewall.clone()

@@ -8,6 +8,7 @@ use super::exchange::Exchange;
 
 use crate::base::headers::{header_value, says_close, write_header};
 use crate::model::route::request_headers::{Listed, RequestHeaders, length_bit};
+use crate::script::variable::Variable;
 
 impl RequestHeaders {
     /// The headers for one try, without those that frame the body.
@@ -61,9 +62,12 @@ impl RequestHeaders {
             .headers
             .keys()
             .fold(0, |lengths, name| lengths | length_bit(name));
-        let may_be_set = move |listed: &&Listed| {
-            listed.needs.is_none_or(|lengths| lengths & sent != 0) || !exchange.assigned.is_empty()
-        };
+        // A snippet can give `$http_a` a value of its own.
+        let is_overruled = exchange
+            .assigned
+            .iter()
+            .any(|(variable, _)| !matches!(variable, Variable::Custom(_)));
+        let may_be_set = move |listed: &&Listed| is_overruled || listed.needs.is_none_or(|lengths| lengths & sent != 0);
         let values = self
             .listed
             .iter()

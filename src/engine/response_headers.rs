@@ -19,7 +19,8 @@ impl ResponseHeaders {
         if let Some(hsts) = &self.hsts
             && exchange.connection.tls.is_some()
         {
-            headers.insert(header::STRICT_TRANSPORT_SECURITY, hsts.clone());
+            // A clone would write the count of a value that all workers share.
+            headers.insert(header::STRICT_TRANSPORT_SECURITY, copied_value(hsts.as_bytes()));
         }
         if self.name_server {
             headers

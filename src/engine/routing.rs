@@ -9,6 +9,7 @@ use super::local_reply::LocalReply;
 use super::steps::{self, Progress};
 use super::trail::Decision;
 use crate::base::headers::{header_value, number, without_port};
+use crate::base::local::Local;
 use crate::base::object::ObjectRef;
 use crate::base::path::{escape_path, normalise};
 use crate::base::pattern::{Pattern, TooComplex};
@@ -24,7 +25,7 @@ impl Exchange {
     /// Runs the host's script, then chooses a route and runs that one's.
     pub(super) fn route_from_host(&mut self) -> Result<(), LocalReply> {
         self.resume_host()?;
-        self.route = self.host.base.clone();
+        self.route = Local::of(&self.host.base);
         self.branch = None;
         self.find_real_address();
         self.left_location = false;
@@ -105,7 +106,9 @@ impl Exchange {
             self.lacks_database.set(false);
             let outcome = steps::run(&self.route.clone().script, self, &mut progress);
             if let Some(edit) = self.branch.as_ref().and_then(|branch| branch.edit.as_ref()) {
-                edit.apply(Arc::make_mut(&mut self.route));
+                let mut edited = Route::clone(&self.route);
+                edit.apply(&mut edited);
+                self.route = Arc::new(edited).into();
             }
             if self.variable_failed.take() {
                 return Err(TooComplex.into());

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::exchange::Exchange;
 use super::local_reply::LocalReply;
+use crate::base::local::Local;
 use crate::model::backend::{Backend, BackendKey};
 use crate::model::hosts::table::CATCH_ALL;
 use crate::model::reason::Reason;
@@ -23,11 +24,11 @@ impl Exchange {
             return;
         }
         if !self.has_snapshot_stub {
-            self.snapshot = self.snapshot.stub().clone();
+            self.snapshot = Local::of(self.snapshot.shared().stub());
             self.has_snapshot_stub = true;
         }
         if !self.has_host_stub && !self.keeps_host {
-            self.host = self.host.stub().clone();
+            self.host = Local::of(self.host.shared().stub());
             self.has_host_stub = true;
         }
     }
@@ -58,7 +59,7 @@ impl Exchange {
     /// Takes up the current snapshot, if the request has let go of its own.
     pub fn resume(&mut self, current: Arc<Snapshot>) {
         if self.has_snapshot_stub {
-            self.snapshot = current;
+            self.snapshot = Local::of(&current);
             self.has_snapshot_stub = false;
         }
     }
@@ -90,7 +91,7 @@ impl Exchange {
         let is_admitted = self
             .owner()
             .is_none_or(|owner| table.owners.admits(name, &owner.key.namespace));
-        self.host = host.filter(|_| is_admitted).ok_or(Reason::NoRoute)?.clone();
+        self.host = Local::of(host.filter(|_| is_admitted).ok_or(Reason::NoRoute)?);
         self.has_host_stub = false;
         // The host may want another certificate by now. For an error page, the guards see to that.
         if self.error_status.is_none() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::HeaderName;
 
-use super::hosts;
+use super::digest::digest;
 use super::reader::Reader;
 use crate::base::pattern::Pattern;
 use crate::model::reason::Reason;
@@ -51,7 +51,7 @@ pub fn read(reader: &mut Reader<'_>) -> Option<Result<ClientCertificates, Broken
     }
     let mode = settings.value(&AUTH_TLS_VERIFY_CLIENT);
     let depth = settings.value(&AUTH_TLS_VERIFY_DEPTH).max(1) as usize;
-    let digest = hosts::digest((
+    let digest = digest((
         secret,
         &mode,
         depth,

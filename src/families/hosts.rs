@@ -1,9 +1,7 @@
 //! Makes what holds for a whole host, from what its Ingresses or the policies of its routes ask for.
 
-use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use foldhash::fast::FixedState;
 use jiff::Timestamp;
 use rustls::SupportedCipherSuite;
 
@@ -114,9 +112,4 @@ impl Wishes<'_> {
         server.edit_tls(&mut tls);
         tls
     }
-}
-
-/// Tells whether two objects ask for the same guard.
-pub(super) fn digest(values: impl Hash) -> u32 {
-    FixedState::default().hash_one(values) as u32
 }

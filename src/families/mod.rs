@@ -6,6 +6,7 @@ pub mod balancing;
 mod caching;
 pub mod client_certificates;
 mod cors;
+mod digest;
 pub mod external_auth;
 mod fastcgi;
 pub mod findings;

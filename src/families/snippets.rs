@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::hosts;
+use super::digest::digest;
 use super::reader::Reader;
 use crate::config::snippets::{SnippetSetting, compression_defaults, parse_all};
 use crate::model::backend::BackendKey;
@@ -54,7 +54,7 @@ pub fn read(backends: &[BackendKey], reader: &mut Reader<'_>) -> Snippets {
     };
     let has_auth_url = settings.get(&AUTH_URL).is_some();
     let with_digest = |mut block: Block| {
-        block.digest = hosts::digest(settings.annotations.get(&SERVER_SNIPPET));
+        block.digest = digest(settings.annotations.get(&SERVER_SNIPPET));
         Arc::new(block)
     };
     let snippets = Snippets {

@@ -1,5 +1,6 @@
 //! The route for one backend of one rule.
 
+use std::hash::BuildHasher;
 use std::sync::{Arc, LazyLock};
 
 use foldhash::fast::FixedState;

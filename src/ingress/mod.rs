@@ -16,3 +16,4 @@ mod path_patterns;
 mod route_cache;
 mod routes;
 pub mod rules;
+mod shared_parts;

@@ -9,7 +9,7 @@ use k8s_openapi::api::networking::v1::{Ingress, IngressSpec};
 
 use super::host_settings::HostSettings;
 use super::rules::Rules;
-use super::{annotations, certificates, host_settings, match_modes, path_patterns, rules};
+use super::{annotations, certificates, host_settings, match_modes, path_patterns, rules, shared_parts};
 use crate::base::diagnostic::{Diagnostic, Field, Severity, Verdict};
 use crate::base::key::Key;
 use crate::base::object::ObjectRef;
@@ -61,12 +61,12 @@ pub struct ParsedIngress {
     pub is_on_trial: bool,
     annotations: Values,
     /// Every known annotation that it has, valid or not.
-    present: Vec<Fingerprint>,
+    present: Box<[Fingerprint]>,
     /// The prefix of the annotations, for naming them in diagnostics.
     prefix: String,
     pub profile: Arc<Profile>,
     pub(super) custom_backend: Option<BackendKey>,
-    pub(super) parts: Box<Parts>,
+    pub(super) parts: Arc<Parts>,
 }
 
 /// Reads an Ingress. It never fails: faults become diagnostics, and decide the verdict. `earlier` is what is already
@@ -134,6 +134,13 @@ fn read_within_budget(
         path_patterns::reduce_to_fences(&mut rules);
         serving.parts.rewrites.forget_targets();
     }
+    let has_usual_parts = !is_canary && rules.catch_all_backend().is_none() && reader.findings.diagnostics.is_empty();
+    let parts = if has_usual_parts {
+        shared_parts::share(serving.parts, written, &reader)
+    } else {
+        Arc::new(serving.parts)
+    };
+    rules.shrink_to_fit();
     let Findings {
         mut diagnostics,
         references,
@@ -152,7 +159,7 @@ fn read_within_budget(
         guarded: annotations.guarded || guarded_by_class,
         verdict: Verdict::of(&diagnostics),
         annotations: annotations.values,
-        present: annotations.present,
+        present: annotations.present.into(),
         prefix: options.annotations_prefix.clone(),
         profile: profile.clone(),
         key,
@@ -167,7 +174,7 @@ fn read_within_budget(
         firewall_rules,
         is_on_trial,
         custom_backend: serving.custom_backend,
-        parts: serving.parts,
+        parts,
     }
 }
 
@@ -177,7 +184,7 @@ struct Serving {
     certificates: Vec<(String, HostCertificate)>,
     custom_backend: Option<BackendKey>,
     host: HostSettings,
-    parts: Box<Parts>,
+    parts: Parts,
 }
 
 impl Serving {
@@ -200,7 +207,7 @@ impl Serving {
         } else {
             Paths::Absent
         };
-        let parts = Box::new(parts::read(paths, reader, custom_backend.clone(), snippets));
+        let parts = parts::read(paths, reader, custom_backend.clone(), snippets);
         Self {
             certificates,
             custom_backend,

@@ -79,6 +79,13 @@ impl PathRule {
 }
 
 impl Rules {
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.hosts.shrink_to_fit();
+        for host in &mut self.hosts {
+            host.paths.shrink_to_fit();
+        }
+    }
+
     pub fn paths_on(&self, host: &str) -> &[PathRule] {
         self.hosts
             .iter()

@@ -9,12 +9,12 @@ use crate::compile::Compiler;
 use crate::gateway::api::ROUTE_KINDS;
 use crate::model::gateway::listener::Handling;
 use crate::model::snapshot::Snapshot;
-use crate::telemetry::{Counting, Telemetry, Traffic};
+use crate::telemetry::{Telemetry, Traffic};
 
 /// One row for each host, path and backend of a route under one Gateway, however many listeners have it.
 pub fn rows(snapshot: &Snapshot, telemetry: &Telemetry) -> Vec<(Route, Traffic)> {
     let mut rows = BTreeMap::<Route, (Option<String>, Traffic)>::new();
-    let (mut counted, is_per_host) = (BTreeSet::new(), telemetry.counting() == Counting::PerHost);
+    let (mut counted, counting) = (BTreeSet::new(), telemetry.counting());
     for (host, served) in snapshot
         .gateway_hosts()
         .filter_map(|(_, host)| Some((host, host.gateway.as_ref()?)))
@@ -43,12 +43,7 @@ pub fn rows(snapshot: &Snapshot, telemetry: &Telemetry) -> Vec<(Route, Traffic)>
             *tls = tls.take().or_else(|| secret.clone());
             // A count that rows share goes to the first of them.
             if let Some(origin) = &target.route.origin
-                && counted.insert((
-                    is_per_host.then_some(&host.name),
-                    &found.rule.owner,
-                    &origin.path,
-                    &origin.service,
-                ))
+                && counted.insert(counting.counter_of(host, origin))
             {
                 *traffic = telemetry.traffic(host, origin);
             }

@@ -25,7 +25,7 @@ use crate::pki::certificate;
 use crate::report::explain::{self, Request, Row};
 use crate::sources::cluster::health;
 use crate::telemetry::admin::Readiness;
-use crate::telemetry::{Counting, Telemetry, Traffic, budgets};
+use crate::telemetry::{Telemetry, Traffic, budgets};
 
 const MAX_ALIASES: usize = 10;
 /// A watch that fails for less long has only a hiccup.
@@ -109,7 +109,7 @@ impl Source {
     }
 
     fn add_routes(&self, table: &HostTable, state: &mut State) {
-        let is_per_host = self.telemetry.counting() == Counting::PerHost;
+        let counting = self.telemetry.counting();
         let mut counted = BTreeSet::new();
         for host in table.all() {
             // One path of an Ingress can make two locations.
@@ -132,8 +132,8 @@ impl Source {
                         guards: guards(host, route),
                         ..route_of(&owner.key, &host.name, &origin.path)
                     };
-                    // A count that hosts share goes to the first of them.
-                    let is_counted_here = is_per_host || counted.insert((&owner.key, &origin.path, &origin.service));
+                    // A count that routes share goes to the first of them.
+                    let is_counted_here = counted.insert(counting.counter_of(host, origin));
                     let traffic = is_counted_here.then(|| self.telemetry.traffic(host, origin));
                     state.routes.push((described, traffic.unwrap_or_default()));
                 }

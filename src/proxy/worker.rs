@@ -14,7 +14,7 @@ use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::budgets::{Accounts, Claim, ConnectionShare, CostlyHosts, Holder, Shedder, Turns};
+use super::budgets::{Accounts, Claim, ConnectionShare, CostlyHosts, Holder, Shedder, Turns, reserves};
 use super::downstream::listener::{Accepted, ListenSocket};
 use super::state::latency::Latencies;
 use super::state::mirrors::Mirrors;
@@ -23,6 +23,7 @@ use super::streams::ports::Bound;
 use super::streams::{tcp, udp};
 use super::upstream::resolve::Resolver;
 use super::{Shared, downstream, shared_limits};
+use crate::base::local;
 use crate::model::listener::Listener;
 use crate::panics::{self, Vital};
 use crate::telemetry::Recorder;
@@ -198,6 +199,7 @@ async fn keep_house(shared: Arc<Shared>) {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
             shared.cache.sweep();
+            shared.limits.sweep(std::time::Instant::now());
             limits.sweep(limits.now());
         }
     };
@@ -208,7 +210,7 @@ async fn keep_house(shared: Arc<Shared>) {
     );
 }
 
-/// A worker's main loop: it starts a task for each assignment, sweeps the pool, and sheds what is over budget.
+/// A worker's main loop: it starts a task for each assignment, sweeps what it keeps, and sheds what is over budget.
 async fn work(shared: Arc<Shared>, mut inbox: Assignments) {
     let _vital = Vital;
     let worker = Rc::new(Worker {
@@ -230,7 +232,11 @@ async fn work(shared: Arc<Shared>, mut inbox: Assignments) {
         tokio::select! {
             Some((assignment, slot)) = inbox.recv() => start_task(&worker, &shedder, assignment, slot),
             () = &mut shedding => {}
-            _ = sweeps.tick() => worker.pool.sweep(&worker.shared.snapshot.load().global.pool),
+            _ = sweeps.tick() => {
+                worker.pool.sweep(&worker.shared.snapshot.load().global.pool);
+                reserves::release();
+                local::forget_all();
+            }
         }
     }
 }

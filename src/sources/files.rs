@@ -6,22 +6,21 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use tokio::sync::mpsc::unbounded_channel;
+use tokio::sync::oneshot;
 
-use super::manifest::{Contents, Document, Problem};
+use super::manifest::{Contents, Problem};
+use super::written::{Id, Version, Written};
 use super::{Feed, manifest};
-use crate::base::key::Key;
-use crate::base::object::Kind;
-use crate::compile::Event;
 
 const POLL: Duration = Duration::from_millis(100);
+/// With very many files the pause grows, so that looking at them takes one part in this many of the time.
+const POLL_PARTS: u32 = 20;
 /// A file that is younger may be half written, and a further write may leave its time as it is.
 const SETTLING: Duration = Duration::from_millis(15);
-
-type Documents = BTreeMap<(Kind, Key), Arc<Document>>;
 
 /// What tells that a file has changed.
 #[derive(PartialEq)]
@@ -34,16 +33,18 @@ struct Stamp {
 #[derive(Default)]
 struct File {
     stamp: Option<Stamp>,
-    documents: Documents,
+    /// The objects that it has.
+    ids: Vec<Id>,
     problems: Vec<Problem>,
 }
 
 #[derive(Default)]
 struct Files {
     roots: Vec<PathBuf>,
-    files: BTreeMap<PathBuf, File>,
-    served: Documents,
+    files: BTreeMap<Arc<Path>, File>,
+    written: Written,
     logged: BTreeSet<Problem>,
+    pause: Duration,
 }
 
 pub fn watch(roots: Vec<PathBuf>) -> anyhow::Result<Feed> {
@@ -54,23 +55,27 @@ pub fn watch(roots: Vec<PathBuf>) -> anyhow::Result<Feed> {
         roots,
         ..Files::default()
     };
-    let first = files.poll().unwrap_or_default();
-    if first.is_empty()
+    files.poll();
+    if files.written.is_empty()
         && let Some(problem) = files.logged.first()
     {
         bail!("--files: no object can be read: {problem}");
     }
-    let (events, objects) = unbounded_channel();
-    let _ = events.send(first);
+    let ((events, objects), (report, listed)) = (unbounded_channel(), oneshot::channel());
     thread::Builder::new().name("files".into()).spawn(move || {
+        for event in files.written.take_changes() {
+            let _ = events.send(vec![event]);
+        }
+        let _ = report.send(Ok(()));
         while !events.is_closed() {
-            thread::sleep(POLL);
-            if let Some(batch) = files.poll() {
-                let _ = events.send(batch);
+            thread::sleep(files.pause);
+            if files.poll() {
+                let _ = events.send(files.written.take_changes().collect());
             }
         }
     })?;
     Ok(Feed {
+        listed,
         objects,
         answers: unbounded_channel().1,
         ask: Box::new(drop),
@@ -78,32 +83,34 @@ pub fn watch(roots: Vec<PathBuf>) -> anyhow::Result<Feed> {
 }
 
 impl Files {
-    /// Reads the files that have changed, and returns the events for them. `None` when none has.
-    fn poll(&mut self) -> Option<Vec<Event>> {
+    /// Reads the files that have changed, and returns whether any has.
+    fn poll(&mut self) -> bool {
+        let began = Instant::now();
         let (paths, mut problems) = manifest::find(&self.roots);
-        let before = self.files.len();
+        self.pause = POLL.max(began.elapsed() * POLL_PARTS);
         // What cannot be looked at is not known to be gone.
-        let found: BTreeSet<_> = paths.iter().collect();
-        self.files
-            .retain(|path, _| found.contains(path) || problems.iter().any(|each| path.starts_with(&*each.file)));
-        let mut changed = self.files.len() != before;
-        for path in paths {
-            changed |= self.files.entry(path.clone()).or_default().refresh(&path);
-        }
-
-        problems.extend(self.files.values().flat_map(|file| file.problems.iter().cloned()));
-        self.log(problems.into_iter().collect());
-        if changed { Some(self.serve(self.merged())) } else { None }
-    }
-
-    fn merged(&self) -> Documents {
-        let mut merged = Documents::new();
-        for (id, document) in self.files.values().flat_map(|file| &file.documents) {
-            if let Some(first) = merged.insert(id.clone(), document.clone()) {
-                tracing::warn!("{}", first.replaced_by(document));
+        let found: BTreeSet<_> = paths.iter().map(PathBuf::as_path).collect();
+        let is_gone = |path: &Arc<Path>, _: &mut File| {
+            !found.contains(&**path) && !problems.iter().any(|each| path.starts_with(&*each.file))
+        };
+        let mut changed = false;
+        for (path, file) in self.files.extract_if(.., is_gone) {
+            changed = true;
+            for id in &file.ids {
+                self.written.remove(id, &path);
             }
         }
-        merged
+        for path in paths {
+            let path = Arc::<Path>::from(path);
+            changed |= self
+                .files
+                .entry(path.clone())
+                .or_default()
+                .refresh(&path, &mut self.written);
+        }
+        problems.extend(self.files.values().flat_map(|file| file.problems.iter().cloned()));
+        self.log(problems.into_iter().collect());
+        changed
     }
 
     fn log(&mut self, problems: BTreeSet<Problem>) {
@@ -112,27 +119,12 @@ impl Files {
         }
         self.logged = problems;
     }
-
-    fn serve(&mut self, current: Documents) -> Vec<Event> {
-        let before = std::mem::replace(&mut self.served, current);
-        let gone = before.keys().filter(|id| !self.served.contains_key(id));
-        let changed = self
-            .served
-            .iter()
-            .filter(|(id, new)| before.get(id).is_none_or(|old| old.json != new.json));
-        let applied = changed
-            .filter_map(|(_, document)| document.object().ok()?)
-            .map(Event::Applied);
-        gone.map(|(kind, key)| Event::Deleted(*kind, key.clone()))
-            .chain(applied)
-            .collect()
-    }
 }
 
 impl File {
     /// Reads the file again if it has changed, and returns whether it had. While it has a fault, the objects that it no
     /// longer shows are kept.
-    fn refresh(&mut self, path: &Path) -> bool {
+    fn refresh(&mut self, path: &Arc<Path>, written: &mut Written) -> bool {
         let Ok(mut metadata) = path.metadata() else {
             return false;
         };
@@ -146,32 +138,35 @@ impl File {
             thread::sleep(SETTLING);
             metadata = path.metadata().unwrap_or(metadata);
         }
-        let Contents {
-            documents,
-            mut problems,
-            ..
-        } = match manifest::read_file(path) {
-            Ok(text) => Contents::parse(&path.to_string_lossy(), &text),
+        let (mut ids, mut faults) = (BTreeSet::new(), Vec::new());
+        let take = |document: manifest::Document| match document.object() {
+            Ok(Some(object)) => {
+                let id = (object.kind(), object.key());
+                written.insert(&id, Version::new(path, &document));
+                ids.insert(id);
+            }
+            Ok(None) => {}
+            Err(fault) => faults.push(document.problem(fault)),
+        };
+        self.problems = match manifest::read_file(path) {
+            Ok(text) => Contents::parse_each(&path.to_string_lossy(), &text, take).problems,
             // The fault is not in the text and may pass, as a lack of descriptors does, so the file is tried again.
             Err(problem) if problem.line.is_none() => {
                 self.problems = vec![problem];
                 return false;
             }
-            Err(problem) => problem.into(),
+            Err(problem) => vec![problem],
         };
+        self.problems.extend(faults);
         self.stamp = Some(stamp(&metadata));
-        let mut read = Documents::new();
-        for document in documents {
-            match document.object() {
-                Ok(object) => read.extend(object.map(|object| ((object.kind(), object.key()), Arc::new(document)))),
-                Err(fault) => problems.push(document.problem(fault)),
+        for id in self.ids.drain(..) {
+            if !self.problems.is_empty() {
+                ids.insert(id);
+            } else if !ids.contains(&id) {
+                written.remove(&id, path);
             }
         }
-        if problems.is_empty() {
-            self.documents.clear();
-        }
-        self.documents.extend(read);
-        self.problems = problems;
+        self.ids = ids.into_iter().collect();
         true
     }
 }

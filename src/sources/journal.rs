@@ -85,10 +85,11 @@ impl Journal {
         for change in &publication.changes {
             match change {
                 Change::Ingress(key) => {
-                    let diagnostics = compiler
-                        .ingress(key)
-                        .map(|report| report.diagnostics.iter().cloned().collect());
-                    self.diagnose(Kind::Ingress, key.clone(), diagnostics.unwrap_or_default());
+                    self.diagnose(
+                        Kind::Ingress,
+                        key.clone(),
+                        compiler.ingress_diagnostics(key).into_iter().collect(),
+                    );
                 }
                 Change::IngressLeft(ingress) => {
                     let key = key_of(&**ingress);

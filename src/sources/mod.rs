@@ -6,14 +6,18 @@ pub mod geoip;
 mod journal;
 pub mod manifest;
 mod pump;
+mod written;
 
 pub use pump::Pump;
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::oneshot;
 
 use crate::compile::{Event, FetchPlan};
 
-/// A source whose first complete set of objects is waiting in `objects`.
+/// A source of objects.
 pub struct Feed {
+    /// It fires once the first complete set is in `objects`, or else says why there will be none.
+    listed: oneshot::Receiver<Result<(), String>>,
     /// A batch is never split between publications.
     objects: UnboundedReceiver<Vec<Event>>,
     /// The Secrets and ConfigMaps that were asked for, and their changes.

@@ -44,28 +44,50 @@ impl Pump {
     /// Runs the compiler on a thread of its own, so that no compilation holds up a health check, a Lease or the
     /// webhook's listener. `beside` has the events that are of no object.
     ///
-    /// The receiver turns `true` with the first publication, and closes when the feed ends.
+    /// The receiver gets the outcome of the start: the first publication, or why there is none. It closes when the feed ends.
     pub fn spawn(
         mut self,
         compiler: SharedCompiler,
         throttle: Duration,
         beside: UnboundedReceiver<Event>,
-    ) -> io::Result<watch::Receiver<bool>> {
+    ) -> io::Result<watch::Receiver<Option<Result<(), String>>>> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (has_started, progress) = watch::channel(false);
+        let (has_started, progress) = watch::channel(None);
         thread::Builder::new()
             .name("compiler".into())
             .stack_size(STACK_SIZE)
             .spawn(move || {
                 panics::mark_control_plane();
                 runtime.block_on(async {
+                    if let Err(cause) = self.take_first_objects(&mut *compiler.write().await).await {
+                        return drop(has_started.send_replace(Some(Err(cause))));
+                    }
                     let trials = compiler.read().await.trials();
                     self.start(&mut *compiler.write().await, trials.clone()).await;
-                    has_started.send_replace(true);
+                    has_started.send_replace(Some(Ok(())));
                     self.run(&compiler, throttle, beside, trials).await;
                 });
             })?;
         Ok(progress)
+    }
+
+    /// Takes objects in while they are being listed, since the compiler keeps far less of each than a queue would.
+    async fn take_first_objects(&mut self, compiler: &mut Compiler) -> Result<(), String> {
+        compiler.apply(Event::Clock(Timestamp::now()));
+        loop {
+            tokio::select! {
+                biased;
+                Some(events) = self.feed.objects.recv() => self.apply(compiler, events),
+                listed = &mut self.feed.listed => return listed.map_err(|_| "the source of objects has stopped")?,
+            }
+        }
+    }
+
+    fn apply(&mut self, compiler: &mut Compiler, events: Vec<Event>) {
+        for event in events {
+            self.journal.saw(&event);
+            compiler.apply(event);
+        }
     }
 
     /// Makes the first publication, which waits until every reference is fetched or found unreadable, and for
@@ -119,10 +141,7 @@ impl Pump {
 
     fn compile(&mut self, compiler: &mut Compiler, events: Vec<Event>) {
         compiler.apply(Event::Clock(Timestamp::now()));
-        for event in events {
-            self.journal.saw(&event);
-            compiler.apply(event);
-        }
+        self.apply(compiler, events);
         (self.feed.ask)(compiler.compile());
     }
 

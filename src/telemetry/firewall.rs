@@ -6,7 +6,11 @@ use crate::waf::{Outcome, Report};
 
 /// It is called on the firewall's thread, once the request has ended.
 pub fn reporter(exchange: &Exchange) -> impl FnOnce(Report) + Send + use<> {
-    let origin = exchange.origin.clone().unwrap_or_default();
+    let origin = exchange
+        .origin
+        .as_ref()
+        .map(|origin| origin.shared().clone())
+        .unwrap_or_default();
     let client = exchange.client.address.ip();
     let host = exchange.hostname.clone();
     let target = exchange.target.clone();

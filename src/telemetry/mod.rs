@@ -40,6 +40,8 @@ pub struct Options {
     pub pod_name: String,
     pub pod_namespace: String,
     pub per_host: bool,
+    /// Whether series are kept for each Ingress alone, and histograms have no other labels.
+    pub is_lean: bool,
     pub status_classes: bool,
     /// The bounds of the histograms' buckets. Each list is in rising order.
     pub time_buckets: Vec<f64>,

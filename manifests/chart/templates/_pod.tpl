@@ -40,6 +40,7 @@
 {{- if ne (int .https) 443 }}{{ $_ := set $flags "HTTPS_LISTEN" (printf ":%d" (int .https)) }}{{ end }}
 {{- if ne (int .admin) 10254 }}{{ $_ := set $flags "ADMIN_LISTEN" (printf ":%d" (int .admin)) }}{{ end }}
 {{- end }}
+{{- if ne .Values.metrics.detail "full" }}{{ $_ := set $flags "METRICS_DETAIL" .Values.metrics.detail }}{{ end }}
 {{- if ne .Values.metrics.prefix "tidegate" }}{{ $_ := set $flags "METRICS_PREFIX" .Values.metrics.prefix }}{{ end }}
 {{- if .Values.webhook.enabled }}
 {{- $_ := set $flags "VALIDATING_WEBHOOK" (printf ":%d" (int .Values.containerPort.webhook)) }}

@@ -20,6 +20,11 @@ pub struct TelemetryFlags {
     #[arg(value_parser = parse_prefix)]
     metrics_prefix: String,
 
+    /// With lean, requests are counted for each Ingress and not for each host and path, and the histograms are those that
+    /// the dashboard and the alerts read
+    #[arg(long, env = "TIDEGATE_METRICS_DETAIL", value_name = "DETAIL", default_value = "full", value_parser = ["full", "lean"])]
+    metrics_detail: String,
+
     /// Labels request metrics with the Ingress's host, and leaves out requests that match no Ingress's host
     #[arg(long, env = "TIDEGATE_METRICS_PER_HOST", switch = true)]
     metrics_per_host: bool,
@@ -32,9 +37,10 @@ pub struct TelemetryFlags {
     #[arg(long, env = "TIDEGATE_REPORT_STATUS_CLASSES", switch = false)]
     report_status_classes: bool,
 
-    /// Buckets of the four duration histograms, in seconds
+    /// Buckets of the four duration histograms, in seconds; with --metrics-detail=lean the default is 0.01,0.05,0.25,1,5,10
     #[arg(long, env = "TIDEGATE_TIME_BUCKETS", value_name = "BOUNDS", value_delimiter = ',', value_parser = parse_bound)]
     #[arg(default_value = "0.005,0.01,0.025,0.05,0.1,0.25,0.5,1,2.5,5,10")]
+    #[arg(default_value_if("metrics_detail", "lean", "0.01,0.05,0.25,1,5,10"))]
     time_buckets: Vec<f64>,
 
     /// Buckets of request_size and response_size, in bytes
@@ -82,6 +88,7 @@ impl TelemetryFlags {
             pod_name: std::env::var("POD_NAME").unwrap_or_default(),
             pod_namespace: std::env::var("POD_NAMESPACE").unwrap_or_default(),
             per_host: self.metrics_per_host,
+            is_lean: self.metrics_detail == "lean",
             status_classes: self.report_status_classes,
             time_buckets: buckets("--time-buckets", &self.time_buckets)?,
             length_buckets: buckets("--length-buckets", &self.length_buckets)?,

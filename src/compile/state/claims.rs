@@ -32,10 +32,6 @@ impl Claims {
         self.by_namespace.keys()
     }
 
-    pub fn of_namespace(&self, namespace: &str) -> ClaimedHosts {
-        self.by_namespace.get(namespace).cloned().unwrap_or_default()
-    }
-
     /// Every host that is claimed or recorded.
     pub fn hosts(&self) -> impl Iterator<Item = &String> {
         self.by_namespace

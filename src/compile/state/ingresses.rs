@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::networking::v1::Ingress;
+use super::packed::PackedIngress;
 
 use crate::base::diagnostic::{Diagnostic, Verdict};
 use crate::ingress::parsed::ParsedIngress;
@@ -13,13 +13,13 @@ use crate::waf::Load;
 #[derive(Default)]
 pub struct IngressEntry {
     /// The latest version.
-    pub object: Arc<Ingress>,
+    pub object: PackedIngress,
     /// The last version that was not refused.
-    pub unrefused: Option<Arc<Ingress>>,
+    pub unrefused: Option<PackedIngress>,
     /// The version that hosts are built from.
     pub live: Option<Arc<ParsedIngress>>,
     /// The version that `live` was read from, while a later one waits for a Secret or ConfigMap.
-    pub interim: Option<Arc<Ingress>>,
+    pub interim: Option<PackedIngress>,
     /// A refused edit, beside the version before. Only its fences count.
     pub fencing: Option<Arc<ParsedIngress>>,
     /// `live` is the version before a refused edit that touches a guard.
@@ -40,21 +40,16 @@ impl IngressEntry {
     }
 
     /// The version that `live` was read from, unless that was refused.
-    pub fn served_version(&self) -> Option<&Arc<Ingress>> {
+    pub fn served_version(&self) -> Option<&PackedIngress> {
         self.interim.as_ref().or(self.unrefused.as_ref())
     }
 
     /// The version before a refused edit, which a replica that starts later needs too.
-    pub fn version_to_keep(&self) -> Option<&Arc<Ingress>> {
+    pub fn version_to_keep(&self) -> Option<&PackedIngress> {
         self.unrefused
             .as_ref()
-            .filter(|before| !means_the_same(before, &self.object))
+            .filter(|before| !before.means_the_same_as(&self.object))
     }
-}
-
-/// Whether two versions are of the same object, and have the same spec and annotations.
-pub fn means_the_same(a: &Ingress, b: &Ingress) -> bool {
-    a.spec == b.spec && a.metadata.annotations == b.metadata.annotations && a.metadata.uid == b.metadata.uid
 }
 
 /// What the gauges and the counts of verdicts need of an Ingress's report.

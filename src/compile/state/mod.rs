@@ -7,6 +7,7 @@ pub mod gateways;
 pub mod host_links;
 pub mod ingresses;
 pub mod members;
+pub mod packed;
 pub mod records;
 pub mod reference_cache;
 pub mod services;
@@ -71,7 +72,7 @@ pub struct Compiler {
     pub(super) selected_namespaces: HashSet<String>,
     pub(super) classes: Classes,
     pub(super) configs: HashMap<String, Config>,
-    pub(super) ingresses: BTreeMap<Key, IngressEntry>,
+    pub(super) ingresses: BTreeMap<Key, Box<IngressEntry>>,
     pub(super) gateway_api: GatewayState,
     pub(super) services: Services,
     pub(super) reference_cache: ReferenceCache,

@@ -4,7 +4,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -12,6 +11,7 @@ use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::ObjectMeta;
 use sha1::{Digest, Sha1};
 
+use super::packed::PackedIngress;
 use crate::base::key::Key;
 use crate::gateway::ports::Ledger;
 
@@ -101,7 +101,7 @@ pub struct Records {
     /// What each record is about, by the name of its ConfigMap.
     pub ids: HashMap<String, RecordId>,
     pub claims: HashMap<String, ClaimedHosts>,
-    pub versions: HashMap<Key, Arc<Ingress>>,
+    pub versions: HashMap<Key, PackedIngress>,
 }
 
 impl Records {
@@ -109,7 +109,7 @@ impl Records {
         self.claims.get(namespace)
     }
 
-    pub fn version(&self, key: &Key) -> Option<&Arc<Ingress>> {
+    pub fn version(&self, key: &Key) -> Option<&PackedIngress> {
         self.versions.get(key)
     }
 }

@@ -135,7 +135,7 @@ fn winner(snapshot: &Arc<Snapshot>, asked: &Asked) -> Option<String> {
         Vec::from_iter(asked.query.iter().map(|name| format!("{name}=1"))).join("&")
     );
     let mut exchange = Exchange::new(
-        snapshot.clone(),
+        snapshot.clone().into(),
         Rc::new(connection),
         asked.method.parse().unwrap(),
         Version::HTTP_11,

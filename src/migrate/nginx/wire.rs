@@ -5,8 +5,8 @@ use serde_json::Value as Json;
 use crate::migrate::{Loss, Migration};
 use crate::pki::ciphers::unoffered_suites;
 
-const HEADER_CASE: &str = "it is on, since nginx kept the spelling of header names; that costs more CPU for each \
-    HTTP/1 request, and a backend's chunks must be well formed; turn it off unless a peer needs it";
+const HEADER_CASE: &str = "it is on, since nginx kept the spelling of header names; that costs a little more CPU for \
+    each HTTP/1 request";
 
 pub fn note_differences(migration: &mut Migration) {
     migration.note(Loss::Nuance, "preserveHeaderCase", HEADER_CASE);

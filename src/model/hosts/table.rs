@@ -145,5 +145,5 @@ pub fn wildcard_above(name: &str) -> Option<String> {
         && label
             .bytes()
             .all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_');
-    if plain { Some(format!("*.{parent}")) } else { None }
+    if plain { Some(["*.", parent].concat()) } else { None }
 }

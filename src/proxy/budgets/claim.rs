@@ -2,14 +2,15 @@
 
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
-use std::sync::Arc;
+
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
 use tokio::task::AbortHandle;
 
-use super::{Accounts, Shedder};
+use super::{Accounts, Shedder, reserves};
 use crate::base::budget::Account;
+use crate::base::local::Local;
 use crate::proxy::net::socket::Activity;
 use crate::telemetry::budgets::{self, Remedy, Resource};
 
@@ -77,7 +78,7 @@ impl ConnectionShare {
 
 /// The memory of one request, relayed stream or connection. It is given back when the last of its buffers has gone.
 pub struct Claim {
-    pub accounts: Arc<Accounts>,
+    pub accounts: Local<Accounts>,
     pub connection: Rc<ConnectionShare>,
     /// The task that it has to itself, as an HTTP/2 stream does.
     pub task: OnceCell<AbortHandle>,
@@ -95,9 +96,9 @@ pub struct Claim {
 
 impl Claim {
     /// Makes a claim whether or not there is room.
-    pub fn new(accounts: Arc<Accounts>, connection: &Rc<ConnectionShare>, base: u64) -> Rc<Self> {
+    pub fn new(accounts: impl Into<Local<Accounts>>, connection: &Rc<ConnectionShare>, base: u64) -> Rc<Self> {
         let claim = Rc::new(Self {
-            accounts,
+            accounts: accounts.into(),
             connection: connection.clone(),
             task: OnceCell::new(),
             base: Cell::new(0),
@@ -113,7 +114,7 @@ impl Claim {
     }
 
     /// Makes a claim if both the holder and the connection have room. A refusal is logged and counted.
-    pub fn admit(accounts: Arc<Accounts>, connection: &Rc<ConnectionShare>, base: u64) -> Option<Rc<Self>> {
+    pub fn admit(accounts: Local<Accounts>, connection: &Rc<ConnectionShare>, base: u64) -> Option<Rc<Self>> {
         if !accounts.memory.has_room(base) {
             accounts.report(Resource::Memory, Remedy::Refused);
             return None;
@@ -196,9 +197,9 @@ impl Claim {
     fn change_memory(&self, before: u64, after: u64) {
         self.connection.memory.update(|held| held + after - before);
         if after > before {
-            self.accounts.memory.add(after - before);
+            reserves::take(&self.accounts.memory, after - before);
         } else if after < before {
-            self.accounts.memory.subtract(before - after);
+            reserves::give_back(&self.accounts.memory, before - after);
         }
     }
 

@@ -9,6 +9,7 @@ mod claim;
 mod costly_hosts;
 pub mod descriptors;
 mod intake;
+pub mod reserves;
 mod shedding;
 mod turns;
 mod windows;
@@ -25,6 +26,7 @@ pub use self::shedding::Shedder;
 pub use self::turns::Turns;
 pub use self::windows::{CountedBody, Windows};
 use crate::base::budget::{Account, Budget, Registry};
+use crate::base::local::Local;
 use crate::base::object::ObjectRef;
 use crate::engine::exchange::Exchange;
 use crate::model::backend::BackendKey;
@@ -176,13 +178,13 @@ impl Budgets {
     }
 
     /// The accounts of whoever owns the request's route.
-    pub fn of_request(&self, exchange: &Exchange) -> Arc<Accounts> {
+    pub fn of_request(&self, exchange: &Exchange) -> Local<Accounts> {
         let look_up = || self.of(exchange.owner().cloned().map_or(Holder::OwnRoutes, Holder::Object));
         let cached = exchange
             .origin
             .as_ref()
             .and_then(|origin| origin.accounts.get_or_init(look_up));
-        cached.cloned().unwrap_or_else(look_up)
+        cached.map_or_else(|| look_up().into(), Local::of)
     }
 }
 

@@ -105,7 +105,7 @@ impl Shedder {
             return false;
         };
         let largest = largest.clone();
-        victims.retain(|claim| Arc::ptr_eq(&claim.accounts, &largest));
+        victims.retain(|claim| Arc::ptr_eq(claim.accounts.shared(), largest.shared()));
         victims.sort_by_cached_key(|claim| {
             let size_class = claim.buffers().checked_ilog2();
             (

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use tokio::task::coop::unconstrained;
 
 use super::tunnel::Tunnel;
+use crate::base::spellings::Spellings;
 use crate::engine::connection::Connection;
 use crate::model::global::Downstream;
 use crate::model::listener::ListenerId;
@@ -43,6 +44,8 @@ pub struct ClientConnection {
     /// Whether the HTTP/1 request in flight ends when its client stops sending. As in nginx, that is so from the time that
     /// it waits for an upstream or a limit. A request that the proxy answers by itself always gets its answer.
     pub ends_with_client: Cell<bool>,
+    /// How the HTTP/1 request that has just come spells its names, under `preserveHeaderCase`.
+    pub spellings: Cell<Spellings>,
     /// Tells an HTTP/2 connection that it has taken its last request.
     pub exhausted: tokio::sync::Notify,
     /// Set by a 101 response.
@@ -79,6 +82,7 @@ impl ClientConnection {
             idle_since: Cell::new(accepted),
             is_reusable: Cell::new(true),
             ends_with_client: Cell::new(false),
+            spellings: Cell::default(),
             exhausted: tokio::sync::Notify::new(),
             tunnel: RefCell::new(None),
         })

@@ -6,7 +6,10 @@ use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream}
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use rustix::net::{SocketFlags, acceptfrom_with};
 use socket2::{Domain, Socket, TcpKeepalive, Type};
+use tokio::io::Interest;
+
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::connection::Connection;
@@ -131,13 +134,15 @@ impl ListenSocket {
         }
     }
 
-    fn accepted(&self, stream: TcpStream, peer: SocketAddr) -> Accepted {
+    fn accept(&self) -> io::Result<Accepted> {
+        let (stream, peer) = acceptfrom_with(&self.socket, SocketFlags::NONBLOCK | SocketFlags::CLOEXEC)?;
+        let peer = SocketAddr::try_from(peer.ok_or(io::ErrorKind::ConnectionAborted)?)?;
         panics::tripwire("accepting", peer.ip());
-        Accepted {
-            stream,
+        Ok(Accepted {
+            stream: stream.into(),
             peer,
             listener: self.listener,
-        }
+        })
     }
 
     /// Accepts connections until `closing`, and then those that are still in the queue.
@@ -148,9 +153,14 @@ impl ListenSocket {
         hand_over: impl Fn(Accepted),
     ) -> io::Result<()> {
         shared.serving.cancelled().await;
-        let listener = tokio::net::TcpListener::from_std(self.socket.try_clone()?.into())?;
-        while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
-            match accepted.and_then(|(stream, peer)| Ok(self.accepted(stream.into_std()?, peer))) {
+        // tokio's own listener would register each connection with this thread, only for it to be taken out again. A
+        // stream is the safe way to wait until any socket is readable.
+        let listener = tokio::net::TcpStream::from_std(self.socket.try_clone()?.into())?;
+        while let Some(accepted) = closing
+            .run_until_cancelled(listener.async_io(Interest::READABLE, || self.accept()))
+            .await
+        {
+            match accepted {
                 Ok(accepted) => match descriptors::admit_client(&shared.budgets, &accepted.stream) {
                     Ok(()) => hand_over(accepted),
                     Err(error) => descriptors::log_refusal(&error),
@@ -162,10 +172,8 @@ impl ListenSocket {
                 }
             }
         }
-        let listener = listener.into_std()?;
-        while let Ok((stream, peer)) = listener.accept() {
-            stream.set_nonblocking(true)?;
-            hand_over(self.accepted(stream, peer));
+        while let Ok(accepted) = self.accept() {
+            hand_over(accepted);
         }
         self.socket.shutdown(Shutdown::Read)
     }

@@ -1,12 +1,13 @@
 //! A request in flight on a downstream connection.
 
 use std::rc::Rc;
-use std::sync::Arc;
+
 use std::time::Instant;
 
 use http::Version;
 
 use super::connection::ClientConnection;
+use crate::base::local::Local;
 use crate::engine::exchange::Exchange;
 use crate::model::reason::Reason;
 use crate::model::route::proxying::Protocol;
@@ -68,7 +69,7 @@ impl ActiveRequest {
 
     /// Charges the request to `accounts`. Without room there, it is refused, and its connection pays. One that
     /// `waits` to be routed holds little more than its head.
-    pub fn admit(&mut self, accounts: Arc<Accounts>, has_body: bool, waits: bool) -> Result<(), Reason> {
+    pub fn admit(&mut self, accounts: Local<Accounts>, has_body: bool, waits: bool) -> Result<(), Reason> {
         let (downstream, exchange) = (&self.downstream, &*self.exchange);
         let (worker, connection) = (&downstream.worker, &downstream.claim.connection);
 

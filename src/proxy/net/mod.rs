@@ -6,4 +6,5 @@ pub mod proxy_protocol;
 pub mod pump;
 pub mod shared;
 pub mod socket;
+pub mod spelling;
 pub mod stream;

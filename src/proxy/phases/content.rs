@@ -56,12 +56,7 @@ pub(super) async fn fetch(
     proxying: &Proxying,
     headers: &RequestHeaders,
 ) -> Result<UpstreamResponse, LocalReply> {
-    let RequestContext {
-        active,
-        body,
-        header_case,
-        ..
-    } = context;
+    let RequestContext { active, body, .. } = context;
     let body = if proxying.without_body {
         &RequestBody::default()
     } else {
@@ -81,7 +76,6 @@ pub(super) async fn fetch(
         proxying,
         headers,
         body,
-        header_case,
         hidden,
     }
     .run()

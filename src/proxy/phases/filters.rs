@@ -9,9 +9,9 @@ use crate::base::headers::number;
 use crate::engine::exchange::Exchange;
 use crate::proxy::bodies::response::{Outgoing, Payload};
 use crate::proxy::bodies::throttled::throttled;
-use crate::proxy::downstream::http1::spell_handshake;
 use crate::proxy::downstream::request::ActiveRequest;
 use crate::proxy::downstream::tunnel::Tunnel;
+use crate::proxy::net::spelling::spell_handshake;
 use crate::proxy::upstream::connection::Connection;
 
 /// The size of a response's head and own body that a request's base cost covers.

@@ -17,7 +17,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use http::uri::PathAndQuery;
-use http::{Extensions, HeaderValue, Request, Response, Version, header};
+use http::{HeaderValue, Request, Response, Version, header};
 use http_body::Body;
 use hyper::body::Incoming;
 
@@ -31,6 +31,7 @@ use super::budgets::CountedBody;
 use super::downstream::connection::ClientConnection;
 use super::downstream::request::ActiveRequest;
 use super::upstream::connection::Connection;
+use crate::base::local::Local;
 use crate::engine::effects::{Effects, Forwarded};
 use crate::engine::exchange::Exchange;
 use crate::engine::local_reply::LocalReply;
@@ -63,8 +64,7 @@ struct RequestContext {
     client_body: RequestBody,
     /// The body that goes upstream: the client's, or none after an internal redirect has dropped that.
     body: RequestBody,
-    /// hyper's note of the letter case of the client's header names.
-    header_case: Extensions,
+
     inspected: Option<Box<firewall::Inspected>>,
 }
 
@@ -77,9 +77,8 @@ pub fn handle(
     downstream: Rc<ClientConnection>,
     request: Request<Incoming>,
 ) -> impl Future<Output = Result<Response<Outgoing>, Closed>> {
-    let (mut head, body) = request.into_parts();
-    head.extensions.remove::<hyper::upgrade::OnUpgrade>();
-    let snapshot = downstream.worker.shared.snapshot.load_full();
+    let (head, body) = request.into_parts();
+    let snapshot = Local::of(&downstream.worker.shared.snapshot.load());
     let http::uri::Parts {
         authority,
         path_and_query,
@@ -93,7 +92,7 @@ pub fn handle(
         Some(target) => target,
         None => PathAndQuery::from_static("/"),
     };
-    let exchange = Exchange::new(
+    let mut exchange = Exchange::new(
         snapshot,
         downstream.info.clone(),
         head.method,
@@ -101,6 +100,7 @@ pub fn handle(
         target,
         head.headers,
     );
+    exchange.spellings = downstream.spellings.take();
     let mut active = ActiveRequest::new(exchange, downstream);
     let (routing, payer) = begin_routing(&mut active, authority.as_ref());
     let has_body = !body.is_end_stream();
@@ -115,7 +115,7 @@ pub fn handle(
         active,
         client_body: body.clone(),
         body,
-        header_case: head.extensions,
+
         inspected: None,
     };
     async move {

@@ -1,10 +1,9 @@
 //! When a request is routed: at once, or on a costly host in its turn.
 
-use std::sync::Arc;
-
 use http::uri::Authority;
 
 use super::RequestContext;
+use crate::base::local::Local;
 use crate::engine::exchange::Exchange;
 use crate::engine::local_reply::LocalReply;
 use crate::model::reason::Reason;
@@ -20,12 +19,12 @@ pub(super) enum Routing {
 }
 
 /// Finds the request's host, and routes the request unless it has to wait. Also returns who pays for it.
-pub(super) fn begin_routing(active: &mut ActiveRequest, authority: Option<&Authority>) -> (Routing, Arc<Accounts>) {
+pub(super) fn begin_routing(active: &mut ActiveRequest, authority: Option<&Authority>) -> (Routing, Local<Accounts>) {
     let (worker, exchange) = (&active.downstream.worker, &mut *active.exchange);
     let routed = match exchange.admit(authority) {
         Ok(()) if worker.costly_hosts.has_host_of(exchange) => {
             let host = Holder::Host(exchange.host.name.clone());
-            return (Routing::Waiting, worker.shared.budgets.of(host));
+            return (Routing::Waiting, worker.shared.budgets.of(host).into());
         }
         Ok(()) => route(worker, exchange),
         Err(reply) => {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use http::{Extensions, HeaderMap};
+use http::HeaderMap;
 
 use super::RequestContext;
 use crate::engine::effects::Effects;
@@ -37,14 +37,7 @@ pub(super) async fn ask_auth_server(context: &mut RequestContext, auth: &Externa
             return Ok(known);
         }
 
-        let (answer, download) = call(
-            worker,
-            &context.active.claim,
-            request,
-            &RequestBody::default(),
-            &context.header_case,
-        )
-        .await?;
+        let (answer, download) = call(worker, &context.active.claim, request, &RequestBody::default()).await?;
         tokio::task::spawn_local(discard(download));
         if let Some((cache, key)) = cache {
             let ignored = request
@@ -71,7 +64,6 @@ async fn call(
     claim: &Rc<Claim>,
     exchange: &mut Exchange,
     body: &RequestBody,
-    header_case: &Extensions,
 ) -> Result<(AuthResponse, Download), LocalReply> {
     let route = exchange.route.clone();
     let proxying = route.proxying.as_ref().ok_or(Reason::NoProxyPass)?;
@@ -83,7 +75,6 @@ async fn call(
         proxying,
         headers,
         body,
-        header_case,
         hidden: None,
     }
     .run()
@@ -158,11 +149,11 @@ pub(super) fn mirror(context: &RequestContext, route: &Route) {
         } else {
             RequestBody::default()
         };
-        let (worker, header_case) = (worker.clone(), context.header_case.clone());
+        let worker = worker.clone();
         let of_task = claim.clone();
         let task = tokio::task::spawn_local(async move {
             copy.resume(worker.shared.snapshot.load_full());
-            if let Ok((_, download)) = call(&worker, &of_task, &mut copy, &body, &header_case).await {
+            if let Ok((_, download)) = call(&worker, &of_task, &mut copy, &body).await {
                 discard(download).await;
             }
             drop(place);

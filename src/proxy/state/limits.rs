@@ -8,11 +8,14 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use lru::LruCache;
-use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::base::local::Local;
+use crate::base::stripes::{STRIPES, Stripes};
 
 /// About what ingress-nginx's 5 MB zones hold. Each zone has its own room, so one cannot push out another's clients.
 pub const MAX_KEYS_PER_ZONE: NonZeroUsize = NonZeroUsize::new(65_536).unwrap();
-const SWEEP_EVERY_MILLISECONDS: u64 = 60_000;
+const MAX_KEYS_PER_STRIPE: NonZeroUsize = NonZeroUsize::new(MAX_KEYS_PER_ZONE.get() / STRIPES).unwrap();
 /// nginx counts in thousandths of a request.
 const REQUEST: u64 = 1000;
 
@@ -30,15 +33,12 @@ pub struct Limits {
     start: Instant,
     /// Keys are stored as secret hashes, so a long one takes no more room and no client can pose as another.
     hasher: RandomState,
-    rates: Mutex<Rates>,
-    held: Mutex<HashMap<u64, u64>>,
+    /// Both are striped by those hashes.
+    rates: Stripes<Zones>,
+    held: Stripes<HashMap<u64, u64>>,
 }
 
-#[derive(Default)]
-struct Rates {
-    zones: HashMap<Arc<str>, LruCache<u64, Bucket>>,
-    swept: u64,
-}
+type Zones = HashMap<Arc<str>, LruCache<u64, Bucket>>;
 
 /// One client's leaky bucket. Times are milliseconds since the start.
 #[derive(Clone, Copy)]
@@ -70,8 +70,8 @@ impl Default for Limits {
         Self {
             start: Instant::now(),
             hasher: RandomState::new(),
-            rates: Mutex::default(),
-            held: Mutex::default(),
+            rates: Stripes::new(Zones::default),
+            held: Stripes::new(HashMap::default),
         }
     }
 }
@@ -81,21 +81,28 @@ impl Limits {
     pub fn admit(&self, now: Instant, checks: &[RateCheck<'_>]) -> Option<Duration> {
         let now = now.duration_since(self.start).as_millis() as u64;
         let checks = checks.iter().filter(|check| !check.key.is_empty());
-        let checks: smallvec::SmallVec<[_; 2]> = checks.map(|check| (check, self.hasher.hash_one(check.key))).collect();
-        let mut rates = self.rates.lock();
-        rates.sweep(now);
+        let checks: SmallVec<[_; 2]> = checks.map(|check| (check, self.hasher.hash_one(check.key))).collect();
+        // In order, so that two requests cannot wait for each other.
+        let mut numbers: SmallVec<[_; 2]> = checks.iter().map(|(_, key)| key % STRIPES as u64).collect();
+        numbers.sort_unstable();
+        numbers.dedup();
+        let mut stripes: SmallVec<[_; 2]> = numbers.iter().map(|number| self.rates.of(*number).lock()).collect();
+        let place = |key: u64| numbers.partition_point(|number| *number < key % STRIPES as u64);
         for (check, key) in &checks {
-            let before = rates.zones.get_mut(check.zone).and_then(|zone| zone.get(key));
+            let before = stripes[place(*key)].get_mut(check.zone).and_then(|zone| zone.get(key));
             if Bucket::charged(before, check.rate_per_1000s, now).excess > check.burst.saturating_mul(REQUEST) {
                 return None;
             }
         }
         let mut delay = 0;
         for (check, key) in checks {
-            let zone = rates
-                .zones
-                .entry(check.zone.clone())
-                .or_insert_with(|| LruCache::sparse(MAX_KEYS_PER_ZONE));
+            let zones = &mut stripes[place(key)];
+            let zone = match zones.get_mut(check.zone) {
+                Some(zone) => zone,
+                None => zones
+                    .entry(check.zone.clone())
+                    .or_insert_with(|| LruCache::sparse(MAX_KEYS_PER_STRIPE)),
+            };
             let bucket = Bucket::charged(zone.peek(&key), check.rate_per_1000s, now);
             zone.put(key, bucket);
             let waiting = bucket.excess.saturating_sub(check.delay_after.saturating_mul(REQUEST));
@@ -110,38 +117,36 @@ impl Limits {
             return Some(ConnectionPermit(None));
         }
         let key = self.hasher.hash_one((zone, key));
-        let mut held = self.held.lock();
+        let mut held = self.held.of(key).lock();
         let count = held.get(&key).copied().unwrap_or_default();
         if count >= most {
             return None;
         }
         held.insert(key, count + 1);
-        Some(ConnectionPermit(Some((self.clone(), key))))
+        Some(ConnectionPermit(Some((Local::of(self), key))))
     }
-}
 
-impl Rates {
-    fn sweep(&mut self, now: u64) {
-        if now < self.swept + SWEEP_EVERY_MILLISECONDS {
-            return;
+    /// Forgets the clients that are as good as new.
+    pub fn sweep(&self, now: Instant) {
+        let now = now.duration_since(self.start).as_millis() as u64;
+        for zones in self.rates.all() {
+            zones.lock().retain(|_, zone| {
+                while zone.peek_lru().is_some_and(|(_, bucket)| bucket.drained <= now) {
+                    zone.pop_lru();
+                }
+                !zone.is_empty()
+            });
         }
-        self.swept = now;
-        self.zones.retain(|_, zone| {
-            while zone.peek_lru().is_some_and(|(_, bucket)| bucket.drained <= now) {
-                zone.pop_lru();
-            }
-            !zone.is_empty()
-        });
     }
 }
 
 /// A place under a `limit_conn`, given back on drop.
-pub struct ConnectionPermit(Option<(Arc<Limits>, u64)>);
+pub struct ConnectionPermit(Option<(Local<Limits>, u64)>);
 
 impl Drop for ConnectionPermit {
     fn drop(&mut self) {
         if let Some((limits, key)) = &self.0
-            && let Entry::Occupied(mut count) = limits.held.lock().entry(*key)
+            && let Entry::Occupied(mut count) = limits.held.of(*key).lock().entry(*key)
         {
             *count.get_mut() -= 1;
             if *count.get() == 0 {
@@ -205,13 +210,14 @@ mod tests {
     fn a_flood_of_keys_stays_in_its_zone_and_is_forgotten() {
         let (limits, flooded, quiet) = (Limits::default(), "flooded".into(), "quiet".into());
         assert_eq!(admitted(&limits, 0, &[check(&quiet, b"k", 1, 0)]), 1);
-        for key in 0..MAX_KEYS_PER_ZONE.get() + 10 {
+        for key in 0..2 * MAX_KEYS_PER_ZONE.get() {
             limits.admit(limits.start, &[check(&flooded, &key.to_be_bytes(), 1, 0)]);
         }
-        assert_eq!(limits.rates.lock().zones[&flooded].len(), MAX_KEYS_PER_ZONE.get());
+        let remembered = limits.rates.all().map(|zones| zones.lock()[&flooded].len());
+        assert_eq!(remembered.sum::<usize>(), MAX_KEYS_PER_ZONE.get());
         assert_eq!(admitted(&limits, 0, &[check(&quiet, b"k", 1, 0)]), 0);
-        admitted(&limits, SWEEP_EVERY_MILLISECONDS, &[]);
-        assert!(limits.rates.lock().zones.is_empty());
+        limits.sweep(limits.start + Duration::from_secs(60));
+        assert!(limits.rates.all().all(|zones| zones.lock().is_empty()));
     }
 
     #[test]
@@ -223,6 +229,6 @@ mod tests {
         permits.pop();
         assert!(limits.hold(&zone, b"k", 2).is_some());
         permits.clear();
-        assert!(limits.held.lock().is_empty());
+        assert!(limits.held.all().all(|held| held.lock().is_empty()));
     }
 }

@@ -9,6 +9,9 @@ use foldhash::HashMap;
 use crate::model::global::PoolLimits;
 use crate::proxy::upstream::connection::{Connection, Peer};
 
+/// A full pool is trimmed by one part in this many.
+const TRIMMED_PARTS: usize = 32;
+
 #[derive(Default)]
 pub struct Pool {
     /// Oldest first. The newest is used first, so that the rest can age out.
@@ -49,19 +52,25 @@ impl Pool {
         self.trim(limits);
     }
 
-    /// Closes the connections that have idled longest, until the pool is within its limit.
+    /// Once the pool is over its limit, closes the connections that have idled longest. Finding those takes a look at all,
+    /// so a few more go than have to.
     fn trim(&self, limits: &PoolLimits) {
-        while self.count.get() > limits.idle_connections {
-            let mut idle = self.idle.borrow_mut();
-            idle.retain(|_, connections| !connections.is_empty());
-            let oldest = idle
-                .values_mut()
-                .min_by_key(|connections| connections.front().map(Connection::last_active));
-            if let Some(connections) = oldest {
-                connections.pop_front();
-            }
-            self.count.update(|count| count - 1);
+        if self.count.get() <= limits.idle_connections {
+            return;
         }
+        let mut excess = self.count.get() - (limits.idle_connections - limits.idle_connections / TRIMMED_PARTS);
+        let mut idle = self.idle.borrow_mut();
+        let mut times = Vec::from_iter(idle.values().flatten().map(Connection::last_active));
+        let newest_to_go = *times.select_nth_unstable(excess - 1).1;
+        idle.retain(|_, connections| {
+            connections.retain(|connection| {
+                let goes = excess > 0 && connection.last_active() <= newest_to_go;
+                excess -= usize::from(goes);
+                !goes
+            });
+            !connections.is_empty()
+        });
+        self.count.set(idle.values().map(VecDeque::len).sum());
     }
 
     /// Closes those that have idled too long, or that the backend has closed.

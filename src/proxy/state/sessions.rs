@@ -7,17 +7,21 @@ use std::time::{Duration, UNIX_EPOCH};
 use aws_lc_rs::digest::{SHA256, digest};
 use lru::LruCache;
 use parking_lot::Mutex;
+
 use rustls::server::{ProducesTickets, StoresServerSessions};
 
+use crate::base::stripes::{STRIPES, Stripes};
 use crate::model::tls::{Sessions, TlsPolicy};
 
 /// A session holds the client's chain, so one that is larger than this is not kept.
 const MAX_SESSION_SIZE: usize = 8 << 10;
 
+type Cache = LruCache<Vec<u8>, Vec<u8>>;
+
 /// The session cache and the ticket keys. There is one for all workers and hosts, so that it survives changes.
 #[derive(Debug)]
 pub struct SessionStore {
-    cache: Mutex<LruCache<Vec<u8>, Vec<u8>>>,
+    cache: Stripes<Cache>,
     tickets: Arc<dyn ProducesTickets>,
 }
 
@@ -36,9 +40,14 @@ fn now() -> Duration {
 impl SessionStore {
     pub fn new() -> Result<Arc<Self>, rustls::Error> {
         Ok(Arc::new(Self {
-            cache: Mutex::new(LruCache::unbounded()),
+            cache: Stripes::new(LruCache::unbounded),
             tickets: rustls::crypto::aws_lc_rs::Ticketer::new()?,
         }))
+    }
+
+    /// rustls makes each key at random.
+    fn stripe(&self, key: &[u8]) -> &Mutex<Cache> {
+        self.cache.of(key.first().copied().unwrap_or(0).into())
     }
 
     pub fn under(self: &Arc<Self>, policy: &TlsPolicy) -> Arc<PolicySessions> {
@@ -73,9 +82,9 @@ impl StoresServerSessions for PolicySessions {
         if !self.can_cache() || value.len() > MAX_SESSION_SIZE {
             return false;
         }
-        let (sealed, mut cache) = (self.seal(&value), self.store.cache.lock());
+        let (sealed, mut cache) = (self.seal(&value), self.store.stripe(&key).lock());
         cache.put(key, sealed);
-        while cache.len() > self.limits.cache {
+        while cache.len() > self.limits.cache.div_ceil(STRIPES) {
             cache.pop_lru();
         }
         true
@@ -85,11 +94,11 @@ impl StoresServerSessions for PolicySessions {
         if !self.can_cache() {
             return None;
         }
-        self.unseal(self.store.cache.lock().get(key)?)
+        self.unseal(self.store.stripe(key).lock().get(key)?)
     }
 
     fn take(&self, key: &[u8]) -> Option<Vec<u8>> {
-        let sealed = self.store.cache.lock().pop(key)?;
+        let sealed = self.store.stripe(key).lock().pop(key)?;
         if self.can_cache() { self.unseal(&sealed) } else { None }
     }
 

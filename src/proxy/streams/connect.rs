@@ -63,7 +63,7 @@ pub fn admit(open: &mut OpenSession, backend: &BackendKey, of_client: &Claim) ->
     let accounts = open.worker.shared.budgets.of(Holder::Backend(backend.clone()));
     // However quiet it is, it is no longer an idle connection.
     connection.in_flight.set(1);
-    let claim = Claim::admit(accounts, connection, STREAM_COST);
+    let claim = Claim::admit(accounts.into(), connection, STREAM_COST);
     if claim.is_none() {
         open.status = Status::Closed;
     }
@@ -78,7 +78,7 @@ pub async fn connect(
     connect_timeout: Duration,
 ) -> Option<Stream> {
     let worker = open.worker.clone();
-    let (dialler, accounts) = (worker.clone(), claim.accounts.clone());
+    let (dialler, accounts) = (worker.clone(), claim.accounts.shared().clone());
     let (mut tries_left, last_start) = {
         let streams = &worker.shared.snapshot.load().global.streams;
         (streams.tries, Instant::now() + streams.retry_timeout)

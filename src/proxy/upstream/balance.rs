@@ -105,9 +105,9 @@ impl Picker<'_> {
         } else {
             &balancer.marks
         };
-        // A retry leaves the rotation alone, or a dead pod would be first for every request.
+        // A retry leaves the rotation alone, or a dead pod would be first for every request. A lone pod has none.
         let turn = || {
-            if self.is_retry {
+            if self.is_retry || ready.len() + draining.len() == 1 {
                 fastrand::usize(..)
             } else {
                 balancer.turn.fetch_add(1, Ordering::Relaxed)

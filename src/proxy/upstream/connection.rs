@@ -17,8 +17,8 @@ use super::client::{Client, Failure};
 use super::dial::HANGS_AFTER;
 use super::fastcgi::FastCgi;
 use super::http1::Http1;
+use super::http2::Http2;
 use super::socket;
-use super::through_hyper::ThroughHyper;
 use super::tls::TlsClient;
 use crate::model::global::PoolLimits;
 use crate::model::route::proxying::{Protocol, Timeouts};
@@ -36,7 +36,7 @@ const SILENCE_AFTER_CUT: Duration = Duration::from_secs(5);
 pub struct Peer {
     pub address: SocketAddr,
     pub protocol: Protocol,
-    pub preserve_header_case: bool,
+
     pub secure: Option<TlsClient>,
     /// In place of the global limits.
     pub limits: Option<Box<PoolLimits>>,
@@ -135,13 +135,13 @@ impl Connection {
         let mut stream = tokio::time::timeout(timeout, connect)
             .await
             .map_err(|_| Failure::ConnectTimeout)??;
-        let is_own_client = matches!(peer.protocol, Protocol::Http10 | Protocol::Http11) && !peer.preserve_header_case;
+        let is_own_client = matches!(peer.protocol, Protocol::Http10 | Protocol::Http11);
         let intake = Intake::new(activity.clone(), is_own_client);
         stream.set_meter(&intake);
         let client: Box<dyn Client> = match peer.protocol {
-            Protocol::Grpc => Box::new(ThroughHyper::http2(stream).await?),
+            Protocol::Grpc => Box::new(Http2::open(stream).await?),
             Protocol::FastCgi => Box::new(FastCgi::new(stream)),
-            _ if peer.preserve_header_case => Box::new(ThroughHyper::http1(stream).await?),
+
             Protocol::Http10 | Protocol::Http11 => Box::new(Http1::new(stream, intake.clone())),
         };
         Ok(Self(Box::new(Parts {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use http::uri::PathAndQuery;
-use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Version, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Version, header};
 
 use super::connection::Peer;
 use crate::base::headers::{says_close, write_header, write_headers};
@@ -24,8 +24,6 @@ pub struct Outbound<'a> {
     pub trace: Option<&'a HeaderMap>,
     pub body: &'a RequestBody,
     pub claim: &'a Rc<Claim>,
-    /// hyper's note of the letter case of the client's header names.
-    pub header_case: &'a Extensions,
 }
 
 impl Outbound<'_> {

@@ -8,10 +8,11 @@ pub mod dial;
 pub mod dns;
 mod fastcgi;
 pub mod http1;
+mod http2;
 mod message;
 pub mod resolve;
 pub mod socket;
-mod through_hyper;
+
 pub mod tls;
 pub mod tries;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::uri::PathAndQuery;
-use http::{Extensions, HeaderMap, HeaderName, Method, StatusCode, Version, header, response};
+use http::{HeaderMap, HeaderName, Method, StatusCode, Version, header, response};
 use tokio::time::{sleep_until, timeout_at};
 
 use super::balance::{self, Choice, Picker};
@@ -48,8 +48,6 @@ pub struct UpstreamRequest<'a> {
     pub proxying: &'a Proxying,
     pub headers: &'a RequestHeaders,
     pub body: &'a RequestBody,
-    /// hyper's note of the letter case of the client's header names.
-    pub header_case: &'a Extensions,
     /// Set when nothing will read these response headers, or the ones that are for this hop.
     pub hidden: Option<&'a [HeaderName]>,
 }
@@ -204,7 +202,7 @@ impl UpstreamRequest<'_> {
         };
         // The request may have waited long for its body or an earlier try, and the pods may be others by now.
         let current = self.worker.shared.snapshot.load();
-        if !Arc::ptr_eq(current.stub(), &exchange.snapshot)
+        if !Arc::ptr_eq(current.stub(), exchange.snapshot.shared())
             && resolved.is_empty()
             && let Some(newer) = current.backends.get(&backend.key)
             && !newer.endpoints.is_empty()
@@ -256,10 +254,10 @@ impl UpstreamRequest<'_> {
                 Reason::UpstreamTlsUnusable
             })?);
         }
-        let preserve_header_case = self.exchange.snapshot.global.downstream.preserve_header_case;
+
         Ok(Peer {
             address,
-            preserve_header_case,
+
             protocol: self.proxying.protocol,
             secure,
             limits: self.proxying.pool.clone(),
@@ -338,7 +336,7 @@ impl UpstreamRequest<'_> {
         // The connections to a URL count against the object that names it.
         let accounts = match backend {
             Some(backend) => self.worker.shared.budgets.of(Holder::Backend(backend.clone())),
-            None => self.claim.accounts.clone(),
+            None => self.claim.accounts.shared().clone(),
         };
         let (worker, like, timeout) = (self.worker.clone(), peer.clone(), self.proxying.timeouts.connect);
         let open = move |address| {
@@ -389,7 +387,6 @@ impl UpstreamRequest<'_> {
             proxying,
             headers,
             body,
-            header_case,
             claim,
             ..
         } = self;
@@ -403,7 +400,6 @@ impl UpstreamRequest<'_> {
                 trace,
                 body,
                 claim,
-                header_case,
             },
             upload,
         );
@@ -437,7 +433,7 @@ impl UpstreamRequest<'_> {
 
     /// Whether a request that its endpoint has not acknowledged should go elsewhere. It may have arrived all the same.
     fn may_abandon(&self, endpoint: SocketAddr) -> bool {
-        let is_avoided = |backend: &Arc<Backend>| dial::is_avoided(self.worker, &backend.key, endpoint);
+        let is_avoided = |backend: &Backend| dial::is_avoided(self.worker, &backend.key, endpoint);
         !self.body.exists() && self.is_repeatable() && self.exchange.target_backend().is_some_and(is_avoided)
     }
 

@@ -66,16 +66,16 @@ impl Observer {
         seen.insert("the certificate".into(), Seen::Text(certificate));
         let (_, of_host) = self
             .hosts
-            .entry(Arc::as_ptr(&host))
-            .or_insert_with(|| (host.clone(), of_host(&host)));
+            .entry(Arc::as_ptr(host.shared()))
+            .or_insert_with(|| (host.shared().clone(), of_host(&host)));
         seen.extend(of_host.clone());
         if exchange.connection.tls.is_none() {
             seen.remove(HANDSHAKES);
         }
         let (_, of_route) = self
             .routes
-            .entry(Arc::as_ptr(&route))
-            .or_insert_with(|| (route.clone(), of_route(&route)));
+            .entry(Arc::as_ptr(route.shared()))
+            .or_insert_with(|| (route.shared().clone(), of_route(&route)));
         seen.extend(of_route.clone());
 
         // The guards have been compared, and would hide what lies behind them.

@@ -188,7 +188,14 @@ fn exchange(
         .query()
         .map_or_else(|| url.path().to_owned(), |query| format!("{}?{query}", url.path()));
     let target = PathAndQuery::try_from(target).map_err(|error| error.to_string())?;
-    let mut exchange = Exchange::new(snapshot, Rc::new(connection), method, Version::HTTP_11, target, headers);
+    let mut exchange = Exchange::new(
+        snapshot.into(),
+        Rc::new(connection),
+        method,
+        Version::HTTP_11,
+        target,
+        headers,
+    );
     exchange.trail = Some(Vec::new());
     Ok(exchange)
 }
@@ -232,7 +239,7 @@ impl Effects for DryRun {
     }
 
     fn snapshot(&self) -> Arc<Snapshot> {
-        self.exchange.snapshot.clone()
+        self.exchange.snapshot.shared().clone()
     }
 
     /// Draws the highest number, which gives a canary the request only if it takes them all.

@@ -47,8 +47,8 @@ impl Scope {
     }
 }
 
-/// Starts the watches, and returns once each has listed its objects.
-pub async fn watch(client: &Client, scope: &Scope, registries: &[Registry]) -> anyhow::Result<Feed> {
+/// Starts the watches.
+pub fn watch(client: &Client, scope: &Scope, registries: &[Registry]) -> Feed {
     let (events, objects) = unbounded_channel();
     let (listing, mut failures) = unbounded_channel();
     let reflector = || Reflector::new(events.clone(), listing.clone());
@@ -108,9 +108,13 @@ pub async fn watch(client: &Client, scope: &Scope, registries: &[Registry]) -> a
     });
 
     drop(listing);
-    match failures.recv().await {
-        Some(failure) => anyhow::bail!(failure),
-        None => Ok(Feed { objects, answers, ask }),
+    let (report, listed) = tokio::sync::oneshot::channel();
+    tokio::spawn(async move { report.send(failures.recv().await.map_or(Ok(()), Err)) });
+    Feed {
+        listed,
+        objects,
+        answers,
+        ask,
     }
 }
 

@@ -1,9 +1,11 @@
 //! Turns the steps of a watch into events, so that a new list yields only what changed.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
+use std::num::NonZeroU64;
 
+use kube::Resource;
 use kube::core::DeserializeGuard;
-use kube::{Resource, ResourceExt};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::watch::{Step, Watch, Watchable};
@@ -13,7 +15,8 @@ use crate::panics;
 use crate::references::key_of;
 
 pub struct Reflector {
-    versions: HashMap<Key, Option<String>>,
+    /// A hash of the version of each object.
+    versions: HashMap<Key, Option<NonZeroU64>>,
     /// During a list, the objects that it has not shown yet.
     unseen: HashSet<Key>,
     events: UnboundedSender<Vec<Event>>,
@@ -80,10 +83,13 @@ impl Reflector {
     }
 
     fn see<K: Resource<DynamicType = ()>>(&mut self, object: DeserializeGuard<K>, to_event: impl ToEvent<K>) {
-        let (key, version) = (key_of(&object), object.resource_version());
+        let (key, version) = (
+            key_of(&object),
+            NonZeroU64::new(self.versions.hasher().hash_one(&object.meta().resource_version)),
+        );
         panics::tripwire("watch", &key);
         self.unseen.remove(&key);
-        if self.versions.insert(key.clone(), version.clone()) == Some(version) {
+        if self.versions.insert(key.clone(), version) == Some(version) {
             return;
         }
         match object.0 {

@@ -105,7 +105,14 @@ impl fmt::Display for Problem {
 impl Contents {
     /// A document with a fault gives a problem, and the others are still read.
     pub fn parse(file: &str, text: &str) -> Self {
-        yaml::parse(file.into(), text)
+        let mut documents = Vec::new();
+        let rest = Self::parse_each(file, text, |document| documents.push(document));
+        Self { documents, ..rest }
+    }
+
+    /// The same, but each document goes to `take` and none is kept.
+    pub fn parse_each(file: &str, text: &str, take: impl FnMut(Document)) -> Self {
+        yaml::parse(file.into(), text, take)
     }
 
     pub fn read(path: &Path) -> Self {

@@ -123,7 +123,11 @@ impl Document {
     }
 
     pub fn replaced_by(&self, later: &Self) -> Problem {
-        let place = format!("{}:{}", later.file, later.line("").unwrap_or(1));
+        self.replaced_at(&later.file, later.line(""))
+    }
+
+    pub fn replaced_at(&self, file: &str, line: Option<u64>) -> Problem {
+        let place = format!("{file}:{}", line.unwrap_or(1));
         self.problem(Fault::new(
             "metadata.name",
             format!("the one at {place} has the same name, and replaces it"),

@@ -16,7 +16,8 @@ const MAX_DEPTH: usize = 64;
 /// Aliases may repeat this many nodes, and sixteen times as much text, for each byte of their document.
 const EXPANSION: usize = 4;
 
-pub fn parse(file: Arc<str>, text: &str) -> Contents {
+/// Gives each document to `take` as it is read. The result has the problems alone.
+pub fn parse(file: Arc<str>, text: &str, mut take: impl FnMut(Document)) -> Contents {
     let mut contents = Contents::default();
     let parts = split_json(text).unwrap_or_else(|| split(text));
     let read = |&(lines_before, part): &(u64, &str)| (lines_before, parse_leniently(&file, lines_before, part));
@@ -33,7 +34,9 @@ pub fn parse(file: Arc<str>, text: &str) -> Contents {
         }
         match outcome {
             Ok((documents, repeat)) => {
-                contents.documents.extend(documents);
+                for document in documents {
+                    take(document);
+                }
                 contents.repeats.extend(repeat);
             }
             Err(problem) => contents.problems.push(problem),

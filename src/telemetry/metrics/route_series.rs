@@ -98,6 +98,16 @@ impl RouteSeries {
         }
     }
 
+    /// All that its Ingress has counted, as one series. It is for a route that stands for the whole Ingress.
+    pub fn sum(&self) -> Option<Series> {
+        let mut all = self.totals().into_iter().chain(self.ingress.folded.lock().clone());
+        let mut sum = all.next()?;
+        for series in all {
+            sum.add(&series);
+        }
+        Some(sum)
+    }
+
     /// Each series, with what its copies have counted.
     pub fn totals(&self) -> Vec<Series> {
         let mut totals: Vec<Series> = self.shared.lock().iter().map(|(series, _)| series.clone()).collect();

@@ -53,12 +53,30 @@ pub enum Counting {
     PerHost,
     /// The hosts of an Ingress share the count of a path.
     AcrossHosts,
+    /// All its hosts and paths share one count.
+    PerIngress,
     Off,
+}
+
+impl Counting {
+    /// What is equal for the routes that share a count.
+    pub fn counter_of<'a>(self, host: &'a Host, origin: &'a Origin) -> Name<&'a str> {
+        self.narrow(name_of(&host.name, Some(origin)))
+    }
+
+    fn narrow(self, [host, namespace, ingress, service, path]: Name<&str>) -> Name<&str> {
+        match self {
+            Self::PerHost | Self::Off => [host, namespace, ingress, service, path],
+            Self::AcrossHosts => ["", namespace, ingress, service, path],
+            Self::PerIngress => ["", namespace, ingress, "", ""],
+        }
+    }
 }
 
 pub struct Routes {
     enabled: bool,
     per_host: bool,
+    is_lean: bool,
     status_classes: bool,
     counts_requests: bool,
     layouts: Vec<HistogramLayout>,
@@ -76,6 +94,7 @@ impl Routes {
         Self {
             enabled: options.metrics,
             per_host: options.per_host,
+            is_lean: options.is_lean,
             status_classes: options.status_classes,
             counts_requests: !options.excluded.iter().any(|name| name == REQUEST_METRICS[0]),
             layouts: layouts(options),
@@ -125,12 +144,12 @@ impl Routes {
     }
 
     fn host_label<'a>(&self, host: &'a Host) -> &'a str {
-        if self.per_host { &host.name } else { "" }
+        if self.per_host && !self.is_lean { &host.name } else { "" }
     }
 
     /// The values of a route's [`ROUTE_LABELS`].
     fn name<'a>(&self, host: &'a Host, origin: Option<&'a Origin>) -> Name<&'a str> {
-        name_of(self.host_label(host), origin).map(short)
+        self.counting().narrow(name_of(&host.name, origin)).map(short)
     }
 
     fn find(&self, host: &Host, origin: Option<&Origin>) -> Arc<RouteSeries> {
@@ -175,7 +194,8 @@ impl Routes {
                 .canary
                 .is_none_or(|key| snapshot.backends.get(key).is_some())
         };
-        for route in &live {
+        // A lean histogram is a sum of series, which must not fall when a canary goes.
+        for route in live.iter().filter(|_| !self.is_lean) {
             route.retain(has_backend);
         }
         live
@@ -184,6 +204,7 @@ impl Routes {
     pub fn counting(&self) -> Counting {
         match (self.enabled, self.per_host) {
             (false, _) => Counting::Off,
+            (true, _) if self.is_lean => Counting::PerIngress,
             (true, false) => Counting::AcrossHosts,
             (true, true) => Counting::PerHost,
         }
@@ -238,23 +259,35 @@ impl Routes {
             retries,
         )?;
         for layout in &self.layouts {
-            let histograms = all().filter_map(|(name, series)| {
-                let histogram = series.histogram(layout)?;
-                let mut metric = Metric::from_label(self.labels(name, &series));
-                metric.set_histogram(histogram);
+            let metric = |labels, series: &Series| {
+                let mut metric = Metric::from_label(labels);
+                metric.set_histogram(series.histogram(layout)?);
                 Some(metric)
-            });
-            page.family(layout.name, layout.help, HISTOGRAM, histograms)?;
+            };
+            if self.is_lean {
+                let histograms = live
+                    .iter()
+                    .filter_map(|route| metric(labels(self.route_pairs(&route.name)), &route.sum()?));
+                page.family(layout.name, layout.help, HISTOGRAM, histograms)?;
+            } else {
+                let histograms = all().filter_map(|(name, series)| metric(self.labels(name, &series), &series));
+                page.family(layout.name, layout.help, HISTOGRAM, histograms)?;
+            }
         }
         Ok(())
     }
 
+    fn route_pairs(&self, name: &Name<String>) -> impl Iterator<Item = (&'static str, String)> {
+        let is_shown = |(label, _): &(&str, _)| match *label {
+            "namespace" | "ingress" => true,
+            "host" => self.per_host && !self.is_lean,
+            _ => !self.is_lean,
+        };
+        ROUTE_LABELS.into_iter().zip(name.iter().cloned()).filter(is_shown)
+    }
+
     fn labels(&self, name: &Name<String>, series: &Series) -> Vec<LabelPair> {
-        let of_route = ROUTE_LABELS
-            .into_iter()
-            .zip(name.iter().cloned())
-            .skip(usize::from(!self.per_host));
-        labels(of_route.chain(series.labels().pairs()))
+        labels(self.route_pairs(name).chain(series.labels().pairs()))
     }
 }
 

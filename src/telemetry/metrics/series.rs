@@ -69,7 +69,15 @@ pub fn layouts(options: &Options) -> Vec<HistogramLayout> {
     let mut offset = 0;
     for (measurement, (help, bounds)) in all.into_iter().enumerate() {
         let name = REQUEST_METRICS[1 + measurement];
-        if !options.excluded.iter().any(|excluded| excluded == name) {
+        // The dashboard reads only the sums of the sizes.
+        let bounds = if options.is_lean && name.ends_with("_size") {
+            &Vec::new()
+        } else {
+            bounds
+        };
+        let is_excluded =
+            options.excluded.iter().any(|excluded| excluded == name) || (options.is_lean && name == "bytes_sent");
+        if !is_excluded {
             layouts.push(HistogramLayout {
                 name,
                 help,

@@ -50,7 +50,7 @@ pub fn start_request(exchange: &mut Exchange) {
     exchange.notes.trace = Some(Box::new(Trace {
         own,
         tries: Vec::new(),
-        route: Some(exchange.route.clone()),
+        route: Some(exchange.route.shared().clone()),
     }));
 }
 

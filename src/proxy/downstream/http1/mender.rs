@@ -11,6 +11,7 @@ use std::mem::MaybeUninit;
 use super::chunks::Chunks;
 use crate::base::header_lines::{self, is_blank, is_token, without_ending};
 use crate::base::path::{escape_strays, is_stray};
+use crate::base::spellings::Spellings;
 use crate::proxy::upstream::MAX_HEADERS;
 
 /// How much of an unfinished request line is searched for a byte that no method has.
@@ -38,6 +39,8 @@ pub struct Mender {
     head_limit: usize,
     /// By how many bytes escaping has lengthened this head's target.
     target_growth: usize,
+    /// How this head spells its names, if that is wanted.
+    pub spellings: Option<Spellings>,
 }
 
 impl Mender {
@@ -49,6 +52,7 @@ impl Mender {
             head_size: 0,
             head_limit,
             target_growth: 0,
+            spellings: None,
         }
     }
 
@@ -57,7 +61,7 @@ impl Mender {
     pub fn pass(&mut self, input: &[u8]) -> usize {
         match &mut self.expected {
             Expected::RequestLine if self.line.is_empty() => {
-                let Some(length) = length_of_sound_head(input) else {
+                let Some(length) = length_of_sound_head(input, self.spellings.as_mut()) else {
                     return 0;
                 };
                 self.expected = Expected::Framing;
@@ -110,6 +114,8 @@ impl Mender {
         if self.expected == Expected::HeaderLine {
             if is_blank(line) {
                 self.expected = Expected::Framing;
+            } else if let Some(spellings) = &mut self.spellings {
+                spellings.note(header_lines::split(line).0);
             }
             if is_blank(line) || is_over_limit || must_be_sound(header_lines::split(line).0) {
                 out.extend_from_slice(line);
@@ -157,7 +163,7 @@ impl Mender {
 }
 
 /// The length of the head that `input` starts with, if it is all there and needs no mending. Nearly every head is so.
-fn length_of_sound_head(input: &[u8]) -> Option<usize> {
+fn length_of_sound_head(input: &[u8], spellings: Option<&mut Spellings>) -> Option<usize> {
     let mut lines = [const { MaybeUninit::uninit() }; MAX_HEADERS];
     let mut request = httparse::Request::new(&mut []);
     let httparse::Status::Complete(length) = request.parse_with_uninit_headers(input, &mut lines).ok()? else {
@@ -165,7 +171,15 @@ fn length_of_sound_head(input: &[u8]) -> Option<usize> {
     };
     // Without an early exit, this is checked many bytes at a time.
     let has_strays = request.path?.bytes().fold(false, |found, byte| found | is_stray(byte));
-    (!has_strays).then_some(length)
+    if has_strays {
+        return None;
+    }
+    if let Some(spellings) = spellings {
+        for header in request.headers {
+            spellings.note(header.name.as_bytes());
+        }
+    }
+    Some(length)
 }
 
 /// Whether a line with this name frames the body or chooses the host, or could be taken for one that frames it. A proxy in

@@ -5,7 +5,7 @@ mod mender;
 #[cfg(any(test, fuzzing))]
 pub mod oracle;
 mod requests;
-mod spelling;
+
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +19,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 
 use self::requests::Requests;
-pub use self::spelling::spell_handshake;
+
 use super::connection::{Alarm, ClientConnection};
 use super::{DRAIN_GRACE, DRAIN_GRACE_FOR_NEW, hyper_head_limit, panic_guard, wait_for_bytes};
 use crate::model::reason::Reason;
@@ -66,12 +66,15 @@ async fn serve_until_quiet(downstream: &Rc<ClientConnection>, stream: Stream) ->
     // A tunnel refers to its connection, so one that never runs must be taken out, even if this task is ended.
     let _unused_tunnel = scopeguard::guard((), |()| drop(downstream.tunnel.take()));
     let requests = Requests::new(stream, head_limit);
+    if limits.preserve_header_case {
+        requests.keep_spellings();
+    }
     let service = service_fn(|request| {
         downstream.info.target_growth.set(requests.note(&request));
+        downstream.spellings.set(requests.take_spellings());
         panic_guard::handle(downstream.clone(), request)
     });
     let mut connection = requests::server(head_limit)
-        .preserve_header_case(limits.preserve_header_case)
         .title_case_headers(true)
         .serve_connection(requests.for_hyper(), service);
     let serving = poll_fn(|cx| match connection.poll_without_shutdown(cx) {

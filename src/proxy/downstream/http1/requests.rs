@@ -14,6 +14,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, Join, ReadBuf};
 
 use super::mender::Mender;
+use crate::base::spellings::Spellings;
 use crate::proxy::net::shared::SharedStream;
 use crate::proxy::net::stream::Stream;
 use crate::proxy::upstream::MAX_HEADERS;
@@ -63,6 +64,22 @@ impl Requests {
             .borrow_mut()
             .mender
             .expect_body(request.body().size_hint().exact())
+    }
+
+    /// Has the spellings of each head's names noted from now on.
+    pub fn keep_spellings(&self) {
+        self.0.borrow_mut().mender.spellings = Some(Spellings::default());
+    }
+
+    /// Those of the request that hyper has just given.
+    pub fn take_spellings(&self) -> Spellings {
+        self.0
+            .borrow_mut()
+            .mender
+            .spellings
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
     }
 
     /// Ready once the client has stopped sending, after a whole request and before another.

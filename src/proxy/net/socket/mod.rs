@@ -12,12 +12,15 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
+use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
 pub use self::activity::Activity;
 use crate::base::budget::Charge;
 
+/// Two pieces up to this size together are copied into one.
+const MAX_JOINED: usize = 4 << 10;
 const DISCARD_BUFFER: usize = 32 << 10;
 /// How much the kernel may hold that it cannot send yet. Left to itself, it takes megabytes for a peer that stalls.
 /// With a quarter of this, large responses cost a quarter more CPU.
@@ -130,6 +133,12 @@ impl AsyncWrite for Socket {
         // `send` takes a shorter way through the kernel than `writev`.
         let written = match slices {
             [only] => tcp.poll_write(cx, only),
+            [head, body] if head.len() + body.len() <= MAX_JOINED => {
+                let mut joined = SmallVec::<[u8; MAX_JOINED]>::new();
+                joined.extend_from_slice(head);
+                joined.extend_from_slice(body);
+                tcp.poll_write(cx, &joined)
+            }
             _ => tcp.poll_write_vectored(cx, slices),
         };
         state.activity.note_write(&written);

@@ -89,20 +89,9 @@ async fn pass(context: &mut RequestContext, route: &Route, proxying: &Proxying, 
 }
 
 async fn fetch(context: &mut RequestContext, route: &Route, proxying: &Proxying, update: Update) -> Outcome {
-    let RequestContext {
-        active,
-        body,
-        header_case,
-        ..
-    } = context;
+    let RequestContext { active, body, .. } = context;
     let fetched = update
-        .run(
-            &active.downstream.worker,
-            &active.claim,
-            &mut active.exchange,
-            body,
-            header_case,
-        )
+        .run(&active.downstream.worker, &active.claim, &mut active.exchange, body)
         .await?;
     match fetched {
         Fetched::Entry(status, entry) => {

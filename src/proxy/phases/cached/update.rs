@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use http::response::Parts;
-use http::{Extensions, HeaderMap, HeaderName, Method, StatusCode, header};
+use http::{HeaderMap, HeaderName, Method, StatusCode, header};
 
 use super::query::{Query, is_any_set};
 use crate::engine::exchange::Exchange;
@@ -51,10 +51,10 @@ impl Update {
         }
         let claim = Claim::new(of_request.accounts.clone(), &of_request.connection, cost);
         let (worker, of_task) = (context.active.downstream.worker.clone(), claim.clone());
-        let (body, header_case) = (context.body.clone(), context.header_case.clone());
+        let body = context.body.clone();
         let mut copy = Box::new(context.active.exchange.update_request());
         let task = tokio::task::spawn_local(async move {
-            drop(self.run(&worker, &of_task, &mut copy, &body, &header_case).await);
+            drop(self.run(&worker, &of_task, &mut copy, &body).await);
         });
         claim.task.get_or_init(|| task.abort_handle());
     }
@@ -65,7 +65,6 @@ impl Update {
         claim: &Rc<Claim>,
         exchange: &mut Exchange,
         body: &RequestBody,
-        header_case: &Extensions,
     ) -> Result<Fetched, LocalReply> {
         let route = exchange.route.clone();
         let proxying = route.proxying.as_ref().ok_or(Reason::NoProxyPass)?;
@@ -82,7 +81,6 @@ impl Update {
             proxying: &for_whole,
             headers: &for_whole.headers,
             body,
-            header_case,
             hidden: None,
         };
         let outcome = request.run().await;

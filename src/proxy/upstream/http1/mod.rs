@@ -1,6 +1,5 @@
 //! The HTTP/1 client. It has no task or channel of its own: whoever waits for the response drives the connection.
 
-pub mod for_hyper;
 mod request;
 pub mod response;
 
@@ -13,7 +12,7 @@ use std::task::{Context, Poll, Waker, ready};
 use bytes::BytesMut;
 use futures::future::LocalBoxFuture;
 use http::response::Parts;
-use http::{HeaderName, Method};
+use http::{HeaderName, Method, Version};
 use http_body::{Frame, SizeHint};
 use tokio::io::{AsyncRead, ReadBuf};
 
@@ -25,6 +24,7 @@ use super::message::Outbound;
 use crate::proxy::bodies::request::Upload;
 use crate::proxy::bodies::{BoxError, PollFrame};
 use crate::proxy::budgets::Intake;
+use crate::proxy::net::spelling;
 use crate::proxy::net::stream::Stream;
 
 const FIRST_READ: usize = 8 << 10;
@@ -149,6 +149,9 @@ impl Client for Http1 {
             self.keeps_alive = false;
         }
         self.head = HeadReader::new(request.method() == Method::HEAD);
+        let exchange = request.exchange;
+        self.head.notes_spellings =
+            exchange.snapshot.global.downstream.preserve_header_case && exchange.version != Version::HTTP_2;
         Ok(())
     }
 
@@ -164,7 +167,12 @@ impl Client for Http1 {
                 .head
                 .read(&mut self.buffer, hidden)
                 .map_err(|cause| Failure::Invalid(cause.to_string()));
-            if let Some(head) = read? {
+            if let Some(mut head) = read? {
+                if !head.spellings.is_empty() {
+                    let own = std::mem::replace(&mut head.parts.extensions, spelling::note_of(head.spellings));
+                    head.parts.extensions.extend(own);
+                }
+
                 self.framing = head.framing;
                 self.keeps_alive &= head.keeps_alive;
                 self.shrink_if_ended();

@@ -49,7 +49,9 @@ impl Writer {
         } else {
             b" HTTP/1.1\r\n"
         });
+        let start = text.len();
         let closes = request.write_headers(text);
+        request.exchange.spellings.apply(&mut text[start..]);
         text.extend_from_slice(b"\r\n");
         self.left = request.body.length();
         self.body = if self.left == Some(0) { None } else { Some(body) };

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, BytesMut};
 use http::response::Parts;
 use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 use hyper::ext::ReasonPhrase;
@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 
 use super::{Framing, Malformed, mending};
 use crate::base::headers::says_close;
+use crate::base::spellings::Spellings;
 
 /// The largest head of a response, with the interim responses before it.
 pub const MAX_HEAD_SIZE: usize = 256 << 10;
@@ -19,14 +20,14 @@ pub const MAX_HEADERS: usize = 256;
 
 pub struct Head {
     pub parts: Parts,
-    /// The head as it came, or as it was mended.
-    pub text: Bytes,
+    pub spellings: Spellings,
     pub framing: Framing,
     pub keeps_alive: bool,
 }
 
 #[derive(Default)]
 pub struct HeadReader {
+    pub notes_spellings: bool,
     answers_head: bool,
     /// How much of the buffer is known not to hold a whole head.
     searched: usize,
@@ -122,14 +123,17 @@ impl HeadReader {
         }
         let is_http11 = parsed.version == Some(1);
 
-        let mut hop = Hop::default();
+        let (mut hop, mut spellings) = (Hop::default(), Spellings::default());
         let mut kept = SmallVec::<[(HeaderName, Range<usize>); 16]>::new();
-        for httparse::Header { name, value } in parsed.headers.iter() {
-            let name = HeaderName::from_bytes(name.as_bytes()).map_err(|_| Malformed::TooLarge)?;
+        for httparse::Header { name: spelled, value } in parsed.headers.iter() {
+            let name = HeaderName::from_bytes(spelled.as_bytes()).map_err(|_| Malformed::TooLarge)?;
             hop.note(&name, value, is_http11)?;
             if !hidden.is_some_and(|hidden| is_always_lost(&name, hidden)) {
                 let start = value.as_ptr().addr().saturating_sub(buffer.as_ptr().addr()).min(length);
                 kept.push((name, start..start + value.len()));
+                if self.notes_spellings {
+                    spellings.note(spelled.as_bytes());
+                }
             }
         }
         let text = buffer.split_to(length).freeze();
@@ -148,7 +152,7 @@ impl HeadReader {
         let keeps_alive = is_http11 && !hop.closes && framing != Framing::UntilClose && parts.status != 101;
         Ok(Some(Head {
             parts,
-            text,
+            spellings,
             framing,
             keeps_alive,
         }))

@@ -1,4 +1,4 @@
-//! Holds this reader to hyper's, with and without mending in front of that, for the property test and the fuzz target.
+//! Holds this reader to hyper's, for the property test and the fuzz target.
 
 use std::io;
 use std::pin::{Pin, pin};
@@ -9,11 +9,8 @@ use http::{HeaderMap, Method, Request, StatusCode, header};
 use http_body_util::{BodyExt, Empty};
 use hyper::ext::ReasonPhrase;
 use hyper::rt::{Read, ReadBufCursor, Write};
-use hyper_util::rt::TokioIo;
 
 use super::{Framing, HeadReader, MAX_HEADERS, Malformed, Piece};
-use crate::proxy::net::stream::Stream;
-use crate::proxy::upstream::http1::for_hyper::Responses;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Whole {
@@ -152,14 +149,5 @@ pub fn compare(wire: &[u8], answers_head: bool, step: usize) -> bool {
         assert_eq!(in_pieces.clone().map(comparable), Some(comparable(unmended)), "{text}");
     }
 
-    let responses = Responses::new(Stream::new(TokioIo::new(backend(wire))));
-    responses.expect_head();
-    let mended = hypers(responses.for_hyper(), answers_head);
-    // hyper decodes chunks more strictly, and allows longer lines among them.
-    let is_chunked = |whole: &Whole| whole.headers.contains_key(header::TRANSFER_ENCODING);
-    let has_sloppy_chunks = mended.is_none() && in_pieces.as_ref().is_some_and(is_chunked);
-    if !has_sloppy_chunks && at_once != Err(Malformed::LongChunkLine) {
-        assert_eq!(in_pieces, mended, "{text}");
-    }
     in_pieces.is_some()
 }

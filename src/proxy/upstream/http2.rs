@@ -1,25 +1,22 @@
-//! hyper's clients: HTTP/2, and HTTP/1 under `preserveHeaderCase`, since only hyper can read its note of the spelling.
+//! The HTTP/2 client, which is hyper's.
 
-use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use http::response::Parts;
 use http::{HeaderName, Request, Response, Uri, header};
 use http_body::{Body, SizeHint};
 use hyper::body::Incoming;
-use hyper::client::conn::{TrySendError, http1, http2};
+use hyper::client::conn::{TrySendError, http2};
 use hyper_util::rt::TokioIo;
 use tokio::task::spawn_local;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::client::{Client, Failure};
-use super::http1::for_hyper::Responses;
-use super::http1::response::Malformed;
+
 use super::http1::{MAX_HEAD_SIZE, MAX_HEADERS};
 use super::message::Outbound;
 use crate::proxy::bodies::PollFrame;
@@ -36,57 +33,26 @@ const HTTP2_CONNECTION_WINDOW: u32 = 128 * HTTP2_WINDOW;
 /// How much of an upload may wait for the socket.
 const HTTP2_SEND_BUFFER: usize = 64 << 10;
 
-/// As in nginx, an HTTP/2 connection carries one request at a time, so each has its own timers and window.
-enum Sender {
-    Http1(http1::SendRequest<Upload>, Responses),
-    Http2(http2::SendRequest<Upload>),
-}
-
-/// After an HTTP/1 upgrade, it gives back what hyper has read ahead.
-type Task = AbortOnDropHandle<Option<Bytes>>;
 type Awaited = LocalBoxFuture<'static, Result<Response<Incoming>, TrySendError<Request<Upload>>>>;
 
-pub struct ThroughHyper {
-    sender: Sender,
-    task: Task,
+/// As in nginx, a connection carries one request at a time, so each has its own timers and window.
+pub struct Http2 {
+    sender: http2::SendRequest<Upload>,
+    _task: AbortOnDropHandle<hyper::Result<()>>,
     /// The response that is awaited, and who pays for it.
     awaited: Option<(Awaited, Rc<Claim>)>,
     body: Option<CountedBody>,
-    /// Set for HTTP/2.
-    windows: Option<Rc<Windows>>,
+    windows: Rc<Windows>,
 }
 
-impl ThroughHyper {
-    pub async fn http1(stream: Stream) -> Result<Self, Failure> {
-        let mut builder = http1::Builder::new();
-        builder
-            .preserve_header_case(true)
-            .title_case_headers(true)
-            .max_headers(MAX_HEADERS)
-            .max_buf_size(MAX_HEAD_SIZE);
-        let responses = Responses::new(stream);
-        let (sender, connection) = builder.handshake(responses.for_hyper()).await.map_err(failure)?;
-        let task = AbortOnDropHandle::new(spawn_local(async {
-            Some(connection.without_shutdown().await.ok()?.read_buf)
-        }));
-        Ok(Self {
-            sender: Sender::Http1(sender, responses),
-            windows: None,
-            task,
-            awaited: None,
-            body: None,
-        })
-    }
-
+impl Http2 {
     /// Lets go of the request's claim, which must not follow the connection into the pool.
     fn end_response(&mut self) {
         self.body = None;
-        if let Some(windows) = &self.windows {
-            windows.charge_headers_to(None);
-        }
+        self.windows.charge_headers_to(None);
     }
 
-    pub async fn http2(mut stream: Stream) -> Result<Self, Failure> {
+    pub async fn open(mut stream: Stream) -> Result<Self, Failure> {
         let windows = Windows::new(FrameCounter::default(), MAX_HEAD_SIZE);
         stream.set_meter(&windows);
         let mut builder = http2::Builder::new(LocalExecutor);
@@ -96,11 +62,10 @@ impl ThroughHyper {
             .initial_connection_window_size(HTTP2_CONNECTION_WINDOW)
             .max_send_buf_size(HTTP2_SEND_BUFFER);
         let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(failure)?;
-        let task = AbortOnDropHandle::new(spawn_local(async { connection.await.ok().and(None) }));
         Ok(Self {
-            sender: Sender::Http2(sender),
-            windows: Some(windows),
-            task,
+            sender,
+            windows,
+            _task: AbortOnDropHandle::new(spawn_local(connection)),
             awaited: None,
             body: None,
         })
@@ -108,10 +73,6 @@ impl ThroughHyper {
 }
 
 fn failure(error: hyper::Error) -> Failure {
-    let of_reading = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<io::Error>()?.get_ref());
-    if let Some(malformed) = of_reading.filter(|cause| cause.is::<Malformed>()) {
-        return Failure::Invalid(malformed.to_string());
-    }
     match error {
         error if was_turned_away(&error) => Failure::Unsent,
         error if error.is_parse() => Failure::Invalid(error.to_string()),
@@ -153,28 +114,17 @@ fn address_for_http2(request: &mut Request<Upload>, outbound: &Outbound<'_>) -> 
     Ok(())
 }
 
-impl Client for ThroughHyper {
+impl Client for Http2 {
     fn begin(&mut self, outbound: &Outbound<'_>, body: Upload) -> Result<(), Failure> {
         let mut request = Request::new(body);
         *request.method_mut() = outbound.method().clone();
         *request.headers_mut() = outbound.header_map();
-        let response = match &mut self.sender {
-            Sender::Http1(sender, responses) => {
-                responses.expect_head();
-                *request.uri_mut() = Uri::from(outbound.target.clone());
-                *request.version_mut() = outbound.version();
-                *request.extensions_mut() = outbound.header_case.clone();
-                sender.try_send_request(request).boxed_local()
-            }
-            Sender::Http2(sender) => {
-                address_for_http2(&mut request, outbound).map_err(|error| Failure::Broken(error.into()))?;
-                sender.try_send_request(request).boxed_local()
-            }
-        };
-        self.awaited = Some((response, outbound.claim.clone()));
-        if let Some(windows) = &self.windows {
-            windows.charge_headers_to(Some(outbound.claim));
-        }
+        address_for_http2(&mut request, outbound).map_err(|error| Failure::Broken(error.into()))?;
+        self.awaited = Some((
+            self.sender.try_send_request(request).boxed_local(),
+            outbound.claim.clone(),
+        ));
+        self.windows.charge_headers_to(Some(outbound.claim));
         Ok(())
     }
 
@@ -193,7 +143,7 @@ impl Client for ThroughHyper {
         if body.is_end_stream() {
             self.end_response();
         } else {
-            self.body = Some(CountedBody::new(body, self.windows.as_ref(), &claim));
+            self.body = Some(CountedBody::new(body, Some(&self.windows), &claim));
         }
         Poll::Ready(Ok(head))
     }
@@ -225,27 +175,14 @@ impl Client for ThroughHyper {
     }
 
     fn is_closed(&mut self) -> bool {
-        match &self.sender {
-            Sender::Http1(sender, _) => sender.is_closed(),
-            Sender::Http2(sender) => sender.is_closed(),
-        }
+        self.sender.is_closed()
     }
 
     fn is_ready(&mut self) -> bool {
-        match &self.sender {
-            Sender::Http1(sender, _) => sender.is_ready(),
-            Sender::Http2(sender) => sender.is_ready(),
-        }
+        self.sender.is_ready()
     }
 
     fn into_stream(self: Box<Self>) -> LocalBoxFuture<'static, Option<Stream>> {
-        Box::pin(async {
-            let (read_ahead, Sender::Http1(_, responses)) = (self.task.await.ok()??, self.sender) else {
-                return None;
-            };
-            let mut stream = responses.take_stream();
-            stream.put_back(&read_ahead);
-            Some(stream)
-        })
+        Box::pin(std::future::ready(None))
     }
 }
