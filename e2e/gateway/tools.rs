@@ -106,6 +106,7 @@ fn explain_finds_the_gateway_or_takes_the_one_that_is_named() {
     );
     explain(&["tcp://example.com:5432"]).says(&["upstream", "Service app/db:80"]);
     explain(&["http://stray.example.com/"]).says(&["HTTPRoute app/stray has this host, but Gateway app/egde"]);
+    explain(&["https://app.example.com/"]).says(&["Gateway app/edge has a listener", "Secret is not in the input"]);
     explain(&[APP, "--gateway=missing"]).says(&["no Gateway missing"]);
 }
 

@@ -294,3 +294,21 @@ fn lean_metrics_count_for_each_ingress_and_never_fall() {
             .all(|line| !line.contains("path=") && !line.contains("host="))
     );
 }
+
+#[test]
+fn a_lean_histogram_keeps_what_a_removed_canary_counted() {
+    let pod = Backend::named("web");
+    let canary = Ingress::new("trial").host("app.example.com").to("next");
+    let canary = canary
+        .annotation("canary", "true")
+        .annotation("canary-by-header", "X-Trial");
+    let site = Site::serving(&[&pod]).service("next", &[&pod]);
+    let mut site = site.with(canary).flag("--metrics-detail=lean").start();
+    site.get(APP);
+    site.request(APP).header("X-Trial", "always").send();
+    site.wait_for_metric(REQUESTS, &[], 2);
+    site.delete("Ingress", "trial");
+    site.wait_for_metric(REQUESTS, &[], 1);
+    assert!(!page(&site).contains("app-next-80"));
+    site.wait_for_metric("tidegate_request_duration_seconds_count", &[r#"ingress="app""#], 2);
+}

@@ -88,6 +88,7 @@ fn is_excused(said: &Value, seen: &Value) -> bool {
                 .any(|request| said["upstream"].is_null() || has_line(&said["upstream"], request)),
             // The server was asked and refused, or could not be asked.
             "AuthServer" => (status >= 300 && !received.is_empty()) || status == 500,
+            "Cache" => seen["headers"]["x-cache"] == "HIT" && received.is_empty(),
             "DigestAuth" => status == 401,
             "Limits" => matches!(status, 429 | 503) && received.is_empty(),
             _ => false,

@@ -123,5 +123,37 @@ fn a_sloppy_response_reaches_an_http2_client_and_keeps_its_connection() {
             );
         }
     }
-    assert_eq!(pod.connections(), 2);
+    assert_eq!(pod.connections(), 1);
+}
+
+#[test]
+fn each_line_keeps_its_own_spelling() {
+    const LINES: &str = "X-Twice: 1\r\nx-twice: 2\r\nX-TWICE: 3\r\nSec-Websocket-Protocol: go\r\n";
+    let pod = Backend::scripted(|wire| {
+        let mut head = Vec::new();
+        while !head.ends_with(b"\r\n\r\n") {
+            head.extend(wire.read_bytes(1)?);
+        }
+        let length = head.len();
+        wire.send(
+            [
+                format!("HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n{LINES}\r\n").into_bytes(),
+                head,
+            ]
+            .concat(),
+        )
+    });
+    let site = Site::serving(&[&pod]).spec(json!({"preserveHeaderCase": true})).start();
+    // A head with a line that needs mending takes another path.
+    for more in ["", "Colonless\r\n"] {
+        let mut wire = site.request(APP).connect().unwrap();
+        wire.send(format!(
+            "GET / HTTP/1.1\r\nHost: app.example.com\r\nConnection: close\r\n{LINES}{more}\r\n"
+        ))
+        .unwrap();
+        let seen = String::from_utf8(rest_of(&mut wire)).unwrap();
+        for line in LINES.lines() {
+            assert_eq!(seen.matches(line).count(), 2, "{line} is not in both heads of {seen:?}");
+        }
+    }
 }

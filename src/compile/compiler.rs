@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
+use k8s_openapi::api::networking::v1::IngressClass;
 
 use super::event::Event;
 use super::options::Options;
@@ -16,7 +16,7 @@ use super::state::{Dirty, reference_cache};
 use super::{Compiler, Publication};
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
-use crate::ingress::classes::{Class, class_name};
+use crate::ingress::classes::Class;
 use crate::model::global::DENIED_UPSTREAMS_FOR_FILES;
 use crate::references::Reference;
 use crate::settings::table::upstream::DENIED_UPSTREAM_CIDRS;
@@ -103,7 +103,7 @@ impl Compiler {
             return;
         }
         let configs_before = self.configs();
-        self.touch_ingresses(|ingress| class_name(ingress) == Some(&name));
+        self.touch_ingresses_of_class(&name);
         match class {
             Some(class) => self.classes.0.insert(name, class),
             None => self.classes.0.remove(&name),
@@ -154,11 +154,11 @@ impl Compiler {
             .extend(inside.map(|(key, _)| ObjectRef::ingress(key)));
     }
 
-    fn touch_ingresses(&mut self, affected: impl Fn(&Ingress) -> bool) {
+    fn touch_ingresses_of_class(&mut self, name: &str) {
         let keys = self
             .ingresses
             .iter()
-            .filter(|(_, entry)| affected(&entry.object.unpack()))
+            .filter(|(_, entry)| entry.object.class_name.as_deref() == Some(name))
             .map(|(key, _)| key);
         self.dirty.objects.extend(keys.map(ObjectRef::ingress));
     }

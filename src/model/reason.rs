@@ -86,7 +86,7 @@ reasons! {
         SnippetReturn = 200, "a snippet answers with return",
             "If that is not wanted, find the `return` with `tidegate explain`.";
         CorsPreflight = 204, "it is a CORS preflight",
-            "Nothing. With `enable-cors`, no backend sees an OPTIONS request.";
+            "Nothing. With `enable-cors`, the proxy answers each OPTIONS request of an allowed origin.";
         InvalidRewrite = 500, "a rewrite or a set gives a path or a value that is empty, invalid or too long",
             "Correct `rewrite-target`, or the snippet's `rewrite` or `set`.";
         TooManyRewrites = 500, "it was rewritten or redirected internally more than ten times",

@@ -19,6 +19,8 @@ use super::{Feed, manifest};
 const POLL: Duration = Duration::from_millis(100);
 /// With very many files the pause grows, so that looking at them takes one part in this many of the time.
 const POLL_PARTS: u32 = 20;
+/// A look that was held up must not put off the next for long.
+const MAX_PAUSE: Duration = Duration::from_secs(2);
 /// A file that is younger may be half written, and a further write may leave its time as it is.
 const SETTLING: Duration = Duration::from_millis(15);
 
@@ -87,7 +89,7 @@ impl Files {
     fn poll(&mut self) -> bool {
         let began = Instant::now();
         let (paths, mut problems) = manifest::find(&self.roots);
-        self.pause = POLL.max(began.elapsed() * POLL_PARTS);
+        self.pause = (began.elapsed() * POLL_PARTS).clamp(POLL, MAX_PAUSE);
         // What cannot be looked at is not known to be gone.
         let found: BTreeSet<_> = paths.iter().map(PathBuf::as_path).collect();
         let is_gone = |path: &Arc<Path>, _: &mut File| {

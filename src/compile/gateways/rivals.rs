@@ -19,14 +19,29 @@ impl Compiler {
     pub(in crate::compile) fn lead_of_routes(&self, name: &str) -> Option<Diagnostic> {
         let [_, id] = shared_hosts(name);
         let (of_routes, of_ingresses) = (self.host_of_routes(&id)?, self.host_of_ingresses(&id.1)?);
-        do_routes_lead(of_ingresses, of_routes).then(|| {
-if loses_guard(of_ingresses, of_routes) {
- let cause = format!("routes have guards for all of host {name:?} that differ from those of its Ingresses, so the paths that no route has get 503");
- return Diagnostic::new(Severity::Closes, Code::GuardNotEnforceable, "spec.rules", cause, "give it their server-snippet and auth-tls settings, or move its paths to a route");
-}
-            let cause = format!("routes have a setting for all of host {name:?} that its Ingresses lack, so they serve the paths that both have");
-            Diagnostic::warning(Code::AffectedByNeighbour, "spec.rules", cause, "delete this Ingress, or restore the one that had the setting")
-        })
+        if !do_routes_lead(of_ingresses, of_routes) {
+            return None;
+        }
+        if loses_guard(of_ingresses, of_routes) {
+            let cause = format!(
+                "routes have guards for all of host {name:?} that differ from those of its Ingresses, \
+                 so the paths that no route has get 503"
+            );
+            let fix = "give it their server-snippet and auth-tls settings, or move its paths to a route";
+            return Some(Diagnostic::new(
+                Severity::Closes,
+                Code::GuardNotEnforceable,
+                "spec.rules",
+                cause,
+                fix,
+            ));
+        }
+        let cause = format!(
+            "routes have a setting for all of host {name:?} that its Ingresses lack, \
+             so they serve the paths that both have"
+        );
+        let fix = "delete this Ingress, or restore the one that had the setting";
+        Some(Diagnostic::warning(Code::AffectedByNeighbour, "spec.rules", cause, fix))
     }
 
     /// What there is to say to a route that gets a hostname, but not all to itself.

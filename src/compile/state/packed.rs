@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use k8s_openapi::api::networking::v1::Ingress;
 
+use crate::ingress::classes::class_name;
+
 #[derive(Clone, Default)]
 pub struct PackedIngress {
     json: Arc<[u8]>,
-    /// It is asked for too often to be unpacked for.
+    // These two are asked for too often to be unpacked for.
+    pub class_name: Option<Box<str>>,
     pub is_being_deleted: bool,
 }
 
@@ -15,6 +18,7 @@ impl PackedIngress {
     pub fn new(ingress: &Ingress) -> Self {
         Self {
             json: serde_json::to_vec(ingress).unwrap_or_default().into(),
+            class_name: class_name(ingress).map(|name| name.as_str().into()),
             is_being_deleted: ingress.metadata.deletion_timestamp.is_some(),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Uri;
+use http::{Method, Uri};
 
 use super::proxying::RetryConditions;
 use crate::script::template::Template;
@@ -109,6 +109,11 @@ impl Caching {
             .iter()
             .flat_map(Template::variables)
             .any(|each| *each == Variable::Builtin(builtin))
+    }
+
+    /// Whether the cache is asked for a request with this method.
+    pub fn takes(&self, method: &Method) -> bool {
+        method == Method::GET || method == Method::HEAD || (self.with_post && method == Method::POST)
     }
 
     pub fn lifetime_of(&self, status: u16) -> Option<Duration> {

@@ -343,6 +343,13 @@ impl Effects for DryRun {
                 self.shows_targets,
             ));
         }
+        if proxying
+            .cache()
+            .is_some_and(|caching| caching.takes(&self.exchange.method))
+        {
+            self.explanation
+                .provided(Dependency::Cache, "the cache has no response for it");
+        }
         Ok(Forwarded::Response(upstream::describe(
             &self.exchange,
             proxying,

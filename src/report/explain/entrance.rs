@@ -19,6 +19,8 @@ pub struct Entrance {
     pub gateway: Option<Key>,
     /// The other Gateways that would take the URL at their addresses.
     others: Vec<Key>,
+    /// The Gateways whose listener for the URL has no certificate, and so no routes.
+    without_certificate: Vec<Key>,
 }
 
 /// A Gateway's own port that fits the URL.
@@ -27,6 +29,7 @@ struct Candidate<'a> {
     gateway: &'a Key,
     /// How well its routes fit the name. `None` if it has none for it.
     fit: Option<usize>,
+    lacks_certificate: bool,
 }
 
 impl Entrance {
@@ -48,6 +51,7 @@ impl Entrance {
             port,
             gateway: None,
             others: Vec::new(),
+            without_certificate: Vec::new(),
         }
     }
 
@@ -62,6 +66,7 @@ impl Entrance {
             port: request.port().number,
             gateway: Some(chosen.gateway.clone()),
             others,
+            without_certificate: Vec::new(),
         };
         if let Some(wanted) = &request.gateway {
             let is_wanted = |key: &Key| key.to_string() == *wanted || key.name == *wanted;
@@ -92,10 +97,15 @@ impl Entrance {
         let mut fitting = candidates.iter().filter(|each| each.fit.is_some());
         let best = if is_shared { None } else { fitting.next() };
         let others = fitting.map(|each| each.gateway.clone()).collect();
-        Ok(match best {
+        let mut entrance = match best {
             Some(best) => own(best, others),
             None => Self { others, ..shared },
-        })
+        };
+        let lacking = candidates
+            .iter()
+            .filter(|each| each.lacks_certificate && each.fit.is_none());
+        entrance.without_certificate = lacking.map(|each| each.gateway.clone()).collect();
+        Ok(entrance)
     }
 
     pub fn describe(&self, explanation: &mut Explanation) {
@@ -109,6 +119,13 @@ impl Entrance {
                 format!(
                     "Gateway {other} has routes for this URL too, at its own address; --gateway {other} shows them"
                 ),
+            );
+        }
+        for gateway in self.without_certificate.iter().take(MOST) {
+            let why = "it is not valid or its Secret is not in the input, so it has no routes";
+            explanation.step(
+                "note",
+                format!("Gateway {gateway} has a listener for this URL, but {why}"),
             );
         }
     }
@@ -143,10 +160,22 @@ fn candidates<'a>(snapshot: &'a Snapshot, request: &Request) -> Vec<Candidate<'a
             }
             _ => return None,
         };
+        let lacks_certificate = match listener {
+            Listener::Http {
+                gateway: Some(port),
+                is_tls: true,
+                ..
+            } => {
+                let taker = port.covering(&name).find_map(|host| host.gateway.as_ref());
+                taker.is_some_and(|host| host.listener.certificates.is_empty())
+            }
+            _ => false,
+        };
         Some(Candidate {
             listener: *id,
             gateway,
             fit,
+            lacks_certificate,
         })
     };
     snapshot.listeners.iter().filter_map(candidate).collect()

@@ -43,6 +43,7 @@ pub enum Dependency {
     Limits,
     DigestAuth,
     AuthServer,
+    Cache,
 }
 
 #[derive(Serialize)]

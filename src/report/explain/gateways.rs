@@ -27,7 +27,8 @@ pub fn describe_listener(exchange: &Exchange, listener: &GatewayListener, explan
         let text = match certificate {
             Some(certificate) if !is_rejected => format!("the certificate of Secret {}", certificate.secret),
             None if !is_rejected && exchange.host.standard_gateway().is_none() => "the default certificate".into(),
-            _ => "the listener is not valid, or its Secret is not in the input; no handshake succeeds then".into(),
+            _ => "the listener is not valid, or its Secret is not in the input, so it has no routes and no handshake"
+                .into(),
         };
         explanation.step("tls", text);
     }

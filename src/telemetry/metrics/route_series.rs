@@ -31,6 +31,8 @@ pub struct RouteSeries {
     shared: List,
     /// The copies of each worker. A quiet route has none.
     shards: OnceLock<Box<[Shard]>>,
+    /// What the series that are gone had counted. It stays in the [sum](Self::sum), which must not fall.
+    retired: Mutex<Option<Box<Series>>>,
 }
 
 /// Series, each with its place under a cap.
@@ -55,6 +57,7 @@ impl RouteSeries {
             ingress,
             shared: List::default(),
             shards: OnceLock::new(),
+            retired: Mutex::default(),
         }
     }
 
@@ -91,16 +94,24 @@ impl RouteSeries {
     }
 
     pub fn retain(&self, is_kept: impl Fn(&Series) -> bool) {
+        let mut retired = self.retired.lock();
         for list in self.copies().chain([&self.shared]) {
             let mut list = list.lock();
-            list.retain(|(series, _)| is_kept(series));
+            for (series, _) in list.extract_if(.., |(series, _)| !is_kept(series)) {
+                match &mut *retired {
+                    Some(sum) => sum.add(&series),
+                    None => *retired = Some(series.into()),
+                }
+            }
             list.shrink_to_fit();
         }
     }
 
     /// All that its Ingress has counted, as one series. It is for a route that stands for the whole Ingress.
     pub fn sum(&self) -> Option<Series> {
-        let mut all = self.totals().into_iter().chain(self.ingress.folded.lock().clone());
+        let retired = self.retired.lock();
+        let live = self.totals().into_iter().chain(self.ingress.folded.lock().clone());
+        let mut all = live.chain(retired.as_deref().cloned());
         let mut sum = all.next()?;
         for series in all {
             sum.add(&series);

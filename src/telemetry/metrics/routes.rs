@@ -194,8 +194,7 @@ impl Routes {
                 .canary
                 .is_none_or(|key| snapshot.backends.get(key).is_some())
         };
-        // A lean histogram is a sum of series, which must not fall when a canary goes.
-        for route in live.iter().filter(|_| !self.is_lean) {
+        for route in &live {
             route.retain(has_backend);
         }
         live

@@ -114,6 +114,7 @@ impl Mender {
         if self.expected == Expected::HeaderLine {
             if is_blank(line) {
                 self.expected = Expected::Framing;
+                self.spellings = self.spellings.take().map(|all| Spellings::of(all.names()));
             } else if let Some(spellings) = &mut self.spellings {
                 spellings.note(header_lines::split(line).0);
             }
@@ -175,9 +176,7 @@ fn length_of_sound_head(input: &[u8], spellings: Option<&mut Spellings>) -> Opti
         return None;
     }
     if let Some(spellings) = spellings {
-        for header in request.headers {
-            spellings.note(header.name.as_bytes());
-        }
+        *spellings = Spellings::of(request.headers.iter().map(|header| header.name.as_bytes()));
     }
     Some(length)
 }

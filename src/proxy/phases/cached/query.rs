@@ -48,7 +48,7 @@ impl Query {
         // A body that is too long to be read is empty in a variable, and all such requests would have one key.
         let is_body_lost =
             has_body && caching.key_has(Builtin::RequestBody) && exchange.builtin(Builtin::RequestBody).is_empty();
-        if is_body_lost || !(is_read || (caching.with_post && exchange.method == Method::POST)) {
+        if is_body_lost || !caching.takes(&exchange.method) {
             return None;
         }
         let mut key = of_host(exchange, zone);

@@ -123,7 +123,7 @@ impl HeadReader {
         }
         let is_http11 = parsed.version == Some(1);
 
-        let (mut hop, mut spellings) = (Hop::default(), Spellings::default());
+        let (mut hop, mut spelled_names) = (Hop::default(), SmallVec::<[&[u8]; 16]>::new());
         let mut kept = SmallVec::<[(HeaderName, Range<usize>); 16]>::new();
         for httparse::Header { name: spelled, value } in parsed.headers.iter() {
             let name = HeaderName::from_bytes(spelled.as_bytes()).map_err(|_| Malformed::TooLarge)?;
@@ -132,10 +132,12 @@ impl HeadReader {
                 let start = value.as_ptr().addr().saturating_sub(buffer.as_ptr().addr()).min(length);
                 kept.push((name, start..start + value.len()));
                 if self.notes_spellings {
-                    spellings.note(spelled.as_bytes());
+                    spelled_names.push(spelled.as_bytes());
                 }
             }
         }
+        let spellings = Spellings::of(spelled_names.iter().copied());
+        drop(spelled_names);
         let text = buffer.split_to(length).freeze();
         // With room for what the proxy and hyper add. Growing the map would cost 2% of an HTTP/2 request's instructions.
         parts.headers.reserve(kept.len() + 3);
