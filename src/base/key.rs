@@ -1,20 +1,42 @@
 //! The name of a Kubernetes object.
 
 use std::fmt;
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock};
 
 /// A namespace and a name. The namespace is empty for a cluster-scoped object.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
+///
+/// An object's key is in a dozen maps, so its clones share the text.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(Arc<Names>);
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Names {
     pub namespace: String,
     pub name: String,
 }
 
+impl Default for Key {
+    fn default() -> Self {
+        static EMPTY: LazyLock<Key> = LazyLock::new(|| Key::new("", ""));
+        EMPTY.clone()
+    }
+}
+
+impl Deref for Key {
+    type Target = Names;
+
+    fn deref(&self) -> &Names {
+        &self.0
+    }
+}
+
 impl Key {
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
-        Self {
+        Self(Arc::new(Names {
             namespace: namespace.into(),
             name: name.into(),
-        }
+        }))
     }
 
     pub fn cluster_scoped(name: impl Into<String>) -> Self {

@@ -37,7 +37,8 @@ impl Compiler {
         }
     }
 
-    pub(super) fn set_namespace(&mut self, Key { name, .. }: Key, namespace: Option<Namespace>) {
+    pub(super) fn set_namespace(&mut self, key: Key, namespace: Option<Namespace>) {
+        let name = key.name.clone();
         let is_terminating = namespace
             .as_ref()
             .map(|namespace| namespace.metadata.deletion_timestamp.is_some());

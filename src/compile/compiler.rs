@@ -97,7 +97,8 @@ impl Compiler {
         }
     }
 
-    pub(super) fn set_class(&mut self, Key { name, .. }: Key, class: Option<IngressClass>) {
+    pub(super) fn set_class(&mut self, key: Key, class: Option<IngressClass>) {
+        let name = key.name.clone();
         let class = class.map(|class| Class::new(class, &self.options.selection));
         if self.classes.0.get(&name) == class.as_ref() {
             return;

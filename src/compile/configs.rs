@@ -46,7 +46,8 @@ impl Compiler {
         self.changed.configs.insert(self.own_config().to_owned());
     }
 
-    pub(super) fn set_config(&mut self, Key { name, .. }: Key, object: Option<ProxyConfig>) {
+    pub(super) fn set_config(&mut self, key: Key, object: Option<ProxyConfig>) {
+        let name = key.name.clone();
         let before = self.configs.remove(&name);
         let now = object.map(|object| Config::new(&object, before.as_ref(), &self.options.environment));
         let is_own = name == self.own_config();

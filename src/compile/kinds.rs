@@ -180,6 +180,6 @@ fn scoped_key<K: Watched>(object: &K) -> Key {
     if K::IS_NAMESPACED {
         key
     } else {
-        Key::cluster_scoped(key.name)
+        Key::cluster_scoped(key.name.clone())
     }
 }

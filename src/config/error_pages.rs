@@ -60,7 +60,7 @@ pub fn add_standby(key: BackendKey, proxying: &mut Proxying) {
     if let Destination::Backend { standby, .. } = &mut proxying.destination {
         let mut headers = proxying.headers.clone();
         describe_failure(&mut headers, Template::literal("503"));
-        *standby = Some(Standby { key, headers });
+        *standby = Some(Box::new(Standby { key, headers }));
     }
 }
 

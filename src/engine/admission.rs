@@ -108,7 +108,7 @@ impl Exchange {
         if self.version == Version::HTTP_2 && self.header_lines() > MAX_HEADER_LINES {
             return Err(LocalReply::page(Reason::HeadersTooLarge, 431));
         }
-        let limits = self.route.header_limits.unwrap_or(downstream.header_limits);
+        let limits = self.route.header_limits.as_deref().unwrap_or(&downstream.header_limits);
         let typed = self
             .target
             .as_str()

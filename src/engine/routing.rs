@@ -177,7 +177,7 @@ impl Exchange {
         pattern: Option<&Pattern>,
         is_internal: bool,
     ) -> Result<(), LocalReply> {
-        let route = match &route.except {
+        let route = match route.except.as_deref() {
             Some((methods, other)) if !methods.contains(&self.method) => other,
             _ => route,
         };

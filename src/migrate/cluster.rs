@@ -69,7 +69,7 @@ pub async fn fetch_install(
     let Some(workload) = Workload::choose(documents, choice).map_err(Error::msg)? else {
         return Ok(Vec::new());
     };
-    let namespace = workload.key.namespace;
+    let namespace = workload.key.namespace.clone();
     let monitors = Reader {
         client: client.clone(),
         resource: ApiResource::from_gvk(&GroupVersionKind::gvk("monitoring.coreos.com", "v1", "ServiceMonitor")),

@@ -114,7 +114,7 @@ impl BackendKey {
 
     /// What ingress-nginx calls it in `$proxy_upstream_name`.
     pub fn upstream_name(&self) -> String {
-        let Key { namespace, name } = &self.service;
+        let (namespace, name) = (&self.service.namespace, &self.service.name);
         let port = self.port_text();
         match self.scope {
             Scope::Ingress | Scope::Gateway => format!("{namespace}-{name}-{port}"),

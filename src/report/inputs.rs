@@ -178,10 +178,10 @@ impl Inputs {
         if let Some(selector) = &scope.selector {
             let selected = self.world.selected_namespaces.insert(BTreeSet::new());
             for namespace in Reader::of::<Namespace>(client).list(None, Some(selector)).await? {
-                selected.insert(namespace.key().name);
+                selected.insert(namespace.key().name.clone());
                 self.world
                     .compiler
-                    .apply(Event::NamespaceSelected(namespace.key().name, true));
+                    .apply(Event::NamespaceSelected(namespace.key().name.clone(), true));
             }
         }
         self.world.unknown = Unknown {
@@ -221,7 +221,9 @@ impl Inputs {
         }
         for record in unless_forbidden(listed)? {
             if let Ok(Some(Object::ConfigMap(map))) = record.object() {
-                self.world.compiler.apply(Event::Record(record.key().name, Some(map)));
+                self.world
+                    .compiler
+                    .apply(Event::Record(record.key().name.clone(), Some(map)));
             }
         }
         Ok(())
@@ -268,7 +270,7 @@ impl Inputs {
             .world
             .documents(Kind::IngressClass)
             .find(is_default)
-            .map(|class| class.key().name);
+            .map(|class| class.key().name.clone());
         for mut ingress in ingresses {
             self.admit(&mut ingress, default_class.as_deref());
             self.world.add(ingress);

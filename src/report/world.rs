@@ -178,7 +178,7 @@ impl World {
         let similar = most_similar(
             &missing.name,
             keys.filter(|key| key.namespace == missing.namespace)
-                .map(|key| key.name),
+                .map(|key| key.name.clone()),
         );
         similar
             .map(|name| format!("; did you mean {name}?"))
@@ -187,7 +187,7 @@ impl World {
 
     /// The class that may have been meant.
     pub(super) fn similar_class(&self, missing: &str) -> Option<String> {
-        let names = self.documents(Kind::IngressClass).map(|class| class.key().name);
+        let names = self.documents(Kind::IngressClass).map(|class| class.key().name.clone());
         most_similar(missing, names.chain([self.options.selection.ingress_class.clone()]))
     }
 

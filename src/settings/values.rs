@@ -14,7 +14,11 @@ impl Values {
     fn insert_by_key(&mut self, key: &'static str, value: AnyValue) {
         match self.search(key) {
             Ok(at) => self.0[at].1 = value,
-            Err(at) => self.0.insert(at, (key, value)),
+            Err(at) => {
+                // Most Ingresses have one or two annotations, so there is no spare room.
+                self.0.reserve_exact(1);
+                self.0.insert(at, (key, value));
+            }
         }
     }
 

@@ -229,7 +229,7 @@ impl Block {
         if let Some((methods, block)) = &self.except {
             let mut other = route.clone();
             block.clone().into_edit().apply(&mut other);
-            route.except = Some((methods.clone(), Arc::new(other)));
+            route.except = Some(Box::new((methods.clone(), Arc::new(other))));
         }
     }
 

@@ -113,7 +113,7 @@ pub(super) const ROWS: &[Row] = &[
         compiler.set(
             Group::Value,
             parse_header_buffers(&directive.args.join(" "))?,
-            |route, limits| route.header_limits = Some(limits),
+            |route, limits| route.header_limits = Some(Box::new(limits)),
         )
     }),
     row("proxy_next_upstream", LEVELS, 1..=MANY, next_upstream),

@@ -322,6 +322,7 @@ impl Services {
                 .collect();
             all.sort_unstable();
             all.dedup();
+            all.shrink_to_fit();
             all
         };
         Endpoints::Pods {

@@ -224,7 +224,7 @@ fn add_services(migration: &mut Migration, controller: &mut Json, input: &Input)
         .and_then(|workload| workload.flag("publish-service"))
         .unwrap_or_default();
     fronts.sort_by_key(|service| {
-        let name = service.key().name;
+        let name = service.key().name.clone();
         (
             !published.ends_with(&format!("/{name}")),
             !is_exposed(service),
@@ -343,7 +343,7 @@ fn add_classes(migration: &Migration, controller: &mut Json, input: &Input) {
     let usual = migration.flag_value("ingress-class").unwrap_or("nginx");
     classes.sort_by_key(|class| (!is_default(class), class.key().name != usual));
     if let [main, aliases @ ..] = &classes[..] {
-        let aliases: Vec<_> = aliases.iter().map(|alias| alias.key().name).collect();
+        let aliases: Vec<_> = aliases.iter().map(|alias| alias.key().name.clone()).collect();
         controller["ingressClassResource"] =
             json!({"name": main.key().name, "default": is_default(main), "aliases": aliases});
     }

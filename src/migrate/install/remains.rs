@@ -124,7 +124,8 @@ fn with_command(what: &str, reason: String, command: String) -> Note {
 }
 
 /// The command that copies an object into tidegate's namespace, without the metadata that ties it to its owner.
-fn copy(kind: &str, Key { namespace, name }: &Key) -> String {
+fn copy(kind: &str, key: &Key) -> String {
+    let (namespace, name) = (&key.namespace, &key.name);
     let patch = format!(r#"[{{"op":"replace","path":"/metadata","value":{{"name":"{name}"}}}}]"#);
     format!(
         "kubectl -n {namespace} get {kind} {name} -o json | kubectl patch --local -f - --type=json -p '{patch}' -o json | kubectl -n {NEW} create -f -"

@@ -48,9 +48,9 @@ pub struct Route {
     /// Whether only a rewrite, an error page or a subrequest can reach the route.
     pub internal: bool,
     /// `limit_except`: methods, and the route for all others.
-    pub except: Option<(Vec<http::Method>, Arc<Route>)>,
+    pub except: Option<Box<(Vec<http::Method>, Arc<Route>)>>,
     /// Limits that replace the global ones. Only those of a host's base route count.
-    pub header_limits: Option<HeaderLimits>,
+    pub header_limits: Option<Box<HeaderLimits>>,
     pub header_names: HeaderNames,
     pub body: BodyLimits,
     pub script: Vec<Step>,
@@ -253,4 +253,15 @@ pub struct Replies {
     /// Leaves a `Location` that starts with a slash as it is.
     pub relative_redirects: bool,
     pub port_in_redirects: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each path of each Ingress has a route, and the allocator's next size is a quarter larger.
+    #[test]
+    fn a_route_and_its_counts_fit_in_a_kibibyte() {
+        assert!(size_of::<Route>() + 2 * size_of::<usize>() <= 1024);
+    }
 }

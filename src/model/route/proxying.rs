@@ -173,7 +173,7 @@ pub enum Destination {
     /// The answer is 503 when neither it nor the standby has endpoints.
     Backend {
         key: BackendKey,
-        standby: Option<Standby>,
+        standby: Option<Box<Standby>>,
     },
     /// The first of these backends that has endpoints, else the built-in 404 page.
     DefaultBackend(Vec<BackendKey>),

@@ -170,7 +170,7 @@ pub fn of_ingress(world: &World, ingress: &Document, diagnostics: &[Diagnostic])
             ));
         }
         let service = Key::new(
-            ingress.key().namespace,
+            ingress.key().namespace.clone(),
             each.json["backend"]["service"]["name"].as_str().unwrap_or_default(),
         );
         let external = world

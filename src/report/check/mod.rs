@@ -258,7 +258,7 @@ fn located(key: Key, document: Option<&Document>, mut findings: Vec<Finding>) ->
         unfilled::hint(document, &mut findings);
     }
     findings.sort_by_key(|finding| finding.level);
-    let Key { namespace, name } = key;
+    let (namespace, name) = (key.namespace.clone(), key.name.clone());
     Checked {
         kind: None,
         namespace,

@@ -81,7 +81,7 @@ impl Earlier {
         let is_member =
             |namespace: &str, name: &str| source.members().any(|each| each.key == Key::new(namespace, name));
         for (route, ingress) in self.routes.get(&source.name).into_iter().flatten() {
-            let Key { namespace, name } = &route.key;
+            let (namespace, name) = (&route.key.namespace, &route.key.name);
             if is_left(route) && is_member(namespace, ingress) {
                 return Err(format!(
                     "{route} is left from an earlier conversion, and would take its requests; first run: kubectl -n {namespace} delete httproute {name}"

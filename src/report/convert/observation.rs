@@ -273,7 +273,7 @@ fn of_route(route: &Route) -> Observation {
                 access,
                 external,
                 internal,
-                except.as_ref().map(|(methods, _)| methods),
+                except.as_deref().map(|(methods, _)| methods),
                 referers,
                 real_ip,
             )),

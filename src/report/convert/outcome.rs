@@ -168,7 +168,8 @@ impl Conversion {
             lines.push("Apply the objects, wait until every route is accepted, and then hand the traffic over:".into());
         }
         lines.extend(self.waits());
-        for Key { namespace, name } in &self.replaced {
+        for key in &self.replaced {
+            let (namespace, name) = (&key.namespace, &key.name);
             lines.push(format!(
                 "  kubectl -n {namespace} delete ingress {name} --cascade=orphan"
             ));

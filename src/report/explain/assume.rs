@@ -48,7 +48,7 @@ pub fn with_pods(world: &mut World, assume: Assume) -> Option<Arc<Snapshot>> {
     }
     let owner = |slice: &Document| {
         Some(Key::new(
-            slice.key().namespace,
+            slice.key().namespace.clone(),
             slice.json["metadata"]["labels"][SERVICE_LABEL].as_str()?,
         ))
     };

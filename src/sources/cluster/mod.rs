@@ -75,7 +75,8 @@ pub fn watch(client: &Client, scope: &Scope, registries: &[Registry]) -> Feed {
             Api::all(client.clone()),
             selected,
         );
-        let to_event = |key: Key, namespace: Option<Namespace>| Event::NamespaceSelected(key.name, namespace.is_some());
+        let to_event =
+            |key: Key, namespace: Option<Namespace>| Event::NamespaceSelected(key.name.clone(), namespace.is_some());
         tokio::spawn(reflector().follow(namespaces, to_event));
     }
     // A lone namespace has nobody to yield its hosts to.
@@ -95,7 +96,7 @@ pub fn watch(client: &Client, scope: &Scope, registries: &[Registry]) -> Feed {
             &probe,
             "age decides who owns a host, and no version before a refused edit is known",
         );
-        let to_event = |key: Key, record: Option<ConfigMap>| Event::Record(key.name, record.map(Box::new));
+        let to_event = |key: Key, record: Option<ConfigMap>| Event::Record(key.name.clone(), record.map(Box::new));
         tokio::spawn(reflector().follow(records, to_event));
     }
 

@@ -44,7 +44,7 @@ impl Visitor for Parser<'_> {
         }
         self.parsed = Some(document.typed::<K>().map(|mut object| {
             object.meta_mut().namespace = if K::IS_NAMESPACED {
-                Some(document.key().namespace)
+                Some(document.key().namespace.clone())
             } else {
                 None
             };

@@ -75,7 +75,7 @@ impl Document {
 
     fn k3s_release(&self, spec: &Json) -> Release {
         let mut release = Release {
-            name: self.key().name,
+            name: self.key().name.clone(),
             namespace: first_text(&[&spec["targetNamespace"]]),
             chart: first_text(&[&spec["chart"]]),
             version: first_text(&[&spec["version"]]),

@@ -10,7 +10,6 @@ use prometheus::proto::MetricType::COUNTER;
 use super::caps::{Cap, FOLDED, Share};
 use super::exposition::{Exposition, labels, sample};
 use crate::base::budget::Charge;
-use crate::base::key::Key;
 use crate::base::object::ObjectRef;
 
 use crate::model::route::Origin;
@@ -84,7 +83,8 @@ pub(super) fn write(snapshot: &Snapshot, page: &mut Exposition) -> io::Result<()
     let owners: Vec<_> = COUNTS.lock().keys().cloned().collect();
     let samples = |label, part: fn(&Counts) -> Vec<(String, u64)>| {
         owners.iter().flat_map(move |owner| {
-            let Key { namespace, name } = owner.as_ref().map(ObjectRef::label).unwrap_or_default();
+            let key = owner.as_ref().map(ObjectRef::label).unwrap_or_default();
+            let (namespace, name) = (key.namespace.clone(), key.name.clone());
             let counts = COUNTS.lock().get(owner).map(part).unwrap_or_default();
             counts.into_iter().map(move |(value, count)| {
                 sample(
