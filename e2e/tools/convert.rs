@@ -362,3 +362,17 @@ fn a_default_backend_converts_and_a_stranger_keeps_no_host_back() {
     ran.says(&["kubectl -n app wait httproute rest app"]);
     ran.says(&["Ingress app/younger belongs to the older app/app"]);
 }
+
+#[test]
+fn it_names_the_place_of_a_fault_that_leaves_it_no_ingress() {
+    let files = [
+        ("config.yaml", yaml([with_snippets()])),
+        (
+            "in.yaml",
+            "apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata:\n\tname: app\n".into(),
+        ),
+    ];
+    let ran = run(&["convert", "config.yaml", "in.yaml"], &files);
+    assert_eq!(ran.code, 2);
+    assert!(ran.stderr.contains("in.yaml:4"), "{}", ran.stderr);
+}

@@ -1,7 +1,7 @@
-//! A temporary file for a body that outgrew its memory. All of its I/O runs off the workers.
+//! A temporary file for a body that outgrew its memory. All I/O that may wait for the disk runs off the workers.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSliceMut};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -9,6 +9,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use rustix::io::{ReadWriteFlags, preadv2};
 use tokio::task::spawn_blocking;
 
 use crate::proxy::budgets::{Hold, descriptors};
@@ -41,6 +42,14 @@ impl Drop for TempFile {
 impl TempFile {
     fn file(&self) -> io::Result<&File> {
         self.0.as_ref().ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    /// Returns whether the page cache had all the bytes. Handing such a read to another thread costs more than the read.
+    fn read_without_waiting(&self, bytes: &mut [u8], start: u64) -> bool {
+        let wanted = bytes.len();
+        self.0.as_ref().is_some_and(|file| {
+            preadv2(file, &mut [IoSliceMut::new(bytes)], start, ReadWriteFlags::NOWAIT) == Ok(wanted)
+        })
     }
 }
 
@@ -83,9 +92,15 @@ impl Spill {
             left.min(SMALL_BLOCK)
         };
         hold.set(size);
-        let file = self.file.clone();
+        let (file, mut bytes) = (self.file.clone(), vec![0; size as usize]);
+        if file.read_without_waiting(&mut bytes, span.start) {
+            return Box::pin(async {
+                // The worker's other requests still get their turns.
+                tokio::task::coop::consume_budget().await;
+                Ok(bytes.into())
+            });
+        }
         let read = spawn_blocking(move || {
-            let mut bytes = vec![0; size as usize];
             file.file()?
                 .read_exact_at(&mut bytes, span.start)
                 .map(|()| bytes.into())

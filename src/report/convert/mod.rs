@@ -67,7 +67,10 @@ impl Candidate {
 pub fn convert(world: &mut World, wanted: &Wanted, stage: &dyn Fn(String)) -> Result<Conversion, String> {
     let stand_ins = stand_ins::add(world)?;
     let before = assume::with_pods(world, Assume::Everywhere).ok_or_else(|| not_ready(world))?;
-    let mut candidates = choose(source::all(world), wanted)?;
+    let mut candidates = choose(source::all(world), wanted).map_err(|cause| match world.left_out().next() {
+        Some(problem) => format!("{cause}\n{problem}"),
+        None => cause,
+    })?;
     let namespace = wanted
         .gateway_namespace
         .clone()
