@@ -3,11 +3,11 @@
 use k8s_openapi::api::networking::v1::Ingress;
 
 use super::state::Compiler;
-use super::state::packed::{PackedIngress, means_the_same};
+use super::state::packed::PackedIngress;
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity, Verdict};
 use crate::base::key::Key;
 use crate::config::controller::ControllerConfig;
-use crate::ingress::classes::{Class, class_name};
+use crate::ingress::classes::Class;
 use crate::ingress::guards;
 use crate::ingress::hosts::fences::needs_fences;
 use crate::ingress::parsed::ParsedIngress;
@@ -73,12 +73,12 @@ impl Compiler {
 
     /// The version before a refused edit, while the IngressClass is missing. The class may only be being replaced.
     pub(super) fn version_to_outlast_its_class(&self, key: &Key) -> Option<PackedIngress> {
-        let latest = &self.ingresses.get(key)?.object.unpack();
-        let missing = class_name(latest).filter(|name| !self.classes.0.contains_key(*name))?;
-        self.last_unrefused(key).filter(|before| {
-            let before = before.unpack();
-            class_name(&before) == Some(missing) && !means_the_same(&before, latest)
-        })
+        let latest = &self.ingresses.get(key)?.object;
+        if self.classes.0.contains_key(latest.class_name.as_deref()?) {
+            return None;
+        }
+        self.last_unrefused(key)
+            .filter(|before| before.class_name == latest.class_name && !before.means_the_same_as(latest))
     }
 
     /// Decides what is served after a refused edit: the version `before`, which is closed if the edit touches a guard.

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
-
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 

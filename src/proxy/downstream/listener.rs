@@ -9,7 +9,6 @@ use std::time::Duration;
 use rustix::net::{SocketFlags, acceptfrom_with};
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 use tokio::io::Interest;
-
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::connection::Connection;

@@ -1,7 +1,6 @@
 //! A request in flight on a downstream connection.
 
 use std::rc::Rc;
-
 use std::time::Instant;
 
 use http::Version;

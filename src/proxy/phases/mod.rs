@@ -64,7 +64,6 @@ struct RequestContext {
     client_body: RequestBody,
     /// The body that goes upstream: the client's, or none after an internal redirect has dropped that.
     body: RequestBody,
-
     inspected: Option<Box<firewall::Inspected>>,
 }
 
@@ -115,7 +114,6 @@ pub fn handle(
         active,
         client_body: body.clone(),
         body,
-
         inspected: None,
     };
     async move {

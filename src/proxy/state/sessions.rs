@@ -7,7 +7,6 @@ use std::time::{Duration, UNIX_EPOCH};
 use aws_lc_rs::digest::{SHA256, digest};
 use lru::LruCache;
 use parking_lot::Mutex;
-
 use rustls::server::{ProducesTickets, StoresServerSessions};
 
 use crate::base::stripes::{STRIPES, Stripes};

@@ -36,7 +36,6 @@ const SILENCE_AFTER_CUT: Duration = Duration::from_secs(5);
 pub struct Peer {
     pub address: SocketAddr,
     pub protocol: Protocol,
-
     pub secure: Option<TlsClient>,
     /// In place of the global limits.
     pub limits: Option<Box<PoolLimits>>,
@@ -141,7 +140,6 @@ impl Connection {
         let client: Box<dyn Client> = match peer.protocol {
             Protocol::Grpc => Box::new(Http2::open(stream).await?),
             Protocol::FastCgi => Box::new(FastCgi::new(stream)),
-
             Protocol::Http10 | Protocol::Http11 => Box::new(Http1::new(stream, intake.clone())),
         };
         Ok(Self(Box::new(Parts {

@@ -16,7 +16,6 @@ use tokio::task::spawn_local;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::client::{Client, Failure};
-
 use super::http1::{MAX_HEAD_SIZE, MAX_HEADERS};
 use super::message::Outbound;
 use crate::proxy::bodies::PollFrame;

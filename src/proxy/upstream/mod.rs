@@ -12,7 +12,6 @@ mod http2;
 mod message;
 pub mod resolve;
 pub mod socket;
-
 pub mod tls;
 pub mod tries;
 

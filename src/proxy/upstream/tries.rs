@@ -257,7 +257,6 @@ impl UpstreamRequest<'_> {
 
         Ok(Peer {
             address,
-
             protocol: self.proxying.protocol,
             secure,
             limits: self.proxying.pool.clone(),

@@ -5,7 +5,6 @@ mod mender;
 #[cfg(any(test, fuzzing))]
 pub mod oracle;
 mod requests;
-
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +18,6 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 
 use self::requests::Requests;
-
 use super::connection::{Alarm, ClientConnection};
 use super::{DRAIN_GRACE, DRAIN_GRACE_FOR_NEW, hyper_head_limit, panic_guard, wait_for_bytes};
 use crate::model::reason::Reason;

@@ -169,10 +169,8 @@ impl Client for Http1 {
                 .map_err(|cause| Failure::Invalid(cause.to_string()));
             if let Some(mut head) = read? {
                 if !head.spellings.is_empty() {
-                    let own = std::mem::replace(&mut head.parts.extensions, spelling::note_of(head.spellings));
-                    head.parts.extensions.extend(own);
+                    head.parts.extensions.extend(spelling::note_of(head.spellings));
                 }
-
                 self.framing = head.framing;
                 self.keeps_alive &= head.keeps_alive;
                 self.shrink_if_ended();
