@@ -1,5 +1,6 @@
 //! Which objects depend on what.
 
+use std::borrow::Borrow;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +11,8 @@ pub struct Index<T, D = Key>(BTreeMap<T, Dependents<D>>);
 /// Most things have one dependent, for which a set would take ten times the room.
 struct Dependents<D> {
     least: D,
-    others: BTreeSet<D>,
+    #[expect(clippy::box_collection, reason = "it is a third of the size")]
+    others: Option<Box<BTreeSet<D>>>,
 }
 
 impl<T, D> Default for Index<T, D> {
@@ -25,27 +27,34 @@ impl<T: Ord + Clone, D: Ord + Clone> Index<T, D> {
             Entry::Vacant(free) => {
                 free.insert(Dependents {
                     least: dependent.clone(),
-                    others: BTreeSet::new(),
+                    others: None,
                 });
             }
             Entry::Occupied(taken) => {
                 let Dependents { least, others } = taken.into_mut();
                 if dependent < least {
-                    others.insert(std::mem::replace(least, dependent.clone()));
+                    others
+                        .get_or_insert_default()
+                        .insert(std::mem::replace(least, dependent.clone()));
                 } else if dependent > least {
-                    others.insert(dependent.clone());
+                    others.get_or_insert_default().insert(dependent.clone());
                 }
             }
         }
     }
 
-    pub fn remove(&mut self, needed: &T, dependent: &D) {
+    pub fn remove<Q: Ord + ?Sized>(&mut self, needed: &Q, dependent: &D)
+    where
+        T: Borrow<Q>,
+    {
         let Some(Dependents { least, others }) = self.0.get_mut(needed) else {
             return;
         };
         if dependent != least {
-            others.remove(dependent);
-        } else if let Some(next) = others.pop_first() {
+            if let Some(others) = others {
+                others.remove(dependent);
+            }
+        } else if let Some(next) = others.as_mut().and_then(|others| others.pop_first()) {
             *least = next;
         } else {
             self.0.remove(needed);
@@ -53,14 +62,20 @@ impl<T: Ord + Clone, D: Ord + Clone> Index<T, D> {
     }
 
     /// In order.
-    pub fn dependents(&self, needed: &T) -> impl DoubleEndedIterator<Item = &D> + use<'_, T, D> {
+    pub fn dependents<Q: Ord + ?Sized>(&self, needed: &Q) -> impl DoubleEndedIterator<Item = &D> + use<'_, T, D, Q>
+    where
+        T: Borrow<Q>,
+    {
         self.0
             .get(needed)
             .into_iter()
-            .flat_map(|each| std::iter::once(&each.least).chain(&each.others))
+            .flat_map(|each| std::iter::once(&each.least).chain(each.others.as_deref().into_iter().flatten()))
     }
 
-    pub fn contains(&self, needed: &T) -> bool {
+    pub fn contains<Q: Ord + ?Sized>(&self, needed: &Q) -> bool
+    where
+        T: Borrow<Q>,
+    {
         self.0.contains_key(needed)
     }
 

@@ -4,9 +4,11 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
+use super::intern::Interner;
+
 /// A namespace and a name. The namespace is empty for a cluster-scoped object.
 ///
-/// An object's key is in a dozen maps, so its clones share the text.
+/// An object's key is in a dozen maps, so equal keys share their text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(Arc<Names>);
 
@@ -33,7 +35,8 @@ impl Deref for Key {
 
 impl Key {
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
-        Self(Arc::new(Names {
+        static KEYS: LazyLock<Interner<Names>> = LazyLock::new(Interner::default);
+        Self(KEYS.get(Names {
             namespace: namespace.into(),
             name: name.into(),
         }))

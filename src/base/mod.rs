@@ -7,6 +7,7 @@ pub mod diagnostic;
 pub mod header_lines;
 pub mod headers;
 pub mod index;
+pub mod intern;
 pub mod key;
 pub mod local;
 pub mod object;

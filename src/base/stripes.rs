@@ -4,9 +4,10 @@ use parking_lot::Mutex;
 
 pub const STRIPES: usize = 16;
 
-#[derive(Debug)]
+/// A lock on a cache line of its own.
+#[derive(Debug, Default)]
 #[repr(align(64))]
-struct Stripe<T>(Mutex<T>);
+pub struct Stripe<T>(pub Mutex<T>);
 
 #[derive(Debug)]
 pub struct Stripes<T>([Stripe<T>; STRIPES]);

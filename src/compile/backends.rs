@@ -56,7 +56,7 @@ impl Compiler {
                 Some(asked) => asked.affinity.clone(),
                 None => self.balancing_users.affinity(&key),
             },
-            canary: self.canary_of(&key),
+            canary: self.canary_of(&key).map(Box::new),
             salt: self
                 .services
                 .get(&key.service)
@@ -125,7 +125,7 @@ impl Compiler {
             }
             let port = service.external_port(key).ok_or(BackendProblem::NoPort)?;
             return Ok(Endpoints::External {
-                host: host.clone(),
+                host: host.to_string(),
                 port,
             });
         }

@@ -9,7 +9,9 @@ use k8s_openapi::api::core::v1::Namespace;
 
 use super::state::Compiler;
 use super::state::claims::Claim;
-use super::state::records::{ClaimedHosts, RecordId};
+use super::state::host_records::RecordedHosts;
+use super::state::records::RecordId;
+use crate::base::intern::intern;
 use crate::base::key::Key;
 use crate::base::object::ObjectRef;
 use crate::ingress::parsed::ParsedIngress;
@@ -31,7 +33,7 @@ impl Compiler {
         {
             // The record may lack the end, if no leader was there to write it.
             if let Some(claim) = self.claim(&host) {
-                self.claims.recorded.remove(&host, &claim.namespace);
+                self.claims.recorded.remove(host.as_str(), &intern(&claim.namespace));
             }
             self.dirty.claims.insert(host);
         }
@@ -50,41 +52,37 @@ impl Compiler {
         if before == is_terminating {
             return;
         }
-        let recorded = self.records.claims(&name).into_iter().flat_map(BTreeMap::keys).cloned();
-        self.dirty.claims.extend(
-            self.claims
-                .by_namespace
-                .get(&name)
-                .into_iter()
-                .flat_map(BTreeMap::keys)
-                .cloned()
-                .chain(recorded),
-        );
+        let claimed = self.claims.by_namespace.get(&name).into_iter().flat_map(BTreeMap::keys);
+        self.dirty.claims.extend(claimed.map(ToString::to_string));
+        let recorded = self.records.claims(&name).into_iter().flat_map(RecordedHosts::hosts);
+        self.dirty.claims.extend(recorded.map(String::from));
         if before == Some(true) || is_terminating == Some(true) {
             self.touch_namespace(&name);
         }
     }
 
     /// Takes note of the lines that changed in a namespace's record.
-    pub(super) fn follow_record(&mut self, namespace: &String, before: &ClaimedHosts, now: &ClaimedHosts) {
-        for host in before
-            .keys()
-            .chain(now.keys())
-            .filter(|host| before.get(*host) != now.get(*host))
-        {
-            match now.get(host) {
-                Some(_) => self.claims.recorded.add(host.clone(), namespace),
-                None => self.claims.recorded.remove(host, namespace),
+    pub(super) fn follow_record(&mut self, namespace: &str, before: &RecordedHosts, now: &RecordedHosts) {
+        let namespace = &intern(namespace);
+        for (host, is_listed) in now.changes_since(before) {
+            if is_listed {
+                self.claims.recorded.add(intern(host), namespace);
+            } else {
+                self.claims.recorded.remove(host, namespace);
             }
             // The record says when an unused claim ends, and to take it out of the record ends it.
             let unused = self
                 .claim(host)
-                .filter(|claim| claim.namespace == *namespace && claim.end.is_some());
+                .filter(|claim| *claim.namespace == **namespace && claim.end.is_some());
             if let Some(claim) = unused {
-                let end = now.get(host).map_or(Some(self.claims.now), |end| end.or(claim.end));
+                let end = if is_listed {
+                    now.end_of(host).or(claim.end)
+                } else {
+                    Some(self.claims.now)
+                };
                 self.store_claim(host, Some(Claim { end, ..claim }));
             }
-            self.dirty.claims.insert(host.clone());
+            self.dirty.claims.insert(host.into());
         }
     }
 
@@ -93,7 +91,7 @@ impl Compiler {
         // An alias or a www redirect counts only on a host that its namespace may use, so rules are decided first.
         let dirty = std::mem::take(&mut self.dirty.claims);
         let (hosts, mut other_names): (BTreeSet<_>, _) =
-            dirty.into_iter().partition(|name| self.members.contains(name));
+            dirty.into_iter().partition(|name| self.members.contains(name.as_str()));
         let mut affected = self.decide_claims(hosts);
         other_names.extend(self.versions_of(&affected).flat_map(|parsed| parsed.other_names()));
         affected.extend(self.decide_claims(other_names));
@@ -136,7 +134,7 @@ impl Compiler {
     }
 
     /// Decides who has the host: a namespace whose record lists it, else the present holder, else the oldest claimant.
-    fn decide_claim(&self, host: &String) -> Option<Claim> {
+    fn decide_claim(&self, host: &str) -> Option<Claim> {
         let renew = |namespace: &str, end| self.renew_claim(host, namespace, end);
         // Until the first snapshot, an older Ingress may still be waiting for its Secret.
         let held = if self.options.remembers_claims && self.published {
@@ -145,9 +143,9 @@ impl Compiler {
             None
         };
         let recorded = self.claims.recorded.dependents(host).filter_map(|namespace| {
-            let end = match held.as_ref().filter(|held| held.namespace == *namespace) {
+            let end = match held.as_ref().filter(|held| *held.namespace == **namespace) {
                 Some(held) => held.end,
-                None => *self.records.claims(namespace)?.get(host)?,
+                None => self.records.claims(namespace)?.end_of(host),
             };
             renew(namespace, end)
         });
@@ -164,7 +162,7 @@ impl Compiler {
 
     /// The claim that `namespace` would have on the host from now on, if it may have one. An unused claim lasts until
     /// `end`, or for the grace period if it has no end yet.
-    fn renew_claim(&self, host: &String, namespace: &str, end: Option<Timestamp>) -> Option<Claim> {
+    fn renew_claim(&self, host: &str, namespace: &str, end: Option<Timestamp>) -> Option<Claim> {
         let grant = self.draft.table.owners.grants.of(host);
         if self.claims.terminates(namespace) || grant.is_some_and(|grant| !grant.admits(namespace)) {
             return None;
@@ -190,19 +188,19 @@ impl Compiler {
     }
 
     /// The Ingresses that have a rule for the host, and then those that have it as an alias or a www redirect.
-    pub(super) fn users_of<'a>(&'a self, host: &String) -> impl Iterator<Item = &'a Key> + use<'a> {
+    pub(super) fn users_of<'a>(&'a self, host: &str) -> impl Iterator<Item = &'a Key> + use<'a> {
         self.members.dependents(host).chain(self.alias_users.dependents(host))
     }
 
     /// The namespace of each Ingress and each route that names the host.
-    pub(super) fn namespaces_naming<'a>(&'a self, host: &String) -> impl Iterator<Item = &'a str> + use<'a> {
+    pub(super) fn namespaces_naming<'a>(&'a self, host: &str) -> impl Iterator<Item = &'a str> + use<'a> {
         let routes = self.routes_claiming(host).into_iter().map(|route| &route.key);
         self.users_of(host).chain(routes).map(|key| key.namespace.as_str())
     }
 
     /// The namespace of each object that may begin a claim on the host: Ingresses with a rule, those with an alias, and
     /// then routes. Of each, the oldest is first.
-    fn claimants<'a>(&'a self, host: &'a String) -> impl Iterator<Item = &'a str> {
+    fn claimants<'a>(&'a self, host: &'a str) -> impl Iterator<Item = &'a str> {
         let with_rule = self.ranked_members.of(host).map(|member| &member.parsed);
         let mut with_alias: Vec<_> = (self.alias_users.dependents(host))
             .filter_map(|key| self.ingresses.get(key)?.live.as_ref())
@@ -259,11 +257,7 @@ impl Compiler {
             self.changed.records.insert(RecordId::Claims(namespace));
         }
         if let Some(Claim { namespace, end }) = claim {
-            self.draft
-                .table
-                .owners
-                .claims
-                .insert(host.into(), Arc::from(namespace.as_str()));
+            self.draft.table.owners.claims.insert(intern(host), intern(&namespace));
             if let Some(end) = end {
                 self.claims.ends.insert((end, host.to_owned()));
             }
@@ -271,7 +265,7 @@ impl Compiler {
                 .by_namespace
                 .entry(namespace.clone())
                 .or_default()
-                .insert(host.to_owned(), end);
+                .insert(intern(host), end);
             self.changed.records.insert(RecordId::Claims(namespace));
         }
     }

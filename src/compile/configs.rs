@@ -129,14 +129,14 @@ impl Compiler {
             .collect();
         self.draft.redirect_port = controller.redirect_port.clone();
         self.draft.table.owners.grants = controller.profile.settings().value(&HOST_OWNERS);
-        self.dirty.claims.extend(self.claims.hosts().cloned());
+        self.dirty.claims.extend(self.claims.hosts().map(String::from));
         self.dirty
             .objects
             .extend(self.ingresses.keys().map(ObjectRef::ingress).chain([own]));
         self.dirty.backends.extend(self.backend_users.all().cloned());
         self.dirty
             .hosts
-            .extend(self.members.all().cloned().chain([CATCH_ALL.into()]));
+            .extend(self.members.all().map(ToString::to_string).chain([CATCH_ALL.into()]));
         self.renew_gateway_defaults(&controller);
         self.changed.configs.extend(self.configs());
     }

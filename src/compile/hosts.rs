@@ -16,7 +16,7 @@ use crate::model::hosts::table::CATCH_ALL;
 
 impl Compiler {
     /// The host's Ingresses from the namespaces that may use it, in order of precedence.
-    pub fn ingresses_of(&self, host: &String) -> Vec<Arc<ParsedIngress>> {
+    pub fn ingresses_of(&self, host: &str) -> Vec<Arc<ParsedIngress>> {
         let admits = self.draft.table.owners.admission(host);
         let all = self.ranked_members.of(host).map(|member| &member.parsed);
         all.filter(|parsed| admits(&parsed.key.namespace)).cloned().collect()
@@ -61,7 +61,7 @@ impl Compiler {
                 self.draft
                     .table
                     .hosts
-                    .insert(name.as_str().into(), Arc::new(built.host));
+                    .insert(built.host.name.clone(), Arc::new(built.host));
             } else {
                 self.draft.table.hosts.remove(name.as_str());
                 if !built.fences.is_empty() {
@@ -105,7 +105,7 @@ impl Compiler {
                     .members
                     .all()
                     .filter(|host| host.ends_with(suffix) && !host.starts_with('*'));
-                self.dirty.hosts.extend(under.cloned());
+                self.dirty.hosts.extend(under.map(ToString::to_string));
             }
         } else if built.host.certificate.is_none()
             && let Some(warning) = self.withheld_wildcard_certificate(name)
@@ -167,7 +167,7 @@ impl Compiler {
     }
 
     /// Keeps the Ingress that makes the host's paths regexes. The reports of all the others name it.
-    fn store_regex_owner(&mut self, host: &String, owner: Option<Key>) {
+    fn store_regex_owner(&mut self, host: &str, owner: Option<Key>) {
         if self.links.regex_owners.get(host) == owner.as_ref() {
             return;
         }
@@ -175,7 +175,7 @@ impl Compiler {
             .reports
             .extend(self.members.dependents(host).map(ObjectRef::ingress));
         match owner {
-            Some(owner) => self.links.regex_owners.insert(host.clone(), owner),
+            Some(owner) => self.links.regex_owners.insert(host.into(), owner),
             None => self.links.regex_owners.remove(host),
         };
     }

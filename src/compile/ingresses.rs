@@ -13,6 +13,7 @@ use super::state::packed::{PackedIngress, means_the_same};
 use super::state::records::RecordId;
 use super::versions::{Version, fences_during_trial};
 use crate::base::diagnostic::{Code, Diagnostic, Severity, Verdict};
+use crate::base::intern::intern;
 use crate::base::key::Key;
 use crate::base::object::ObjectRef;
 use crate::config::controller::ControllerConfig;
@@ -283,12 +284,12 @@ impl Compiler {
     /// Enters a version in the indexes of hosts and backends, and dirties those.
     fn link(&mut self, parsed: &Arc<ParsedIngress>) {
         for host in parsed.rules.host_names().map(String::from) {
-            self.members.add(host.clone(), &parsed.key);
+            self.members.add(intern(&host), &parsed.key);
             self.dirty.claims.insert(host.clone());
             self.dirty.hosts.insert(host);
         }
         for name in parsed.other_names() {
-            self.alias_users.add(name.clone(), &parsed.key);
+            self.alias_users.add(intern(&name), &parsed.key);
             self.dirty.claims.insert(name);
         }
         if parsed.is_refused() {
@@ -304,12 +305,12 @@ impl Compiler {
     /// Undoes `link`, and dirties the same.
     fn unlink(&mut self, parsed: &Arc<ParsedIngress>) {
         for host in parsed.rules.host_names().map(String::from) {
-            self.members.remove(&host, &parsed.key);
+            self.members.remove(host.as_str(), &parsed.key);
             self.dirty.claims.insert(host.clone());
             self.dirty.hosts.insert(host);
         }
         for name in parsed.other_names() {
-            self.alias_users.remove(&name, &parsed.key);
+            self.alias_users.remove(name.as_str(), &parsed.key);
             self.dirty.claims.insert(name);
         }
         for backend in parsed.backends() {

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::state::Compiler;
+use super::state::host_records::{RecordedHosts, write_hosts};
 use super::state::packed::PackedIngress;
-use super::state::records::{ClaimedHosts, Record, write_hosts, write_version};
+use super::state::records::{Record, write_version};
 use super::{RecordChange, RecordId, Registry};
 use crate::base::object::ObjectRef;
 use crate::references::key_of;
@@ -36,14 +37,11 @@ impl Compiler {
         match &id {
             RecordId::Claims(namespace) => {
                 let before = self.records.claims.remove(namespace).unwrap_or_default();
-                let hosts = if let Some(Record::Claims(_, hosts)) = record {
-                    Some(hosts)
-                } else {
-                    None
-                };
-                self.follow_record(namespace, &before, hosts.as_ref().unwrap_or(&ClaimedHosts::new()));
-                if let Some(hosts) = hosts {
+                if let Some(Record::Claims(_, hosts)) = record {
+                    self.follow_record(namespace, &before, &hosts);
                     self.records.claims.insert(namespace.clone(), hosts);
+                } else {
+                    self.follow_record(namespace, &before, &RecordedHosts::default());
                 }
             }
             RecordId::Version(key) => {
@@ -114,7 +112,7 @@ impl Compiler {
                     return delete(stored.is_some());
                 };
                 let text = write_hosts(namespace, hosts);
-                if stored.is_some_and(|stored| write_hosts(namespace, stored) == text) {
+                if stored.is_some_and(|stored| stored.text == text) {
                     return None;
                 }
                 [("namespace".into(), namespace.clone()), ("hosts".into(), text)].into()

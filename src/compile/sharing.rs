@@ -141,16 +141,22 @@ impl Compiler {
         let owners = &self.draft.table.owners;
         owners.grants.of(host).is_none()
             && self
-                .namespaces_naming(&host.into())
+                .namespaces_naming(host)
                 .any(|namespace| !owners.admits(host, namespace))
     }
 
     /// The entries to add to `hostOwners` so that every namespace has each host that it uses.
     pub fn missing_host_owners(&self) -> Vec<HostOwnersEntry> {
         let of_routes = self.names_of_shared_routes();
-        let hosts = self.members.all().chain(self.alias_users.all()).chain(&of_routes);
-        let wildcard_aliases: Vec<_> = self.alias_users.all().filter(|name| name.contains('*')).collect();
-        let users: BTreeMap<&String, _> = hosts
+        let of_ingresses = self.members.all().chain(self.alias_users.all()).map(|host| &**host);
+        let hosts = of_ingresses.chain(of_routes.iter().map(String::as_str));
+        let wildcard_aliases: Vec<_> = self
+            .alias_users
+            .all()
+            .map(|name| &**name)
+            .filter(|name| name.contains('*'))
+            .collect();
+        let users: BTreeMap<&str, _> = hosts
             .map(|host| (host, self.namespaces_using(host, &wildcard_aliases)))
             .collect();
         let owners = &self.draft.table.owners;
@@ -160,7 +166,7 @@ impl Compiler {
         let mut in_order: Vec<_> = users.iter().collect();
         in_order.sort_by_key(|(host, _)| (!host.starts_with('*'), host.matches('.').count()));
         for (host, users) in in_order.into_iter().filter(|(host, _)| is_listable(host)) {
-            let owner = owners.claims.get(host.as_str()).map(|owner| &**owner);
+            let owner = owners.claims.get(*host).map(|owner| &**owner);
             let is_covered = match grants.of(host) {
                 Some(grant) if owners.grants.of(host).is_some() => users.iter().all(|user| grant.admits(user)),
                 // A new wildcard entry would open the host to namespaces that do not use it.
@@ -174,7 +180,7 @@ impl Compiler {
                     .map_or_else(|| owner.into_iter().collect(), Grant::namespaces);
                 let namespaces: BTreeSet<_> = present.union(users).map(|name| (*name).to_owned()).collect();
                 grants.add(host, Arc::new(namespaces.clone()));
-                added.entry(namespaces).or_default().push((*host).clone());
+                added.entry(namespaces).or_default().push(host.to_string());
             }
         }
         added
@@ -185,13 +191,13 @@ impl Compiler {
 
     /// The namespaces that name the host, the one whose wildcard host lends it a certificate, and those whose
     /// wildcard aliases take names from it.
-    fn namespaces_using(&self, host: &String, wildcard_aliases: &[&String]) -> BTreeSet<&str> {
-        let certificate_namespace = |host: &String| {
+    fn namespaces_using(&self, host: &str, wildcard_aliases: &[&str]) -> BTreeSet<&str> {
+        let certificate_namespace = |host: &str| {
             let live = self
                 .members
                 .dependents(host)
                 .filter_map(|key| self.ingresses.get(key)?.live.as_ref());
-            let offering = live.filter(|parsed| parsed.certificates.iter().any(|(name, _)| name == host));
+            let offering = live.filter(|parsed| parsed.certificates.iter().any(|(name, _)| **name == *host));
             offering
                 .min_by_key(|parsed| parsed.age())
                 .map(|parsed| parsed.key.namespace.as_str())
@@ -203,7 +209,7 @@ impl Compiler {
         let overlapping = wildcard_aliases
             .iter()
             .filter(|alias| self.members.contains(host) && overlaps(alias, host));
-        let takers = overlapping.flat_map(|alias| self.alias_users.dependents(alias));
+        let takers = overlapping.flat_map(|alias| self.alias_users.dependents(*alias));
         self.namespaces_naming(host)
             .chain(takers.map(|key| key.namespace.as_str()))
             .chain(lender)

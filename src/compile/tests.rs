@@ -6,6 +6,7 @@ mod gateways;
 mod order;
 mod owners;
 mod paths;
+mod sharing;
 mod verdicts;
 
 use std::rc::Rc;
@@ -148,9 +149,8 @@ fn outcome(snapshot: &Arc<Snapshot>, host: &str, target: &str) -> Result<String,
     let mut exchange = exchange(snapshot, host, target)?;
     exchange.route_request(None).map_err(|reply| reply.status)?;
     let route = exchange.route.clone();
-    exchange
-        .choose_backend(route.proxying.as_ref().ok_or(404_u16)?, |_| 0)
-        .map_err(|reply| reply.status)?;
+    route.proxies_to().ok_or(404_u16)?;
+    exchange.choose_backend(&route, |_| 0).map_err(|reply| reply.status)?;
     if route.access.admits_address(&exchange) == Some(false) {
         return Err(403);
     }

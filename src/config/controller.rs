@@ -15,7 +15,7 @@ use crate::model::reason::Reason;
 use crate::model::route::proxying::{Destination, Proxying};
 use crate::model::route::response_headers::ResponseHeaders;
 use crate::model::route::steps::Step;
-use crate::model::route::{Origin, Route};
+use crate::model::route::{Origin, Program, Route};
 use crate::model::streams::StreamService;
 use crate::model::tls::{RecordSize, Sessions, TlsPolicy};
 
@@ -59,6 +59,8 @@ impl ControllerConfig {
         limits::check_store(settings, &mut warnings);
         let base = base_route(&profile, &mut warnings);
         let default_backend = error_pages::global_backend(settings);
+        let mut host_base = base.clone();
+        host_base.script = addresses::block_agents_and_referers(settings);
         Self {
             global: Arc::new(global(&profile, &mut warnings)),
             tls: Arc::new(tls_policy(settings)),
@@ -66,10 +68,7 @@ impl ControllerConfig {
             redirect_port: redirect_port::read(settings, &base),
             default_route: Arc::new(default_route(&profile, &base, default_backend.as_ref())),
             health_check: health_check(&base, &environment.health_check_path),
-            host_base: Arc::new(Route {
-                script: addresses::block_agents_and_referers(settings),
-                ..base
-            }),
+            host_base: Arc::new(host_base),
             default_backend,
             warnings,
             profile,
@@ -93,14 +92,15 @@ impl ControllerConfig {
 fn base_route(profile: &Profile, warnings: &mut Vec<Diagnostic>) -> Route {
     let settings = profile.settings();
     // A host's base is never proxied. This is what the locations of its snippets start from.
-    let mut proxying = routes::nginx_proxying(profile, Destination::default(), Proxying::as_nginx().headers);
+    let mut proxying = routes::nginx_proxying(profile, Proxying::as_nginx().headers);
     proxying.intercept_errors = error_pages::intercepts(settings);
-    let mut base = Route {
+    let program = Program {
         error_pages: error_pages::pages(settings, profile, None),
         firewall: firewall::global(&profile.fields, &profile.environment, warnings),
         proxying: Some(proxying),
-        ..routes::bare_route(profile)
+        ..routes::bare_program(profile)
     };
+    let mut base = Route::new(Destination::default(), program);
     profile.snippets.http.apply(&mut base, &[]);
     base
 }
@@ -108,13 +108,8 @@ fn base_route(profile: &Profile, warnings: &mut Vec<Diagnostic>) -> Route {
 /// Makes the route to the global default backend, for the requests that no Ingress takes.
 fn default_route(profile: &Profile, base: &Route, backend: Option<&BackendKey>) -> Route {
     let settings = profile.settings();
-    let mut route = Route {
-        origin: Some(Arc::new(Origin {
-            path: "/".into(),
-            ..Origin::default()
-        })),
+    let program = Program {
         proxying: Some(Proxying {
-            destination: Destination::DefaultBackend(backend.into_iter().cloned().collect()),
             intercept_errors: error_pages::intercepts(settings),
             ..routes::proxying(settings, profile)
         }),
@@ -123,8 +118,16 @@ fn default_route(profile: &Profile, base: &Route, backend: Option<&BackendKey>) 
             ..base.response_headers.clone()
         },
         observation: telemetry::route(&settings, true),
-        ..base.clone()
+        ..Program::clone(base)
     };
+    let mut route = Route::new(
+        Destination::DefaultBackend(backend.into_iter().cloned().collect()),
+        program,
+    );
+    route.origin = Some(Arc::new(Origin {
+        path: "/".into(),
+        ..Origin::default()
+    }));
     profile.snippets.server.hand_down(&mut route, &Group::IN_TEMPLATE);
     profile.snippets.location.apply(&mut route, &Group::IN_TEMPLATE);
     route.script.extend_from_slice(profile.snippets.location.script());
@@ -132,12 +135,7 @@ fn default_route(profile: &Profile, base: &Route, backend: Option<&BackendKey>) 
 }
 
 fn health_check(base: &Route, path: &str) -> Location {
-    let mut route = Route {
-        script: vec![Step::reply(Reason::HealthCheck)],
-        firewall: None,
-        proxying: None,
-        ..base.clone()
-    };
+    let mut route = routes::only_answering(base, Step::reply(Reason::HealthCheck));
     route.observation.without_access_log();
     Location::new(Matcher::Prefix(path.into()), Arc::new(route))
 }

@@ -6,13 +6,13 @@ use http::header;
 
 use super::headers::add_all;
 use super::profile::Profile;
-use super::routes::{bare_route, nginx_proxying};
+use super::routes::{bare_program, nginx_proxying};
 use crate::base::key::Key;
 use crate::model::backend::{BackendKey, Scope};
 use crate::model::route::proxying::{Destination, Protocol, Proxying, Security, Standby};
 use crate::model::route::request_headers::RequestHeaders;
 use crate::model::route::steps::Step;
-use crate::model::route::{ErrorAnswer, ErrorHandler, ErrorPage, Route};
+use crate::model::route::{ErrorAnswer, ErrorHandler, ErrorPage, Program, Route};
 use crate::script::rewrite::{Flag, Rewrite};
 use crate::script::template::Template;
 use crate::script::variable::{Builtin, Variable};
@@ -27,10 +27,14 @@ pub fn global_backend(settings: Settings<'_>) -> Option<BackendKey> {
 }
 
 /// Points a route that has no backend at the default one.
-pub fn aim_at_default_backend(settings: Settings<'_>, proxying: &mut Proxying) {
-    proxying.destination = Destination::DefaultBackend(global_backend(settings).into_iter().collect());
-    proxying.protocol = Protocol::Http11;
-    proxying.security = Security::Plain;
+pub fn aim_at_default_backend(settings: Settings<'_>, route: &mut Route) {
+    let is_plain = |proxying: &Proxying| (proxying.protocol, proxying.security) == (Protocol::Http11, Security::Plain);
+    if !route.proxying.as_ref().is_some_and(is_plain) {
+        let proxying = route.proxying_mut();
+        proxying.protocol = Protocol::Http11;
+        proxying.security = Security::Plain;
+    }
+    route.destination = Destination::DefaultBackend(global_backend(settings).into_iter().collect());
 }
 
 /// The Service of the `default-backend` annotation.
@@ -56,8 +60,10 @@ fn describe_failure(headers: &mut RequestHeaders, code: Template) {
 }
 
 /// Gives a route to a Service its standby backend, which takes the requests of a Service that has no endpoints.
-pub fn add_standby(key: BackendKey, proxying: &mut Proxying) {
-    if let Destination::Backend { standby, .. } = &mut proxying.destination {
+pub fn add_standby(key: BackendKey, route: &mut Route) {
+    if let Destination::Backend { standby, .. } = &mut route.destination
+        && let Some(proxying) = &route.program.proxying
+    {
         let mut headers = proxying.headers.clone();
         describe_failure(&mut headers, Template::literal("503"));
         *standby = Some(Box::new(Standby { key, headers }));
@@ -107,12 +113,11 @@ fn page_route(profile: &Profile, backends: Vec<BackendKey>) -> Route {
     describe_failure(&mut headers, Builtin::ErrorStatus.into());
     let to_root =
         Rewrite::new(None, "/", Flag::Break, &Template::parse).map(|rewrite| Step::Rewrite(Box::new(rewrite)));
-    let destination = Destination::DefaultBackend(backends);
-    let mut route = Route {
+    let mut program = Program {
         script: to_root.into_iter().collect(),
-        proxying: Some(nginx_proxying(profile, destination, headers)),
-        ..bare_route(profile)
+        proxying: Some(nginx_proxying(profile, headers)),
+        ..bare_program(profile)
     };
-    route.access.waives_certificate = true;
-    route
+    program.access.waives_certificate = true;
+    Route::new(Destination::DefaultBackend(backends), program)
 }

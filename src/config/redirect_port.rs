@@ -41,12 +41,7 @@ pub fn read(settings: Settings<'_>, base: &Route) -> Option<RedirectPort> {
                 .then(Builtin::RequestUri),
         ),
     };
-    let route = Route {
-        script: vec![redirect],
-        firewall: None,
-        proxying: None,
-        ..base.clone()
-    };
+    let route = super::routes::only_answering(base, redirect);
     let catch_all = Host {
         name: CATCH_ALL.into(),
         base: Arc::new(route),

@@ -3,9 +3,11 @@
 use super::limits::statuses;
 use super::profile::Profile;
 use super::telemetry;
-use crate::model::route::proxying::{Destination, MAX_IN_MEMORY, Proxying, ResponseBuffering, Retries, Timeouts};
+use crate::model::route::Program;
+use crate::model::route::proxying::{MAX_IN_MEMORY, Proxying, ResponseBuffering, Retries, Timeouts};
 use crate::model::route::request_headers::RequestHeaders;
 use crate::model::route::response_headers::ResponseHeaders;
+use crate::model::route::steps::Step;
 use crate::model::route::{BodyLimits, Replies, Route};
 use crate::settings::Settings;
 use crate::settings::table::clients::CLIENT_BODY_TIMEOUT;
@@ -20,7 +22,7 @@ pub fn body_limits(settings: Settings<'_>) -> BodyLimits {
     }
 }
 
-/// How a route proxies under these settings. It has no destination yet.
+/// How a route proxies under these settings.
 pub fn proxying(settings: Settings<'_>, profile: &Profile) -> Proxying {
     let mut on = settings.value(&PROXY_NEXT_UPSTREAM);
     on.non_idempotent |= settings.value(&RETRY_NON_IDEMPOTENT);
@@ -55,10 +57,9 @@ pub fn proxying(settings: Settings<'_>, profile: &Profile) -> Proxying {
 }
 
 /// How nginx proxies where ingress-nginx's template says nothing, whatever the global settings are.
-pub fn nginx_proxying(profile: &Profile, destination: Destination, headers: RequestHeaders) -> Proxying {
+pub fn nginx_proxying(profile: &Profile, headers: RequestHeaders) -> Proxying {
     let Proxying { timeouts, retries, .. } = Proxying::as_nginx();
     let mut proxying = Proxying {
-        destination,
         headers,
         timeouts,
         retries,
@@ -77,10 +78,10 @@ pub fn replies(settings: Settings<'_>) -> Replies {
     }
 }
 
-/// Makes a route with only what nginx's `http` block gives a location that says nothing itself.
-pub fn bare_route(profile: &Profile) -> Route {
+/// Makes a program with only what nginx's `http` block gives a location that says nothing itself.
+pub fn bare_program(profile: &Profile) -> Program {
     let settings = profile.settings();
-    Route {
+    Program {
         body: body_limits(settings),
         access: profile.lists.blocked_only(),
         response_headers: ResponseHeaders {
@@ -91,6 +92,15 @@ pub fn bare_route(profile: &Profile) -> Route {
         filters: profile.compression.clone(),
         replies: replies(settings),
         observation: telemetry::route(&settings, false),
-        ..Route::default()
+        ..Program::default()
     }
+}
+
+/// Makes a copy of a route that runs this step in place of its script, its firewall and its backend.
+pub fn only_answering(route: &Route, step: Step) -> Route {
+    let mut route = route.clone();
+    route.script = vec![step];
+    route.firewall = None;
+    route.proxying = None;
+    route
 }

@@ -77,8 +77,8 @@ impl Exchange {
         if !is_required || self.is_waived() {
             return false;
         }
-        let goes_upstream = self.route.proxying.as_ref().is_some_and(|proxying| {
-            self.backend.is_some() || !matches!(proxying.destination, Destination::DefaultBackend(_))
+        let goes_upstream = self.route.proxies_to().is_some_and(|destination| {
+            self.backend.is_some() || !matches!(destination, Destination::DefaultBackend(_))
         });
         let is_unchecked = match (&self.connection.tls, self.error_status) {
             // What a load balancer says of the scheme proves no certificate.

@@ -10,6 +10,7 @@ use crate::base::pattern::TooComplex;
 use crate::model::backend::{Backend, BackendKey};
 use crate::model::balancing::{Canary, CanaryRule, HeaderTest};
 use crate::model::reason::Reason;
+use crate::model::route::Route;
 use crate::model::route::proxying::{Destination, Proxying, Security};
 use crate::model::route::request_headers::RequestHeaders;
 
@@ -20,17 +21,18 @@ impl Exchange {
     /// `draw` gives a number below its argument, by which weights decide.
     ///
     /// This is the last step that needs the snapshot, so it lets go of that.
-    pub fn choose_backend<'a>(&mut self, proxying: &'a Proxying, draw: Draw) -> Result<&'a RequestHeaders, LocalReply> {
-        let chosen = self.set_destination(proxying, draw);
+    pub fn choose_backend<'a>(&mut self, route: &'a Route, draw: Draw) -> Result<&'a RequestHeaders, LocalReply> {
+        let chosen = self.set_destination(route, draw);
         self.release_snapshot();
         chosen
     }
 
-    fn set_destination<'a>(&mut self, proxying: &'a Proxying, draw: Draw) -> Result<&'a RequestHeaders, LocalReply> {
+    fn set_destination<'a>(&mut self, route: &'a Route, draw: Draw) -> Result<&'a RequestHeaders, LocalReply> {
         self.backend = None;
         self.canary = None;
         self.url = None;
-        match &proxying.destination {
+        let proxying = route.proxying.as_ref().ok_or(Reason::NoProxyPass)?;
+        match &route.destination {
             Destination::Url(url) => self.url = Some(Box::new(url.render(self).ok_or(Reason::InvalidBackend)?)),
             Destination::DefaultBackend(keys) => {
                 self.backend = keys.iter().find_map(|key| self.backend_with_endpoints(key))
@@ -84,7 +86,7 @@ impl Exchange {
         proxying: &Proxying,
         draw: Draw,
     ) -> Result<Option<Local<Backend>>, TooComplex> {
-        let Some(canary) = main.canary.as_ref().filter(|canary| self.may_reach(canary, proxying)) else {
+        let Some(canary) = main.canary.as_deref().filter(|canary| self.may_reach(canary, proxying)) else {
             return Ok(None);
         };
         let Some(backend) = self.backend_with_endpoints(&canary.backend) else {

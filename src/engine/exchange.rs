@@ -278,11 +278,7 @@ impl Exchange {
     pub fn mirror_request(&self, mirror: &Arc<Route>) -> Self {
         let mut copy = self.subrequest(mirror);
         // This is the name of ingress-nginx's location. A mirror to a backend has the request's own path.
-        if mirror
-            .proxying
-            .as_ref()
-            .is_some_and(|proxying| matches!(proxying.destination, Destination::Url(_)))
-        {
+        if matches!(mirror.proxies_to(), Some(Destination::Url(_))) {
             copy.set_path(b"/_mirror".into());
         }
         copy

@@ -45,8 +45,7 @@ impl Exchange {
 /// Whether the route can only lead to the default backend. Such a route needs no fence, and without one it gives
 /// ingress-nginx's answer for an Ingress that was never loaded.
 fn only_says_not_found(route: &Route) -> bool {
-    let destination = route.proxying.as_ref().map(|proxying| &proxying.destination);
-    matches!(destination, Some(Destination::DefaultBackend(_)))
+    matches!(route.proxies_to(), Some(Destination::DefaultBackend(_)))
         && route.except.is_none()
         && !route.script.iter().any(may_lead_elsewhere)
         && !route

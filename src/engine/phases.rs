@@ -156,7 +156,7 @@ async fn serve<E: Effects>(effects: &mut E) -> Result<Served<E::Response>, Local
     let route = effects.exchange().route.clone();
     // ingress-nginx answers 503 for a Service without endpoints before it checks access.
     let upstream = match &route.proxying {
-        Some(proxying) => match effects.exchange().choose_backend(proxying, E::draw) {
+        Some(proxying) => match effects.exchange().choose_backend(&route, E::draw) {
             Ok(headers) => Some((proxying, headers)),
             Err(reply) if effects.exchange().may_be_cached(proxying, &reply) => Some((proxying, &proxying.headers)),
             Err(reply) => return Err(reply),
@@ -178,7 +178,7 @@ async fn serve<E: Effects>(effects: &mut E) -> Result<Served<E::Response>, Local
         return Err(LocalReply::page(Reason::NoProxyPass, if is_read { 404 } else { 405 }));
     };
     exchange.check_variables(proxying, headers)?;
-    if exchange.backend.is_none() && matches!(proxying.destination, Destination::DefaultBackend(_)) {
+    if exchange.backend.is_none() && matches!(route.destination, Destination::DefaultBackend(_)) {
         // The built-in default backend is an upstream to ingress-nginx, so only interception gives its 404 a page.
         let reply = LocalReply::from(Reason::NoDefaultBackend);
         return if route.intercepts(reply.status) {

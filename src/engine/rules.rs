@@ -12,7 +12,6 @@ use crate::model::gateway::sides::{loses_guard, outranks};
 use crate::model::hosts::host::Host;
 use crate::model::hosts::router::Found;
 use crate::model::reason::Reason;
-use crate::model::route::proxying::Proxying;
 
 impl Exchange {
     /// Refuses a request whose host belongs to another listener than the one that made the handshake.
@@ -114,8 +113,9 @@ impl Exchange {
         };
         let target = rule.targets.choose(draw)?;
         let has_endpoints = || {
-            let keys = target.route.proxying.iter().flat_map(Proxying::backend_keys);
-            keys.take(1).any(|key| self.backend_with_endpoints(key).is_some())
+            let keys = target.route.backend_keys();
+            keys.first()
+                .is_some_and(|key| self.backend_with_endpoints(key).is_some())
         };
         Some(rule.fallback.as_deref().filter(|_| !has_endpoints()).unwrap_or(target))
     }

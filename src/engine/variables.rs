@@ -240,8 +240,11 @@ impl Exchange {
             B::Scheme => text(if connection.tls.is_some() { "https" } else { "http" }),
             B::ServerName => text(&self.host.name),
             B::ServerProtocol => text(protocol(self.version)),
-            B::ServiceName => origin(|each| &each.service),
-            B::ServicePort => origin(|each| &each.service_port),
+            B::ServiceName => origin(Origin::service),
+            B::ServicePort => {
+                let backend = self.origin.as_ref().and_then(|origin| origin.backend.as_ref());
+                backend.and_then(|key| key.port.as_ref()).map(shown).unwrap_or_default()
+            }
             B::SslAlpnProtocol => tls(|each| each.alpn),
             B::SslCipher => tls(|each| each.cipher),
             B::SslClientCert => client(|each| each.pem.trim_end().replace('\n', "\n\t")),
@@ -309,10 +312,7 @@ impl Exchange {
     }
 
     fn upstream_name(&self) -> Value<'_> {
-        match (
-            &self.backend,
-            self.route.proxying.as_ref().map(|proxying| &proxying.destination),
-        ) {
+        match (&self.backend, self.route.proxies_to()) {
             (Some(backend), _) => text(&backend.upstream_name),
             (None, Some(Destination::Backend { key, .. })) => shown(key.upstream_name()),
             (None, Some(Destination::DefaultBackend(_))) => text(DEFAULT_UPSTREAM_NAME),

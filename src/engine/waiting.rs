@@ -48,9 +48,7 @@ impl Exchange {
     /// Lets go of the snapshot, for a request that has yet to choose its backend. It keeps that of its route, which a
     /// later snapshot may lack.
     pub(super) fn release_snapshot_early(&mut self) {
-        if let Some(proxying) = &self.route.proxying
-            && let Destination::Backend { key, .. } = &proxying.destination
-        {
+        if let Some(Destination::Backend { key, .. }) = self.route.proxies_to() {
             self.kept_backend = self.backend(key).cloned();
         }
         self.release_snapshot();

@@ -29,6 +29,7 @@ pub struct ClientCertificates {
 }
 
 /// The guard is asked for and cannot be enforced.
+#[derive(Clone)]
 pub struct Broken;
 
 /// Reads the `auth-tls-*` annotations. It returns `None` if the Ingress has no `auth-tls-secret`.

@@ -12,7 +12,7 @@ use super::surroundings::Surroundings;
 use crate::base::diagnostic::{Code, Severity};
 
 use crate::config::headers::{add_all, forwarded_for};
-use crate::config::routes::{bare_route, nginx_proxying};
+use crate::config::routes::{bare_program, nginx_proxying};
 use crate::model::global::PoolLimits;
 use crate::model::reason::Reason;
 use crate::model::route::access::{AuthCache, AuthTarget, ExternalAuth};
@@ -21,7 +21,7 @@ use crate::model::route::request_headers::RequestHeaders;
 use crate::model::route::response_headers::AddedHeader;
 use crate::model::route::steps::Step;
 use crate::model::route::url::UrlTemplate;
-use crate::model::route::{ErrorAnswer, ErrorHandler, ErrorPage, Route};
+use crate::model::route::{ErrorAnswer, ErrorHandler, ErrorPage, Program, Route};
 use crate::model::tls::UpstreamTls;
 use crate::references::{Contents, Reference};
 use crate::script::template::Template;
@@ -145,18 +145,19 @@ pub fn read(reader: &mut Reader<'_>, cors: &[Step]) -> Option<AuthSettings> {
             ..UpstreamTls::default()
         }),
         pool: if is_global { None } else { pool(settings) },
-        ..nginx_proxying(reader.profile, Destination::Url(UrlTemplate::new(target)), headers)
+        ..nginx_proxying(reader.profile, headers)
     };
     let cache = reader.template(source.cache_key).map(|key| AuthCache {
         scope: format!("{} {url}", reader.scope),
         key,
         lifetimes: settings.value(source.cache_rules),
     });
+    let program = Program {
+        proxying: Some(proxying),
+        ..bare_program(reader.profile)
+    };
     Some(AuthSettings {
-        request: Route {
-            proxying: Some(proxying),
-            ..bare_route(reader.profile)
-        },
+        request: Route::new(Destination::Url(UrlTemplate::new(target)), program),
         cache,
         response_headers: if is_global {
             settings.value(&GLOBAL_AUTH_RESPONSE_HEADERS)
@@ -277,7 +278,7 @@ fn sign_in(reader: &mut Reader<'_>, source: &SettingSource, cors: &[Step]) -> Op
     let separator = if query.is_empty() { '?' } else { '&' };
     let full = format!("{url}{separator}{parameter}=$pass_access_scheme://$http_host$escaped_request_uri");
     let location = reader.parse_template(if has_parameter { url } else { &full });
-    let mut route = bare_route(reader.profile);
+    let mut route = Route::new(Destination::default(), bare_program(reader.profile));
     route.script = [
         cors,
         &[Step::Return {

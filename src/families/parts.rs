@@ -17,11 +17,11 @@ use super::{
 use crate::config::routes::{body_limits, replies};
 use crate::config::{error_pages, routes, telemetry};
 use crate::model::backend::BackendKey;
-use crate::model::route::Route;
 use crate::model::route::access::Password;
-use crate::model::route::proxying::Proxying;
+use crate::model::route::proxying::{Destination, Proxying};
 use crate::model::route::response_headers::HeaderEdit;
 use crate::model::route::steps::Step;
+use crate::model::route::{Program, Route};
 use crate::script::template::Template;
 use crate::settings::table::auth::SATISFY;
 use crate::settings::table::balancing::{AFFINITY, CONNECTION_PROXY_HEADER};
@@ -60,7 +60,7 @@ pub fn read(
     let settings = reader.settings;
     let profile = reader.profile;
     traces::check(reader);
-    let mut common = Route {
+    let mut common = Program {
         body: body_limits(settings),
         script: cors::steps(reader),
         https_redirect: redirects::to_https(settings, &profile.environment),
@@ -74,9 +74,10 @@ pub fn read(
         filters: responses::filters(reader),
         replies: replies(settings),
         observation: telemetry::route(&settings, false),
-        ..Route::default()
+        ..Program::default()
     };
     common.access.satisfy_any = settings.value(&SATISFY) == "any";
+    let common = Route::new(Destination::default(), common);
     let auth = external_auth::read(reader, &common.script).map(|mut auth| {
         auth.request.script.extend_from_slice(snippets.auth.script());
         snippets.auth.apply(&mut auth.request, &Group::IN_TEMPLATE);

@@ -23,6 +23,8 @@ pub struct RouteMaker<'a> {
 
 impl RouteMaker<'_> {
     /// The route for a path. `aim` gives it its destination, before the snippets have their say.
+    ///
+    /// Any write copies the program, so nothing is written that changes nothing.
     pub fn route(&self, path: &str, aim: impl FnOnce(&mut Route)) -> Route {
         let Self { parts, settings, .. } = self;
         let mut route = parts.common.clone();
@@ -30,11 +32,9 @@ impl RouteMaker<'_> {
             route.https_redirect = None;
             route.access.waives_certificate = true;
         }
-        route.access.reserved_headers = parts
-            .auth
-            .as_ref()
-            .map(|auth| auth.reserved_headers())
-            .unwrap_or_default();
+        if let Some(auth) = &parts.auth {
+            route.access.reserved_headers = auth.reserved_headers();
+        }
         if !is_listed(settings.get(&NO_AUTH_LOCATIONS), path) {
             self.add_auth(&mut route);
         }
@@ -49,9 +49,9 @@ impl RouteMaker<'_> {
         for edit in &parts.custom_headers {
             route.response_headers.edit(edit.clone());
         }
-        route
-            .script
-            .extend(parts.snippet.script().iter().chain(&parts.redirect).cloned());
+        for step in parts.snippet.script().iter().chain(&parts.redirect) {
+            route.script.push(step.clone());
+        }
         parts.rewrites.apply(path, &mut route);
         route
     }
@@ -93,11 +93,12 @@ impl RouteMaker<'_> {
             }
             auth.apply(route, &self.host);
         }
-        route.access.password.clone_from(&self.parts.password);
-        if self.parts.password.is_some()
-            && let Some(proxying) = &mut route.proxying
-        {
-            proxying.headers.add(header::AUTHORIZATION, Template::default());
+        if let Some(password) = &self.parts.password {
+            route.access.password = Some(password.clone());
+            route
+                .proxying_mut()
+                .headers
+                .add(header::AUTHORIZATION, Template::default());
         }
     }
 }

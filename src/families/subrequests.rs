@@ -7,11 +7,11 @@ use http::header;
 use super::reader::Reader;
 use crate::base::diagnostic::{Code, Severity};
 use crate::base::headers::without_port;
-use crate::config::routes::{bare_route, nginx_proxying};
-use crate::model::route::Route;
+use crate::config::routes::{bare_program, nginx_proxying};
 use crate::model::route::proxying::{Destination, Proxying};
 use crate::model::route::request_headers::RequestHeaders;
 use crate::model::route::url::UrlTemplate;
+use crate::model::route::{Program, Route};
 use crate::settings::table::balancing::*;
 
 /// The host of a URL that may have variables, without its port.
@@ -56,10 +56,11 @@ pub fn mirror(reader: &mut Reader<'_>) -> Option<Arc<Route>> {
     let without_body = !reader.settings.value(&MIRROR_REQUEST_BODY);
     let proxying = Proxying {
         without_body,
-        ..nginx_proxying(reader.profile, Destination::Url(url), headers)
+        ..nginx_proxying(reader.profile, headers)
     };
-    Some(Arc::new(Route {
+    let program = Program {
         proxying: Some(proxying),
-        ..bare_route(reader.profile)
-    }))
+        ..bare_program(reader.profile)
+    };
+    Some(Arc::new(Route::new(Destination::Url(url), program)))
 }

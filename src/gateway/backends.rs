@@ -14,7 +14,8 @@ use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
 use crate::model::backend::{BackendKey, PortRef, Scope};
 use crate::model::gateway::listener::Dialect;
-use crate::model::route::proxying::{Destination, Protocol, Proxying, Security};
+use crate::model::route::Route;
+use crate::model::route::proxying::{Protocol, Security};
 use crate::model::streams::Transport;
 use crate::model::tls::UpstreamTls;
 use crate::settings::table::upstream::DISABLE_SVC_EXTERNAL_NAME;
@@ -193,11 +194,8 @@ impl Backends<'_> {
 
 impl Resolved {
     /// Points a route's requests at this backend.
-    pub fn aim(&self, proxying: &mut Proxying) {
-        proxying.destination = Destination::Backend {
-            key: self.key.clone(),
-            standby: None,
-        };
+    pub fn aim(&self, route: &mut Route) {
+        let proxying = route.proxying_mut();
         proxying.protocol = if self.speaks_http2 {
             Protocol::Grpc
         } else {
@@ -211,5 +209,6 @@ impl Resolved {
         if let Some(tls) = &self.tls {
             proxying.tls = tls.clone();
         }
+        route.destination = self.key.clone().into();
     }
 }

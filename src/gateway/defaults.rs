@@ -71,7 +71,7 @@ impl Defaults {
         Self {
             host: Host {
                 router: Router::new(server.locations(&base)),
-                named: server.named_locations(&base),
+                named: server.named_locations(&base).into(),
                 base: Arc::new(base),
                 tls,
                 ..Host::default()

@@ -111,7 +111,7 @@ fn follow_policies(host: &mut Host, members: &[Member<'_>], controller: &Control
     host.tls = wishes.tls(&host.name, &host.tls, &server, controller);
     host.base = wishes.base(&server, controller);
     host.router = Router::new(server.locations(&host.base));
-    host.named = server.named_locations(&host.base);
+    host.named = server.named_locations(&host.base).into();
 }
 
 /// The specification compares `namespace/name` as one text, in which `a-b/` comes before `a/`.

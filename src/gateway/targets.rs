@@ -17,7 +17,7 @@ use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
 use crate::base::pattern::Pattern;
 use crate::config::error_pages;
-use crate::config::routes::bare_route;
+use crate::config::routes::bare_program;
 use crate::families::routes::RouteMaker;
 use crate::families::surroundings::Surroundings;
 use crate::model::gateway::listener::Dialect;
@@ -25,8 +25,8 @@ use crate::model::gateway::rules::Target;
 use crate::model::hosts::router::Router;
 use crate::model::reason::Reason;
 use crate::model::route::answer::Answer;
-use crate::model::route::proxying::{AccelHeaders, Protocol, Proxying};
-use crate::model::route::{Origin, Route};
+use crate::model::route::proxying::{AccelHeaders, Destination, Protocol};
+use crate::model::route::{Origin, Program, Route};
 use crate::script::template::Template;
 use crate::settings::table::balancing::{BACKEND_PROTOCOL, PROXY_HTTP_VERSION};
 use crate::settings::table::routing::REWRITE_TARGET;
@@ -105,7 +105,7 @@ impl TargetMaker<'_> {
         let mut route = maker.route(self.exempt_path(filters), |route| {
             route.origin = Some(Arc::new(self.origin(aim.backend())));
             self.keep_auth_answers_apart(route);
-            self.aim(route.proxying_mut(), aim);
+            self.aim(route, aim);
         });
         common.timing.apply(route.proxying_mut());
         self.apply_filters(filters, &mut route);
@@ -115,7 +115,7 @@ impl TargetMaker<'_> {
             prepared.parts.rewrites.apply_for(&common.patterns, &mut route);
         }
         if let Some(key) = prepared.custom_backend.clone() {
-            error_pages::add_standby(key, route.proxying_mut());
+            error_pages::add_standby(key, &mut route);
         }
         if let Some(answer) = self.answer(filters, aim) {
             // As with an Ingress, a redirect to HTTPS must come before anybody is asked for a password. A snippet may
@@ -184,9 +184,10 @@ impl TargetMaker<'_> {
     }
 
     /// A policy may name another protocol than the Service does, but a BackendTLSPolicy holds whatever it says.
-    fn aim(&self, proxying: &mut Proxying, aim: &Aim) {
+    fn aim(&self, route: &mut Route, aim: &Aim) {
         static WITHOUT_MEANING: LazyLock<Arc<AccelHeaders>> =
             LazyLock::new(|| Arc::new(AccelHeaders::without_meaning()));
+        let proxying = route.proxying_mut();
         if !self.is_as_ingress() {
             proxying.accel_headers = Some(WITHOUT_MEANING.clone());
         }
@@ -194,11 +195,12 @@ impl TargetMaker<'_> {
             proxying.tls = tls.clone();
         }
         let Some(backend) = aim.backend() else {
-            return error_pages::aim_at_default_backend(self.prepared.settings(), proxying);
+            return error_pages::aim_at_default_backend(self.prepared.settings(), route);
         };
         let (protocol, security) = (proxying.protocol, proxying.security);
         let own = self.prepared.settings().annotations;
-        backend.aim(proxying);
+        backend.aim(route);
+        let proxying = route.proxying_mut();
         let has_protocol = self.is_as_ingress() || own.get(&BACKEND_PROTOCOL).is_some();
         let has_version = own.get(&PROXY_HTTP_VERSION).is_some() && proxying.protocol == Protocol::Http11;
         if (has_protocol || has_version) && self.owner.kind != Kind::GRPCRoute {
@@ -212,15 +214,16 @@ impl TargetMaker<'_> {
     fn apply_filters(&self, filters: &Filters, route: &mut Route) {
         filters.apply(route);
         for mirror in &filters.mirrors {
-            let mut proxying = route.proxying_mut().clone();
-            mirror.backend.aim(&mut proxying);
-            // A copy is not worth a second try.
-            proxying.retries.tries = 1;
-            route.mirrors.push(Arc::new(Route {
-                proxying: Some(proxying),
+            let program = Program {
+                proxying: route.proxying.clone(),
                 sample: mirror.share,
-                ..bare_route(&self.defaults.profile)
-            }));
+                ..bare_program(&self.defaults.profile)
+            };
+            let mut copy = Route::new(Destination::default(), program);
+            mirror.backend.aim(&mut copy);
+            // A copy is not worth a second try.
+            copy.proxying_mut().retries.tries = 1;
+            route.mirrors.push(Arc::new(copy));
         }
     }
 
@@ -229,8 +232,7 @@ impl TargetMaker<'_> {
             owner: Some(self.owner.clone()),
             label: Some(self.of_route.label.clone()),
             converted_from: self.of_route.converted_from.clone(),
-            service: backend.map(|each| each.key.service.name.clone()).unwrap_or_default(),
-            service_port: backend.map(|each| each.key.port_text()).unwrap_or_default(),
+            backend: backend.map(|each| each.key.clone()),
             path: self.common.path.clone(),
             rule: FixedState::default().hash_one((self.of_route.gateway, self.common.digest)),
             ..Origin::default()

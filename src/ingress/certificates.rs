@@ -1,5 +1,7 @@
 //! The certificate that an Ingress offers for each of its hosts.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::networking::v1::IngressTLS;
 
 use super::rules::Rules;
@@ -13,7 +15,7 @@ use crate::references::Reference;
 
 /// Chooses a certificate for each host. Any `tls` entry at all turns TLS on for every host of the Ingress, if only with
 /// the default certificate.
-pub fn read(entries: &[IngressTLS], rules: &Rules, reader: &mut Reader<'_>) -> Vec<(String, HostCertificate)> {
+pub fn read(entries: &[IngressTLS], rules: &Rules, reader: &mut Reader<'_>) -> Vec<(Arc<str>, HostCertificate)> {
     if entries.is_empty() {
         return Vec::new();
     }
@@ -30,8 +32,8 @@ pub fn read(entries: &[IngressTLS], rules: &Rules, reader: &mut Reader<'_>) -> V
         .hosts
         .iter()
         .map(|host| &host.name)
-        .filter(|name| *name != CATCH_ALL);
-    let mut choose = |host: &String| {
+        .filter(|name| ***name != *CATCH_ALL);
+    let mut choose = |host: &str| {
         let lists = |entry: &IngressTLS| entry.hosts.iter().flatten().any(|name| name.eq_ignore_ascii_case(host));
         let Some(index) = entries.iter().position(lists) else {
             return certificates

@@ -1,6 +1,6 @@
 //! The annotations that hold for a whole host. `hosts/` decides which Ingress's count.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crate::base::diagnostic::{Code, Severity};
 use crate::base::pattern::Pattern;
@@ -15,7 +15,7 @@ use crate::settings::table::streams::*;
 use crate::snippet::Block;
 
 /// What one Ingress asks of each of its hosts.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct HostSettings {
     pub aliases: Vec<Alias>,
     pub app_root: Option<Step>,
@@ -23,8 +23,27 @@ pub struct HostSettings {
     pub passthrough: bool,
     /// Its server snippet, which is `Err` when it does not compile.
     pub server_snippet: Option<Result<Arc<Block>, ()>>,
-    pub client_certificates: Option<Result<Box<ClientCertificates>, Broken>>,
+    pub client_certificates: Option<Result<Arc<ClientCertificates>, Broken>>,
     pub backend_tls: Option<Arc<UpstreamTls>>,
+}
+
+impl HostSettings {
+    /// Most Ingresses ask for nothing, and have that in common.
+    pub fn share(self) -> Arc<Self> {
+        static NOTHING: LazyLock<Arc<HostSettings>> = LazyLock::new(Arc::default);
+        match &self {
+            Self {
+                aliases,
+                app_root: None,
+                www_redirect: false,
+                passthrough: false,
+                server_snippet: None,
+                client_certificates: None,
+                backend_tls: None,
+            } if aliases.is_empty() => NOTHING.clone(),
+            _ => Arc::new(self),
+        }
+    }
 }
 
 pub fn read(reader: &mut Reader<'_>) -> HostSettings {
@@ -44,7 +63,7 @@ pub fn read(reader: &mut Reader<'_>) -> HostSettings {
         server_snippet: None,
         passthrough: wants_passthrough(reader),
         www_redirect: redirects::wants_www(reader.settings),
-        client_certificates: client_certificates::read(reader).map(|read| read.map(Box::new)),
+        client_certificates: client_certificates::read(reader).map(|read| read.map(Arc::new)),
         backend_tls: backend_tls::read(reader),
     }
 }

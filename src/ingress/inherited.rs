@@ -19,5 +19,5 @@ pub struct Inherited<'a> {
     /// The Ingress's server snippet and the global one.
     pub server: Block,
     /// What all but `backend_tls` is made from. While that is the same, so is each route.
-    pub(super) sources: Arc<Sources>,
+    pub(super) sources: Sources,
 }

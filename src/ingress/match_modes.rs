@@ -58,7 +58,7 @@ pub(super) fn apply(annotations: &BTreeMap<String, String>, rules: &mut Rules, r
         let hosts = rules
             .hosts
             .iter_mut()
-            .filter(|each| host.as_ref().is_none_or(|host| *host == each.name));
+            .filter(|each| host.as_ref().is_none_or(|host| **host == *each.name));
         let is_meant = |rule: &&mut PathRule| rule.path == path && rule.is_implementation_specific;
         let mut meant = hosts.flat_map(|host| &mut host.paths).filter(is_meant).peekable();
         if meant.peek().is_none() {

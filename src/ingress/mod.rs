@@ -2,6 +2,7 @@
 //!
 //! `parsed.rs` reads one Ingress, and leaves its annotation families to `families`. `hosts/` merges the Ingresses of a host.
 
+mod annotated;
 pub mod annotations;
 pub mod backend_users;
 mod certificates;
@@ -16,4 +17,3 @@ mod path_patterns;
 mod route_cache;
 mod routes;
 pub mod rules;
-mod shared_parts;

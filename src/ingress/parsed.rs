@@ -2,21 +2,23 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::networking::v1::{Ingress, IngressSpec};
 
+use super::annotated::Annotated;
 use super::host_settings::HostSettings;
 use super::rules::Rules;
-use super::{annotations, certificates, host_settings, match_modes, path_patterns, rules, shared_parts};
+use super::{annotations, certificates, host_settings, match_modes, path_patterns, rules};
 use crate::base::diagnostic::{Diagnostic, Field, Severity, Verdict};
 use crate::base::key::Key;
 use crate::base::object::ObjectRef;
 use crate::base::pattern::with_compile_budget;
 use crate::config::error_pages;
 use crate::config::profile::Profile;
-use crate::families::balancing::BackendSettings;
+
 use crate::families::findings::Findings;
 use crate::families::options::Options;
 use crate::families::parts::{Parts, Paths};
@@ -33,7 +35,7 @@ use crate::settings::table::balancing::CANARY;
 use crate::settings::table::clients::{DENYLIST_SOURCE_RANGE, WHITELIST_SOURCE_RANGE};
 use crate::settings::table::responses::DEFAULT_BACKEND;
 use crate::settings::table::routing::SERVER_ALIAS;
-use crate::settings::{Entry, Settings, Values};
+use crate::settings::{Entry, Settings};
 use crate::snippet::declare_groups;
 use crate::waf::Load;
 
@@ -43,9 +45,8 @@ pub struct ParsedIngress {
     pub created: Option<Timestamp>,
     pub rules: Rules,
     /// The certificate that it offers for each host.
-    pub certificates: Vec<(String, HostCertificate)>,
-    pub host: HostSettings,
-    pub backend: BackendSettings,
+    pub certificates: Vec<(Arc<str>, HostCertificate)>,
+    pub host: Arc<HostSettings>,
     /// It has a guard, so its paths must not fall to a broader route even when it is refused.
     pub guarded: bool,
     pub verdict: Verdict,
@@ -59,14 +60,16 @@ pub struct ParsedIngress {
     pub firewall_rules: Option<Arc<Load>>,
     /// Those were still being tried or loaded when it was read. Its routes answer 503 until they are loaded.
     pub is_on_trial: bool,
-    annotations: Values,
-    /// Every known annotation that it has, valid or not.
-    present: Box<[Fingerprint]>,
-    /// The prefix of the annotations, for naming them in diagnostics.
-    prefix: String,
-    pub profile: Arc<Profile>,
     pub(super) custom_backend: Option<BackendKey>,
-    pub(super) parts: Arc<Parts>,
+    annotated: Arc<Annotated>,
+}
+
+impl Deref for ParsedIngress {
+    type Target = Annotated;
+
+    fn deref(&self) -> &Annotated {
+        &self.annotated
+    }
 }
 
 /// Reads an Ingress. It never fails: faults become diagnostics, and decide the verdict. `earlier` is what is already
@@ -135,11 +138,7 @@ fn read_within_budget(
         serving.parts.rewrites.forget_targets();
     }
     let has_usual_parts = !is_canary && rules.catch_all_backend().is_none() && reader.findings.diagnostics.is_empty();
-    let parts = if has_usual_parts {
-        shared_parts::share(serving.parts, written, &reader)
-    } else {
-        Arc::new(serving.parts)
-    };
+
     rules.shrink_to_fit();
     let Findings {
         mut diagnostics,
@@ -154,19 +153,22 @@ fn read_within_budget(
         soften_for_canary(&mut diagnostics);
     }
     let guarded_by_class = profile.is_of_class && has_global_guard(settings);
+    let annotated = Annotated {
+        values: annotations.values,
+        present: annotations.present.into(),
+        prefix: options.annotations_prefix.clone(),
+        profile: profile.clone(),
+        backend,
+        parts: serving.parts,
+    };
     ParsedIngress {
         created: metadata.creation_timestamp.as_ref().map(|time| time.0),
         guarded: annotations.guarded || guarded_by_class,
         verdict: Verdict::of(&diagnostics),
-        annotations: annotations.values,
-        present: annotations.present.into(),
-        prefix: options.annotations_prefix.clone(),
-        profile: profile.clone(),
         key,
         rules,
         certificates: serving.certificates,
-        host: serving.host,
-        backend,
+        host: serving.host.share(),
         diagnostics,
         references,
         waiting,
@@ -174,14 +176,18 @@ fn read_within_budget(
         firewall_rules,
         is_on_trial,
         custom_backend: serving.custom_backend,
-        parts,
+        annotated: if has_usual_parts {
+            annotated.share(written)
+        } else {
+            Arc::new(annotated)
+        },
     }
 }
 
 /// What an Ingress needs to serve hosts and routes. A canary has none of its own.
 #[derive(Default)]
 struct Serving {
-    certificates: Vec<(String, HostCertificate)>,
+    certificates: Vec<(Arc<str>, HostCertificate)>,
     custom_backend: Option<BackendKey>,
     host: HostSettings,
     parts: Parts,
@@ -261,7 +267,7 @@ impl ParsedIngress {
 
     pub fn settings(&self) -> Settings<'_> {
         Settings {
-            annotations: &self.annotations,
+            annotations: &self.values,
             fields: &self.profile.fields,
         }
     }
@@ -306,7 +312,7 @@ impl ParsedIngress {
     /// Closes the Ingress. Its paths answer 503 from here on, and so do the locations of its server snippet.
     pub fn close(&mut self) {
         self.verdict = self.verdict.max(Verdict::Closed);
-        if let Some(Ok(snippet)) = &mut self.host.server_snippet {
+        if let Some(Ok(snippet)) = &mut Arc::make_mut(&mut self.host).server_snippet {
             Arc::make_mut(snippet).close_locations();
         }
     }

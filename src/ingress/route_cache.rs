@@ -3,25 +3,26 @@
 
 use std::sync::{Arc, Weak};
 
-use http::HeaderName;
 use parking_lot::Mutex;
 
 use crate::config::profile::Profile;
+use crate::families::client_certificates::ClientCertificates;
 use crate::model::hosts::router::Router;
 use crate::model::route::Route;
 use crate::model::tls::UpstreamTls;
-use crate::script::template::Template;
+
 use crate::snippet::Block;
 
 /// A route, and the locations that a snippet nests in it.
 pub type PathRoute = (Arc<Route>, Option<Arc<Router>>);
 
 /// What the settings that a host passes down to every route are made from.
+#[derive(Clone)]
 pub struct Sources {
     /// The controller's own profile, which has the global server snippet.
     pub profile: Arc<Profile>,
     pub server_snippet: Option<Arc<Block>>,
-    pub certificate_headers: Vec<(HeaderName, Template)>,
+    pub client_certificates: Option<Arc<ClientCertificates>>,
 }
 
 /// The route of one path of one version of an Ingress. A clone starts empty.
@@ -30,7 +31,7 @@ pub struct RouteCache(Mutex<Option<Cached>>);
 
 /// It does not keep the route alive: the host that is being replaced does.
 struct Cached {
-    sources: Arc<Sources>,
+    sources: Sources,
     backend_tls: Option<Arc<UpstreamTls>>,
     route: Weak<Route>,
     nested: Option<Weak<Router>>,
@@ -40,7 +41,7 @@ impl RouteCache {
     /// Returns the last route if the host still passes the same down, and otherwise makes it anew.
     pub fn get_or_make(
         &self,
-        sources: &Arc<Sources>,
+        sources: &Sources,
         backend_tls: Option<&Arc<UpstreamTls>>,
         make: impl FnOnce() -> PathRoute,
     ) -> PathRoute {
@@ -77,7 +78,7 @@ impl Sources {
     fn are_the_same_as(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.profile, &other.profile)
             && is_same(self.server_snippet.as_ref(), other.server_snippet.as_ref())
-            && self.certificate_headers == other.certificate_headers
+            && is_same(self.client_certificates.as_ref(), other.client_certificates.as_ref())
     }
 }
 

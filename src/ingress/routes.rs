@@ -6,12 +6,13 @@ use super::inherited::Inherited;
 use super::parsed::ParsedIngress;
 use crate::base::diagnostic::Verdict;
 use crate::config::error_pages;
+use crate::config::routes::only_answering;
 use crate::families::routes::RouteMaker;
 use crate::families::surroundings::Surroundings;
 use crate::model::backend::BackendKey;
 use crate::model::hosts::router::Location;
 use crate::model::reason::Reason;
-use crate::model::route::proxying::{Destination, Proxying};
+
 use crate::model::route::steps::Step;
 use crate::model::route::{Origin, Reach, Route};
 
@@ -27,17 +28,21 @@ impl ParsedIngress {
     ) -> (Route, Vec<Location>) {
         let origin = Some(Arc::new(Origin {
             owner: Some(self.object()),
-            service: backend.map(|key| key.service.name.clone()).unwrap_or_default(),
-            service_port: backend.map(BackendKey::port_text).unwrap_or_default(),
+            backend: backend.cloned(),
             path: path.into(),
             reach,
             ..Origin::default()
         }));
         if self.verdict >= Verdict::Closed {
+            let status = if matches!(self.host.client_certificates, Some(Err(_))) {
+                403
+            } else {
+                503
+            };
             return (
                 Route {
                     origin,
-                    ..self.closed(self.parts.common.clone())
+                    ..self.closed(Step::close(status))
                 },
                 Vec::new(),
             );
@@ -54,54 +59,37 @@ impl ParsedIngress {
         };
         let mut route = maker.route(path, |route| {
             route.origin = origin;
-            self.set_destination(route.proxying_mut(), backend, &maker.host);
+            self.set_destination(route, backend, &maker.host);
         });
         if let Some(key) = self.custom_backend.clone() {
-            error_pages::add_standby(key, route.proxying_mut());
+            error_pages::add_standby(key, &mut route);
         }
         let nested = maker.finish(&mut route);
         (route, nested)
     }
 
     /// Points a route at its backend, with its own TLS settings or the host's.
-    fn set_destination(&self, proxying: &mut Proxying, backend: Option<&BackendKey>, host: &Surroundings<'_>) {
+    fn set_destination(&self, route: &mut Route, backend: Option<&BackendKey>, host: &Surroundings<'_>) {
         if let Some(tls) = self.host.backend_tls.as_ref().or(host.backend_tls) {
-            proxying.tls = tls.clone();
+            route.proxying_mut().tls = tls.clone();
         }
-        let Some(key) = backend else {
-            return error_pages::aim_at_default_backend(self.settings(), proxying);
-        };
-        proxying.destination = Destination::Backend {
-            key: key.clone(),
-            standby: None,
-        };
+        match backend {
+            Some(key) => route.destination = key.clone().into(),
+            None => error_pages::aim_at_default_backend(self.settings(), route),
+        }
     }
 
     /// The route that answers at its fences. It has no origin, since a refused Ingress has no series in the metrics.
     pub fn fence_route(&self) -> Route {
-        Route {
-            script: vec![Step::reply(Reason::PathFenced)],
-            ..self.closed(self.parts.common.clone())
-        }
+        self.closed(Step::reply(Reason::PathFenced))
     }
 
-    /// Turns a route into one that only rejects. Nothing of the Ingress runs, not even its own error pages, which may
-    /// be on the guarded backend.
-    fn closed(&self, route: Route) -> Route {
-        let status = if matches!(self.host.client_certificates, Some(Err(_))) {
-            403
-        } else {
-            503
-        };
-        let error_pages = error_pages::pages(self.profile.settings(), &self.profile, None);
-        let script = vec![Step::close(status)];
-        Route {
-            script,
-            firewall: None,
-            proxying: None,
-            mirrors: Vec::new(),
-            error_pages,
-            ..route
-        }
+    /// Makes a route that only rejects. Nothing of the Ingress runs, not even its own error pages, which may be on the
+    /// guarded backend.
+    fn closed(&self, rejection: Step) -> Route {
+        let mut route = only_answering(&self.parts.common, rejection);
+        route.mirrors.clear();
+        route.error_pages = error_pages::pages(self.profile.settings(), &self.profile, None);
+        route
     }
 }

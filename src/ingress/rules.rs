@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::mem::{Discriminant, discriminant};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressBackend, IngressSpec};
 use regex::Regex;
 
 use super::route_cache::RouteCache;
 use crate::base::diagnostic::{Code, Diagnostic, Field, Severity};
+use crate::base::intern::intern;
 use crate::base::key::Key;
 use crate::base::pattern::Pattern;
 use crate::families::reader::Reader;
@@ -34,7 +35,7 @@ pub struct Rules {
 /// A host, with the paths of all the rules that name it.
 #[derive(Clone, Debug)]
 pub struct HostRule {
-    pub name: String,
+    pub name: Arc<str>,
     pub paths: Vec<PathRule>,
 }
 
@@ -59,7 +60,7 @@ pub struct PathRule {
 
 /// The index of a rule in the spec, and of a path in that rule.
 #[derive(Clone, Copy, Debug)]
-struct Place(usize, usize);
+struct Place(u32, u32);
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -89,7 +90,7 @@ impl Rules {
     pub fn paths_on(&self, host: &str) -> &[PathRule] {
         self.hosts
             .iter()
-            .find(|each| each.name == host)
+            .find(|each| *each.name == *host)
             .map_or(&[], |each| &each.paths)
     }
 
@@ -106,7 +107,7 @@ impl Rules {
     pub fn host_names(&self) -> impl Iterator<Item = &str> {
         self.hosts
             .iter()
-            .map(|host| host.name.as_str())
+            .map(|host| &*host.name)
             .chain(self.catch_all_backend().map(|_| CATCH_ALL))
     }
 
@@ -151,11 +152,14 @@ pub fn read(spec: &IngressSpec, reader: &mut Reader<'_>) -> Rules {
         inspect(&name, &format!("spec.rules[{index}].host"), reader);
         let paths = rule.http.iter().flat_map(|http| &http.paths).enumerate();
         let paths = paths
-            .filter_map(|(at, each)| path(each, Place(index, at), reader))
+            .filter_map(|(at, each)| path(each, Place(index as u32, at as u32), reader))
             .collect();
-        match rules.hosts.iter_mut().find(|host| host.name == name) {
+        match rules.hosts.iter_mut().find(|host| *host.name == *name) {
             Some(host) => host.paths.extend::<Vec<_>>(paths),
-            None => rules.hosts.push(HostRule { name, paths }),
+            None => rules.hosts.push(HostRule {
+                name: intern(&name),
+                paths,
+            }),
         }
     }
     for (index, tls) in spec.tls.iter().flatten().enumerate() {

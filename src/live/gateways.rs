@@ -28,11 +28,7 @@ pub fn rows(snapshot: &Snapshot, telemetry: &Telemetry) -> Vec<(Route, Traffic)>
             .matches()
             .flat_map(|found| found.rule.targets.targets().map(move |target| (found, target)))
         {
-            let backend = target
-                .route
-                .proxying
-                .as_ref()
-                .and_then(|each| each.backend_keys().first().copied());
+            let backend = target.route.backend_keys().first().copied();
             let row = Route {
                 backend: backend.map(ToString::to_string),
                 guards: guards(host, &target.route),

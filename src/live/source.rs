@@ -117,14 +117,11 @@ impl Source {
             for route in host.router.locations().map(|location| &location.route) {
                 // Without a Service, `/` only stands for the paths that no Ingress has.
                 if let Some(origin) = &route.origin
-                    && (origin.path != "/" || !origin.service.is_empty())
+                    && (origin.path != "/" || origin.backend.is_some())
                     && let Some(owner) = &origin.owner
-                    && seen.insert((&owner.key, &origin.path, &origin.service))
+                    && seen.insert((&owner.key, &origin.path, origin.service()))
                 {
-                    let backend = route
-                        .proxying
-                        .as_ref()
-                        .and_then(|proxying| proxying.backend_keys().first().copied());
+                    let backend = route.backend_keys().first().copied();
                     let described = state::Route {
                         backend: backend.map(ToString::to_string),
                         aliases: aliases(host),

@@ -155,10 +155,10 @@ pub struct Backend {
     pub endpoints: Endpoints,
     pub balancing: Balancing,
     pub affinity: Option<Arc<Affinity>>,
-    pub canary: Option<Canary>,
+    pub canary: Option<Box<Canary>>,
     /// The salt of affinity cookies, which is the Service's UID. Replicas share it and clients do not, so a cookie
     /// cannot be traced back to an address.
-    pub salt: String,
+    pub salt: Arc<str>,
     pub balancer: Attached,
 }
 

@@ -120,7 +120,7 @@ impl Writer {
         match change {
             RecordChange::Write(map) => {
                 let (name, parameters) = (map.metadata.name.as_deref(), PatchParams::apply(FIELD_MANAGER).force());
-                api::call(maps.patch(name.unwrap_or_default(), &parameters, &Patch::Apply(map)))
+                api::call(maps.patch_metadata(name.unwrap_or_default(), &parameters, &Patch::Apply(map)))
                     .await
                     .map(drop)
             }

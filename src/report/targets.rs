@@ -54,11 +54,11 @@ impl<'a> Targets<'a> {
             .ok_or_else(|| world.compiler.readiness().err().unwrap_or_default())?;
         let mut hosts = BTreeMap::<_, BTreeSet<_>>::new();
         for host in snapshot.hosts(ListenerId::Http).all() {
-            let proxied = host
+            for backend in host
                 .router
                 .locations()
-                .filter_map(|location| location.route.proxying.as_ref());
-            for backend in proxied.flat_map(|proxying| proxying.backend_keys()) {
+                .flat_map(|location| location.route.backend_keys())
+            {
                 hosts
                     .entry(backend.upstream_name())
                     .or_default()

@@ -193,7 +193,9 @@ impl Block {
     /// what it has of any other group that it edits.
     pub fn apply(&self, route: &mut Route, own: &[Group]) {
         self.edit(route, |_| true, own);
-        route.internal |= self.internal;
+        if self.internal {
+            route.internal = true;
+        }
     }
 
     /// Applies the edits of the `wanted` groups. A group that is not in `begun` is reset before its first edit.
@@ -213,7 +215,7 @@ impl Block {
         RouteEdit::new(move |route| {
             self.apply(route, &[]);
             if let Some(Pass::To(destination, _)) = &self.pass {
-                route.proxying_mut().pass_to(destination);
+                route.pass_to(destination);
             }
         })
     }
@@ -261,18 +263,16 @@ impl Block {
 
     /// Builds the route of a location that has this block as its body, and the locations nested in it.
     fn as_location(&self, outer: &Route) -> (Route, Vec<Location>) {
-        let mut route = Route {
-            script: Vec::new(),
-            except: None,
-            ..outer.clone()
-        };
+        let mut route = outer.clone();
+        route.script.clear();
+        route.except = None;
         self.apply(&mut route, &[]);
         let nested = self.locations(&route);
         match &self.pass {
             None => route.idle_proxying = route.proxying.take().map(Box::new),
             Some(Pass::Balancer) => {}
             Some(Pass::To(destination, redirect)) => {
-                route.proxying_mut().pass_to(destination);
+                route.pass_to(destination);
                 let has_own_redirects = self.edits.iter().any(|(group, _)| *group == Group::Redirects);
                 if !has_own_redirects && route.rewrites_mut().redirects.is_empty() {
                     route.rewrites_mut().redirects.extend(redirect.clone());

@@ -242,7 +242,7 @@ fn if_block(compiler: &mut Compiler<'_>, directive: &Directive) -> Outcome {
     }
     let edits_route = !block.edits.is_empty() || block.pass.is_some();
     let branch = Branch {
-        response_headers: headers.response_headers,
+        response_headers: headers.response_headers.clone(),
         edit: if edits_route { Some(block.into_edit()) } else { None },
     };
     step(

@@ -179,13 +179,7 @@ fn balancer(compiler: &Compiler<'_>) -> Result<Pass, Problem> {
                 "use proxy_pass to the Service's URL".into(),
             )
         })?;
-    Ok(Pass::To(
-        Destination::Backend {
-            key: key.clone(),
-            standby: None,
-        },
-        None,
-    ))
+    Ok(Pass::To(key.clone().into(), None))
 }
 
 /// Compiles a `proxy_pass` to a URL, of which `host` and `path` are parts.

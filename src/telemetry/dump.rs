@@ -127,8 +127,7 @@ pub fn write(snapshot: &Snapshot, name: Option<&str>, out: &mut dyn io::Write) -
     );
     let keys: Vec<&BackendKey> = match name {
         Some(_) => routes
-            .filter_map(|route| route.proxying.as_ref())
-            .flat_map(Proxying::backend_keys)
+            .flat_map(|route| route.backend_keys())
             .chain(gateways.iter().flat_map(|each| each.relay).flat_map(Relay::backends))
             .collect(),
         None => snapshot.backends.iter().map(|(key, _)| key).collect(),
@@ -213,9 +212,9 @@ fn settings(route: &Route, mut described: Json) -> Json {
     let time = |time: Duration| humantime::format_duration(time).to_string();
     let settings = json!({
         "answers": answer(route),
-        "backends": proxying.map(|each| each.backend_keys().iter().map(ToString::to_string).collect::<Vec<_>>()),
+        "backends": route.proxies_to().map(|each| each.backend_keys().iter().map(ToString::to_string).collect::<Vec<_>>()),
         // The URL itself may hold a token.
-        "toURL": proxying.and_then(|each| matches!(each.destination, Destination::Url(_)).then_some(true)),
+        "toURL": matches!(route.proxies_to(), Some(Destination::Url(_))).then_some(true),
         "timeouts": proxying.map(|Proxying { timeouts, .. }| {
             json!({"connect": time(timeouts.connect), "read": time(timeouts.read), "send": time(timeouts.send)})
         }),

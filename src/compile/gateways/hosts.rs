@@ -75,7 +75,7 @@ impl Compiler {
                 let name = host_name(&id.1).to_owned();
                 self.dirty
                     .reports
-                    .extend(self.members.dependents(&name).map(ObjectRef::ingress));
+                    .extend(self.members.dependents(name.as_str()).map(ObjectRef::ingress));
             }
             if has_other_holder || has_wide_settings {
                 self.dirty

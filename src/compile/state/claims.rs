@@ -1,10 +1,11 @@
 //! The claims of namespaces on hosts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::records::ClaimedHosts;
+use super::host_records::ClaimedHosts;
 use crate::base::index::Index;
 
 /// A namespace's right to a host.
@@ -22,7 +23,7 @@ pub struct Claims {
     pub by_namespace: BTreeMap<String, ClaimedHosts>,
     pub ends: BTreeSet<(Timestamp, String)>,
     /// The namespaces whose records list each host.
-    pub recorded: Index<String, String>,
+    pub recorded: Index<Arc<str>, Arc<str>>,
     /// Whether each namespace is being deleted. Empty where namespaces may not be listed.
     pub is_terminating: HashMap<String, bool>,
 }
@@ -33,11 +34,12 @@ impl Claims {
     }
 
     /// Every host that is claimed or recorded.
-    pub fn hosts(&self) -> impl Iterator<Item = &String> {
+    pub fn hosts(&self) -> impl Iterator<Item = &str> {
         self.by_namespace
             .values()
             .flat_map(BTreeMap::keys)
             .chain(self.recorded.all())
+            .map(|host| &**host)
     }
 
     /// Whether the namespace is being deleted.

@@ -4,11 +4,12 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use crate::base::index::Index;
+use crate::base::intern::intern;
 use crate::ingress::parsed::ParsedIngress;
 
 /// The members of each host, in order of precedence.
 #[derive(Default)]
-pub struct RankedMembers(Index<String, Member>);
+pub struct RankedMembers(Index<Arc<str>, Member>);
 
 /// A version of an Ingress that has a part in a host.
 #[derive(Clone)]
@@ -23,7 +24,7 @@ pub struct Member {
 impl RankedMembers {
     pub fn add(&mut self, member: &Member) {
         for host in member.parsed.rules.host_names() {
-            self.0.add(host.into(), member);
+            self.0.add(intern(host), member);
         }
     }
 
@@ -36,12 +37,12 @@ impl RankedMembers {
                 is_fencing,
             };
             for host in parsed.rules.host_names() {
-                self.0.remove(&host.into(), &member);
+                self.0.remove(host, &member);
             }
         }
     }
 
-    pub fn of(&self, host: &String) -> impl Iterator<Item = &Member> + use<'_> {
+    pub fn of(&self, host: &str) -> impl Iterator<Item = &Member> + use<'_> {
         self.0.dependents(host)
     }
 }

@@ -5,6 +5,7 @@ pub mod configs;
 pub mod draft;
 pub mod gateways;
 pub mod host_links;
+pub mod host_records;
 pub mod ingresses;
 pub mod members;
 pub mod packed;
@@ -83,11 +84,11 @@ pub struct Compiler {
     /// The profiles of our classes, by the name of their `ProxyConfig`.
     pub(super) class_profiles: HashMap<String, Arc<Profile>>,
     /// The Ingresses of each host.
-    pub(super) members: Index<String>,
+    pub(super) members: Index<Arc<str>>,
     /// Their versions, in order of precedence.
     pub(super) ranked_members: RankedMembers,
     /// The Ingresses that have each name as an alias or a www redirect.
-    pub(super) alias_users: Index<String>,
+    pub(super) alias_users: Index<Arc<str>>,
     pub(super) claims: Claims,
     pub(super) links: HostLinks,
     /// The objects that name each backend.

@@ -3,14 +3,13 @@
 //! where tenants cannot write.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt::Write;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::ObjectMeta;
 use sha1::{Digest, Sha1};
 
+use super::host_records::RecordedHosts;
 use super::packed::PackedIngress;
 use crate::base::key::Key;
 use crate::gateway::ports::Ledger;
@@ -18,12 +17,6 @@ use crate::gateway::ports::Ledger;
 const INSTALL_LABEL: &str = "tidegate.dev/install";
 
 const KIND_LABEL: &str = "tidegate.dev/record";
-
-/// The most text in a record of claims. A ConfigMap holds 1 MiB.
-const MAX_HOST_BYTES: usize = 1_000_000;
-
-/// The hosts of one namespace. One that no Ingress uses has the time at which its claim ends.
-pub type ClaimedHosts = BTreeMap<String, Option<Timestamp>>;
 
 /// Says what a record is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -100,12 +93,12 @@ impl Registry {
 pub struct Records {
     /// What each record is about, by the name of its ConfigMap.
     pub ids: HashMap<String, RecordId>,
-    pub claims: HashMap<String, ClaimedHosts>,
+    pub claims: HashMap<String, RecordedHosts>,
     pub versions: HashMap<Key, PackedIngress>,
 }
 
 impl Records {
-    pub fn claims(&self, namespace: &str) -> Option<&ClaimedHosts> {
+    pub fn claims(&self, namespace: &str) -> Option<&RecordedHosts> {
         self.claims.get(namespace)
     }
 
@@ -116,7 +109,7 @@ impl Records {
 
 /// The contents of a record.
 pub enum Record {
-    Claims(String, ClaimedHosts),
+    Claims(String, RecordedHosts),
     Version(Box<Ingress>),
     Ports(Ledger),
 }
@@ -128,43 +121,13 @@ impl Record {
         match map.metadata.labels.as_ref()?.get(KIND_LABEL)?.as_str() {
             "hosts" => Some(Self::Claims(
                 data.get("namespace")?.clone(),
-                read_hosts(data.get("hosts")?),
+                RecordedHosts::new(data.get("hosts")?),
             )),
             "version" => serde_json::from_str(data.get("ingress")?).ok().map(Self::Version),
             "ports" => Some(Self::Ports(Ledger::parse(data.get("ports")?))),
             _ => None,
         }
     }
-}
-
-/// Parses the text that `write_hosts` makes.
-pub fn read_hosts(text: &str) -> ClaimedHosts {
-    let claim = |line: &str| {
-        let mut words = line.split_whitespace();
-        Some((words.next()?.to_owned(), words.next().and_then(|end| end.parse().ok())))
-    };
-    text.lines().filter_map(claim).collect()
-}
-
-/// Writes one host on each line, with the end of its claim if it has one. Those in use come first, in case not all fit.
-pub fn write_hosts(namespace: &str, hosts: &ClaimedHosts) -> String {
-    let (in_use, ending): (Vec<_>, Vec<_>) = hosts.iter().partition(|(_, end)| end.is_none());
-    let mut text = String::new();
-    for (host, end) in in_use.into_iter().chain(ending) {
-        if text.len() + host.len() > MAX_HOST_BYTES {
-            tracing::warn!(
-                namespace,
-                "its hosts do not fit in one record, so the claims on some end with a restart"
-            );
-            break;
-        }
-        // Writing to a String cannot fail.
-        let _ = match end {
-            Some(end) => writeln!(text, "{host} {end}"),
-            None => writeln!(text, "{host}"),
-        };
-    }
-    text
 }
 
 /// Writes an Ingress as JSON, with only what reading it looks at.

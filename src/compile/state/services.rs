@@ -1,13 +1,16 @@
 //! Services and their EndpointSlices, cut down to what finding endpoints needs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::ResourceExt;
 
 use crate::base::diagnostic::{Code, Diagnostic, Field};
+use crate::base::index::Index;
 use crate::base::key::Key;
 use crate::base::object::{Kind, ObjectRef};
 use crate::model::backend::{BackendKey, Endpoints, PortRef, Scope};
@@ -15,8 +18,8 @@ use crate::model::streams::Transport;
 
 #[derive(PartialEq)]
 pub struct Service {
-    pub uid: String,
-    pub external_name: Option<String>,
+    pub uid: Arc<str>,
+    pub external_name: Option<Box<str>>,
     pub cluster_ip: Option<IpAddr>,
     ports: Box<[ServicePort]>,
     prefers_zone: bool,
@@ -25,7 +28,7 @@ pub struct Service {
 
 #[derive(PartialEq)]
 pub struct ServicePort {
-    pub name: String,
+    pub name: Box<str>,
     pub port: u16,
     pub app_protocol: Option<Box<str>>,
     transport: Transport,
@@ -33,21 +36,35 @@ pub struct ServicePort {
     target: PortRef,
 }
 
-#[derive(PartialEq)]
 struct Slice {
+    service: Key,
     /// Its `addressType` is FQDN. The API server lets `127.0.0.1` pass as such a name, so the slice has no pods.
     has_names: bool,
     ports: Box<[(String, u16, Transport)]>,
     pods: Box<[Pod]>,
 }
 
-#[derive(PartialEq)]
 struct Pod {
     address: IpAddr,
     ready: bool,
-    /// The zones and the nodes that it is hinted for.
+    hints: Option<Box<Hints>>,
+}
+
+/// The zones and the nodes that a pod is hinted for.
+#[derive(Clone)]
+struct Hints {
     zones: Box<[String]>,
     nodes: Box<[String]>,
+}
+
+impl Pod {
+    fn zones(&self) -> &[String] {
+        self.hints.as_ref().map_or(&[], |hints| &hints.zones)
+    }
+
+    fn nodes(&self) -> &[String] {
+        self.hints.as_ref().map_or(&[], |hints| &hints.nodes)
+    }
 }
 
 /// Why a backend has no endpoints, other than that no pod is ready.
@@ -99,10 +116,8 @@ pub struct Locality {
 #[derive(Default)]
 pub struct Services {
     services: HashMap<Key, Service>,
-    /// The slices by their Service, then by their own name.
-    slices: BTreeMap<(Key, String), Slice>,
-    /// The name of the Service that each slice belongs to.
-    owners: HashMap<Key, String>,
+    slices: HashMap<Key, Slice>,
+    slices_by_service: Index<Key>,
 }
 
 fn transport(protocol: Option<&str>) -> Option<Transport> {
@@ -123,7 +138,7 @@ impl Service {
             };
             let transport = transport(port.protocol.as_deref())?;
             Some(ServicePort {
-                name: port.name.unwrap_or_default(),
+                name: port.name.unwrap_or_default().into(),
                 port: port.port.try_into().ok()?,
                 app_protocol: port.app_protocol.map(Into::into),
                 transport,
@@ -137,8 +152,12 @@ impl Service {
         };
         let is_external = spec.type_.as_deref() == Some("ExternalName");
         Self {
-            uid: service.metadata.uid.unwrap_or_default(),
-            external_name: if is_external { spec.external_name } else { None },
+            uid: service.metadata.uid.unwrap_or_default().into(),
+            external_name: if is_external {
+                spec.external_name.map(Into::into)
+            } else {
+                None
+            },
             cluster_ip: spec.cluster_ip.and_then(|address| address.parse().ok()),
             ports: spec.ports.into_iter().flatten().filter_map(port).collect(),
             prefers_zone: [
@@ -163,7 +182,7 @@ impl Service {
             let Some(wanted) = &key.port else { return true };
             let is_own = match wanted {
                 PortRef::Number(number) => *number == port.port,
-                PortRef::Name(name) => *name == port.name,
+                PortRef::Name(name) => **name == *port.name,
             };
             is_own || (of_stream.is_none() && key.scope != Scope::Gateway && port.target == *wanted)
         };
@@ -174,7 +193,7 @@ impl Service {
     }
 
     pub fn has_port_named(&self, name: &str) -> bool {
-        self.ports.iter().any(|port| port.name == name)
+        self.ports.iter().any(|port| *port.name == *name)
     }
 
     /// The port to connect to on an external name. An ExternalName Service need not list a port that is given by
@@ -186,7 +205,7 @@ impl Service {
 }
 
 impl Slice {
-    fn new(slice: EndpointSlice) -> Self {
+    fn new(service: Key, slice: EndpointSlice) -> Self {
         let ports = slice.ports.into_iter().flatten();
         let mut pods = Vec::new();
         let has_names = slice.address_type == "FQDN";
@@ -195,19 +214,22 @@ impl Slice {
             let conditions = endpoint.conditions.unwrap_or_default();
             let ready = conditions.ready != Some(false);
             if ready || (conditions.serving != Some(false) && conditions.terminating == Some(true)) {
-                let hints = endpoint.hints.unwrap_or_default();
-                let zones: Box<[_]> = hints.for_zones.into_iter().flatten().map(|zone| zone.name).collect();
-                let nodes: Box<[_]> = hints.for_nodes.into_iter().flatten().map(|node| node.name).collect();
+                let hints = endpoint.hints.map(|hints| {
+                    Box::new(Hints {
+                        zones: hints.for_zones.into_iter().flatten().map(|zone| zone.name).collect(),
+                        nodes: hints.for_nodes.into_iter().flatten().map(|node| node.name).collect(),
+                    })
+                });
                 let addresses = endpoint.addresses.iter().filter_map(|address| address.parse().ok());
                 pods.extend(addresses.map(|address| Pod {
                     address,
                     ready,
-                    zones: zones.clone(),
-                    nodes: nodes.clone(),
+                    hints: hints.clone(),
                 }));
             }
         }
         Self {
+            service,
             has_names,
             ports: ports
                 .filter_map(|port| {
@@ -230,7 +252,7 @@ impl Slice {
                 .iter()
                 .filter(|(.., transport)| *transport == wanted.transport)
         };
-        let mut found = ports().find(|(name, ..)| *name == wanted.name);
+        let mut found = ports().find(|(name, ..)| **name == *wanted.name);
         if found.is_none() && wanted.name.is_empty() {
             found = ports().next();
         }
@@ -254,33 +276,26 @@ impl Services {
 
     /// Stores or deletes a slice. Returns the Services that the slice belonged to and belongs to.
     pub fn set_slice(&mut self, key: &Key, slice: Option<EndpointSlice>) -> Vec<Key> {
-        let service = |name: &String| Key::new(&key.namespace, name);
-        let mut affected: Vec<Key> = self.owners.remove(key).iter().map(service).collect();
-        if let Some(before) = affected.first() {
-            self.slices.remove(&(before.clone(), key.name.clone()));
+        let mut affected = Vec::new();
+        if let Some(before) = self.slices.remove(key) {
+            self.slices_by_service.remove(&before.service, key);
+            affected.push(before.service);
         }
-        let owner = slice.as_ref().and_then(|slice| {
-            slice
-                .metadata
-                .labels
-                .as_ref()?
-                .get("kubernetes.io/service-name")
-                .cloned()
-        });
-        if let Some((slice, owner)) = slice.zip(owner) {
-            affected.push(service(&owner));
-            self.slices
-                .insert((service(&owner), key.name.clone()), Slice::new(slice));
-            self.owners.insert(key.clone(), owner);
+        if let Some(slice) = slice
+            && let Some(name) = slice.labels().get("kubernetes.io/service-name")
+        {
+            let service = Key::new(&key.namespace, name);
+            self.slices_by_service.add(service.clone(), key);
+            affected.push(service.clone());
+            self.slices.insert(key.clone(), Slice::new(service, slice));
         }
         affected
     }
 
     fn slices_of<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Slice> {
-        let slices = self.slices.range((key.clone(), String::new())..);
-        slices
-            .take_while(move |((service, _), _)| service == key)
-            .map(|(_, slice)| slice)
+        self.slices_by_service
+            .dependents(key)
+            .filter_map(|slice| self.slices.get(slice))
     }
 
     /// Whether the Service has slices, and all are of `addressType` FQDN.
@@ -305,14 +320,14 @@ impl Services {
         let node = here
             .node
             .as_ref()
-            .filter(|node| service.is_some_and(|service| service.prefers_node) && is_hinted(node, |pod| &pod.nodes));
+            .filter(|node| service.is_some_and(|service| service.prefers_node) && is_hinted(node, Pod::nodes));
         let zone = here
             .zone
             .as_ref()
-            .filter(|zone| service.is_some_and(|service| service.prefers_zone) && is_hinted(zone, |pod| &pod.zones));
+            .filter(|zone| service.is_some_and(|service| service.prefers_zone) && is_hinted(zone, Pod::zones));
         let is_near = |pod: &Pod| match node {
-            Some(node) => pod.nodes.contains(node),
-            None => zone.is_none_or(|zone| pod.zones.contains(zone)),
+            Some(node) => pod.nodes().contains(node),
+            None => zone.is_none_or(|zone| pod.zones().contains(zone)),
         };
         let addresses = |wanted: &dyn Fn(&Pod) -> bool| {
             let mut all: Vec<_> = pods

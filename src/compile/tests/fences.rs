@@ -74,12 +74,10 @@ fn answer(snapshot: &Arc<Snapshot>, host: &str, target: &str) -> (Answer, String
     if let Some(of_page) = routed.as_ref().err().and_then(|reply| exchange.enter_error_page(reply)) {
         routed = of_page;
     }
-    let outcome = routed.and_then(
-        |()| match exchange.route.proxying.as_ref().map(|proxying| &proxying.destination) {
-            None | Some(Destination::DefaultBackend(_)) => Err(Reason::NoDefaultBackend.into()),
-            Some(destination) => Ok(format!("{destination:?} {:?}", exchange.upstream_target())),
-        },
-    );
+    let outcome = routed.and_then(|()| match exchange.route.proxies_to() {
+        None | Some(Destination::DefaultBackend(_)) => Err(Reason::NoDefaultBackend.into()),
+        Some(destination) => Ok(format!("{destination:?} {:?}", exchange.upstream_target())),
+    });
     let origin = exchange
         .origin
         .as_ref()

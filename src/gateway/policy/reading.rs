@@ -270,7 +270,7 @@ impl PolicyReader<'_> {
             self.standing
                 .refuse(Fault::new("Pending", Code::RefUnreadable, "spec", cause, ""));
         }
-        reading.policy.firewall = parts.common.firewall;
+        reading.policy.firewall = parts.common.firewall.clone();
         reading.policy.firewall_rules = findings.firewall_rules;
         reading.references = findings.references;
         reading.is_waiting = findings.waiting;

@@ -10,6 +10,7 @@ use super::passthrough::Candidate;
 use super::paths::PathClaim;
 use super::{canaries, locations, paths};
 use crate::base::attached::Attached;
+use crate::base::intern::intern;
 use crate::base::key::Key;
 use crate::config::controller::ControllerConfig;
 use crate::families::redirects;
@@ -91,15 +92,15 @@ pub fn build(name: &str, ingresses: &[Arc<ParsedIngress>], owners: &Owners, cont
     .decide(&mut notes);
     let named = inherited.server.named_locations(&base);
     let host = Host {
-        name: name.into(),
-        aliases,
+        name: intern(name),
+        aliases: aliases.into(),
         alias_giver,
         certificate,
         certificate_namespace: certificate_namespace.unwrap_or_default().into(),
         tls,
         base,
         router: Router::new(locations),
-        named,
+        named: named.into(),
         gateway: None,
         wide,
         stub: Attached::default(),
@@ -118,7 +119,7 @@ pub fn build(name: &str, ingresses: &[Arc<ParsedIngress>], owners: &Owners, cont
 /// The certificate of the oldest Ingress that offers one for the host, and that Ingress's namespace.
 fn offered_certificate<'a>(host: &str, members: &[&'a ParsedIngress]) -> Option<(HostCertificate, &'a str)> {
     members.iter().find_map(|member| {
-        let (_, certificate) = member.certificates.iter().find(|(name, _)| name == host)?;
+        let (_, certificate) = member.certificates.iter().find(|(name, _)| **name == *host)?;
         Some((certificate.clone(), member.key.namespace.as_str()))
     })
 }

@@ -110,29 +110,29 @@ impl<'a> Members<'a, '_> {
     /// Merges the host-wide settings of the Ingresses, and notes for each what it loses.
     pub fn decide(&mut self, claims: &[PathClaim<'a>], owners: &Owners, controller: &ControllerConfig) -> HostWide<'a> {
         let certificates = self.guard(&AUTH_TLS_SECRET, |member| &member.host.client_certificates);
-        let certificates = certificates.map(|guard| guard.map(Box::as_ref));
+        let usable = certificates.and_then(Result::ok);
         let snippet = self.guard(&SERVER_SNIPPET, |member| &member.host.server_snippet);
         let with_ciphers = self.giver_of(&SSL_CIPHERS);
         let with_order = self.giver_of(&SSL_PREFER_SERVER_CIPHERS);
         let wishes = Wishes {
-            certificates,
+            certificates: certificates.map(|guard| guard.map(Arc::as_ref)),
             snippet,
             app_root: claims.iter().find_map(|claim| claim.owner.host.app_root.as_ref()),
             ciphers: with_ciphers.and_then(|member| member.settings().get(&SSL_CIPHERS)),
             prefers_own_ciphers: with_order.map(|member| member.settings().value(&SSL_PREFER_SERVER_CIPHERS)),
         };
-        let (usable, server) = (certificates.and_then(Result::ok), wishes.server(controller));
+        let server = wishes.server(controller);
         let (aliases, alias_giver) = self.aliases(owners).unwrap_or_default();
         let certificate_headers = usable.map_or(&[][..], |each| &each.headers);
         let inherited = Inherited {
             certificate_headers,
             backend_tls: self.backend_tls(controller),
             server,
-            sources: Arc::new(Sources {
+            sources: Sources {
                 profile: controller.profile.clone(),
                 server_snippet: snippet.and_then(Result::ok).cloned(),
-                certificate_headers: certificate_headers.to_vec(),
-            }),
+                client_certificates: usable.cloned(),
+            },
         };
         HostWide {
             aliases,

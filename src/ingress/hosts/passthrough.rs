@@ -95,7 +95,7 @@ impl Candidate<'_> {
             backend: if lost.is_none() { Some(backend.clone()) } else { None },
             connect_timeout: root.owner.settings().value(&PROXY_CONNECT_TIMEOUT),
             logged: !route.observation.unlogged,
-            access: route.access,
+            access: route.access.clone(),
             rotation: Attached::default(),
         })
     }
@@ -173,7 +173,8 @@ impl Candidate<'_> {
 
     /// Names a guard of this path that cannot hold for connections that are passed through.
     fn guard_of_path(&self, claim: &PathClaim<'_>, root_route: &Route) -> Option<&'static str> {
-        let Route { access, limits, .. } = self.route(claim);
+        let route = self.route(claim);
+        let (access, limits) = (&route.access, &route.limits);
         let has_allow_list = access
             .addresses
             .iter()

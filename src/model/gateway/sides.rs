@@ -111,7 +111,7 @@ impl<'a> Precedence<'a> {
 
     fn of_ingress(found: &Found<'_>, origin: &'a Origin, rival: &Match) -> Self {
         let stands_for_it =
-            |own: &Origin| own.succeeds(origin) && (own.service.is_empty() || own.service == origin.service);
+            |own: &Origin| own.succeeds(origin) && (own.backend.is_none() || own.service() == origin.service());
         match (found, origin.reach) {
             (Found::AddSlash(_), _) => Self::new(origin.path.trim_end_matches('/').as_bytes(), Reach::Rest),
             // An Ingress keeps its default backend for as long as it exists.

@@ -16,7 +16,7 @@ use crate::pki::certificate::Certificate;
 #[derive(Clone, Debug, Default)]
 pub struct Host {
     pub name: Arc<str>,
-    pub aliases: Vec<Alias>,
+    pub aliases: Box<[Alias]>,
     /// The Ingress that gives the aliases.
     pub alias_giver: Key,
     pub certificate: Option<HostCertificate>,
@@ -27,7 +27,7 @@ pub struct Host {
     pub base: Arc<Route>,
     pub router: Router,
     /// The named locations. Each name includes its `@`.
-    pub named: Vec<(String, Arc<Route>)>,
+    pub named: Box<[(String, Arc<Route>)]>,
     /// Set for a host of a Gateway. Its `router` then has only the locations of the `ProxyConfig`.
     pub gateway: Option<Box<GatewayHost>>,
     pub wide: WideSettings,

@@ -42,9 +42,9 @@ pub struct Location {
 #[derive(Clone, Debug, Default)]
 pub struct Router {
     /// The exact locations, sorted by path.
-    exact: Vec<Location>,
+    exact: Box<[Location]>,
     prefixes: Prefixes<Location>,
-    regexes: Vec<Location>,
+    regexes: Box<[Location]>,
     /// Indexes into `regexes`, by each one's [`Pattern::lead`], so that only those which can match are tried.
     leads: Prefixes<Vec<usize>>,
 }
@@ -151,11 +151,10 @@ impl Router {
         }
         exact.sort_by(|a, b| a.path().cmp(b.path()));
         exact.dedup_by(|later, first| later.path() == first.path());
-        exact.shrink_to_fit();
         Self {
-            exact,
+            exact: exact.into(),
             prefixes: Prefixes::new(prefixes),
-            regexes,
+            regexes: regexes.into(),
             leads: Prefixes::of_places(leads),
         }
     }

@@ -1,4 +1,4 @@
-//! A route: nginx's `location`, as one program whose fields run in nginx's phase order.
+//! A route: nginx's `location`, as a name, a destination and a program whose fields run in nginx's phase order.
 
 pub mod access;
 pub mod answer;
@@ -17,6 +17,7 @@ pub mod split;
 pub mod steps;
 pub mod url;
 
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,11 +28,12 @@ use self::answer::Answer;
 use self::body_filters::{BodyFilters, Substitution};
 use self::caching::Caching;
 use self::firewall::Firewall;
-use self::proxying::Proxying;
+use self::proxying::{Destination, Protocol, Proxying};
 use self::referers::ValidReferers;
 use self::response_headers::{HeaderEdit, ResponseHeaders};
 use self::response_rewrites::ResponseRewrites;
 use self::steps::Step;
+use super::backend::BackendKey;
 use super::global::HeaderLimits;
 use super::observe::RouteObservation;
 use super::trust::RealIp;
@@ -40,11 +42,34 @@ use crate::base::key::Key;
 use crate::base::object::ObjectRef;
 use crate::script::template::Template;
 
-/// Everything that is done to a request that a location takes.
+/// A location's part in a request. It dereferences to its program, which clones share until one of them writes to it.
 #[derive(Clone, Debug, Default)]
 pub struct Route {
     /// What the route is called. A route without an origin, such as an error page, leaves the request's as it was.
     pub origin: Option<Arc<Origin>>,
+    /// Where its requests go. It counts only with [`Program::proxying`].
+    pub destination: Destination,
+    pub program: Arc<Program>,
+}
+
+impl Deref for Route {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        &self.program
+    }
+}
+
+impl DerefMut for Route {
+    fn deref_mut(&mut self) -> &mut Program {
+        Arc::make_mut(&mut self.program)
+    }
+}
+
+/// Everything that is done to a request that a location takes. It takes a kibibyte, so paths that differ only in their
+/// backends have one in common.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
     /// Whether only a rewrite, an error page or a subrequest can reach the route.
     pub internal: bool,
     /// `limit_except`: methods, and the route for all others.
@@ -67,7 +92,7 @@ pub struct Route {
     pub mirrors: Vec<Arc<Route>>,
     /// For a mirror that takes only some requests: how many, out of how many.
     pub sample: Option<(u32, u32)>,
-    /// Where requests go. Without it, a request that gets this far gets `answer`, or else 404.
+    /// How requests go to the destination. Without it, a request that gets this far gets `answer`, or else 404.
     pub proxying: Option<Proxying>,
     pub answer: Option<Arc<Answer>>,
     /// What a location without `proxy_pass` says about proxying, for an `if` in it that has one.
@@ -102,10 +127,49 @@ impl std::fmt::Debug for RouteEdit {
 }
 
 impl Route {
-    /// The proxy settings, for an edit. A route that has none gets its `idle_proxying`, or else nginx's defaults.
+    /// A route without an origin.
+    pub fn new(destination: Destination, program: Program) -> Self {
+        Self {
+            origin: None,
+            destination,
+            program: Arc::new(program),
+        }
+    }
+
+    /// Its destination, if it passes requests on.
+    pub fn proxies_to(&self) -> Option<&Destination> {
+        self.proxying.as_ref().map(|_| &self.destination)
+    }
+
+    /// Its backends, if it passes requests on.
+    pub fn backend_keys(&self) -> Vec<&BackendKey> {
+        self.proxies_to().map(Destination::backend_keys).unwrap_or_default()
+    }
+
+    /// Applies a snippet's `proxy_pass`, which speaks HTTP even within a FastCGI location.
+    pub fn pass_to(&mut self, destination: &Destination) {
+        let proxying = self.proxying_mut();
+        if proxying.protocol == Protocol::FastCgi {
+            proxying.protocol = Protocol::Http11;
+        }
+        self.destination = destination.clone();
+    }
+
+    /// The proxy settings, for an edit. A route that has none gets its `idle_proxying`, or else nginx's defaults and no
+    /// backend.
     pub fn proxying_mut(&mut self) -> &mut Proxying {
-        self.proxying
-            .get_or_insert_with(|| self.idle_proxying.take().map_or_else(Proxying::as_nginx, |idle| *idle))
+        let Program {
+            proxying,
+            idle_proxying,
+            ..
+        } = Arc::make_mut(&mut self.program);
+        proxying.get_or_insert_with(|| match idle_proxying.take() {
+            Some(idle) => *idle,
+            None => {
+                self.destination = Destination::default();
+                Proxying::as_nginx()
+            }
+        })
     }
 
     pub fn rewrites_mut(&mut self) -> &mut ResponseRewrites {
@@ -137,8 +201,8 @@ pub struct Origin {
     pub owner: Option<ObjectRef>,
     /// What labels call an owner that is no Ingress: [`ObjectRef::label`].
     pub label: Option<Arc<Key>>,
-    pub service: String,
-    pub service_port: String,
+    /// The Service and port that the owner names for the path.
+    pub backend: Option<BackendKey>,
     /// The path as the owner spells it.
     pub path: String,
     pub reach: Reach,
@@ -165,6 +229,11 @@ impl Origin {
     /// The owner's namespace, for a variable or a label. It is empty without an owner.
     pub fn namespace(&self) -> &str {
         self.owner.as_ref().map_or("", |owner| &owner.key.namespace)
+    }
+
+    /// The name of its Service, for a variable or a label. It is empty without one.
+    pub fn service(&self) -> &str {
+        self.backend.as_ref().map_or("", |key| &key.service.name)
     }
 
     /// `$ingress_name`, which outlasts a conversion, since error pages and logs go by it.
@@ -253,15 +322,4 @@ pub struct Replies {
     /// Leaves a `Location` that starts with a slash as it is.
     pub relative_redirects: bool,
     pub port_in_redirects: bool,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Each path of each Ingress has a route, and the allocator's next size is a quarter larger.
-    #[test]
-    fn a_route_and_its_counts_fit_in_a_kibibyte() {
-        assert!(size_of::<Route>() + 2 * size_of::<usize>() <= 1024);
-    }
 }

@@ -19,7 +19,6 @@ use crate::script::variable::Builtin;
 /// How a route sends requests upstream.
 #[derive(Clone, Debug, Default)]
 pub struct Proxying {
-    pub destination: Destination,
     pub protocol: Protocol,
     pub fastcgi: Option<Arc<FastCgi>>,
     pub security: Security,
@@ -76,25 +75,6 @@ impl AccelHeaders {
 pub const MAX_IN_MEMORY: u64 = 64 << 20;
 
 impl Proxying {
-    /// The backends, in the order that they are turned to.
-    pub fn backend_keys(&self) -> Vec<&BackendKey> {
-        match &self.destination {
-            Destination::Backend { key, standby } => {
-                [key].into_iter().chain(standby.iter().map(|each| &each.key)).collect()
-            }
-            Destination::Url(_) => Vec::new(),
-            Destination::DefaultBackend(keys) => keys.iter().collect(),
-        }
-    }
-
-    /// Applies a snippet's `proxy_pass`, which speaks HTTP even within a FastCGI location.
-    pub fn pass_to(&mut self, destination: &Destination) {
-        self.destination = destination.clone();
-        if self.protocol == Protocol::FastCgi {
-            self.protocol = Protocol::Http11;
-        }
-    }
-
     /// The settings of its cache, if it has one. `proxy_cache` is not for gRPC and FastCGI.
     pub fn cache(&self) -> Option<&Arc<Caching>> {
         self.caching.as_ref().filter(|caching| match caching.choice {
@@ -177,6 +157,23 @@ pub enum Destination {
     },
     /// The first of these backends that has endpoints, else the built-in 404 page.
     DefaultBackend(Vec<BackendKey>),
+}
+
+impl Destination {
+    /// The backends, in the order that they are turned to.
+    pub fn backend_keys(&self) -> Vec<&BackendKey> {
+        match self {
+            Self::Backend { key, standby } => [key].into_iter().chain(standby.iter().map(|each| &each.key)).collect(),
+            Self::Url(_) => Vec::new(),
+            Self::DefaultBackend(keys) => keys.iter().collect(),
+        }
+    }
+}
+
+impl From<BackendKey> for Destination {
+    fn from(key: BackendKey) -> Self {
+        Self::Backend { key, standby: None }
+    }
 }
 
 impl Default for Destination {

@@ -10,6 +10,7 @@ use k8s_openapi::api::networking::v1::Ingress;
 use kube::{Resource, ResourceExt};
 use kube_runtime::controller::Action;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::notices::{Notice, notices};
 use crate::base::key::Key;
@@ -31,7 +32,7 @@ pub struct Events {
 /// What has been published about one Ingress.
 #[derive(Default)]
 struct Published {
-    ids: Vec<u64>,
+    ids: SmallVec<[u64; 2]>,
     /// The last leader may have published what is still to be told.
     inherited: bool,
     /// Its last notices had a warning.

@@ -67,7 +67,7 @@ async fn call(
 ) -> Result<(AuthResponse, Download), LocalReply> {
     let route = exchange.route.clone();
     let proxying = route.proxying.as_ref().ok_or(Reason::NoProxyPass)?;
-    let headers = exchange.choose_backend(proxying, RequestContext::draw)?;
+    let headers = exchange.choose_backend(&route, RequestContext::draw)?;
     let UpstreamResponse { head, connection, .. } = UpstreamRequest {
         worker,
         claim,
@@ -103,12 +103,7 @@ pub(super) fn mirrors_body(route: &Route) -> bool {
 /// Whether the mirrors get their copies only once the response has begun. A call over HTTP/2 is never held back for its
 /// body, and a backend can do nothing with a call that lacks it.
 pub(super) fn mirrors_late(route: &Route) -> bool {
-    let is_to_backend = |mirror: &Arc<Route>| {
-        mirror
-            .proxying
-            .as_ref()
-            .is_some_and(|each| matches!(each.destination, Destination::Backend { .. }))
-    };
+    let is_to_backend = |mirror: &Arc<Route>| matches!(mirror.proxies_to(), Some(Destination::Backend { .. }));
     route.mirrors.iter().any(is_to_backend) && !mirrors_body(route)
 }
 

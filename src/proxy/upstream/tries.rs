@@ -179,7 +179,7 @@ impl UpstreamRequest<'_> {
             (None, Some(Endpoints::External { host, port })) => (host.as_str(), *port, 503),
             _ => return Ok(Vec::new()),
         };
-        let order = match &self.proxying.destination {
+        let order = match &self.exchange.route.destination {
             Destination::Url(url) if !url.is_fixed() => Order::AsWrittenFirst,
             _ => Order::ResolvConf,
         };

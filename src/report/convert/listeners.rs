@@ -37,7 +37,7 @@ impl Writer<'_> {
         }
         let giver = source
             .members()
-            .find(|member| member.certificates.iter().any(|(host, _)| *host == source.name));
+            .find(|member| member.certificates.iter().any(|(host, _)| **host == *source.name));
         let set = Key::new(&giver.unwrap_or(oldest).key.namespace, source.label());
         let is_shared = source.members().any(|member| member.key.namespace != set.namespace);
 

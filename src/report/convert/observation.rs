@@ -15,10 +15,10 @@ use crate::model::balancing::Affinity;
 use crate::model::hosts::host::Host;
 use crate::model::listener::ListenerId;
 use crate::model::reason::Reason;
-use crate::model::route::Route;
 use crate::model::route::access::Zone;
 use crate::model::route::proxying::{Destination, Proxying};
 use crate::model::route::steps::Step;
+use crate::model::route::{Program, Route};
 use crate::model::snapshot::Snapshot;
 use crate::model::tls::TlsPolicy;
 use crate::report::explain::{self, Dependency, Request, upstream};
@@ -121,7 +121,7 @@ fn add_upstream(exchange: &mut Exchange, whose: &str, seen: &mut Observation) {
     let route = exchange.route.clone();
     let Some(proxying) = &route.proxying else { return };
     // This number gives a canary the request only if it takes them all, as the first backend of a rule does.
-    let Ok(headers) = exchange.choose_backend(proxying, |total| total.saturating_sub(1)) else {
+    let Ok(headers) = exchange.choose_backend(&route, |total| total.saturating_sub(1)) else {
         return;
     };
     let Ok(sent) = upstream::describe(exchange, proxying, headers) else {
@@ -166,7 +166,7 @@ fn shares(exchange: &Exchange, snapshot: &Snapshot) -> Observation {
             }
             Decision::Matched(found) if found.rule.targets.weighted().len() > 1 => {
                 let targets = found.rule.targets.weighted().iter().filter_map(|(weight, target)| {
-                    let each = backend(target.route.proxying.as_ref()?.backend_keys().first()?)?;
+                    let each = backend(target.route.backend_keys().first()?)?;
                     Some((u64::from(*weight), each, each.affinity.as_ref()))
                 });
                 all = targets.collect();
@@ -213,6 +213,10 @@ fn of_host(host: &Host) -> Observation {
 fn of_route(route: &Route) -> Observation {
     let Route {
         origin,
+        destination,
+        program,
+    } = route;
+    let Program {
         internal,
         except,
         header_limits,
@@ -237,7 +241,7 @@ fn of_route(route: &Route) -> Observation {
         filters,
         replies,
         observation,
-    } = route;
+    } = &**program;
     // The names of counters and of cached answers say whose they are.
     let zone = |zone: &Zone| Zone {
         name: "".into(),
@@ -292,7 +296,10 @@ fn of_route(route: &Route) -> Observation {
         ("the mirrors", Seen::of((mirrors, sample))),
         (
             "the timeouts, buffers or TLS for the backend",
-            Seen::of([proxying.as_ref(), idle_proxying.as_deref()].map(|each| each.map(without_target))),
+            Seen::of(
+                [proxying.as_ref(), idle_proxying.as_deref()]
+                    .map(|each| each.map(|each| without_target(each, destination))),
+            ),
         ),
         ("the error pages", Seen::of((error_pages, recursive_error_pages))),
         (
@@ -309,12 +316,11 @@ fn of_route(route: &Route) -> Observation {
 }
 
 /// Leaves out what shows in the request that the backend gets.
-fn without_target(proxying: &Proxying) -> impl Debug {
-    let standby = proxying.backend_keys().into_iter().nth(1).cloned();
+fn without_target(proxying: &Proxying, destination: &Destination) -> impl Debug + use<> {
+    let standby = destination.backend_keys().into_iter().nth(1).cloned();
     (
         standby,
         Proxying {
-            destination: Destination::default(),
             headers: Default::default(),
             ..proxying.clone()
         },

@@ -30,7 +30,7 @@ pub fn all(world: &World) -> Vec<Source> {
             naming.entry(host).or_default().push(key.clone());
         }
     }
-    let source = |(name, naming)| Source {
+    let source = |(name, naming): (String, _)| Source {
         ingresses: world.compiler.ingresses_of(&name),
         name,
         naming,

@@ -105,7 +105,7 @@ pub fn explain(
 pub fn route(snapshot: Arc<Snapshot>, request: Request) -> Option<(Key, Vec<String>)> {
     // A request that its route answers has that route all the same.
     let (exchange, _) = routed(snapshot, request)?;
-    let backends = exchange.route.proxying.iter().flat_map(Proxying::backend_keys);
+    let backends = exchange.route.backend_keys().into_iter();
     Some((
         exchange.owner()?.label(),
         backends.map(|key| key.upstream_name()).collect(),
@@ -218,7 +218,7 @@ fn answer(exchange: &Exchange, reply: LocalReply) -> Answer {
 /// Chooses the upstream of a subrequest that has been routed, and names it.
 fn destination(request: &mut Exchange, shows_target: bool) -> Result<String, LocalReply> {
     let route = request.route.clone();
-    request.choose_backend(route.proxying.as_ref().ok_or(Reason::NoProxyPass)?, DryRun::draw)?;
+    request.choose_backend(&route, DryRun::draw)?;
     match (&request.url, request.target_backend()) {
         (Some(url), _) => Ok(format!(
             "{}://{}{}",

@@ -48,7 +48,7 @@ pub fn describe_match(world: Option<&World>, found: &Match, explanation: &mut Ex
     if let Some((_, first)) = found.rule.targets.weighted().first() {
         explanation.sources = first.sources.clone();
     }
-    let backend = |target: &Target| Some(upstream::name(target.route.proxying.as_ref()?.backend_keys().first()?));
+    let backend = |target: &Target| Some(upstream::name(target.route.backend_keys().first()?));
     describe_split(&found.rule.targets, backend, explanation);
 }
 

@@ -283,7 +283,7 @@ impl<'a> Narrator<'a> {
     }
 
     fn why_no_endpoints(&self, route: &Route) -> Option<String> {
-        let key = *route.proxying.as_ref()?.backend_keys().first()?;
+        let key = *route.backend_keys().first()?;
         Some(match self.world {
             Some(world) if world.document(Kind::Service, &key.service).is_none() => {
                 format!(

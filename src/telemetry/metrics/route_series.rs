@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::caps::Share;
 use super::series::{HistogramLayout, Labels, Series};
 use crate::base::budget::Charge;
+use crate::base::stripes::Stripe;
 
 /// Workers get their own copies of a series once it has counted this many requests.
 const BUSY: u64 = 64;
@@ -39,9 +40,7 @@ pub struct RouteSeries {
 type List = Mutex<Vec<(Series, Charge)>>;
 
 /// One worker's copies. Only a scrape competes for the lock.
-#[derive(Default)]
-#[repr(align(64))]
-struct Shard(List);
+type Shard = Stripe<Vec<(Series, Charge)>>;
 
 /// The worker that counts, and the number of shards that a busy route has.
 #[derive(Clone, Copy)]

@@ -292,7 +292,7 @@ impl Routes {
 
 fn name_of<'a>(host: &'a str, origin: Option<&'a Origin>) -> Name<&'a str> {
     origin.map_or([host, "", "", "", ""], |each| {
-        [host, each.namespace(), each.name(), &each.service, &each.path]
+        [host, each.namespace(), each.name(), each.service(), &each.path]
     })
 }
 
