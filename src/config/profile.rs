@@ -27,8 +27,8 @@ pub struct Profile {
     pub backend_tls: Arc<UpstreamTls>,
     pub snippets: GlobalSnippets,
     pub lists: addresses::GlobalLists,
-    /// The parts of routes that its Ingresses have in common.
-    pub shared_parts: Attached,
+    /// The sets of annotations that its Ingresses have in common, as they were read.
+    pub shared_annotations: Attached,
 }
 
 impl Profile {
@@ -43,7 +43,7 @@ impl Profile {
             snippets: GlobalSnippets::new(&fields, environment),
             lists: addresses::GlobalLists::new(settings),
             is_of_class: false,
-            shared_parts: Attached::default(),
+            shared_annotations: Attached::default(),
             environment: environment.clone(),
             fields,
         }

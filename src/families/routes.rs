@@ -24,7 +24,7 @@ pub struct RouteMaker<'a> {
 impl RouteMaker<'_> {
     /// The route for a path. `aim` gives it its destination, before the snippets have their say.
     ///
-    /// Any write copies the program, so nothing is written that changes nothing.
+    /// Any write copies the program, so write only where a setting asks for it.
     pub fn route(&self, path: &str, aim: impl FnOnce(&mut Route)) -> Route {
         let Self { parts, settings, .. } = self;
         let mut route = parts.common.clone();

@@ -52,7 +52,7 @@ impl Annotated {
         // The `ProxyConfig` can ask for these two, which are kept apart for each Ingress.
         let has_own_state = self.parts.auth.is_some() || self.parts.common.firewall.is_some();
         let profile = self.profile.clone();
-        match profile.shared_parts.get_or_init(Registry::default) {
+        match profile.shared_annotations.get_or_init(Registry::default) {
             Some(known) if self.present.iter().all(is_plain) && !has_own_state => {
                 let own = written.iter().filter(|(name, _)| name.starts_with(&self.prefix));
                 let own = Vec::from_iter(own.map(|(name, text)| (name.clone(), text.clone())));

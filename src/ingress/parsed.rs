@@ -18,7 +18,6 @@ use crate::base::object::ObjectRef;
 use crate::base::pattern::with_compile_budget;
 use crate::config::error_pages;
 use crate::config::profile::Profile;
-
 use crate::families::findings::Findings;
 use crate::families::options::Options;
 use crate::families::parts::{Parts, Paths};

@@ -10,7 +10,6 @@ use crate::families::client_certificates::ClientCertificates;
 use crate::model::hosts::router::Router;
 use crate::model::route::Route;
 use crate::model::tls::UpstreamTls;
-
 use crate::snippet::Block;
 
 /// A route, and the locations that a snippet nests in it.

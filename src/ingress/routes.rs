@@ -12,7 +12,6 @@ use crate::families::surroundings::Surroundings;
 use crate::model::backend::BackendKey;
 use crate::model::hosts::router::Location;
 use crate::model::reason::Reason;
-
 use crate::model::route::steps::Step;
 use crate::model::route::{Origin, Reach, Route};
 

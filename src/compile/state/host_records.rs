@@ -69,7 +69,7 @@ impl RecordedHosts {
 /// Each host, with the end of its claim. Somebody may have edited the text, and then the last line for a host counts.
 fn lines(text: &str) -> impl Iterator<Item = (&str, Option<Timestamp>)> {
     text.lines().filter_map(|line| {
-        let mut words = line.split_ascii_whitespace();
+        let mut words = line.split_whitespace();
         Some((words.next()?, words.next().and_then(|end| end.parse().ok())))
     })
 }

@@ -47,7 +47,7 @@ use crate::script::template::Template;
 pub struct Route {
     /// What the route is called. A route without an origin, such as an error page, leaves the request's as it was.
     pub origin: Option<Arc<Origin>>,
-    /// Where its requests go. It counts only with [`Program::proxying`].
+    /// Where its requests go. It counts only with [`Program::proxying`] or [`Program::idle_proxying`].
     pub destination: Destination,
     pub program: Arc<Program>,
 }
