@@ -200,40 +200,44 @@ fn an_endpoint_is_passed_over_although_no_request_waits_a_whole_second() {
 
 #[test]
 fn a_get_on_a_pooled_connection_to_a_lost_pod_moves_on_once_that_is_avoided() {
-    for stays_in_service in [false, true] {
-        let (lost, alive) = (Backend::named("lost"), Backend::named("alive"));
-        let mut site = serving(&[&lost], json!({"proxyReadTimeout": 600}))
-            .flag("--workers=1")
-            .start();
-        assert_eq!(site.status(APP), 200);
-        lost.lose();
-        let mut wire = site.request(APP).begin();
-        assert!(!wire.closes_within(Duration::from_millis(1500)));
-        if stays_in_service {
-            site.set_pods("web", &[&lost, &alive]);
-            assert_eq!([(); 2].map(|()| site.status(APP)), [200; 2]);
-        } else {
-            site.set_pods("web", &[&alive]);
+    in_private_network(|| {
+        for stays_in_service in [false, true] {
+            let (lost, alive) = (Backend::named("lost"), Backend::named("alive"));
+            let mut site = serving(&[&lost], json!({"proxyReadTimeout": 600}))
+                .flag("--workers=1")
+                .start();
+            assert_eq!(site.status(APP), 200);
+            lost.lose();
+            let mut wire = site.request(APP).begin();
+            assert!(!wire.closes_within(Duration::from_millis(1500)));
+            if stays_in_service {
+                site.set_pods("web", &[&lost, &alive]);
+                assert_eq!([(); 2].map(|()| site.status(APP)), [200; 2]);
+            } else {
+                site.set_pods("web", &[&alive]);
+            }
+            assert_eq!(wire.read_response("GET").unwrap().text(), "from alive");
         }
-        assert_eq!(wire.read_response("GET").unwrap().text(), "from alive");
-    }
+    });
 }
 
 #[test]
 fn a_request_that_may_have_been_acted_on_stays_with_an_endpoint_that_leaves() {
-    let (lost, alive) = (Backend::named("lost"), Backend::named("alive"));
-    let mut site = serving(&[&lost], json!({"proxyReadTimeout": 4}))
-        .flag("--workers=1")
-        .start();
-    assert_eq!(site.status(APP), 200);
-    lost.lose();
-    let mut wire = site.request(APP).post("").begin();
-    assert!(!wire.closes_within(Duration::from_millis(1500)));
-    site.set_pods("web", &[&alive]);
-    assert_eq!(
-        (wire.read_response("POST").unwrap().status(), alive.requests()),
-        (504, 0)
-    );
+    in_private_network(|| {
+        let (lost, alive) = (Backend::named("lost"), Backend::named("alive"));
+        let mut site = serving(&[&lost], json!({"proxyReadTimeout": 4}))
+            .flag("--workers=1")
+            .start();
+        assert_eq!(site.status(APP), 200);
+        lost.lose();
+        let mut wire = site.request(APP).post("").begin();
+        assert!(!wire.closes_within(Duration::from_millis(1500)));
+        site.set_pods("web", &[&alive]);
+        assert_eq!(
+            (wire.read_response("POST").unwrap().status(), alive.requests()),
+            (504, 0)
+        );
+    });
 }
 
 #[test]

@@ -195,6 +195,10 @@ impl Backend {
 
     /// Drops every packet from now on, on its open connections too, as a pod on a lost node does.
     pub fn lose(&self) {
+        assert!(
+            super::network::is_private(),
+            "only the root of a network may filter its TCP sockets"
+        );
         const RETURN: u16 = 6;
         let take_nothing = [socket2::SockFilter::new(RETURN, 0, 0, 0)];
         self.listener.attach_filter(&take_nothing).unwrap();
