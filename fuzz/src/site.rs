@@ -108,7 +108,7 @@ fn request(snapshot: &Arc<Snapshot>, host: &'static str, target: &'static str) -
     let outcome = exchange.route_request(None);
     let route = exchange.route.clone();
     if let Some(proxying) = &route.proxying {
-        drop(exchange.choose_backend(proxying, |_| 0));
+        drop(exchange.choose_backend(&route, |_| 0));
         proxying.headers.build(&exchange);
     }
     exchange.status = 200;
